@@ -1,0 +1,16 @@
+"""The `summary` section of a policy."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from context_mode.context.settings import AnyCase, Seconds, Settings, Share, Tokens
+
+
+class SummarySettings(Settings):
+    writer: Annotated[Literal["model", "extractive"], AnyCase] = "model"
+    model: str | None = None
+    max_tokens: Tokens = 2000
+    share_beside_recall: Share = 0.08
+    max_calls: Annotated[int, Field(ge=1)] = 4
+    deadline: Seconds = 15

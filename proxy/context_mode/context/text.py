@@ -1,0 +1,54 @@
+"""Sentences and search terms, in any script. Every pattern here runs in time linear in its input."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+import Stemmer
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"([{_UNSPACED}]+)|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_SENTENCE_END = re.compile(r"[.!?][\"')\]”’]{0,3}(?=\s)|[。！？][”’）」]{0,3}|\n")
+_ABBREVIATION = re.compile(r"(?:\b(?:mr|mrs|ms|dr|st|vs|e\.g|i\.e)|^\s*\d{1,2})\.$", re.IGNORECASE)
+_HAN = re.compile(r"[\u4e00-\u9fff]")
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+
+    def of(self, text: str) -> str:
+        return text[self.start : self.stop]
+
+
+def sentences(text: str) -> Iterator[Span]:
+    """Sentences and lines, without the space around them."""
+    start = 0
+    for end in (*(match.end() for match in _SENTENCE_END.finditer(text)), len(text)):
+        if end < len(text) and _ABBREVIATION.search(text[max(start, end - 6) : end]):
+            continue
+        piece = text[start:end]
+        if stripped := piece.strip():
+            first = start + len(piece) - len(piece.lstrip())
+            yield Span(first, first + len(stripped))
+        start = end
+
+
+def terms(text: str) -> list[str]:
+    """Stemmed words, or pairs of characters in scripts without spaces. `userId` and `USER-ID` give the same."""
+    found: list[str] = []
+    for match in _WORD.finditer(_CAMEL_HUMP.sub(" ", unicodedata.normalize("NFKC", text)).casefold()):
+        if (run := match[1]) and len(run) > 1:
+            found.extend(run[at : at + 2] for at in range(len(run) - 1))
+        else:
+            found.append(match[0])
+    # A stemmer may not be shared between threads, and is cheap to make.
+    return list(Stemmer.Stemmer("english", 0).stemWords(found))
+
+
+def is_chinese(text: str) -> bool:
+    sample = text[:2000]
+    return len(_HAN.findall(sample)) * 5 > len(sample)

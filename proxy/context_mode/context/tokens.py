@@ -1,0 +1,13 @@
+"""What the decisions need from a tokenizer."""
+
+from typing import Protocol
+
+
+class Tokenizer(Protocol):
+    """Hashable, so that it can be an argument of `Message.derive`."""
+
+    def count(self, text: str) -> int: ...
+
+    def clip(self, text: str, tokens: int) -> str:
+        """The longest start of `text` that counts at most `tokens`."""
+        ...

@@ -1,0 +1,65 @@
+"""A request's conversation. Equal prefix hashes mean equal histories, of the same tenant and person.
+
+A *position* is an index into `messages`, which leaves out the leading system text: that often holds a clock.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, takewhile
+
+from context_mode.context.message import SYSTEM_ROLES, Json, KnownMessages, Message, digest_of, read_message
+from context_mode.context.tokens import Tokenizer
+
+
+@dataclass(frozen=True, eq=False)
+class Transcript:
+    raw_system: Sequence[Json]
+    system: Sequence[Message]
+    raw: Sequence[Json]
+    messages: Sequence[Message]
+    prefixes: Sequence[str]
+    """`prefixes[n]` is the hash of the first `n` messages."""
+    tokenizer: Tokenizer
+
+    @classmethod
+    def read(
+        cls, raw: Sequence[Json], tokenizer: Tokenizer, seed: str = "", known: KnownMessages | None = None
+    ) -> "Transcript":
+        everything = [read_message(message, known) for message in raw]
+        system = list(takewhile(lambda message: message.role in SYSTEM_ROLES, everything))
+        messages = everything[len(system) :]
+        prefixes = list(accumulate((message.digest for message in messages), digest_of, initial=digest_of(seed)))
+        return cls(raw[: len(system)], system, raw[len(system) :], messages, prefixes, tokenizer)
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    @cached_property
+    def system_tokens(self) -> int:
+        return sum(message.size(self.tokenizer) for message in self.system)
+
+    @cached_property
+    def offsets(self) -> Sequence[int]:
+        """`offsets[n]` is the size of the first `n` messages."""
+        return list(accumulate((message.size(self.tokenizer) for message in self.messages), initial=0))
+
+    def tokens(self, start: int = 0, stop: int | None = None) -> int:
+        return self.offsets[-1 if stop is None else stop] - self.offsets[start]
+
+    @cached_property
+    def turns(self) -> Sequence[int]:
+        """The turn number at each position. Each user message opens a turn; the first is 1."""
+        return list(accumulate(int(message.role == "user") for message in self.messages))
+
+    def user_before(self, stop: int) -> int | None:
+        """The position of the last user message before `stop`."""
+        return next((at for at in reversed(range(stop)) if self.messages[at].role == "user"), None)
+
+    @cached_property
+    def question(self) -> int | None:
+        """The position of the newest user message."""
+        return self.user_before(len(self))
+
+    def holds(self, length: int, prefix: str) -> bool:
+        return length <= len(self) and self.prefixes[length] == prefix
