@@ -52,3 +52,8 @@ def terms(text: str) -> list[str]:
 def is_chinese(text: str) -> bool:
     sample = text[:2000]
     return len(_HAN.findall(sample)) * 5 > len(sample)
+
+
+def width(text: str) -> int:
+    """Length, in which a Chinese character weighs three letters: it says about as much."""
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))

@@ -1,1 +1,1 @@
-"""."""
+"""Brings folded text back for one question."""
