@@ -1,0 +1,194 @@
+"""Chunks and passages in Chroma: one collection for each embedder and purpose, and one process to a folder.
+
+A session's time is kept in one lease, not on each chunk, so renewing a long conversation is one small write.
+"""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from filelock import BaseFileLock, FileLock, Timeout
+
+from context_mode.context.errors import ConfigError, StoreError
+from context_mode.storage.breaker import Breaker, Patience
+from context_mode.storage.chroma_client import ChromaClient
+from context_mode.storage.format import encode
+from context_mode.storage.vectors import Edition, StoredChunk, StoredPassage, Vector, Vectors
+from context_mode.storage.worker import Worker
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SERVER_PATIENCE = Patience(timeout=1.0)
+EMBEDDED_PATIENCE = Patience(timeout=3.0, in_process=True)
+EXTRA_SECONDS_TO_WRITE = 9.0
+CLOSE_SECONDS = 2.0
+# Reads wait while Chroma writes, so writes are kept short.
+WRITE_BATCH = 128
+READ_BATCH = 500
+LEASES = "sessions"
+
+
+def open_vectors(data_dir: Path, chroma_url: str | None) -> Vectors:
+    if chroma_url:
+        return ChromaVectors(ChromaClient.remote(chroma_url), SERVER_PATIENCE)
+    folder = data_dir / "chroma"
+    # Two processes on one folder corrupt it without a word.
+    lock = FileLock(folder / "owner.lock", blocking=False, thread_local=False, mode=0o600)
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise ConfigError(
+            f"Another process is using the embedded Chroma in {folder}. To share it, start a server with `chroma run` "
+            "and give every process its --chroma-url. Otherwise stop the other process, or choose another --data-dir."
+        ) from None
+    except OSError as error:
+        raise ConfigError(f"Cannot use {folder}: {error.strerror}. Choose another --data-dir.") from None
+    return ChromaVectors(ChromaClient.embedded(folder), EMBEDDED_PATIENCE, lock)
+
+
+class ChromaVectors:
+    def __init__(self, client: ChromaClient, patience: Patience, lock: BaseFileLock | None = None) -> None:
+        self._client = client
+        self._lock = lock
+        self._loaded = False
+        self._readers = Worker(client.name, threads=4, backlog=256)
+        self._writer = Worker(client.name, backlog=256)
+        self._breaker = Breaker(client.name, patience, lambda: self._readers.run(lambda: client.attempt(client.names)))
+
+    async def load_chunks(self, embedder: str, ids: Sequence[str]) -> dict[str, Vector]:
+        rows = await self._load(_name("chunks", embedder), ids, ["embeddings"])
+        return {id: np.asarray(vector, np.float32) for id, vector in rows}
+
+    async def save_chunks(self, embedder: str, chunks: Sequence[StoredChunk], ttl: float) -> None:
+        # Leases first, so that no chunk is ever without one.
+        for sessions in _batches(sorted({_valid(chunk.session) for chunk in chunks}), WRITE_BATCH):
+            places = [_scatter(session) for session in sessions]
+            leases = [{"expires": time.time() + ttl}] * len(sessions)
+            await self._change(LEASES, "upsert", ids=sessions, embeddings=places, metadatas=leases)
+        for batch in _batches(list({chunk.id: chunk for chunk in chunks}.values()), WRITE_BATCH):
+            owners = [{"tenant": _valid(chunk.tenant), "session": _valid(chunk.session)} for chunk in batch]
+            await self._change(_name("chunks", embedder), "upsert", **_columns(batch), metadatas=owners)
+
+    async def touch_session(self, session: str, ttl: float) -> None:
+        await self._change(LEASES, "update", ids=[_valid(session)], metadatas=[{"expires": time.time() + ttl}])
+
+    async def forget_session(self, session: str) -> None:
+        await self._forget([_valid(session)])
+
+    async def expire(self) -> None:
+        due: Any = {"expires": {"$lte": time.time()}}
+        while sessions := await self._read(lambda: self._ids(LEASES, due, 32)):
+            await self._forget(sessions)
+
+    async def save_passages(self, embedder: str, edition: Edition, passages: Sequence[StoredPassage]) -> None:
+        source = {"shelf": edition.shelf, "document": edition.document, "edition": edition.id, "saved": time.time()}
+        for batch in _batches(passages, WRITE_BATCH):
+            await self._change(
+                _name("passages", embedder), "upsert", **_columns(batch), metadatas=[source] * len(batch)
+            )
+
+    async def load_passages(self, embedder: str, ids: Sequence[str]) -> list[StoredPassage]:
+        rows = await self._load(_name("passages", embedder), ids, ["documents", "embeddings"])
+        return [StoredPassage(id, text, np.asarray(vector, np.float32)) for id, text, vector in rows if text]
+
+    async def nearest_passages(self, embedder: str, shelf: str, vector: Vector, limit: int) -> list[str]:
+        def query() -> list[str]:
+            passages = self._client.collection(_name("passages", embedder))
+            return passages.query(vector, n_results=limit, where={"shelf": shelf}, include=[])["ids"][0]
+
+        return await self._read(query)
+
+    async def drop_edition(self, embedder: str, edition: str) -> None:
+        await self._delete(_name("passages", embedder), {"edition": edition})
+
+    async def drop_document(self, embedder: str, shelf: str, document: str, *, saved_before: float) -> None:
+        conditions = [{"document": document}, {"shelf": shelf}, {"saved": {"$lt": saved_before}}]
+        await self._delete(_name("passages", embedder), {"$and": conditions})
+
+    async def ping(self) -> None:
+        await self._read(self._client.names)
+
+    async def aclose(self) -> None:
+        self._breaker.close()
+        self._readers.stop()
+        with suppress(StoreError, TimeoutError):
+            await asyncio.wait_for(asyncio.shield(self._writer.run(self._let_go)), CLOSE_SECONDS)
+        self._writer.stop()
+
+    def _let_go(self) -> None:
+        """Runs after the last write: until then, no other process may have the folder."""
+        self._client.close()
+        if self._lock:
+            self._lock.release()
+
+    async def _forget(self, sessions: list[str]) -> None:
+        for name in await self._read(self._client.names):
+            if name.startswith("chunks-"):
+                await self._delete(name, {"session": {"$in": sessions}})
+        await self._change(LEASES, "delete", ids=sessions)
+
+    async def _load(self, name: str, ids: Sequence[str], columns: Any) -> list[tuple[Any, ...]]:
+        def get(batch: list[str]) -> list[tuple[Any, ...]]:
+            found: Any = self._client.collection(name).get(batch, include=columns)
+            return list(zip(found["ids"], *(found[column] for column in columns), strict=True))
+
+        batches = _batches(list(dict.fromkeys(ids)), READ_BATCH)
+        return [row for batch in batches for row in await self._read(partial(get, batch))]
+
+    async def _delete(self, name: str, where: Any) -> None:
+        while ids := await self._call(self._writer, lambda: self._ids(name, where, READ_BATCH), EXTRA_SECONDS_TO_WRITE):
+            await self._change(name, "delete", ids=ids)
+
+    def _ids(self, name: str, where: Any, limit: int) -> list[str]:
+        return self._client.collection(name).get(where=where, limit=limit, include=[])["ids"]
+
+    async def _change(self, name: str, verb: str, **records: Any) -> None:
+        await self._call(
+            self._writer, lambda: getattr(self._client.collection(name), verb)(**records), EXTRA_SECONDS_TO_WRITE
+        )
+
+    async def _read(self, job: Callable[[], Result]) -> Result:
+        return await self._call(self._readers, job, 0)
+
+    async def _call(self, worker: Worker, job: Callable[[], Result], extra_time: float) -> Result:
+        if not self._loaded:
+            await worker.run(self._client.load)
+            self._loaded = True
+        return await self._breaker.call(lambda: worker.run(partial(self._client.attempt, job)), extra_time=extra_time)
+
+
+def _name(purpose: str, embedder: str) -> str:
+    """Readable, and distinct even for embedders whose names differ only in characters that Chroma refuses."""
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", embedder)[:60]
+    return f"{purpose}-{readable}-{blake2b(encode(embedder), digest_size=6).hexdigest()}"
+
+
+def _columns(records: Sequence[StoredChunk] | Sequence[StoredPassage]) -> dict[str, Any]:
+    return {
+        "ids": [record.id for record in records],
+        "documents": [_valid(record.text).replace("\0", " ") for record in records],
+        "embeddings": [record.vector for record in records],
+    }
+
+
+def _scatter(session: str) -> list[float]:
+    """Every record needs a vector, and Chroma's index slows down when they are all the same."""
+    return [byte / 255 for byte in blake2b(session.encode(), digest_size=4).digest()]
+
+
+def _valid(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _batches(items: Sequence[Item], size: int) -> Iterator[list[Item]]:
+    return (list(items[at : at + size]) for at in range(0, len(items), size))

@@ -1,0 +1,130 @@
+"""A blocking connection to Chroma, embedded or remote. It is made at first use, and heals after a restart or a wipe.
+
+chromadb takes a second to import, so it is imported here, late, and only ever on a worker thread.
+"""
+
+from __future__ import annotations
+
+import re
+import threading
+from base64 import b64encode
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from context_mode.context.errors import ConfigError, StoreError
+from context_mode.storage.format import FORMAT_VERSION, check_format
+
+if TYPE_CHECKING:
+    from chromadb import Collection
+
+Result = TypeVar("Result")
+
+PREFIX = f"context-mode-v{FORMAT_VERSION}-"
+# Frees a thread whose server vanished. Callers stop waiting much sooner.
+SOCKET_SECONDS = 30.0
+BAD_URL = "--chroma-url is not a Chroma server's URL. Write http://HOST:PORT or https://[USER:PASSWORD@]HOST[:PORT]."
+
+_VERSIONED = re.compile(r"context-mode-v(\d{1,9})-")
+
+
+class ChromaClient:
+    def __init__(self, name: str, settings: dict[str, Any]) -> None:
+        self.name = name
+        self._settings = settings
+        self._connecting = threading.Lock()
+        self._client: Any = None
+        self._collections: dict[str, Collection] = {}
+
+    @classmethod
+    def embedded(cls, folder: Path) -> ChromaClient:
+        settings = {"chroma_api_impl": "chromadb.api.rust.RustBindingsAPI", "is_persistent": True}
+        return cls(f"Chroma in {folder}", settings | {"persist_directory": str(folder)})
+
+    @classmethod
+    def remote(cls, url: str) -> ChromaClient:
+        try:
+            parts = urlsplit(url.strip())
+            port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+        except (ValueError, KeyError):
+            raise ConfigError(BAD_URL) from None
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or "@" in parts.path:
+            raise ConfigError(BAD_URL)
+        address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}".removesuffix("/api/v2")
+        login = b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
+        settings = {
+            "chroma_api_impl": "chromadb.api.fastapi.FastAPI",
+            "chroma_server_host": address,
+            "chroma_server_http_port": port,
+            "chroma_server_headers": {"Authorization": f"Basic {login}"} if parts.username else None,
+        }
+        return cls(f"Chroma at {address}", settings)
+
+    def load(self) -> None:
+        """The slow part of starting, which is no sign of a hang."""
+        import chromadb  # noqa: F401
+
+    def attempt(self, job: Callable[[], Result]) -> Result:
+        """Runs a job that may safely run twice."""
+        from chromadb.errors import NotFoundError
+
+        try:
+            try:
+                return job()
+            except NotFoundError:
+                self._collections = {}  # The server was emptied.
+                return job()
+        except StoreError:
+            raise
+        except Exception as error:
+            # The boundary: chromadb raises bare Exception and ValueError as well as httpx's errors and its own.
+            raise StoreError(f"{self.name} failed: {str(error)[:200] or type(error).__name__}") from error
+
+    def collection(self, name: str) -> Collection:
+        if (found := self._collections.get(name)) is None:
+            client = self._connected()
+            with self._connecting:
+                # Cosine space would rescale the vectors. For unit vectors, L2 gives the same order.
+                found = self._collections[name] = client.get_or_create_collection(
+                    PREFIX + name, embedding_function=None, configuration={"hnsw": {"space": "l2"}}
+                )
+        return found
+
+    def names(self) -> list[str]:
+        """Of our collections."""
+        return self._checked_names(self._connected())
+
+    def close(self) -> None:
+        client, self._client, self._collections = self._client, None, {}
+        if client:
+            client.close()
+
+    def _connected(self) -> Any:
+        with self._connecting:
+            if self._client is None:
+                client = self._connect()
+                try:
+                    self._checked_names(client)
+                except BaseException:
+                    client.close()
+                    raise
+                self._client = client
+            return self._client
+
+    def _connect(self) -> Any:
+        from chromadb.api import ServerAPI
+        from chromadb.api.client import Client
+        from chromadb.config import Settings, System
+
+        system = System(Settings(**self._settings, **{"_env_file": None, "anonymized_telemetry": False}))
+        # chromadb has no setting for this, and waits for ever by default.
+        if session := getattr(system.instance(ServerAPI), "_session", None):
+            session.timeout = SOCKET_SECONDS
+        system.start()
+        return Client.from_system(system)
+
+    def _checked_names(self, client: Any) -> list[str]:
+        names = sorted(collection.name for collection in client.list_collections())
+        check_format(max((int(found[1]) for name in names if (found := _VERSIONED.match(name))), default=0), self.name)
+        return [name.removeprefix(PREFIX) for name in names if name.startswith(PREFIX)]

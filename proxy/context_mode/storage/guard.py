@@ -1,0 +1,50 @@
+"""A store behind a breaker: no call waits long, and a large call is given time in line with its size."""
+
+from collections.abc import Sequence
+
+from context_mode.storage.breaker import Breaker, Patience
+from context_mode.storage.store import Change, Put, PutFields, Store
+
+SECONDS_PER_KEY = 1 / 5000
+SECONDS_PER_BYTE = 1 / 5_000_000
+
+
+class GuardedStore:
+    """Only silence opens the circuit. A full disk fails each write at once, and reads go on."""
+
+    def __init__(self, store: Store, name: str, patience: Patience) -> None:
+        self._store = store
+        self._breaker = Breaker(name, patience, store.ping)
+
+    async def get(self, keys: Sequence[str]) -> list[bytes | None]:
+        if not keys:
+            return []
+        return await self._breaker.call(lambda: self._store.get(keys), extra_time=len(keys) * SECONDS_PER_KEY)
+
+    async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
+        extra_time = len(value) * SECONDS_PER_BYTE
+        return await self._breaker.call(lambda: self._store.put_if_absent(key, value, ttl), extra_time=extra_time)
+
+    async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
+        return await self._breaker.call(lambda: self._store.fields(key, names))
+
+    async def top(self, key: str, limit: int, offset: int = 0) -> list[str]:
+        return await self._breaker.call(lambda: self._store.top(key, limit, offset))
+
+    async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
+        if changes:
+            extra_time = len(changes) * SECONDS_PER_KEY + sum(map(_size, changes)) * SECONDS_PER_BYTE
+            await self._breaker.call(lambda: self._store.apply(changes, ttl), extra_time=extra_time)
+
+    async def ping(self) -> None:
+        await self._breaker.call(self._store.ping)
+
+    async def aclose(self) -> None:
+        self._breaker.close()
+        await self._store.aclose()
+
+
+def _size(change: Change) -> int:
+    if isinstance(change, PutFields):
+        return sum(map(len, change.fields.values()))
+    return len(change.value) if isinstance(change, Put) else 0

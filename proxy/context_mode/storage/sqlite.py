@@ -1,0 +1,72 @@
+"""The store for one machine. Calls run on one thread, in the order made, and never block the event loop."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from context_mode.context.errors import StoreError
+from context_mode.storage import sqlite_tables as tables
+from context_mode.storage.sqlite_file import SqliteFile
+from context_mode.storage.store import Change, Drop, DropFields
+from context_mode.storage.worker import Worker
+
+Result = TypeVar("Result")
+
+CLOSE_SECONDS = 5.0
+
+
+class SqliteStore:
+    """Within `tidy_every` seconds, what is expired or dropped is gone from the disk too."""
+
+    def __init__(self, path: Path, *, tidy_every: float = 1.0) -> None:
+        self._file = SqliteFile(path)
+        self._worker = Worker("SQLite")
+        self._tidy_every = tidy_every
+        self._housekeeping: asyncio.Task[None] | None = None
+
+    async def get(self, keys: Sequence[str]) -> list[bytes | None]:
+        return await self._run(lambda: self._file.read(lambda db: tables.get(db, keys)))
+
+    async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
+        return await self._run(lambda: self._file.write(lambda db: tables.put_if_absent(db, key, value, ttl)))
+
+    async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
+        return await self._run(lambda: self._file.read(lambda db: tables.fields(db, key, names)))
+
+    async def top(self, key: str, limit: int, offset: int = 0) -> list[str]:
+        return await self._run(lambda: self._file.read(lambda db: tables.top(db, key, limit, offset)))
+
+    async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
+        deletes = any(isinstance(change, Drop | DropFields) for change in changes)
+        await self._run(lambda: self._file.write(lambda db: tables.apply(db, changes, ttl), deletes=deletes))
+
+    async def ping(self) -> None:
+        await self.get(["ping"])
+
+    async def aclose(self) -> None:
+        if self._housekeeping:
+            self._housekeeping.cancel()
+            with suppress(StoreError, TimeoutError):
+                await asyncio.wait_for(self._worker.run(self._finish), CLOSE_SECONDS)
+        self._worker.stop()
+
+    async def _run(self, job: Callable[[], Result]) -> Result:
+        if self._housekeeping is None:
+            self._housekeeping = asyncio.create_task(self._keep_tidy())
+        return await self._worker.run(job)
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            await asyncio.sleep(self._tidy_every)
+            # Requests report a failing file. Here it is only tried again.
+            with suppress(StoreError):
+                while await self._worker.run(self._file.tidy):
+                    await asyncio.sleep(0.01)  # Lets other processes have the lock.
+
+    def _finish(self) -> None:
+        try:
+            self._file.tidy()
+        finally:
+            self._file.close()

@@ -1,0 +1,140 @@
+"""One SQLite file, which several processes may share. It is private to its owner, and is replaced if damaged."""
+
+import logging
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock
+
+from context_mode.context.errors import StoreError
+from context_mode.storage.format import FORMAT_VERSION, check_format
+from context_mode.storage.sqlite_tables import SCHEMA, has_expired, purge
+
+Result = TypeVar("Result")
+Query = Callable[[sqlite3.Connection], Result]
+
+LOCK_WAIT_MS = 1500
+BRIEF_LOCK_WAIT_MS = 10
+DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+PRAGMAS = ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON", "foreign_keys = ON")
+
+log = logging.getLogger(__name__)
+
+
+class SqliteFile:
+    """Blocking, and for one thread."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._db: sqlite3.Connection | None = None
+        self._inode: int | None = None
+        self._locked_out = False
+        self._log_holds_deleted = False
+
+    def read(self, query: Query[Result]) -> Result:
+        try:
+            try:
+                return query(self._connection())
+            except sqlite3.DatabaseError as error:
+                if _code(error) not in DAMAGED:
+                    raise
+                self._set_aside()
+                return query(self._connection())
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"SQLite at {self._path} failed: {error}.") from error
+
+    def write(self, query: Query[Result], *, deletes: bool = False) -> Result:
+        self._log_holds_deleted |= deletes
+        return self.read(lambda db: self._transact(db, query))
+
+    def tidy(self) -> bool:
+        """One step of housekeeping. True if there may be more to do."""
+        if self._db and self._inode != self._current_inode():
+            self.close()  # Another process has replaced the file.
+        if self.read(has_expired):
+            self.write(purge, deletes=True)
+            return True
+        if self._log_holds_deleted:
+            self._log_holds_deleted = not self.read(self._empty_log)
+        return False
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
+
+    def _connection(self) -> sqlite3.Connection:
+        if self._db:
+            return self._db
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self._setup_lock():
+            with suppress(FileExistsError):
+                self._path.touch(mode=0o600, exist_ok=False)
+            self._inode = self._current_inode()
+            db = sqlite3.connect(self._path, timeout=LOCK_WAIT_MS / 1000, isolation_level=None)
+            try:
+                self._prepare(db)
+            except (sqlite3.Error, StoreError):
+                db.close()
+                raise
+        self._db = db
+        return db
+
+    def _prepare(self, db: sqlite3.Connection) -> None:
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        check_format(version, str(self._path))
+        for pragma in PRAGMAS:
+            db.execute(f"PRAGMA {pragma}")
+        if not version:
+            db.executescript(";".join(["BEGIN", *SCHEMA, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT"]))
+
+    def _transact(self, db: sqlite3.Connection, query: Query[Result]) -> Result:
+        try:
+            db.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            self._note_lock(db, held=_code(error) == sqlite3.SQLITE_BUSY)
+            raise
+        with db:
+            self._note_lock(db, held=False)
+            return query(db)
+
+    def _note_lock(self, db: sqlite3.Connection, *, held: bool) -> None:
+        """A lock that someone keeps is waited for once, or every read would queue behind a waiting write."""
+        if held != self._locked_out:
+            self._locked_out = held
+            db.execute(f"PRAGMA busy_timeout = {BRIEF_LOCK_WAIT_MS if held else LOCK_WAIT_MS}")
+
+    def _empty_log(self, db: sqlite3.Connection) -> bool:
+        """`secure_delete` wipes the file's pages, but their old copies stay in the write-ahead log."""
+        was_held = self._locked_out
+        self._note_lock(db, held=True)
+        try:
+            return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            self._note_lock(db, held=was_held)
+
+    def _set_aside(self) -> None:
+        self.close()
+        with self._setup_lock():
+            if self._inode != self._current_inode():
+                return
+            aside = self._path.replace(f"{self._path}.damaged")
+            for suffix in ("-wal", "-shm"):
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        log.error("%s was damaged; it is now %s, and a new file takes its place", self._path, aside.name)
+
+    def _setup_lock(self) -> FileLock:
+        return FileLock(f"{self._path}.lock", timeout=LOCK_WAIT_MS / 1000, mode=0o600)
+
+    def _current_inode(self) -> int | None:
+        try:
+            return self._path.stat().st_ino
+        except OSError:
+            return None
+
+
+def _code(error: sqlite3.Error) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF

@@ -1,0 +1,124 @@
+"""Redis's values, maps and rankings as SQL. A key past its time reads as absent, whether or not it is purged yet."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal, InvalidOperation
+
+from context_mode.storage.format import decode, encode
+from context_mode.storage.store import AddToFields, Change, Drop, DropFields, Put, PutFields, Rank, Touch, Unrank
+
+SCHEMA = (
+    "CREATE TABLE keys (key BLOB PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID",
+    "CREATE INDEX keys_by_expiry ON keys (expires)",
+    # Apart from `keys`, so that renewing a key does not rewrite its value.
+    "CREATE TABLE blobs (key BLOB PRIMARY KEY REFERENCES keys ON DELETE CASCADE, value BLOB NOT NULL)",
+    """CREATE TABLE fields (key BLOB REFERENCES keys ON DELETE CASCADE, name BLOB, value BLOB NOT NULL,
+       PRIMARY KEY (key, name))""",
+    """CREATE TABLE ranks (key BLOB REFERENCES keys ON DELETE CASCADE, member BLOB, score REAL NOT NULL,
+       PRIMARY KEY (key, member)) WITHOUT ROWID""",
+    "CREATE INDEX ranks_by_score ON ranks (key, score, member)",
+)
+# Within every SQLite's limit on parameters.
+BATCH = 900
+
+
+def get(db: sqlite3.Connection, keys: Sequence[str]) -> list[bytes | None]:
+    query = "SELECT key, value FROM blobs CROSS JOIN keys USING (key) WHERE expires > ? AND blobs.key IN"
+    found = dict(_among(db, query, [time.time()], keys))
+    return [found.get(encode(key)) for key in keys]
+
+
+def fields(db: sqlite3.Connection, key: str, names: Sequence[str] | None) -> dict[str, bytes]:
+    query = "SELECT name, value FROM keys CROSS JOIN fields USING (key) WHERE key = ? AND expires > ?"
+    live = [encode(key), time.time()]
+    rows = db.execute(query, live) if names is None else _among(db, f"{query} AND name IN", live, names)
+    return {decode(name): value for name, value in rows}
+
+
+def top(db: sqlite3.Connection, key: str, limit: int, offset: int) -> list[str]:
+    rows = db.execute(
+        """SELECT member FROM ranks WHERE key = :key AND (SELECT expires FROM keys WHERE key = :key) > :now
+           ORDER BY score DESC, member DESC LIMIT :limit OFFSET :offset""",
+        {"key": encode(key), "now": time.time(), "limit": max(limit, 0), "offset": offset},
+    )
+    return [decode(member) for (member,) in rows]
+
+
+def put_if_absent(db: sqlite3.Connection, key: str, value: bytes, ttl: float) -> bytes:
+    if (standing := get(db, [key])[0]) is not None:
+        return standing
+    apply(db, [Put(key, value)], ttl)
+    return value
+
+
+def apply(db: sqlite3.Connection, changes: Sequence[Change], ttl: float | None) -> None:
+    now = time.time()
+    expires = math.inf if ttl is None else now + ttl
+    for change in changes:
+        key = encode(change.key)
+        if isinstance(change, Touch):
+            db.execute("UPDATE keys SET expires = ? WHERE key = ? AND expires > ?", (expires, key, now))
+            continue
+        if isinstance(change, Put | PutFields | AddToFields | Rank):
+            # Renewing an expired key must not bring back what it held.
+            db.execute("DELETE FROM keys WHERE key = ? AND expires <= ?", (key, now))
+            db.execute(
+                "INSERT INTO keys VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET expires = ?", (key, expires, expires)
+            )
+        _change(db, key, change)
+
+
+def has_expired(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM keys WHERE expires <= ? LIMIT 1", (time.time(),)).fetchone() is not None
+
+
+def purge(db: sqlite3.Connection) -> None:
+    """A few at a time, so that no request waits long behind it."""
+    db.execute("DELETE FROM keys WHERE key IN (SELECT key FROM keys WHERE expires <= ? LIMIT 200)", (time.time(),))
+
+
+def _change(db: sqlite3.Connection, key: bytes, change: Change) -> None:
+    match change:
+        case Put(value=value):
+            db.execute("REPLACE INTO blobs VALUES (?, ?)", (key, value))
+        case PutFields(fields=values):
+            _put_fields(db, key, values)
+        case AddToFields(amounts=amounts):
+            before = fields(db, change.key, list(amounts))
+            _put_fields(db, key, {name: _sum(before.get(name, b"0"), amounts[name]) for name in amounts})
+        case DropFields(fields=names):
+            db.executemany("DELETE FROM fields WHERE key = ? AND name = ?", [(key, encode(name)) for name in names])
+        case Rank(member=member, score=score, floor=floor):
+            db.execute("REPLACE INTO ranks VALUES (?, ?, ?)", (key, encode(member), score))
+            db.execute("DELETE FROM ranks WHERE key = ? AND score < ?", (key, floor))
+        case Unrank(member=member):
+            db.execute("DELETE FROM ranks WHERE key = ? AND member = ?", (key, encode(member)))
+        case Drop():
+            db.execute("DELETE FROM keys WHERE key = ?", (key,))
+
+
+def _put_fields(db: sqlite3.Connection, key: bytes, values: Mapping[str, bytes]) -> None:
+    db.executemany("REPLACE INTO fields VALUES (?, ?, ?)", [(key, encode(name), values[name]) for name in values])
+
+
+def _sum(counter: bytes, amount: float) -> bytes:
+    """Written as Redis writes it: no exponent, and no `.0`."""
+    try:
+        total = Decimal(counter.decode("latin-1")) + Decimal(str(amount))
+    except InvalidOperation:
+        total = Decimal("NaN")
+    if not total.is_finite():
+        raise sqlite3.DataError("a counter is not a number")
+    return format(total.normalize(), "f").encode()
+
+
+def _among(
+    db: sqlite3.Connection, query: str, parameters: Sequence[object], names: Sequence[str]
+) -> Iterator[tuple[bytes, bytes]]:
+    for at in range(0, len(names), BATCH):
+        batch = [encode(name) for name in names[at : at + BATCH]]
+        # Few sizes of list, so that few statements are compiled and cached.
+        batch += batch[:1] * (-len(batch) % (1 if len(batch) < 8 else 60))
+        yield from db.execute(f"{query} ({','.join('?' * len(batch))})", [*parameters, *batch])

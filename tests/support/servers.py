@@ -1,0 +1,166 @@
+"""Real Redis and Chroma servers on loopback, which a test or a benchmark can kill, hang, empty and restart."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import SkipTest
+from urllib.parse import quote
+
+import redis
+
+HOST = "127.0.0.1"
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind((HOST, 0))
+        return listener.getsockname()[1]
+
+
+def program(name):
+    """Its path. Without it a test skips, but in CI nothing may."""
+    if found := shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])):
+        return found
+    raise (RuntimeError if os.environ.get("CI") else SkipTest)(f"{name} is not installed")
+
+
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.02)
+
+
+class Server:
+    """What it acknowledged survives `kill` and `start`. `empty` loses it."""
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = None
+        self.process = None
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="context-mode-"))
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def start(self):
+        if self.process:
+            return
+        with (self.folder / "log").open("w") as log:
+            self.process = subprocess.Popen(
+                self.command(), cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        wait_until(lambda: self.process.poll() is not None or self.is_ready(), type(self).__name__)
+        if self.process.poll() is not None:
+            raise RuntimeError(f"{type(self).__name__} did not start:\n{(self.folder / 'log').read_text()}")
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            self.process = None
+
+    def hang(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+
+
+class RedisServer(Server):
+    """With `cluster`, a node that serves every slot, or the range `slots`."""
+
+    def __init__(self, *, password=None, tls=False, cluster=False, slots=(0, 16383)):
+        super().__init__()
+        self.password, self.tls, self.cluster, self.slots = password, tls, cluster, slots
+        self.bus_port = free_port()
+
+    @property
+    def url(self):
+        scheme = ("rediss" if self.tls else "redis") + ("+cluster" if self.cluster else "")
+        login = f":{quote(self.password, safe='')}@" if self.password else ""
+        trust = f"?ssl_ca_certs={self.folder / 'cert.pem'}" if self.tls else ""
+        return f"{scheme}://{login}{HOST}:{self.port}{trust}"
+
+    def send(self, *command):
+        """One command, straight to this node."""
+        with redis.Redis.from_url(self.url.replace("+cluster", ""), socket_timeout=5, retry=None) as client:
+            return client.execute_command(*command)
+
+    def empty(self):
+        self.send("FLUSHALL")
+
+    def start(self):
+        super().start()
+        if self.cluster and not self.send("CLUSTER", "SLOTS"):
+            self.send("CLUSTER", "ADDSLOTS", *range(self.slots[0], self.slots[1] + 1))
+        if self.cluster and self.slots == (0, 16383):
+            self.wait_for_cluster()
+
+    def wait_for_cluster(self):
+        wait_until(lambda: "cluster_state:ok" in str(self.send("CLUSTER", "INFO")), "the cluster")
+
+    def command(self):
+        options = {"bind": HOST, "port": self.port, "save": "", "appendonly": "yes", "appendfsync": "no"}
+        if self.password:
+            options["requirepass"] = self.password
+        if self.cluster:
+            options |= {"cluster-enabled": "yes", "cluster-port": self.bus_port, "cluster-announce-ip": HOST}
+        if self.tls:
+            self._certify()
+            options |= {"port": 0, "tls-port": self.port, "tls-auth-clients": "no"}
+            options |= {"tls-cert-file": "cert.pem", "tls-key-file": "key.pem", "tls-ca-cert-file": "cert.pem"}
+            options |= {"tls-cluster": "yes"} if self.cluster else {}
+        return [program("redis-server"), *(part for name in options for part in (f"--{name}", str(options[name])))]
+
+    def is_ready(self):
+        try:
+            return self.send("PING")
+        except redis.RedisError:
+            return False
+
+    def _certify(self):
+        if not (self.folder / "cert.pem").exists():
+            request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out cert.pem"
+            subject = f"-days 2 -subj /CN=test -addext subjectAltName=IP:{HOST}"
+            command = [program("openssl"), *request.split(), *subject.split()]
+            subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+
+
+class ChromaServer(Server):
+    @property
+    def url(self):
+        return f"http://{HOST}:{self.port}"
+
+    def empty(self):
+        self.kill()
+        shutil.rmtree(self.folder / "data")
+        self.start()
+
+    def command(self):
+        return [program("chroma"), "run", "--path", "data", "--host", HOST, "--port", str(self.port)]
+
+    def is_ready(self):
+        try:
+            with socket.create_connection((HOST, self.port), timeout=5) as connection:
+                connection.sendall(b"GET /api/v2/heartbeat HTTP/1.0\r\n\r\n")
+                return b" 200 " in connection.recv(64)
+        except OSError:
+            return False
