@@ -1,0 +1,138 @@
+"""The one door to every model. Each method makes one upstream call, and raises `UpstreamError` if no answer comes."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from context_mode.context.errors import NotFoundError, UpstreamError
+from context_mode.context.message import Json
+from context_mode.upstream.answer import Usage
+from context_mode.upstream.caller import Caller
+from context_mode.upstream.catalog import Catalog
+from context_mode.upstream.discovery import Window
+from context_mode.upstream.events import as_count, as_object, as_objects, decode_json, encode_json
+from context_mode.upstream.passthrough import checked_path, model_of, with_model
+from context_mode.upstream.relay import Relay, url_of
+from context_mode.upstream.reply import JSON_TYPE, Reply
+from context_mode.upstream.routes import Route, Routes
+from context_mode.upstream.translation import Translation
+from context_mode.upstream.windows import Windows
+
+__all__ = ["Caller", "Gateway", "Window"]
+
+_LISTING_SECONDS = 5
+
+
+class Gateway:
+    """Of no use before `start`."""
+
+    _relay: Relay
+    _catalog: Catalog
+    _windows: Windows
+
+    def __init__(self, routes: Routes, timeout: float = 600, stall_timeout: float = 120) -> None:
+        self.routes = routes
+        self._timeouts = timeout, stall_timeout
+        self._translation = Translation(timeout, stall_timeout)
+
+    async def start(self) -> None:
+        self._catalog = await asyncio.to_thread(Catalog.read)
+        self._relay = Relay(*self._timeouts)
+        self._windows = Windows(self._relay, self._catalog)
+        if not all(route.relay for route in self.routes.configured):
+            await self._translation.start()
+
+    async def aclose(self) -> None:
+        await self._windows.aclose()
+        await self._relay.aclose()
+        await self._translation.aclose()
+
+    async def chat(
+        self, route: Route, body: Json, caller: Caller, *, raw: bytes | None = None, fetch_urls: bool = False
+    ) -> Reply:
+        """`raw` is `body` as the client sent it. `fetch_urls` lets LiteLLM download what the messages link to."""
+        if not route.relay:
+            return await self._translation.chat(route, body, fetch_urls=fetch_urls)
+        if raw is None or route.params or body.get("model") != route.model:
+            raw = encode_json({**route.params, **body, "model": route.model})
+        return await self._relay.chat(route, raw, caller, streamed=body.get("stream") is True)
+
+    async def window(self, route: Route, caller: Caller) -> Window | None:
+        return await self._windows.of(route, caller)
+
+    def cost(self, route: Route, usage: Usage) -> float | None:
+        return self._catalog.cost(route, usage)
+
+    async def models(self, caller: Caller) -> Reply:
+        wildcards = [route for route in self.routes.configured if "*" in route.name]
+        if not self.routes.names and wildcards == [only := self.routes.default] and only:
+            return await self._relay.fetch(only, url_of(only, "models"), caller)
+        found = await asyncio.gather(*(self._names_under(route, caller) for route in wildcards))
+        names = dict.fromkeys(name for names in (self.routes.names, *found) for name in names)
+        return Reply(200, JSON_TYPE, encode_json({"object": "list", "data": list(map(_model_entry, names))}))
+
+    async def passthrough(
+        self, method: str, path: str, query: str, headers: Mapping[str, str], body: bytes, caller: Caller
+    ) -> Reply:
+        if method == "GET" and path.startswith("models/") and (name := path[7:]) in self.routes.names:
+            return Reply(200, JSON_TYPE, encode_json(_model_entry(name)))
+        sent = {name.lower(): value for name, value in headers.items() if name.lower() in ("content-type", "accept")}
+        content_type = sent.get("content-type", "")
+        model = model_of(content_type, body)
+        route = self.routes.resolve(model)[0] if model else self.routes.default
+        if not route or not route.relay:
+            lack = f"the route of {model!r} is translated" if model else "none is set for requests without a model"
+            problem = f"/v1/{path[:200]} needs an OpenAI-compatible upstream, and {lack}. Call the provider directly."
+            raise NotFoundError(problem, code="unsupported_route")
+        if model and model != route.model:
+            body = with_model(content_type, body, route.model)
+        url = url_of(route, checked_path(path)).extend_query(query)
+        return await self._relay.forward(method, url, route, caller, sent, body)
+
+    async def embed(self, model: str, texts: Sequence[str], caller: Caller) -> list[list[float]]:
+        """No fallback is tried: another model's vectors would not compare."""
+        if not texts:
+            return []
+        route = self.routes.resolve(model)[0]
+        if route.relay:
+            body = {**route.params, "model": route.model, "input": list(texts)}
+            reply = await self._relay.fetch(route, url_of(route, "embeddings"), caller, body)
+        else:
+            reply = await self._translation.embed(route, texts)
+        if reply.status != 200:
+            raise UpstreamError(f"{route.host} answered {reply.status} when asked for embeddings from {model!r}.")
+        return _vectors(reply.body, len(texts), route)
+
+    async def _names_under(self, route: Route, caller: Caller) -> list[str]:
+        """The names that a wildcard stands for."""
+        if route in self.routes.hosted.values():
+            prefix = "" if route.provider == "openai" else f"{route.provider}/"
+            return [prefix + model for model in self._catalog.chat_models(route.provider)]
+        models = [] if route.relay else self._catalog.chat_models(route.provider)
+        if route.relay:
+            with suppress(UpstreamError, TimeoutError):
+                async with asyncio.timeout(_LISTING_SECONDS):
+                    reply = await self._relay.fetch(route, url_of(route, "models"), caller)
+                models = [str(model.get("id")) for model in _data(reply.body)]
+        before, star, after = route.model.partition("*")
+        fitting = (model for model in models if star and model.startswith(before) and model.endswith(after))
+        return [route.name.replace("*", model.removeprefix(before).removesuffix(after), 1) for model in fitting]
+
+
+def _model_entry(name: str) -> Json:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "context-mode"}
+
+
+def _data(body: bytes) -> list[Json]:
+    return as_objects(as_object(decode_json(body)).get("data"))
+
+
+def _vectors(body: bytes, expected: int, route: Route) -> list[list[float]]:
+    items = sorted(_data(body), key=lambda item: as_count(item.get("index")) or 0)
+    vectors = [vector for item in items if isinstance(vector := item.get("embedding"), list) and vector]
+    numeric = all({*map(type, vector)} <= {int, float} for vector in vectors)
+    if len(vectors) != expected or len({*map(len, vectors)}) != 1 or not numeric:
+        raise UpstreamError(
+            f"{route.host} did not give one vector for each text. Is {route.name!r} an embedding model?"
+        )
+    return vectors

@@ -1,0 +1,70 @@
+"""Recognises a server's word that the prompt does not fit. A rate limit is never taken for one."""
+
+import re
+from dataclasses import dataclass
+
+from context_mode.context.message import Json
+from context_mode.upstream.events import as_count, as_object, decode_json
+
+# Some servers quote the request after the message, where it could say anything.
+_READ = 2000
+_STATUSES = frozenset({200, 400, 413, 422, 500})
+_N = r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,9})(?!\d)"
+_CODES = ("context_length_exceeded", "exceed_context_size_error", "model_context_window_exceeded")
+_RATE_LIMIT = re.compile(r"rate.?limit|per (?:min|hour|day)|\b[tr]p[md]\b|quota|throttl|resource.exhausted")
+_WORDING = re.compile(
+    r"maximum context length|exceeds? the configured limit|context length is only|maximum model length"
+    r"|exceed(?:s|ed)? (?:the |this )?(?:model's )?(?:available |maximum )?context (?:window|size|length|limit)"
+    r"|(?:prompt|input) is too long|exceeds the maximum number of tokens allowed|maximum prompt length"
+    r"|longer than the model's context length|context (?:window|length|size) (?:has been |was )?exceeded"
+    r"|exceeded model token limit|`inputs` tokens \+ `max_new_tokens`"
+)
+_LIMIT = re.compile(
+    rf"(?:context length is(?: only)?|configured limit of|model length of|prompt length is|token limit:) {_N}"
+    rf"|(?:tokens allowed|context size|context length|model length) \(?{_N}"
+    rf"|{_N} maximum|\d \+ \d+ > {_N}|must be <= {_N}"
+)
+# "You requested N tokens" counts the answer too, and "at least N" is a lower bound: neither is here.
+_PROMPT = re.compile(
+    rf"(?:messages resulted in|prompt is too long:|prompt contains|request contains|context limit:) {_N}"
+    rf"|(?:input token count|prompt \(length|the input) \(?{_N}"
+    rf"|\({_N} in (?:the messages|your prompt)|request has {_N} input tokens|request \({_N} tokens\)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Overflow:
+    """The window and the prompt's size in the server's own tokens, each only where it was stated exactly."""
+
+    limit: int | None = None
+    prompt_tokens: int | None = None
+
+
+def error_of(body: bytes) -> Json:
+    """The error object, however it is wrapped. Its `message` is text."""
+    value = decode_json(body)
+    outer = as_object(value[0] if isinstance(value, list) and value else value)
+    inner = outer.get("error") or outer.get("detail") or outer
+    error = inner if isinstance(inner, dict) else {"message": inner}
+    return error | {"message": str(error.get("message") or body[:_READ].decode(errors="replace"))}
+
+
+def overflow_of(status: int, body: bytes) -> Overflow | None:
+    """`body` is an error's: status 200 is for one that came inside a stream."""
+    if status not in _STATUSES:
+        return None
+    error = error_of(body)
+    # OpenRouter keeps the provider's own words in `metadata.raw`.
+    text = f"{error['message'][:_READ]} {as_object(error.get('metadata')).get('raw', '')}"[:_READ].lower()
+    labels = [str(error.get(key)).lower() for key in ("code", "type", "status")]
+    if "429" in labels or _RATE_LIMIT.search(" ".join([text, *labels])):
+        return None
+    if not _WORDING.search(text) and not any(label in _CODES for label in labels):
+        return None
+    limit = as_count(error.get("n_ctx")) or _number(_LIMIT, text)
+    return Overflow(limit, as_count(error.get("n_prompt_tokens")) or _number(_PROMPT, text))
+
+
+def _number(pattern: re.Pattern[str], text: str) -> int | None:
+    match = pattern.search(text)
+    return (int(match[match.lastindex or 0].replace(",", "")) or None) if match else None

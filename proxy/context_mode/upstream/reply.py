@@ -1,0 +1,55 @@
+"""An upstream's response, holding only what may reach the client: no cookie, no account name and no key."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import AnyStr
+
+from context_mode.upstream.overflow import Overflow
+
+__all__ = ["JSON_TYPE", "Overflow", "Reply", "client_headers", "scrub", "scrub_answer"]
+
+JSON_TYPE: Mapping[str, str] = {"content-type": "application/json"}
+_PASSED = frozenset(
+    {"content-type", "content-disposition", "x-should-retry", "request-id", "x-request-id", "apim-request-id"}
+    | {"openai-model", "openai-processing-ms", "openai-version", "openai-poll-after-ms"}
+)
+_PASSED_PREFIXES = ("retry-after", "x-ratelimit", "ratelimit", "anthropic-ratelimit")
+# Servers that need no key are given words such as "none" or "sk-no-key-required", which an answer may well hold.
+_SHORTEST_KEY_IN_ERROR = 7
+_SHORTEST_KEY_IN_ANSWER = 20
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes = b""
+    stream: AsyncIterator[bytes] | None = None
+    """A chat's stream yields whole events, and raises `UpstreamError` if it breaks off."""
+    overflow: Overflow | None = None
+    close: Callable[[], Awaitable[None]] | None = field(default=None, repr=False)
+
+    async def aclose(self) -> None:
+        """Ends the upstream call, so that the model stops writing."""
+        close, self.close = self.close, None
+        if close:
+            await close()
+
+
+def client_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for given, value in headers.items()
+        if ((name := given.lower()) in _PASSED or name.startswith(_PASSED_PREFIXES)) and value.isascii()
+    }
+
+
+def scrub(data: AnyStr, keys: Iterable[str], shortest: int = _SHORTEST_KEY_IN_ERROR) -> AnyStr:
+    for key in keys:
+        if len(key) >= shortest:
+            data = data.replace(key, "[key]") if isinstance(data, str) else data.replace(key.encode(), b"[key]")
+    return data
+
+
+def scrub_answer(data: bytes, keys: Iterable[str]) -> bytes:
+    return scrub(data, keys, _SHORTEST_KEY_IN_ANSWER)

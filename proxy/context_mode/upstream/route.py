@@ -1,0 +1,39 @@
+"""One way to one model. Everything in it comes from the operator, apart from the model's name under a wildcard."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    name: str
+    """The name that the client asked for, or the fallback's."""
+    model: str
+    """The name sent upstream."""
+    provider: str = "openai"
+    """As LiteLLM spells it. Empty where LiteLLM is left to tell from the model's name."""
+    base_url: str | None = None
+    relay: bool = True
+    window: int | None = None
+    takes_caller_key: bool = False
+    timeout: float | None = None
+    key: str | None = field(default=None, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Every credential of this route, to be kept out of what is returned."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    params: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    """Defaults for a relayed body, or arguments for LiteLLM."""
+    info: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    """Prices and `base_model`, in the keys of LiteLLM's table."""
+
+    @property
+    def host(self) -> str:
+        """Fit to show: it holds no password and no query."""
+        return urlsplit(self.base_url).netloc.rpartition("@")[2] if self.base_url else self.provider or "litellm"
+
+    @property
+    def identity(self) -> str:
+        """What is learned about a model is shared under this name."""
+        return f"{self.host}{urlsplit(self.base_url or '').path}/{self.model}"

@@ -1,0 +1,158 @@
+"""Where each model name leads. A caller picks among the operator's routes, and can name no host or key of its own."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
+from pathlib import Path
+
+from context_mode.context.errors import ConfigError, NotFoundError
+from context_mode.upstream import providers
+from context_mode.upstream.deployment import checked_url, read_deployment
+from context_mode.upstream.route import Route
+from context_mode.upstream.route_file import RouteFile, read_route_file
+
+__all__ = ["Route", "Routes"]
+
+UPSTREAM_KEY = "CONTEXT_MODE_UPSTREAM_KEY"
+_LONGEST_NAME = 512
+# LiteLLM puts a model's name into URLs, and takes one that is a URL for the host.
+_PLAIN_NAME = re.compile(r"(?!.*(?:\.\.|//|:/))\w[\w.:@/+-]*", re.ASCII)
+
+
+class Routes:
+    def __init__(self, file: RouteFile, upstream: Route | None, hosted: Mapping[str, Route]) -> None:
+        self._file = file
+        self._wildcards = sorted((name for name in file.deployments if "*" in name), key=len, reverse=True)
+        self._resolve = lru_cache(maxsize=1024)(self._with_fallbacks)
+        self.upstream = upstream
+        self.hosted = hosted
+        """By provider, those that need no entry of their own."""
+
+    @classmethod
+    def load(cls, path: Path | None, upstream: str | None, environ: Mapping[str, str]) -> "Routes":
+        file = read_route_file(path, environ) if path else RouteFile()
+        unrouted = not path and not upstream
+        takes_any = any(_is_open(route) for routes in file.deployments.values() for route in routes)
+        hosted = _hosted(environ) if unrouted or takes_any else {}
+        if unrouted and "openai" not in hosted:
+            url = checked_url(providers.usual_base_url("openai", environ), "OPENAI_API_BASE")
+            hosted["openai"] = Route("*", "*", base_url=url, takes_caller_key=True)
+        routes = cls(file, _upstream(upstream, environ) if upstream else None, hosted)
+        for name in [*file.aliases.values(), *(name for names in file.fallbacks.values() for name in names)]:
+            if not routes._find(name):
+                raise ConfigError(f"{path}: the fallback or alias {name!r} is not in model_list; {routes._hint(name)}")
+        return routes
+
+    @property
+    def configured(self) -> list[Route]:
+        """Every route, with its wildcards still open."""
+        listed = [route for routes in self._file.deployments.values() for route in routes if not _is_open(route)]
+        return [*listed, *self.hosted.values(), *filter(None, [self.upstream])]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (*self._file.deployments, *self._file.aliases) if "*" not in name]
+
+    @property
+    def holds_keys(self) -> bool:
+        """LiteLLM finds cloud credentials by itself, so a translated route counts even with no key written."""
+        return any(
+            route.secrets or not (route.relay or route.provider in providers.SELF_HOSTED) for route in self.configured
+        )
+
+    @property
+    def default(self) -> Route | None:
+        """Where a request goes that names no model."""
+        everything = (route for route in self._file.deployments.get("*", ()) if route.relay)
+        return self.upstream or next(everything, None) or self.hosted.get("openai")
+
+    def resolve(self, model: str) -> list[Route]:
+        """The routes to try, in order."""
+        if len(model) > _LONGEST_NAME or not (routes := self._resolve(model)):
+            model = model[:_LONGEST_NAME]
+            problem = f"No route leads to the model {model!r}; {self._hint(model)}."
+            raise NotFoundError(problem, code="model_not_found", param="model")
+        return list(routes)
+
+    def _with_fallbacks(self, model: str) -> tuple[Route, ...]:
+        if not (routes := self._find(model)):
+            return ()
+        rules = self._file.fallbacks
+        patterns = sorted((name for name in rules if _captured(name, model) is not None), key=len, reverse=True)
+        candidates = (model, self._file.aliases.get(model, model), *patterns)
+        for name in next((rules[name] for name in candidates if name in rules), []):
+            routes += self._find(name)
+        unique: dict[tuple[str, str | None], Route] = {}
+        for route in routes:
+            unique.setdefault((route.identity, route.key), route)
+        return tuple(unique.values())
+
+    def _find(self, model: str) -> list[Route]:
+        name = self._file.aliases.get(model, model)
+        if "*" not in name and name in self._file.deployments:
+            return [replace(route, name=model) for route in self._file.deployments[name]]
+        for pattern in self._wildcards:
+            if (captured := _captured(pattern, name)) is not None:
+                filled = (self._fill(route, model, captured) for route in self._file.deployments[pattern])
+                if routes := [route for route in filled if route]:
+                    return routes
+        if self.upstream:
+            return [replace(self.upstream, name=model, model=name)]
+        return [] if self._file.deployments else list(filter(None, [self._hosted_route(model, model)]))
+
+    def _fill(self, route: Route, name: str, captured: str) -> Route | None:
+        if _is_open(route):
+            return self._hosted_route(name, captured)
+        if "*" in route.model and not route.relay and not _PLAIN_NAME.fullmatch(captured):
+            return None
+        # As in LiteLLM, a bare "*" takes "openai/gpt-4o" as well as "gpt-4o".
+        captured = captured.removeprefix(f"{route.provider}/") if route.base_url in _own_hosts(route) else captured
+        return replace(route, name=name, model=route.model.replace("*", captured, 1))
+
+    def _hosted_route(self, name: str, wanted: str) -> Route | None:
+        provider, model = providers.split_model(wanted)
+        if provider in self.hosted and _PLAIN_NAME.fullmatch(model):
+            return replace(self.hosted[provider], name=name, model=model)
+        return None
+
+    def _hint(self, model: str) -> str:
+        if nearest := get_close_matches(model, self.names, n=1):
+            return f"did you mean {nearest[0]!r}? Or add it to model_list in the routes file"
+        if self._file.deployments:
+            return "add it to model_list in the routes file"
+        provider = providers.split_model(model)[0]
+        lacks_key = provider and provider not in {*self.hosted, *providers.SELF_HOSTED}
+        export = f"set {providers.key_variables(provider)[0]}, or " if lacks_key else ""
+        return f"{export}start the proxy with --upstream URL, or with --routes FILE and the model in its model_list"
+
+
+def _is_open(route: Route) -> bool:
+    """`model: "*"` leaves even the provider to the caller."""
+    return route.model == "*" and not route.provider
+
+
+def _own_hosts(route: Route) -> tuple[str | None, ...]:
+    return None, providers.HOSTED_RELAYS.get(route.provider)
+
+
+def _captured(pattern: str, name: str) -> str | None:
+    before, star, after = pattern.partition("*")
+    if star and len(name) > len(before) + len(after) and name.startswith(before) and name.endswith(after):
+        return name[len(before) : len(name) - len(after)]
+    return None
+
+
+def _upstream(url: str, environ: Mapping[str, str]) -> Route:
+    url, key = checked_url(url, "--upstream"), environ.get(UPSTREAM_KEY, "").strip()
+    provider = providers.provider_at(url) or "openai"
+    return Route("*", "*", provider, url, takes_caller_key=not key, key=key or None, secrets=(key,) if key else ())
+
+
+def _hosted(environ: Mapping[str, str]) -> dict[str, Route]:
+    return {
+        provider: read_deployment({"model_name": "*", "litellm_params": {"model": f"{provider}/*"}}, environ)
+        for provider in sorted(providers.provider_names() - providers.SELF_HOSTED)
+        if providers.usual_key(provider, environ)
+    }
