@@ -78,7 +78,8 @@ def _decoded(path: Path, content: bytes) -> str:
 
 def _html_text(markup: str) -> str:
     # Imported late, like pypdf, so that the command starts quickly.
-    from bs4 import BeautifulSoup, CData, NavigableString, Tag
+    from bs4 import BeautifulSoup
+    from bs4.element import CData, NavigableString, Tag
 
     parts: list[str] = []
     # A stack, because pages with unclosed tags nest deeper than Python recurses.

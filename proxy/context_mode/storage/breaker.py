@@ -72,9 +72,9 @@ class Breaker:
         if self._recovery:
             self._recovery.cancel()
 
-    async def _within(self, timeout: float, operation: Callable[[], Awaitable[Result]]) -> Result:
+    async def _within(self, seconds: float, operation: Callable[[], Awaitable[Result]]) -> Result:
         async with asyncio.timeout(None) as deadline:
-            countdown = _Countdown(self, timeout, deadline)
+            countdown = _Countdown(self, seconds, deadline)
             try:
                 result = await operation()
             finally:

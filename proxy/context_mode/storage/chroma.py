@@ -1,4 +1,4 @@
-"""Chunks and passages in Chroma: one collection for each embedder and purpose, and one process to a folder.
+"""Chunks and passages in Chroma: one collection for each embedder and purpose.
 
 A session's time is kept in one lease, not on each chunk, so renewing a long conversation is one small write.
 """
@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from filelock import BaseFileLock, FileLock, Timeout
 
-from context_mode.context.errors import ConfigError, StoreError
+from context_mode.context.errors import StoreError
 from context_mode.storage.breaker import Breaker, Patience
 from context_mode.storage.chroma_client import ChromaClient
+from context_mode.storage.chroma_folder import ChromaFolder
 from context_mode.storage.format import encode
 from context_mode.storage.vectors import Edition, StoredChunk, StoredPassage, Vector, Vectors
 from context_mode.storage.worker import Worker
@@ -39,27 +39,12 @@ LEASES = "sessions"
 def open_vectors(data_dir: Path, chroma_url: str | None) -> Vectors:
     if chroma_url:
         return ChromaVectors(ChromaClient.remote(chroma_url), SERVER_PATIENCE)
-    folder = data_dir / "chroma"
-    # Two processes on one folder corrupt it without a word.
-    lock = FileLock(folder / "owner.lock", blocking=False, thread_local=False, mode=0o600)
-    try:
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise ConfigError(
-            f"Another process is using the embedded Chroma in {folder}. To share it, start a server with `chroma run` "
-            "and give every process its --chroma-url. Otherwise stop the other process, or choose another --data-dir."
-        ) from None
-    except OSError as error:
-        raise ConfigError(f"Cannot use {folder}: {error.strerror}. Choose another --data-dir.") from None
-    return ChromaVectors(ChromaClient.embedded(folder), EMBEDDED_PATIENCE, lock)
+    return ChromaVectors(ChromaFolder(data_dir / "chroma"), EMBEDDED_PATIENCE)
 
 
 class ChromaVectors:
-    def __init__(self, client: ChromaClient, patience: Patience, lock: BaseFileLock | None = None) -> None:
+    def __init__(self, client: ChromaClient, patience: Patience) -> None:
         self._client = client
-        self._lock = lock
         self._loaded = False
         self._readers = Worker(client.name, threads=4, backlog=256)
         self._writer = Worker(client.name, backlog=256)
@@ -83,12 +68,14 @@ class ChromaVectors:
         await self._change(LEASES, "update", ids=[_valid(session)], metadatas=[{"expires": time.time() + ttl}])
 
     async def forget_session(self, session: str) -> None:
-        await self._forget([_valid(session)])
+        if await self._forget([_valid(session)]):
+            await self._writer.run(partial(self._client.wipe, newly_forgotten=True))
 
     async def expire(self) -> None:
         due: Any = {"expires": {"$lte": time.time()}}
         while sessions := await self._read(lambda: self._ids(LEASES, due, 32)):
             await self._forget(sessions)
+        await self._writer.run(partial(self._client.wipe, newly_forgotten=False))
 
     async def save_passages(self, embedder: str, edition: Edition, passages: Sequence[StoredPassage]) -> None:
         source = {"shelf": edition.shelf, "document": edition.document, "edition": edition.id, "saved": time.time()}
@@ -122,20 +109,15 @@ class ChromaVectors:
         self._breaker.close()
         self._readers.stop()
         with suppress(StoreError, TimeoutError):
-            await asyncio.wait_for(asyncio.shield(self._writer.run(self._let_go)), CLOSE_SECONDS)
+            # After the last write, however long that takes: until then no other process may have the folder.
+            await asyncio.wait_for(asyncio.shield(self._writer.run(self._client.close)), CLOSE_SECONDS)
         self._writer.stop()
 
-    def _let_go(self) -> None:
-        """Runs after the last write: until then, no other process may have the folder."""
-        self._client.close()
-        if self._lock:
-            self._lock.release()
-
-    async def _forget(self, sessions: list[str]) -> None:
-        for name in await self._read(self._client.names):
-            if name.startswith("chunks-"):
-                await self._delete(name, {"session": {"$in": sessions}})
+    async def _forget(self, sessions: list[str]) -> int:
+        names = [name for name in await self._read(self._client.names) if name.startswith("chunks-")]
+        counts = [await self._delete(name, {"session": {"$in": sessions}}) for name in names]
         await self._change(LEASES, "delete", ids=sessions)
+        return sum(counts)
 
     async def _load(self, name: str, ids: Sequence[str], columns: Any) -> list[tuple[Any, ...]]:
         def get(batch: list[str]) -> list[tuple[Any, ...]]:
@@ -145,9 +127,13 @@ class ChromaVectors:
         batches = _batches(list(dict.fromkeys(ids)), READ_BATCH)
         return [row for batch in batches for row in await self._read(partial(get, batch))]
 
-    async def _delete(self, name: str, where: Any) -> None:
-        while ids := await self._call(self._writer, lambda: self._ids(name, where, READ_BATCH), EXTRA_SECONDS_TO_WRITE):
-            await self._change(name, "delete", ids=ids)
+    async def _delete(self, name: str, where: Any) -> int:
+        count = 0
+        while ids := await self._call(self._writer, lambda: self._ids(name, where, 5000), EXTRA_SECONDS_TO_WRITE):
+            for batch in _batches(ids, WRITE_BATCH):
+                await self._change(name, "delete", ids=batch)
+            count += len(ids)
+        return count
 
     def _ids(self, name: str, where: Any, limit: int) -> list[str]:
         return self._client.collection(name).get(where=where, limit=limit, include=[])["ids"]

@@ -9,7 +9,6 @@ import re
 import threading
 from base64 import b64encode
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -36,11 +35,6 @@ class ChromaClient:
         self._connecting = threading.Lock()
         self._client: Any = None
         self._collections: dict[str, Collection] = {}
-
-    @classmethod
-    def embedded(cls, folder: Path) -> ChromaClient:
-        settings = {"chroma_api_impl": "chromadb.api.rust.RustBindingsAPI", "is_persistent": True}
-        return cls(f"Chroma in {folder}", settings | {"persist_directory": str(folder)})
 
     @classmethod
     def remote(cls, url: str) -> ChromaClient:
@@ -95,6 +89,12 @@ class ChromaClient:
         """Of our collections."""
         return self._checked_names(self._connected())
 
+    def wipe(self, *, newly_forgotten: bool) -> None:
+        """Clears forgotten text from the disk: now if that is quick, else at the next call with nothing new.
+
+        A server's disk is out of our reach.
+        """
+
     def close(self) -> None:
         client, self._client, self._collections = self._client, None, {}
         if client:
@@ -117,9 +117,10 @@ class ChromaClient:
         from chromadb.api.client import Client
         from chromadb.config import Settings, System
 
-        system = System(Settings(**self._settings, **{"_env_file": None, "anonymized_telemetry": False}))
+        private: dict[str, Any] = {"_env_file": None, "anonymized_telemetry": False}
+        system = System(Settings(**self._settings, **private))
         # chromadb has no setting for this, and waits for ever by default.
-        if session := getattr(system.instance(ServerAPI), "_session", None):
+        if session := getattr(system.instance(ServerAPI), "_session", None):  # type: ignore[type-abstract]
             session.timeout = SOCKET_SECONDS
         system.start()
         return Client.from_system(system)

@@ -124,7 +124,8 @@ def _connect_lazily(url: str) -> tuple[str, Any]:
     if parts.scheme.endswith("+cluster"):
         return name, RedisCluster.from_url(plain_url, max_connections=10_000, **options)
     pool = BlockingConnectionPool.from_url(plain_url, max_connections=CONNECTIONS, timeout=None, **options)
-    pool.make_connection()  # Opens no socket, but refuses an unknown option now and not at the first request.
+    # This opens no socket, but refuses an unknown option now and not at the first request.
+    pool.connection_class(**pool.connection_kwargs)
     return name, Redis.from_pool(pool)
 
 

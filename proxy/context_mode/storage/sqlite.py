@@ -58,12 +58,14 @@ class SqliteStore:
         return await self._worker.run(job)
 
     async def _keep_tidy(self) -> None:
+        more = False
         while True:
-            await asyncio.sleep(self._tidy_every)
-            # Requests report a failing file. Here it is only tried again.
-            with suppress(StoreError):
-                while await self._worker.run(self._file.tidy):
-                    await asyncio.sleep(0.01)  # Lets other processes have the lock.
+            # Even with more to do, a pause lets other processes have the lock.
+            await asyncio.sleep(0.01 if more else self._tidy_every)
+            try:
+                more = await self._worker.run(self._file.tidy)
+            except StoreError:
+                more = False  # Requests report a failing file. Here it is only tried again.
 
     def _finish(self) -> None:
         try:

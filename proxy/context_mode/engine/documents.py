@@ -15,15 +15,17 @@ from cachetools import LRUCache
 
 from context_mode.context.errors import ContextModeError, NotFoundError, RequestError, StoreError
 from context_mode.context.passages import Passage
-from context_mode.engine.documents.catalogue import Catalogue, CollectionInfo, DocumentInfo, Shelf
-from context_mode.engine.documents.question import read_question
-from context_mode.engine.documents.relevance import SHARE_OF_BEST
-from context_mode.engine.documents.search import Search, passage_id
-from context_mode.engine.documents.splitting import split_passages
-from context_mode.engine.documents.words import postings_of
+from context_mode.engine.shelves.catalogue import Catalogue, CollectionInfo, DocumentInfo, Shelf
+from context_mode.engine.shelves.question import Question, read_question
+from context_mode.engine.shelves.relevance import ALWAYS_KEPT, SHARE_OF_BEST
+from context_mode.engine.shelves.search import DocumentsLostError, Search, passage_id
+from context_mode.engine.shelves.splitting import split_passages
+from context_mode.engine.shelves.words import postings_of
 from context_mode.engine.embedders import LOCAL, EmbedderError, Embedders
 from context_mode.storage.store import Store
 from context_mode.storage.vectors import Edition, StoredPassage, Vectors
+
+__all__ = ["CollectionInfo", "DocumentInfo", "Documents"]
 
 MOST_CHARACTERS = 5_000_000
 MOST_PASSAGES = 25_000
@@ -112,16 +114,29 @@ class Documents:
             return []
         found: list[Passage] = []
         for shelf in shelves:
-            if (passages := self._answers.get(key := (shelf, asked.text, limit))) is None:
-                try:
-                    passages = _best(await self._search.find(shelf, asked, limit, by_meaning=True), limit)
-                    self._answers[key] = passages
-                except EmbedderError:
-                    passages = await self._search.find(shelf, asked, limit, by_meaning=False)
-                    if on_words_only:
-                        on_words_only()
-            found += passages
+            try:
+                found += await self._find(shelf, asked, limit, on_words_only)
+            except DocumentsLostError:
+                # They may only have been replaced or removed since the catalogue was read.
+                for revised in await self._catalogue.shelves(tenant, [shelf.collection]):
+                    found += await self._find(revised, asked, limit, on_words_only)
         return _best(found, limit)
+
+    async def _find(
+        self, shelf: Shelf, question: Question, limit: int, on_words_only: Callable[[], object] | None
+    ) -> Sequence[Passage]:
+        key = (shelf, question.text, limit)
+        if (passages := self._answers.get(key)) is not None:
+            return passages
+        try:
+            passages = self._answers[key] = _best(
+                await self._search.find(shelf, question, limit, by_meaning=True), limit
+            )
+        except EmbedderError:
+            passages = await self._search.find(shelf, question, limit, by_meaning=False)
+            if on_words_only:
+                on_words_only()
+        return passages
 
     async def _save(self, embedder: str, edition: Edition, texts: Sequence[str]) -> None:
         for start in range(0, len(texts), BATCH):
@@ -137,7 +152,7 @@ def _best(passages: Sequence[Passage], limit: int) -> list[Passage]:
     for passage in sorted(passages, key=lambda passage: -passage.score):
         distinct.setdefault(passage.text, passage)
     best = list(distinct.values())[:limit]
-    return [passage for passage in best if passage.score >= SHARE_OF_BEST * best[0].score]
+    return best[:ALWAYS_KEPT] + [each for each in best[ALWAYS_KEPT:] if each.score >= SHARE_OF_BEST * best[0].score]
 
 
 def _prepare(name: str, text: str) -> tuple[list[str], bytes]:

@@ -10,16 +10,20 @@ from cachetools import LRUCache
 
 from context_mode.context.errors import StoreError
 from context_mode.context.passages import Passage
-from context_mode.engine.documents.catalogue import Catalogue, DocumentInfo, Shelf
-from context_mode.engine.documents.question import Question
-from context_mode.engine.documents.relevance import THRESHOLD, UNRELATED, closeness, match_words, score
-from context_mode.engine.documents.words import WordIndex
+from context_mode.engine.shelves.catalogue import Catalogue, DocumentInfo, Shelf
+from context_mode.engine.shelves.question import Question
+from context_mode.engine.shelves.relevance import THRESHOLD, UNRELATED, closeness, match_words, score
+from context_mode.engine.shelves.words import WordIndex
 from context_mode.engine.embedders import LOCAL, Embedders, Matrix
 from context_mode.storage.vectors import StoredPassage, Vectors
 
 CANDIDATES = 24
 INDEX_BYTES = 256 << 20
 DOCUMENT_BYTES = 600
+
+
+class DocumentsLostError(StoreError):
+    code = "documents_lost"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,10 +82,7 @@ class Search:
         ids = {number: contents.place(number)[1] for number in numbers}
         found = {each.id: each for each in await self._vectors.load_passages(shelf.embedder, list(ids.values()))}
         if ids and not found:
-            raise StoreError(
-                f"Chroma no longer holds the documents of the collection {shelf.collection!r}. Add them again.",
-                code="documents_lost",
-            )
+            raise DocumentsLostError(f"Chroma has lost the documents of {shelf.collection!r}. Add them again.")
         return {number: found[id] for number, id in ids.items() if id in found}
 
     async def _meanings(

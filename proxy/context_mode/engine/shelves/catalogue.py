@@ -94,12 +94,15 @@ class Catalogue:
 
     async def strike(self, shelf: Shelf, document: DocumentInfo) -> None:
         """The collection goes with its last document."""
-        gone = [DropFields(_key(shelf, "documents"), [document.name]), Drop(_key(shelf, document.edition))]
+        gone: list[Change] = [
+            DropFields(_key(shelf, "documents"), [document.name]),
+            Drop(_key(shelf, document.edition)),
+        ]
         await self._store.apply([*gone, _revise(shelf)], None)
         if await self._store.fields(_key(shelf, "documents")):
             return
-        closing = [DropFields(_shelves_key(shelf.tenant), [shelf.collection]), Drop(_key(shelf, "embedder"))]
-        await self._store.apply([*closing], None)
+        unlisted = DropFields(_shelves_key(shelf.tenant), [shelf.collection])
+        await self._store.apply([unlisted, Drop(_key(shelf, "embedder"))], None)
         if await self._store.fields(_key(shelf, "documents")):  # Another replica added one meanwhile.
             await self._store.apply([_revise(shelf)], None)
 

@@ -11,15 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from context_mode.engine.documents.question import Question
-from context_mode.engine.documents.words import HAN, WordIndex
+from context_mode.engine.shelves.question import Question
+from context_mode.engine.shelves.words import HAN, WordIndex
 from context_mode.engine.embedders import Matrix
 
 Scores = NDArray[np.float64]
 
 THRESHOLD = 0.3
-# Of the best passage's score. Weaker passages cost tokens and distract.
+# Of the best passage's score. Past the first few, weaker passages only cost tokens.
 SHARE_OF_BEST = 0.6
+ALWAYS_KEPT = 3
 # In a tiny collection every word is common. Rarity is judged as if it had this many more passages.
 IMAGINED_PASSAGES = 20
 # A code in more passages than this, and than a hundredth of them, is a mere word, like "utf-8".
@@ -59,7 +60,7 @@ def match_words(question: Question, index: WordIndex) -> WordMatch:
 
 
 def closeness(question: Matrix, passages: Matrix, unrelated: Matrix) -> Scores:
-    """Cosine similarity, rescaled so that 0 is what unrelated texts in the same language get, and 1 is the same text."""
+    """Cosine similarity, rescaled: 0 is what unrelated texts in the same language get, and 1 is the same text."""
     languages = unrelated.astype(np.float64).reshape(LANGUAGES, -1, unrelated.shape[1]).mean(axis=1)
     chance = np.minimum(languages @ question, passages @ languages.T).max(axis=1).clip(0, 0.95)
     return np.asarray(((passages.astype(np.float64) @ question - chance) / (1 - chance)).clip(0, 1))

@@ -25,6 +25,8 @@ HAN = re.compile(r"[\u3400-\u9fff]")
 
 _JOINED = re.compile(r"[a-z0-9]+(?:[-_.\u2010-\u2013][a-z0-9]+)*")
 _JOINT = re.compile(r"[^a-z0-9]")
+# Words, amounts ("30-day", "10am"), years and round numbers.
+_PLAIN = re.compile(r"[a-z]+|\d+[a-z]+|\d{1,3}|(?:19|20)\d\d|\d+00")
 
 
 def words(text: str) -> list[str]:
@@ -33,10 +35,10 @@ def words(text: str) -> list[str]:
 
 
 def codes(text: str) -> list[str]:
-    """Mixes of letters and digits. `E-4012`, `e4012` and `E_4012` are one code."""
+    """Identifiers with a digit in them. `E-4012`, `e4012` and `E_4012` are one code."""
     runs = _JOINED.findall(unicodedata.normalize("NFKC", text).casefold())
     joined = (_JOINT.sub("", run) for run in runs if not run.isalpha())
-    return [f"#{code}" for code in joined if len(code) > 2 and not code.isalpha() and not code.isdigit()]
+    return [f"#{code}" for code in joined if len(code) > 2 and not _PLAIN.fullmatch(code)]
 
 
 def postings_of(passages: Iterable[str]) -> bytes:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from context_mode.context.text import sentences, terms
-from context_mode.engine.documents.words import HAN, codes
+from context_mode.engine.shelves.words import HAN, codes
 
 # Of a long message, the start and the end are read: people ask before what they paste, or after it.
 EDGE_CHARACTERS = 600
@@ -23,6 +23,7 @@ _EMPTY_ENGLISH = """
     give glad go good goodbye great haha hello help hey hi hmm know like lol look lot make maybe mean morning need nice
     night nope oh ok okay perfect please question right say see sense sorry sound sure tell thank think today try
     understand want well wonder wow yeah yep yes
+    best better elaborate later longer next repeat rephrase rewrite shorter soon summarise summarize take way wrong
 """
 _EMPTY_CHINESE = """
     为什么 怎么样 怎么办 什么样 是不是 有没有 能不能 可不可以 告诉我 早上好 下午好 晚上好 不客气 对不起 没问题 没关系
