@@ -15,13 +15,13 @@ from cachetools import LRUCache
 
 from context_mode.context.errors import ContextModeError, NotFoundError, RequestError, StoreError
 from context_mode.context.passages import Passage
+from context_mode.engine.embedders import LOCAL, EmbedderError, Embedders
 from context_mode.engine.shelves.catalogue import Catalogue, CollectionInfo, DocumentInfo, Shelf
 from context_mode.engine.shelves.question import Question, read_question
 from context_mode.engine.shelves.relevance import ALWAYS_KEPT, SHARE_OF_BEST
 from context_mode.engine.shelves.search import DocumentsLostError, Search, passage_id
 from context_mode.engine.shelves.splitting import split_passages
 from context_mode.engine.shelves.words import postings_of
-from context_mode.engine.embedders import LOCAL, EmbedderError, Embedders
 from context_mode.storage.store import Store
 from context_mode.storage.vectors import Edition, StoredPassage, Vectors
 

@@ -6,7 +6,7 @@ A session's time is kept in one lease, not on each chunk, so renewing a long con
 import asyncio
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
@@ -17,21 +17,21 @@ import numpy as np
 
 from context_mode.context.errors import StoreError
 from context_mode.storage.breaker import Breaker, Patience
-from context_mode.storage.chroma_client import ChromaClient
-from context_mode.storage.chroma_folder import ChromaFolder
+from context_mode.storage.chroma_client import ChromaClient, Verb
+from context_mode.storage.chroma_process import ChromaProcess
 from context_mode.storage.format import encode
 from context_mode.storage.vectors import Edition, StoredChunk, StoredPassage, Vector, Vectors
 from context_mode.storage.worker import Worker
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 SERVER_PATIENCE = Patience(timeout=1.0)
-EMBEDDED_PATIENCE = Patience(timeout=3.0, in_process=True)
+EMBEDDED_PATIENCE = Patience(timeout=3.0)
 EXTRA_SECONDS_TO_WRITE = 9.0
-CLOSE_SECONDS = 2.0
+EXTRA_SECONDS_TO_LOAD = 30.0
+CLOSE_SECONDS = 3.0
 # Reads wait while Chroma writes, so writes are kept short.
-WRITE_BATCH = 128
+WRITE_BATCH = 64
 READ_BATCH = 500
 LEASES = "sessions"
 
@@ -39,16 +39,16 @@ LEASES = "sessions"
 def open_vectors(data_dir: Path, chroma_url: str | None) -> Vectors:
     if chroma_url:
         return ChromaVectors(ChromaClient.remote(chroma_url), SERVER_PATIENCE)
-    return ChromaVectors(ChromaFolder(data_dir / "chroma"), EMBEDDED_PATIENCE)
+    return ChromaVectors(ChromaProcess(data_dir / "chroma"), EMBEDDED_PATIENCE)
 
 
 class ChromaVectors:
-    def __init__(self, client: ChromaClient, patience: Patience) -> None:
+    def __init__(self, client: ChromaClient | ChromaProcess, patience: Patience) -> None:
         self._client = client
         self._loaded = False
         self._readers = Worker(client.name, threads=4, backlog=256)
         self._writer = Worker(client.name, backlog=256)
-        self._breaker = Breaker(client.name, patience, lambda: self._readers.run(lambda: client.attempt(client.names)))
+        self._breaker = Breaker(client.name, patience, lambda: self._readers.run(lambda: client.perform("names")))
 
     async def load_chunks(self, embedder: str, ids: Sequence[str]) -> dict[str, Vector]:
         rows = await self._load(_name("chunks", embedder), ids, ["embeddings"])
@@ -59,41 +59,36 @@ class ChromaVectors:
         for sessions in _batches(sorted({_valid(chunk.session) for chunk in chunks}), WRITE_BATCH):
             places = [_scatter(session) for session in sessions]
             leases = [{"expires": time.time() + ttl}] * len(sessions)
-            await self._change(LEASES, "upsert", ids=sessions, embeddings=places, metadatas=leases)
+            await self._write("upsert", LEASES, ids=sessions, embeddings=places, metadatas=leases)
         for batch in _batches(list({chunk.id: chunk for chunk in chunks}.values()), WRITE_BATCH):
             owners = [{"tenant": _valid(chunk.tenant), "session": _valid(chunk.session)} for chunk in batch]
-            await self._change(_name("chunks", embedder), "upsert", **_columns(batch), metadatas=owners)
+            await self._write("upsert", _name("chunks", embedder), **_columns(batch), metadatas=owners)
 
     async def touch_session(self, session: str, ttl: float) -> None:
-        await self._change(LEASES, "update", ids=[_valid(session)], metadatas=[{"expires": time.time() + ttl}])
+        await self._write("update", LEASES, ids=[_valid(session)], metadatas=[{"expires": time.time() + ttl}])
 
     async def forget_session(self, session: str) -> None:
         if await self._forget([_valid(session)]):
-            await self._writer.run(partial(self._client.wipe, newly_forgotten=True))
+            await self._writer.run(partial(self._client.perform, "wipe", newly_forgotten=True))
 
     async def expire(self) -> None:
-        due: Any = {"expires": {"$lte": time.time()}}
-        while sessions := await self._read(lambda: self._ids(LEASES, due, 32)):
+        due = {"expires": {"$lte": time.time()}}
+        while sessions := (await self._read("get", LEASES, where=due, limit=32, include=[]))["ids"]:
             await self._forget(sessions)
-        await self._writer.run(partial(self._client.wipe, newly_forgotten=False))
+        await self._writer.run(partial(self._client.perform, "wipe", newly_forgotten=False))
 
     async def save_passages(self, embedder: str, edition: Edition, passages: Sequence[StoredPassage]) -> None:
         source = {"shelf": edition.shelf, "document": edition.document, "edition": edition.id, "saved": time.time()}
         for batch in _batches(passages, WRITE_BATCH):
-            await self._change(
-                _name("passages", embedder), "upsert", **_columns(batch), metadatas=[source] * len(batch)
-            )
+            await self._write("upsert", _name("passages", embedder), **_columns(batch), metadatas=[source] * len(batch))
 
     async def load_passages(self, embedder: str, ids: Sequence[str]) -> list[StoredPassage]:
         rows = await self._load(_name("passages", embedder), ids, ["documents", "embeddings"])
         return [StoredPassage(id, text, np.asarray(vector, np.float32)) for id, text, vector in rows if text]
 
     async def nearest_passages(self, embedder: str, shelf: str, vector: Vector, limit: int) -> list[str]:
-        def query() -> list[str]:
-            passages = self._client.collection(_name("passages", embedder))
-            return passages.query(vector, n_results=limit, where={"shelf": shelf}, include=[])["ids"][0]
-
-        return await self._read(query)
+        query = {"query_embeddings": vector, "n_results": limit, "where": {"shelf": shelf}, "include": []}
+        return list((await self._read("query", _name("passages", embedder), **query))["ids"][0])
 
     async def drop_edition(self, embedder: str, edition: str) -> None:
         await self._delete(_name("passages", embedder), {"edition": edition})
@@ -103,7 +98,7 @@ class ChromaVectors:
         await self._delete(_name("passages", embedder), {"$and": conditions})
 
     async def ping(self) -> None:
-        await self._read(self._client.names)
+        await self._read("names")
 
     async def aclose(self) -> None:
         self._breaker.close()
@@ -114,43 +109,41 @@ class ChromaVectors:
         self._writer.stop()
 
     async def _forget(self, sessions: list[str]) -> int:
-        names = [name for name in await self._read(self._client.names) if name.startswith("chunks-")]
+        names = [name for name in await self._read("names") if name.startswith("chunks-")]
         counts = [await self._delete(name, {"session": {"$in": sessions}}) for name in names]
-        await self._change(LEASES, "delete", ids=sessions)
+        await self._write("delete", LEASES, ids=sessions)
         return sum(counts)
 
-    async def _load(self, name: str, ids: Sequence[str], columns: Any) -> list[tuple[Any, ...]]:
-        def get(batch: list[str]) -> list[tuple[Any, ...]]:
-            found: Any = self._client.collection(name).get(batch, include=columns)
-            return list(zip(found["ids"], *(found[column] for column in columns), strict=True))
+    async def _load(self, name: str, ids: Sequence[str], columns: list[str]) -> list[tuple[Any, ...]]:
+        rows: list[tuple[Any, ...]] = []
+        for batch in _batches(list(dict.fromkeys(ids)), READ_BATCH):
+            found = await self._read("get", name, ids=batch, include=columns)
+            rows += zip(found["ids"], *(found[column] for column in columns), strict=True)
+        return rows
 
-        batches = _batches(list(dict.fromkeys(ids)), READ_BATCH)
-        return [row for batch in batches for row in await self._read(partial(get, batch))]
-
-    async def _delete(self, name: str, where: Any) -> int:
+    async def _delete(self, name: str, where: dict[str, Any]) -> int:
         count = 0
-        while ids := await self._call(self._writer, lambda: self._ids(name, where, 5000), EXTRA_SECONDS_TO_WRITE):
+        # The writer looks them up, so that it sees every save that was made before.
+        while ids := (await self._write("get", name, where=where, limit=5000, include=[]))["ids"]:
             for batch in _batches(ids, WRITE_BATCH):
-                await self._change(name, "delete", ids=batch)
+                await self._write("delete", name, ids=batch)
             count += len(ids)
         return count
 
-    def _ids(self, name: str, where: Any, limit: int) -> list[str]:
-        return self._client.collection(name).get(where=where, limit=limit, include=[])["ids"]
+    async def _read(self, verb: Verb, name: str = "", **arguments: Any) -> Any:
+        return await self._call(self._readers, partial(self._client.perform, verb, name, **arguments), 0)
 
-    async def _change(self, name: str, verb: str, **records: Any) -> None:
-        await self._call(
-            self._writer, lambda: getattr(self._client.collection(name), verb)(**records), EXTRA_SECONDS_TO_WRITE
-        )
+    async def _write(self, verb: Verb, name: str, **arguments: Any) -> Any:
+        job = partial(self._client.perform, verb, name, **arguments)
+        return await self._call(self._writer, job, EXTRA_SECONDS_TO_WRITE)
 
-    async def _read(self, job: Callable[[], Result]) -> Result:
-        return await self._call(self._readers, job, 0)
-
-    async def _call(self, worker: Worker, job: Callable[[], Result], extra_time: float) -> Result:
+    async def _call(self, worker: Worker, job: partial[Any], extra_time: float) -> Any:
         if not self._loaded:
-            await worker.run(self._client.load)
+            # Importing chromadb is slow, and no sign of a hang.
+            load = partial(self._client.perform, "load")
+            await self._breaker.call(partial(worker.run, load), extra_time=EXTRA_SECONDS_TO_LOAD)
             self._loaded = True
-        return await self._breaker.call(lambda: worker.run(partial(self._client.attempt, job)), extra_time=extra_time)
+        return await self._breaker.call(partial(worker.run, job), extra_time=extra_time)
 
 
 def _name(purpose: str, embedder: str) -> str:

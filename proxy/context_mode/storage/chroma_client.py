@@ -1,6 +1,6 @@
 """A blocking connection to Chroma, embedded or remote. It is made at first use, and heals after a restart or a wipe.
 
-chromadb takes a second to import, so it is imported here, late, and only ever on a worker thread.
+chromadb takes a second to import, so it is imported here, late, and never on the event loop.
 """
 
 from __future__ import annotations
@@ -8,8 +8,7 @@ from __future__ import annotations
 import re
 import threading
 from base64 import b64encode
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from context_mode.context.errors import ConfigError, StoreError
@@ -18,7 +17,8 @@ from context_mode.storage.format import FORMAT_VERSION, check_format
 if TYPE_CHECKING:
     from chromadb import Collection
 
-Result = TypeVar("Result")
+# The first three are our own. The rest are methods of a Chroma collection, and each may safely run twice.
+Verb = Literal["load", "names", "wipe", "get", "query", "upsert", "update", "delete"]
 
 PREFIX = f"context-mode-v{FORMAT_VERSION}-"
 # Frees a thread whose server vanished. Callers stop waiting much sooner.
@@ -55,39 +55,20 @@ class ChromaClient:
         }
         return cls(f"Chroma at {address}", settings)
 
-    def load(self) -> None:
-        """The slow part of starting, which is no sign of a hang."""
-        import chromadb  # noqa: F401
-
-    def attempt(self, job: Callable[[], Result]) -> Result:
-        """Runs a job that may safely run twice."""
+    def perform(self, verb: Verb, collection: str = "", **arguments: Any) -> Any:
         from chromadb.errors import NotFoundError
 
         try:
             try:
-                return job()
+                return self._perform(verb, collection, arguments)
             except NotFoundError:
                 self._collections = {}  # The server was emptied.
-                return job()
+                return self._perform(verb, collection, arguments)
         except StoreError:
             raise
         except Exception as error:
             # The boundary: chromadb raises bare Exception and ValueError as well as httpx's errors and its own.
             raise StoreError(f"{self.name} failed: {str(error)[:200] or type(error).__name__}") from error
-
-    def collection(self, name: str) -> Collection:
-        if (found := self._collections.get(name)) is None:
-            client = self._connected()
-            with self._connecting:
-                # Cosine space would rescale the vectors. For unit vectors, L2 gives the same order.
-                found = self._collections[name] = client.get_or_create_collection(
-                    PREFIX + name, embedding_function=None, configuration={"hnsw": {"space": "l2"}}
-                )
-        return found
-
-    def names(self) -> list[str]:
-        """Of our collections."""
-        return self._checked_names(self._connected())
 
     def wipe(self, *, newly_forgotten: bool) -> None:
         """Clears forgotten text from the disk: now if that is quick, else at the next call with nothing new.
@@ -99,6 +80,27 @@ class ChromaClient:
         client, self._client, self._collections = self._client, None, {}
         if client:
             client.close()
+
+    def _perform(self, verb: Verb, collection: str, arguments: dict[str, Any]) -> Any:
+        match verb:
+            case "load":
+                return None  # The import was the work.
+            case "names":
+                return self._checked_names(self._connected())
+            case "wipe":
+                return self.wipe(**arguments)
+            case _:
+                return getattr(self._collection(collection), verb)(**arguments)
+
+    def _collection(self, name: str) -> Collection:
+        if (found := self._collections.get(name)) is None:
+            client = self._connected()
+            with self._connecting:
+                # Cosine space would rescale the vectors. For unit vectors, L2 gives the same order.
+                found = self._collections[name] = client.get_or_create_collection(
+                    PREFIX + name, embedding_function=None, configuration={"hnsw": {"space": "l2"}}
+                )
+        return found
 
     def _connected(self) -> Any:
         with self._connecting:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from context_mode.engine.embedders import Matrix
 from context_mode.engine.shelves.question import Question
 from context_mode.engine.shelves.words import HAN, WordIndex
-from context_mode.engine.embedders import Matrix
 
 Scores = NDArray[np.float64]
 

@@ -10,11 +10,11 @@ from cachetools import LRUCache
 
 from context_mode.context.errors import StoreError
 from context_mode.context.passages import Passage
+from context_mode.engine.embedders import LOCAL, Embedders, Matrix
 from context_mode.engine.shelves.catalogue import Catalogue, DocumentInfo, Shelf
 from context_mode.engine.shelves.question import Question
 from context_mode.engine.shelves.relevance import THRESHOLD, UNRELATED, closeness, match_words, score
 from context_mode.engine.shelves.words import WordIndex
-from context_mode.engine.embedders import LOCAL, Embedders, Matrix
 from context_mode.storage.vectors import StoredPassage, Vectors
 
 CANDIDATES = 24
