@@ -23,11 +23,12 @@ class Catalog:
     def read(cls) -> "Catalog":
         table = json.loads(litellm_file("model_prices_and_context_window_backup.json").read_bytes())
         kept = set(filter(_KEPT.fullmatch, {key for entry in table.values() for key in entry}))
-        return cls({name: {key: entry[key] for key in kept & entry.keys()} for name, entry in table.items()})
+        entries = {name: {key: entry[key] for key in kept & entry.keys()} for name, entry in table.items()}
+        return cls({name: entries.get(entry.get("alias_of", name), {}) for name, entry in table.items()})
 
     def entry(self, route: Route) -> Json:
         """Only a model's exact name counts: a guessed window or price is worse than none."""
-        model = route.info.get("base_model", route.model)
+        model = route.known_as
         names = [f"{route.provider}/{model}", model, model.removeprefix("openai/").removeprefix("anthropic/")]
         if model.startswith("ft:"):
             names.append(":".join(model.split(":")[:2]))

@@ -50,9 +50,7 @@ class Discovery:
         if model.get("owned_by") == "llamacpp":
             settings = as_object((await self._ask("props")).get("default_generation_settings"))
             return Window(tokens, True, "llama.cpp") if (tokens := as_count(settings.get("n_ctx"))) else None
-        if tokens := as_count(model.get("context_length") or model.get("context_window")):
-            return Window(tokens, True, "upstream")
-        if tokens := as_count(model.get("max_input_tokens")):
+        if tokens := as_count(model.get("context_length") or model.get("context_window") or model.get("max_input_tokens")):
             return Window(tokens, True, "upstream")
         return await self._ollama()
 

@@ -36,16 +36,16 @@ class Relay:
         await self._session.close()
 
     async def chat(self, route: Route, data: bytes, caller: Caller, *, streamed: bool) -> Reply:
-        timeout = route.timeout or self._timeout
+        timeout, url = route.timeout or self._timeout, url_of(route, "chat/completions")
+        # llama.cpp hangs up after a stream without saying so, which would fail the next request on that connection.
+        # Without TLS a new one costs next to nothing.
+        headers = {**JSON_TYPE, "connection": "close"} if streamed and url.scheme == "http" else JSON_TYPE
         with _faults(route):
             async with asyncio.timeout(timeout):
-                response = await self._open("POST", url_of(route, "chat/completions"), route, caller, JSON_TYPE, data)
+                response = await self._open("POST", url, route, caller, headers, data)
                 kind = response.content_type
                 if response.status != 200 or not (kind == "text/event-stream" or (streamed and "json" not in kind)):
                     return _checked(await _whole(response, route, caller), route)
-        if response.headers.get("server") == "llama.cpp" and response.connection and response.connection.protocol:
-            # It hangs up after a stream without saying so, which would fail the next request on this connection.
-            response.connection.protocol.force_close()
         read, close = partial(_read, response, route), partial(_release, response)
         stream = EventStream(read, close, secrets=route.secrets, timeout=timeout, stall=self._stall_timeout)
         return await stream.reply(client_headers(response.headers))

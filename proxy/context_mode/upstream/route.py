@@ -37,3 +37,8 @@ class Route:
     def identity(self) -> str:
         """What is learned about a model is shared under this name."""
         return f"{self.host}{urlsplit(self.base_url or '').path}/{self.model}"
+
+    @property
+    def known_as(self) -> str:
+        """The model's usual name, where a deployment hides it."""
+        return str(self.info.get("base_model", self.model))

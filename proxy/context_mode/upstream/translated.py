@@ -1,24 +1,107 @@
-"""LiteLLM's results and exceptions, put back into OpenAI's shapes."""
+"""LiteLLM's results and exceptions, put back into the shapes of OpenAI's specification."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from context_mode.context.errors import UpstreamError
 from context_mode.context.message import Json
-from context_mode.upstream.reply import Reply
+from context_mode.upstream.events import as_count, as_object, decode_json, encode_json
+from context_mode.upstream.overflow import error_of, overflow_of
+from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, scrub
 from context_mode.upstream.route import Route
+
+# By name, since they come from httpx, aiohttp and the OpenAI client alike.
+_UNREACHABLE = frozenset({"ConnectError", "ClientConnectorError", "ConnectionRefusedError"})
+_BROKEN = frozenset({"TransportError", "ClientError", "ConnectionError"})
+_LATE = frozenset({"TimeoutError", "TimeoutException"})
 
 
 def completion_of(result: Json) -> Json:
-    return result
+    completion = _tidy(result)
+    for choice in completion["choices"]:
+        choice.setdefault("logprobs", None)
+        choice["message"] = {"content": None, "refusal": None} | choice["message"]
+        for call in choice["message"].get("tool_calls", ()):
+            call.pop("index", None)
+    return completion
 
 
 def chunk_of(result: Json) -> Json:
-    return result
+    chunk = _tidy(result)
+    for choice in chunk["choices"]:
+        choice.setdefault("finish_reason", None)
+    return chunk
+
+
+def _tidy(result: Json) -> Json:
+    tidy: Json = _without_nulls(result)
+    # LiteLLM reports zeros where the provider reported nothing.
+    if not as_object(tidy.get("usage")).get("prompt_tokens"):
+        tidy.pop("usage", None)
+    return tidy
+
+
+def _without_nulls(value: Any) -> Any:
+    """LiteLLM writes every field that it knows, and the specification lets few be null: all those of `logprobs`."""
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    if isinstance(value, dict):
+        present = ((key, item) for key, item in value.items() if item is not None)
+        return {key: item if key == "logprobs" else _without_nulls(item) for key, item in present}
+    return value
 
 
 def headers_of(result: Any) -> dict[str, str]:
-    return {}
+    given = as_object(as_object(getattr(result, "_hidden_params", None)).get("additional_headers"))
+    return client_headers({name.removeprefix("llm_provider-"): str(value) for name, value in given.items()})
 
 
 def failure_of(error: Exception, route: Route) -> Reply:
-    raise UpstreamError(f"The call to {route.host} failed ({type(error).__name__}).")
+    """The provider's refusal, with its own status, headers and words. Raises `UpstreamError` if none came."""
+    chain = list(_chain(error))
+    response = next((cause.response for cause in reversed(chain) if _is_refusal(cause)), None)
+    if response is not None:
+        status, headers, text = response.status_code, client_headers(response.headers), response.text
+    else:
+        _raise_if_unanswered({kind.__name__ for cause in chain for kind in type(cause).__mro__}, route)
+        # LiteLLM's own objection to the request, or an error event within a stream.
+        cause = next((cause for cause in reversed(chain) if as_count(getattr(cause, "status_code", None))), error)
+        status, headers = getattr(cause, "status_code", 502), {}
+        text = str(getattr(cause, "message", cause)).partition("\nTraceback")[0]
+        text = encode_json({"error": body}).decode() if (body := as_object(getattr(cause, "body", None))) else text
+    if status < 400:
+        raise UpstreamError(f"{route.host} answered {status} with nothing usable. Check the route's api_base.")
+    data = scrub(text, route.secrets).encode(errors="replace")
+    overflow = overflow_of(status, data)
+    return Reply(status, {**headers, **JSON_TYPE}, _error_body(data, status, bool(overflow)), overflow=overflow)
+
+
+def _chain(error: BaseException | None) -> Iterator[Any]:
+    """LiteLLM wraps an error up to three times, and only the innermost is true to what happened."""
+    for _ in range(12):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
+
+
+def _is_refusal(error: Any) -> bool:
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    return "HTTPStatusError" in kinds and hasattr(error.response, "_content")
+
+
+def _raise_if_unanswered(kinds: set[str], route: Route) -> None:
+    if kinds & _LATE:
+        raise UpstreamError(f"{route.host} did not answer in time.", code="upstream_timeout", status=504) from None
+    if kinds & _UNREACHABLE:
+        raise UpstreamError(f"Cannot connect to {route.host}: is it running?", code="upstream_unreachable") from None
+    if kinds & _BROKEN:
+        raise UpstreamError(f"The connection to {route.host} broke off.") from None
+
+
+def _error_body(data: bytes, status: int, overflowed: bool) -> bytes:
+    error = error_of(data)
+    code = error.get("code") if isinstance(error.get("code"), str) else error.get("status")
+    kind = error.get("type") or ("invalid_request_error" if status < 500 else "upstream_error")
+    error |= {"type": kind, "param": error.get("param"), "code": "context_length_exceeded" if overflowed else code}
+    outer = as_object(decode_json(data))
+    return encode_json((outer if "error" in outer else {}) | {"error": error})

@@ -80,7 +80,7 @@ class Windows:
 
 
 def _is_gemini(route: Route) -> bool:
-    return route.model.startswith("gemini-")
+    return "gemini-" in route.known_as
 
 
 def _can_say(route: Route) -> bool:
