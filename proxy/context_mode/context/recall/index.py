@@ -1,30 +1,99 @@
-"""What recall knows of the folded messages. It holds positions and no text."""
+"""What recall knows of the folded messages. It yields positions: the text always comes from the request."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from context_mode.context.recall.chunks import Chunk, chunks_of, text_to_embed
+from context_mode.context.recall.chunks import Chunk, chunks_of
+from context_mode.context.recall.corrections import Ledger
+from context_mode.context.recall.postings import Postings
+from context_mode.context.recall.profiles import profiles_of, speaker_of
 from context_mode.context.recall.settings import RecallSettings
-from context_mode.context.text import terms
+from context_mode.context.recall.vectors import Vectors
 from context_mode.context.transcript import Transcript
+
+_COLUMNS = np.dtype(
+    [
+        *((name, np.int32) for name in (*Chunk._fields, "turn", "message_tokens", "words", "speaker", "debuts")),
+        *((name, np.bool_) for name in ("by_user", "names", "personal", "dated")),
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)
 class RecallIndex:
     stop: int
-    chunks: list[Chunk]
-    words: list[frozenset[str]]
-    vectors: NDArray[np.float32] | None
+    chunks: NDArray[np.void]
+    """A row for each chunk. `words` counts its words, and `debuts` those that no earlier chunk has."""
+    speakers: Sequence[str]
+    words: Postings
+    entities: Postings
+    vectors: Vectors | None
+    ledger: Ledger
 
     @classmethod
     def build(
-        cls, transcript: Transcript, stop: int, vectors: NDArray[np.float32] | None, settings: RecallSettings
+        cls,
+        transcript: Transcript,
+        stop: int,
+        vectors: NDArray[np.float32] | None,
+        settings: RecallSettings | None = None,
     ) -> "RecallIndex":
-        chunks = chunks_of(transcript, stop)
-        return cls(stop, chunks, [frozenset(terms(text_to_embed(transcript, chunk))) for chunk in chunks], vectors)
+        """`vectors` has a unit row for each of `chunks_of(transcript, stop)`. One index serves any settings."""
+        messages, chunks = transcript.messages[:stop], chunks_of(transcript, stop)
+        if vectors is not None and len(vectors) != len(chunks):
+            raise ValueError(f"{len(chunks)} chunks need as many vectors, not {len(vectors)}")
+        profiles = [profile for message in messages for profile in message.derive(profiles_of, transcript.tokenizer)]
+        worded = [profile.words.split() for profile in profiles]
+        words, entities = Postings.of(worded), Postings.of([profile.entities.split() for profile in profiles])
+        speakers: dict[str, int] = {}
+        spoken_by = [speakers.setdefault(speaker_of(message), len(speakers)) for message in messages]
+        rows = [
+            (
+                *chunk,
+                transcript.turns[chunk.position],
+                transcript.tokens(chunk.position, chunk.position + 1),
+                len(its_words),
+                spoken_by[chunk.position],
+                debuts,
+                messages[chunk.position].role == "user",
+                bool(profile.entities),
+                profile.personal,
+                profile.dated,
+            )
+            for chunk, profile, its_words, debuts in zip(chunks, profiles, worded, words.debuts().tolist(), strict=True)
+        ]
+        ledger = Ledger().extended(transcript, len(messages))
+        return cls(
+            len(messages), np.array(rows, _COLUMNS), tuple(speakers), words, entities, Vectors.of(vectors), ledger
+        )
+
+    def __len__(self) -> int:
+        return len(self.chunks)
+
+    def chunk(self, row: int) -> Chunk:
+        return Chunk(*self.chunks[row].item()[: len(Chunk._fields)])
+
+    def rows_of(self, position: int) -> range:
+        return range(*np.searchsorted(self.chunks["position"], (position, position + 1)))
+
+    def before(self, stop: int) -> "RecallIndex":
+        """A view that ranks as an index of `messages[:stop]` would."""
+        if stop >= self.stop:
+            return self
+        size = self.rows_of(stop).start
+        return replace(
+            self,
+            stop=stop,
+            chunks=self.chunks[:size],
+            words=self.words.first(size),
+            entities=self.entities.first(size),
+            vectors=self.vectors and Vectors.of(self.vectors.rows[:size]),
+        )
 
     @property
     def nbytes(self) -> int:
-        return 4096 * len(self.chunks)
+        parts = (self.chunks, self.words, self.entities, self.vectors, self.ledger)
+        return sum(part.nbytes for part in parts if part is not None)

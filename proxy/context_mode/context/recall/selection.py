@@ -1,42 +1,61 @@
-"""Chooses what to recall for a question, within a budget."""
+"""Chooses what to recall for a question: look it up, rank, gate, pack, write.
 
+The block counts at most its budget. `select` reads nothing after the newest user message, so its result stays the same
+through that message's tool loop.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from context_mode.context.blocks import block
-from context_mode.context.recall.chunks import text_to_embed
+from context_mode.context.recall.clues import clues_for
+from context_mode.context.recall.corrections import Passage
+from context_mode.context.recall.gate import Allowance, gated_allowance, open_allowance
 from context_mode.context.recall.index import RecallIndex
+from context_mode.context.recall.intent import Intent, is_elliptical, topic_of
+from context_mode.context.recall.layout import LABEL_TOKENS, Corrected, Hit, arranged, written
+from context_mode.context.recall.packing import Packing
+from context_mode.context.recall.preferences import ranked_pins
+from context_mode.context.recall.ranking import Ranking, rank
 from context_mode.context.recall.settings import RecallSettings
-from context_mode.context.text import terms
+from context_mode.context.recall.vectors import Floats
+from context_mode.context.recall.words import topic_terms
 from context_mode.context.transcript import Transcript
 
+__all__ = ["Hit", "Recall", "query_of", "search", "select"]
 
-class Hit(NamedTuple):
-    position: int
-    start: int
-    stop: int
-    score: float
-    role: str
-    turn: int
+# A long message asks its question at the start or at the end.
+QUERY_EDGE = 600
+ELLIPTICAL_TERMS = 2
+FRAME_TOKENS = 36
+PIN_SHARE = 0.1
+MOST_OFFERS = 400
 
 
 class Recall(NamedTuple):
     hits: tuple[Hit, ...] = ()
+    """In the order of the block."""
     block: str = ""
     reason: str = ""
 
 
 def query_of(transcript: Transcript) -> str:
-    return "" if transcript.question is None else transcript.messages[transcript.question].text[-2000:]
+    """The newest user message, after the one before it if it makes no sense alone."""
+    if transcript.question is None:
+        return ""
+    question = _edges(transcript.messages[transcript.question].text)
+    previous = transcript.user_before(transcript.question)
+    if previous is not None and is_elliptical(question) and len(topic_terms(topic_of(question))) <= ELLIPTICAL_TERMS:
+        return f"{transcript.messages[previous].text[-QUERY_EDGE:]}\n{question}"
+    return question
 
 
 def select(
     index: RecallIndex,
     transcript: Transcript,
-    query_vector: NDArray[np.float32] | None,
+    query_vector: Floats | None,
     *,
     budget: int,
     settings: RecallSettings,
@@ -44,28 +63,95 @@ def select(
     spare_pins: Sequence[tuple[int, str]] = (),
     gated: bool = True,
 ) -> Recall:
-    return search(index, transcript, query_of(transcript), query_vector, budget=budget, settings=settings)
+    """`shown` is the head, and `spare_pins` are the pins that it had no room for, each with its position."""
+    question = transcript.question
+    if question is None or not (index := index.before(question)):
+        return Recall(reason="nothing earlier is folded")
+    query = query_of(transcript)
+    intent, clues = Intent.of(query), clues_for(query, index, transcript, settings)
+    ranking = rank(index, transcript, clues, intent, query_vector)
+    allowance = (
+        gated_allowance(index, transcript, ranking, clues, intent) if gated else open_allowance(ranking, clues, intent)
+    )
+    corrected = _corrected(index, transcript, question + 1)
+    packing = Packing(transcript, range(index.stop, question + 1), shown, corrected, 0)
+    spare = budget - FRAME_TOKENS
+    # What the question itself corrects may share no word with it.
+    stale = [old for pairs in corrected.values() for old, new in pairs if new.position == question]
+    wanted = [(old, 0.0) for old in sorted(stale) if old.position < index.stop]
+    wanted += ranked_pins(index, transcript, ranking, intent, spare_pins)
+    packing.room = room = min(int(PIN_SHARE * settings.max_tokens), spare // 2)
+    for passage, score in wanted:
+        if packing.room > LABEL_TOKENS and _within_age(passage.position, transcript, settings):
+            packing.offer(passage, score)
+    asides, packing.results = packing.results, []
+    packing.room = min(spare - (room - packing.room), int(allowance.share * settings.max_tokens))
+    _fill(packing, index, ranking, allowance, settings)
+    reason = allowance.reason if packing.results or not asides else "the user's earlier statements may bear on it"
+    packing.results[1:1] = asides
+    return _finished(packing, budget, settings, reason)
 
 
 def search(
     index: RecallIndex,
     transcript: Transcript,
     query: str,
-    query_vector: NDArray[np.float32] | None,
+    query_vector: Floats | None,
     *,
     budget: int,
     settings: RecallSettings,
 ) -> Recall:
-    asked = set(terms(query))
-    scores = [len(asked & words) for words in index.words]
-    hits, lines, room = [], [], budget - 20
-    for at in sorted(range(len(scores)), key=lambda at: -scores[at]):
-        chunk = index.chunks[at]
-        if scores[at] and chunk.position != transcript.question and chunk.tokens + 12 <= room:
-            room -= chunk.tokens + 12
-            role, turn = transcript.messages[chunk.position].role, transcript.turns[chunk.position]
-            hits.append(Hit(chunk.position, chunk.start, chunk.stop, scores[at], role, turn))
-            lines.append(f"[{role} {turn}] {text_to_embed(transcript, chunk)}")
-    if not hits:
-        return Recall(reason="nothing earlier is related")
-    return Recall(tuple(hits), block("recalled_messages", "\n".join(lines)), "shares words with earlier messages")
+    """For the model's own searches, which also reach the folded part of the current tool loop."""
+    if not index:
+        return Recall(reason="nothing earlier is folded")
+    query = _edges(query)
+    intent, clues = Intent.of(query), clues_for(query, index, transcript, settings)
+    ranking = rank(index, transcript, clues, intent, query_vector)
+    allowance = open_allowance(ranking, clues, intent, eager=True)
+    allowance = allowance._replace(rows=allowance.rows & (index.chunks["position"] != transcript.question))
+    corrected = _corrected(index, transcript, len(transcript))
+    packing = Packing(transcript, range(index.stop, index.stop), "", corrected, budget - FRAME_TOKENS)
+    _fill(packing, index, ranking, allowance, settings)
+    return _finished(packing, budget, settings, allowance.reason)
+
+
+def _edges(text: str) -> str:
+    return text if len(text) <= 2 * QUERY_EDGE else f"{text[:QUERY_EDGE]}\n{text[-QUERY_EDGE:]}"
+
+
+def _corrected(index: RecallIndex, transcript: Transcript, stop: int) -> Corrected:
+    by_position: dict[int, list[tuple[Passage, Passage]]] = defaultdict(list)
+    for old, new in index.ledger.extended(transcript, stop).latest(stop).items():
+        by_position[old.position].append((old, new))
+    return by_position
+
+
+def _within_age(position: int, transcript: Transcript, settings: RecallSettings) -> bool:
+    limit = settings.max_age_turns
+    return limit is None or transcript.turns[-1] - transcript.turns[position] <= limit
+
+
+def _fill(
+    packing: Packing, index: RecallIndex, ranking: Ranking, allowance: Allowance, settings: RecallSettings
+) -> None:
+    rows = np.flatnonzero(allowance.rows)
+    if settings.max_age_turns is not None:
+        rows = rows[packing.transcript.turns[-1] - index.chunks["turn"][rows] <= settings.max_age_turns]
+    rows = rows[np.argsort(-ranking.scores[rows], kind="stable")][:MOST_OFFERS]
+    for row, score in zip(index.chunks[rows].tolist(), ranking.scores[rows].tolist(), strict=True):
+        position, start, stop, tokens = row[:4]
+        if tokens + LABEL_TOKENS <= packing.room:
+            packing.offer(Passage(position, start, stop), score, tokens)
+
+
+def _finished(packing: Packing, budget: int, settings: RecallSettings, reason: str) -> Recall:
+    results = packing.results[: settings.max_results]
+    while results:
+        best, supporting = arranged([hit for result in results for hit in result], packing.corrected)
+        text = written(best, supporting, packing.transcript, packing.corrected)
+        tokens = packing.transcript.tokenizer.count(text)
+        if tokens <= budget:
+            return Recall((*best, *supporting), text, reason)
+        # Packing goes by an estimate, which escapes and long turn numbers can pass.
+        results = results[: len(results) * budget // tokens]
+    return Recall(reason=reason if reason.startswith("nothing") else "no match fits or is new to the prompt")

@@ -1,0 +1,116 @@
+"""Looks a question up in the index. Each thing that it mentions becomes a clue: where it occurs, and what that is worth.
+
+A clue is sought as written, then by synonym or another spelling, then as a near miss, and last in the text itself.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from context_mode.context.recall.entities import entities, key_of
+from context_mode.context.recall.index import RecallIndex
+from context_mode.context.recall.intent import topic_of
+from context_mode.context.recall.postings import Occurrences
+from context_mode.context.recall.settings import RecallSettings
+from context_mode.context.recall.words import is_character, topic_terms, words
+from context_mode.context.text import plain, terms
+from context_mode.context.transcript import Transcript
+
+MOST_CLUES = 48
+MOST_GUESSES = 6
+MOST_SCANS = 3
+SHORTEST_GUESS = 4
+CHARACTER_WEIGHT = 0.5
+SCAN_WEIGHT = 0.8
+
+_SPACED_WORD = re.compile(r"[A-Za-z0-9]+")
+# What words and entities cannot hold: part of a hash or an id, `C++`, an operator, an emoji.
+_LITERAL = re.compile(
+    r"\b(?=[a-z]{0,40}\d)[a-z\d]{4,80}\b|\b[a-z]{1,20}[+#]{1,2}(?!\w)|[\u2600-\u27bf\U0001f300-\U0001faff]", re.ASCII
+)
+
+
+class Clue(NamedTuple):
+    key: str
+    found: Occurrences | None
+    weight: float
+    """Its rarity in the conversation, less for a doubtful match. It is greatest for a clue that is found nowhere."""
+    is_entity: bool = False
+
+
+def clues_for(question: str, index: RecallIndex, transcript: Transcript, settings: RecallSettings) -> list[Clue]:
+    topic = topic_of(question)
+    topic = " , ".join([topic, *_synonyms(topic, settings.synonyms)])
+    clues = [word_clue(word, index) for word in dict.fromkeys(words(topic))]
+    clues += [_clue(key, _spelled(key, index), index, is_entity=True) for key in dict.fromkeys(entities(topic))]
+    known = {clue.key for clue in clues}
+    for key in dict.fromkeys(_compounds(topic)):
+        if key not in known and (found := _spelled(key, index)):
+            clues.append(_clue(key, found, index, is_entity=True))
+    clues += _scanned(topic, clues, index, transcript)
+    unknown = [at for at, clue in enumerate(clues) if not clue.found and len(clue.key) >= SHORTEST_GUESS]
+    for at in sorted(unknown, key=lambda at: not clues[at].is_entity)[:MOST_GUESSES]:
+        clues[at] = _guessed(clues[at], index, settings.fuzzy_threshold)
+    return sorted(clues, key=lambda clue: (not clue.found, -clue.weight))[:MOST_CLUES]
+
+
+def word_clue(word: str, index: RecallIndex, certainty: float = 1) -> Clue:
+    found = index.words.find(word) or index.entities.find(word)
+    return _clue(word, found, index, certainty * (CHARACTER_WEIGHT if is_character(word) else 1))
+
+
+def _clue(
+    key: str, found: Occurrences | None, index: RecallIndex, certainty: float = 1, is_entity: bool = False
+) -> Clue:
+    holders = len(found.chunks) if found else 0
+    return Clue(key, found, certainty * math.log((len(index) + 1) / max(holders, 0.5)), is_entity)
+
+
+def _spelled(key: str, index: RecallIndex) -> Occurrences | None:
+    return index.entities.find(key) or index.words.find(key)
+
+
+def _compounds(topic: str) -> Iterator[str]:
+    """Neighbouring words run together, so that "user id" finds `userid` and "road trip" finds "roadtrip"."""
+    spaced = _SPACED_WORD.findall(plain(topic).lower())[: 2 * MOST_CLUES]
+    return (first + second for first, second in pairwise(spaced) if len(first) > 1 and len(second) > 1)
+
+
+def _synonyms(topic: str, groups: Sequence[Sequence[str]]) -> Iterator[str]:
+    said = f" {' '.join(terms(topic))} " if groups else ""
+    keys = set(entities(topic)) if groups else set()
+    for group in groups:
+        if any(f" {' '.join(terms(name))} " in said or key_of(name) in keys for name in group if key_of(name)):
+            yield from group
+
+
+def _guessed(clue: Clue, index: RecallIndex, threshold: float) -> Clue:
+    # A number that is nearly right is another number.
+    if clue.key.isdigit():
+        return clue
+    near = [match for keys in (index.entities, index.words) if (match := keys.nearest(clue.key, threshold))]
+    if not near:
+        return clue
+    found, likeness = max(near, key=lambda match: match[1])
+    return _clue(clue.key, found, index, likeness**2, clue.is_entity)
+
+
+def _scanned(topic: str, clues: Sequence[Clue], index: RecallIndex, transcript: Transcript) -> Iterator[Clue]:
+    """Searches the folded text itself for what the index cannot hold, and for long words if it holds none of them."""
+    found = {clue.key for clue in clues if clue.found}
+    literals = [literal for literal in _LITERAL.findall(plain(topic).lower()) if literal not in found]
+    if not found:
+        literals += [word for word in topic_terms(topic) if len(word) > 2 * SHORTEST_GUESS - 2]
+    if not literals:
+        return
+    texts = [message.full_text.lower() for message in transcript.messages[: index.stop]]
+    for literal in list(dict.fromkeys(literals))[:MOST_SCANS]:
+        holders = (index.rows_of(position) for position, text in enumerate(texts) if literal in text)
+        chunks = ((row, index.chunk(row)) for rows in holders for row in rows)
+        if rows := [row for row, chunk in chunks if literal in texts[chunk.position][chunk.start : chunk.stop]]:
+            occurrences = Occurrences(np.array(rows, np.int32), np.ones(len(rows), np.int32))
+            yield _clue(literal, occurrences, index, SCAN_WEIGHT, is_entity=True)

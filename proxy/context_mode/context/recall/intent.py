@@ -1,0 +1,93 @@
+"""What a question's wording says of where its answer lies. The wording is a hint: the gate also weighs the matches."""
+
+import re
+from dataclasses import dataclass
+
+from context_mode.context.text import plain, sentences
+
+_SAID = (
+    r"(?:said|told|gave|wrote|made|listed|showed|shared|sent|mentioned|recommended|suggested|provided|proposed"
+    r"|described|explained|created|generated|quoted|discussed|talked|decided|agreed|chose|picked|settled|asked)"
+)
+_CHINESE_SAID = r"(?:说|提|讲|聊|推荐|建议|给|写|列|告诉|讨论|定)"
+_REFERS_BACK = re.compile(
+    rf"\b(?:earlier|previously|last time|remind me|do you (?:remember|recall)|recap|so far|(?:go(?:ing)?|get|come) back to"
+    rf"|(?:previous|last|our|this) (?:conversation|chat|discussion|session)|(?:I|we) (?:\w+ )?(?:mentioned|told you|said)"
+    rf"|we(?:'ve| \w+)? {_SAID}|(?:what|which|who|where|when)\b[^.?!]{{0,60}}\b(?:did you|you(?:'ve| \w+)? {_SAID}|again\?))"
+    rf"|之前|以前|先前|此前|前面|上次|刚才|早些|当时|来着|还记得|回顾|回到|{_CHINESE_SAID}到?过|[你我们]{_CHINESE_SAID}.?的",
+    re.IGNORECASE,
+)
+_ASSISTANTS_WORDS = re.compile(
+    rf"\byou(?:'ve| \w+)? {_SAID}|\b(?:did you|remind me|your (?:answer|list|code|suggestion|recommendation)s?)\b"
+    rf"|\b(?:previous|last|our) (?:conversation|chat|discussion)|\bwe (?:discussed|talked)|[你您].{{0,4}}{_CHINESE_SAID}",
+    re.IGNORECASE,
+)
+_QUESTION = re.compile(
+    r"\?|^\W{0,3}(?:what|which|who|whose|when|where|why|how|did|tell me|list|name|summari[sz]e)\b"
+    r"|什么|多少|多[大高久长远重]|[哪谁几吗呢啥]|是否|是不是|有没有|怎么|如何|告诉我|列出|总结",
+    re.IGNORECASE,
+)
+_REQUEST = re.compile(
+    r"\b(?:recommend(?:ations?)?|suggest(?:ions?)?|advi[cs]e|tips?|ideas|help|should (?:I|we)|(?:can|could) (?:I|we)"
+    r"|how (?:do|would|to) (?:I|we)|how to|what are some|(?:best|good|effective) ways?|do you (?:think|have|know)"
+    r"|(?:can|could|would) you (?!tell me (?:wh|how (?:many|much|long|old))|remind|confirm))"
+    r"|推荐|建议|帮我|给我|怎么办|怎么做|如何|应该|有什么好",
+    re.IGNORECASE,
+)
+_FIRST_PERSON = re.compile(r"\b(?:I|my|mine|we|our)\b|(?<![帮给诉])我|咱", re.IGNORECASE)
+_JUST_NOW = re.compile(
+    r"\b(?:(?:I|you|we) just|just now|a (?:moment|minute) ago|latest)\b|刚才|刚刚|最新", re.IGNORECASE
+)
+_AT_THE_START = re.compile(
+    r"\b(?:(?:at|in) the (?:very )?(?:start|beginning)|first (?:thing|question|message))\b|[最一]开始|最初|第一[个句条]",
+    re.IGNORECASE,
+)
+_ELLIPSIS = re.compile(
+    r"^\W{0,3}(?:and|what about|how about)\b|\b(?:it|its|that|there|they|them|their|he|she|his|her)\b|^那|[它他她]|呢\W?$",
+    re.IGNORECASE,
+)
+# How people ask, as opposed to what they ask about.
+_ASKING = re.compile(
+    rf"\b(?:{_SAID}|say|tell|mention|recommend(?:ations?)?|suggest(?:ions?)?|remind|remember|recall|earlier|previous(?:ly)?"
+    r"|conversation|chat|wonder(?:ing)?|confirm|know|want(?:ed)?|(?:going|looking) (?:back|through|for)|follow up|tips?"
+    r"|advice|help|give|explain|good|best|great)\b|之前|以前|先前|前面|上次|刚才|提到过?|提过|说过|还?记得|告诉|帮我|给我|推荐",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Intent:
+    refers_back: bool
+    asks_fact: bool
+    """It holds a question that is not a request for advice or work."""
+    asks_own_fact: bool
+    requests: bool
+    about_user: bool
+    """The user's own words are the likelier source."""
+    just_now: bool
+    at_the_start: bool
+
+    @classmethod
+    def of(cls, question: str) -> "Intent":
+        text = plain(question)
+        parts = [span.of(text) for span in sentences(text)]
+        facts = [part for part in parts if _QUESTION.search(part) and not _REQUEST.search(part)]
+        requests = bool(_REQUEST.search(text))
+        return cls(
+            refers_back=bool(_REFERS_BACK.search(text)),
+            asks_fact=bool(facts),
+            asks_own_fact=any(map(_FIRST_PERSON.search, facts)),
+            requests=requests,
+            about_user=(requests or bool(_FIRST_PERSON.search(text))) and not _ASSISTANTS_WORDS.search(text),
+            just_now=bool(_JUST_NOW.search(text)),
+            at_the_start=bool(_AT_THE_START.search(text)),
+        )
+
+
+def topic_of(question: str) -> str:
+    return _ASKING.sub(" ", question)
+
+
+def is_elliptical(question: str) -> bool:
+    """It points at something that it does not name: "and its address?", "那电话呢？"."""
+    return bool(_ELLIPSIS.search(question))

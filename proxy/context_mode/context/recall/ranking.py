@@ -1,0 +1,177 @@
+"""Scores every chunk for one question.
+
+Words, entities and vectors are each measured in standard deviations, so that they can be added with no regard to their
+scales. Every other constant here is in the same unit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from context_mode.context.recall.clues import Clue, word_clue
+from context_mode.context.recall.index import RecallIndex
+from context_mode.context.recall.intent import Intent
+from context_mode.context.recall.profiles import profiles_of
+from context_mode.context.recall.vectors import Floats
+from context_mode.context.recall.words import is_character
+from context_mode.context.text import terms
+from context_mode.context.transcript import Transcript
+
+Scores = NDArray[np.float64]
+
+WORDS = 0.7
+CONTEXT = 1.0
+MEANING = 1.0
+LINKS = 0.4
+# A topic, once named, is taken as read for a while: this much of a clue is left one chunk later, or earlier.
+CARRIED_ON = 0.85
+CARRIED_BACK = 0.75
+# What a message gains of the match of the ones 1 and 2 before it (an answer follows its question), and after it.
+FROM_EARLIER = (0.5, 0.35)
+FROM_LATER = (0.35, 0.2)
+FROM_SAME_MESSAGE = 0.5
+USER = 5.0
+SPEAKER = 3.0
+NEWS = 0.7
+LENGTH = 1.0
+RECENCY = 0.3
+TIME_ASKED_FOR = 4.0
+LONG_MESSAGE_TOKENS = 130
+LEADS = 2
+# A name that opens this share of the chunks is a speaker's.
+SPEAKER_SHARE = 0.1
+RELATED_LIKENESS = 0.15
+RELATED_CONTEXT = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Arrays have an item for each chunk."""
+
+    scores: Scores
+    related: NDArray[np.bool_]
+    """Something ties the chunk to the question, however loosely."""
+    coverage: Scores
+    """The share of the question's clues, by weight, that the chunk holds."""
+    likeness: Scores
+    names_speaker: bool
+
+
+def rank(
+    index: RecallIndex, transcript: Transcript, clues: Sequence[Clue], intent: Intent, vector: Floats | None
+) -> Ranking:
+    speakers = _speakers_named(index, clues)
+    spoken = np.isin(index.chunks["speaker"], list(speakers.values())) if speakers else np.zeros(len(index), bool)
+    # The others greet a speaker by name, so the name as a word would point at the wrong side.
+    clues = [clue for clue in clues if not any(name.startswith(clue.key) for name in speakers)]
+    weights, counts = _table(clues, len(index))
+    whole = sum(clue.weight for clue in clues) or 1.0
+    cosines = index.vectors.likeness(vector) if index.vectors else None
+    likeness = np.zeros(len(index)) if cosines is None else cosines.astype(np.float64)
+    context = _context(weights, counts)
+    prior = _prior(index, intent) + SPEAKER * spoken
+    match = WORDS * _standard(_bm25(index, weights, counts)) + MEANING * _standard(likeness)
+    links = _links(index, transcript, match + prior, clues)
+    match += LINKS * _standard(links)
+    scores = _with_neighbours(index, match) + CONTEXT * _standard(context) + prior
+    coverage = (weights * (counts > 0)).sum(axis=0) / whole
+    near = context > RELATED_CONTEXT * max(context.max(), 1e-9)
+    related = (
+        (coverage > 0) | near | spoken | (likeness > RELATED_LIKENESS) | (links > 0) | (_timely(index, intent) > 0.5)
+    )
+    return Ranking(scores.round(4), related, coverage, likeness, bool(speakers))
+
+
+def _speakers_named(index: RecallIndex, clues: Sequence[Clue]) -> dict[str, int]:
+    shares = np.bincount(index.chunks["speaker"]) / len(index)
+    speakers = {index.speakers[number]: int(number) for number in np.flatnonzero(shares >= SPEAKER_SHARE)}
+    keys = {clue.key for clue in clues}
+    named = {name: number for name, number in speakers.items() if name and not keys.isdisjoint(terms(name))}
+    return named
+
+
+def _table(clues: Sequence[Clue], size: int) -> tuple[Floats, Floats]:
+    """A column of weights, and a row of counts for each clue that was found."""
+    found = [(clue.weight, clue.found) for clue in clues if clue.found]
+    counts = np.zeros((len(found), size), np.float32)
+    for row, (_, occurrences) in zip(counts, found, strict=True):
+        row[occurrences.chunks] = occurrences.counts
+    return np.array([weight for weight, _ in found], np.float32).reshape(-1, 1), counts
+
+
+def _bm25(index: RecallIndex, weights: Floats, counts: Floats) -> Scores:
+    lengths = index.chunks["words"]
+    saturation = (0.6 + 0.4 * lengths / max(lengths.mean(), 1)).astype(np.float32)
+    scores: Scores = (weights * counts / (counts + saturation)).sum(axis=0, dtype=np.float64)
+    return scores
+
+
+def _context(weights: Floats, counts: Floats) -> Scores:
+    """Each clue counts once, by its nearest occurrence: "the phone is ..." then gains from the name just before it."""
+    rows = np.arange(counts.shape[1], dtype=np.float32)
+    far = np.float32(200)
+
+    def distance(held: NDArray[np.bool_]) -> Floats:
+        gaps: Floats = np.minimum(rows - np.maximum.accumulate(np.where(held, rows, -far), axis=1), far)
+        return gaps
+
+    onward = distance(counts > 0) * np.float32(np.log(CARRIED_ON))
+    backward = distance(counts[:, ::-1] > 0)[:, ::-1] * np.float32(np.log(CARRIED_BACK))
+    scores: Scores = (weights * np.exp(np.maximum(onward, backward))).sum(axis=0, dtype=np.float64)
+    return scores
+
+
+def _links(index: RecallIndex, transcript: Transcript, scores: Scores, clues: Sequence[Clue]) -> Scores:
+    """A second step, from the best chunks to others with their rare words: "my cousin is Li" to "my cousin is 30"."""
+    links, asked = np.zeros(len(index)), {clue.key for clue in clues}
+    held = np.zeros(len(index), bool)
+    for clue in clues:
+        if clue.found:
+            held[clue.found.chunks] = True
+    for row in np.argsort(-np.where(held, scores, -np.inf), kind="stable")[: min(LEADS, held.sum())]:
+        position = int(index.chunks["position"][row])
+        profiles = transcript.messages[position].derive(profiles_of, transcript.tokenizer)
+        others = [word for word in dict.fromkeys(profiles[row - index.rows_of(position).start].words.split())]
+        others = [word for word in others if word not in asked and not is_character(word)]
+        if len(others) > 16:
+            continue
+        for _, found, weight, _ in (word_clue(word, index) for word in others):
+            if found and 1 < len(found.chunks) <= max(8, len(index) // 40):
+                links[found.chunks[found.chunks != row]] += weight / len(others)
+    return links
+
+
+def _with_neighbours(index: RecallIndex, match: Scores) -> Scores:
+    opens = np.diff(index.chunks["position"], prepend=-1) > 0
+    owners = np.cumsum(opens) - 1
+    best = np.maximum.reduceat(match, np.flatnonzero(opens))
+    lent = np.zeros(len(best))
+    for gap, (earlier, later) in enumerate(zip(FROM_EARLIER, FROM_LATER, strict=True), 1):
+        lent[gap:] = np.maximum(lent[gap:], earlier * best[:-gap])
+        lent[:-gap] = np.maximum(lent[:-gap], later * best[gap:])
+    scores: Scores = match + FROM_SAME_MESSAGE * (best[owners] - match) + lent[owners]
+    return scores
+
+
+def _prior(index: RecallIndex, intent: Intent) -> Scores:
+    """How likely a chunk is to be wanted, whatever the topic. News names things, dates them and brings new words."""
+    chunks = index.chunks
+    news = np.log1p(np.minimum(chunks["debuts"], 4)) + chunks["personal"] + chunks["dated"] + chunks["names"]
+    bulk = np.log(np.maximum(chunks["message_tokens"] / LONG_MESSAGE_TOKENS, 1))
+    recency = RECENCY * np.linspace(0, 1, len(index)) + TIME_ASKED_FOR * _timely(index, intent)
+    prior: Scores = USER * intent.about_user * chunks["by_user"] + NEWS * news - LENGTH * bulk + recency
+    return prior
+
+
+def _timely(index: RecallIndex, intent: Intent) -> Scores:
+    """Near 1 for the turns that "what I just said" or "my first question" points at."""
+    turns = index.chunks["turn"]
+    timely: Scores = intent.just_now * 0.8 ** (turns[-1] - turns) + intent.at_the_start * 0.6 ** (turns - turns[0])
+    return timely
+
+
+def _standard(scores: Scores) -> Scores:
+    spread = scores.std()
+    return (scores - scores.mean()) / spread if spread > 1e-6 else np.zeros(len(scores))
