@@ -1,5 +1,6 @@
 """Real Redis and Chroma servers on loopback, which a test or a benchmark can kill, hang, empty and restart."""
 
+import asyncio
 import os
 import shutil
 import signal
@@ -8,11 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from unittest import SkipTest
 from urllib.parse import quote
 
 import redis
+
+from context_mode.context.errors import ContextModeError
 
 HOST = "127.0.0.1"
 
@@ -87,10 +91,11 @@ class Server:
 class RedisServer(Server):
     """With `cluster`, a node that serves every slot, or the range `slots`."""
 
-    def __init__(self, *, password=None, tls=False, cluster=False, slots=(0, 16383)):
+    def __init__(self, *, password=None, tls=False, cluster=False, slots=(0, 16383), certificate_of=None):
         super().__init__()
         self.password, self.tls, self.cluster, self.slots = password, tls, cluster, slots
         self.bus_port = free_port()
+        self.certificate_of = certificate_of
 
     @property
     def url(self):
@@ -137,6 +142,8 @@ class RedisServer(Server):
             return False
 
     def _certify(self):
+        for name in ("cert.pem", "key.pem") if self.certificate_of else ():
+            shutil.copy(self.certificate_of.folder / name, self.folder)
         if not (self.folder / "cert.pem").exists():
             request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out cert.pem"
             subject = f"-days 2 -subj /CN=test -addext subjectAltName=IP:{HOST}"
@@ -164,3 +171,17 @@ class ChromaServer(Server):
                 return b" 200 " in connection.recv(64)
         except OSError:
             return False
+
+
+async def eventually(attempt, seconds=30):
+    """The first true result of `await attempt()`. Until there is one, the proxy's own errors are tried again."""
+    async with asyncio.timeout(seconds):
+        while True:
+            with suppress(ContextModeError):
+                if result := await attempt():
+                    return result
+            await asyncio.sleep(0.02)
+
+
+def is_on_disk(folder, text):
+    return any(text.encode() in file.read_bytes() for file in folder.rglob("*") if file.is_file())

@@ -128,9 +128,14 @@ class RemoteEmbedder:
 class Embedders:
     """One embedder for each name, so that its breaker and cache are shared."""
 
-    def __init__(self, remote: Callable[[str, Sequence[str]], Awaitable[list[list[float]]]]) -> None:
+    def __init__(
+        self,
+        remote: Callable[[str, Sequence[str]], Awaitable[list[list[float]]]],
+        *,
+        local: LocalEmbedder | None = None,
+    ) -> None:
         self._call = remote
-        self._local = LocalEmbedder()
+        self._local = local or LocalEmbedder()
         self._remote: LRUCache[str, RemoteEmbedder] = LRUCache(32)
 
     def named(self, name: str) -> Embedder:

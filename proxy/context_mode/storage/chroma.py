@@ -33,6 +33,7 @@ CLOSE_SECONDS = 3.0
 # Reads wait while Chroma writes, so writes are kept short.
 WRITE_BATCH = 64
 READ_BATCH = 500
+OVERFETCH = 6
 LEASES = "sessions"
 
 
@@ -87,8 +88,14 @@ class ChromaVectors:
         return [StoredPassage(id, text, np.asarray(vector, np.float32)) for id, text, vector in rows if text]
 
     async def nearest_passages(self, embedder: str, shelf: str, vector: Vector, limit: int) -> list[str]:
-        query = {"query_embeddings": vector, "n_results": limit, "where": {"shelf": shelf}, "include": []}
-        return list((await self._read("query", _name("passages", embedder), **query))["ids"][0])
+        query = partial(self._read, "query", _name("passages", embedder), query_embeddings=vector)
+        # Chroma's filter takes time in line with what it matches, so a large shelf is quicker picked out by hand.
+        found = await query(n_results=OVERFETCH * limit, include=["metadatas"])
+        sources = dict(zip(found["ids"][0], found["metadatas"][0], strict=True))
+        ids = [id for id, source in sources.items() if source and source["shelf"] == shelf]
+        if len(ids) < limit:
+            ids = (await query(n_results=limit, where={"shelf": shelf}, include=[]))["ids"][0]
+        return ids[:limit]
 
     async def drop_edition(self, embedder: str, edition: str) -> None:
         await self._delete(_name("passages", embedder), {"edition": edition})

@@ -18,6 +18,7 @@ from context_mode.engine.shelves.words import WordIndex
 from context_mode.storage.vectors import StoredPassage, Vectors
 
 CANDIDATES = 24
+FEW_ENOUGH_TO_READ = 100
 INDEX_BYTES = 256 << 20
 DOCUMENT_BYTES = 600
 
@@ -67,8 +68,7 @@ class Search:
         vector = None
         if by_meaning and _can_read(shelf.embedder, question.text):
             vector = (await self._embedders.named(shelf.embedder).embed([question.text]))[0]
-            nearest = await self._vectors.nearest_passages(shelf.embedder, shelf.id, vector, wanted)
-            numbers.update(contents.numbers(nearest))
+            numbers.update(await self._nearest(shelf, contents, vector, wanted))
         stored = await self._load(shelf, contents, sorted(numbers))
         meanings = await self._meanings(shelf, vector, list(stored.values()))
         passages = []
@@ -77,6 +77,11 @@ class Search:
             if points >= THRESHOLD:
                 passages.append(Passage(shelf.collection, contents.place(number)[0].name, passage.text, points))
         return passages
+
+    async def _nearest(self, shelf: Shelf, contents: Contents, vector: Matrix, limit: int) -> Sequence[int]:
+        if contents.index.size <= FEW_ENOUGH_TO_READ:
+            return range(contents.index.size)
+        return contents.numbers(await self._vectors.nearest_passages(shelf.embedder, shelf.id, vector, limit))
 
     async def _load(self, shelf: Shelf, contents: Contents, numbers: Sequence[int]) -> dict[int, StoredPassage]:
         ids = {number: contents.place(number)[1] for number in numbers}
