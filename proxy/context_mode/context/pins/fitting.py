@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 from context_mode.context.blocks import block
 from context_mode.context.pins.pin import Pin
+from context_mode.context.pins.reading import HINT, LIKELY
 from context_mode.context.tokens import Tokenizer
 
-LEAD_IN = "Said earlier by the user and still in force; where two differ, the later one stands:"
+LEAD_IN = "The user said these earlier. Follow each wherever it applies; where two differ, the later one stands."
 # A pin of this many tokens ranks by its weight alone. A longer one must be worth the pins that it displaces.
 ORDINARY_TOKENS = 40
-LENGTH_PENALTY = 0.15
+LENGTH_PENALTY = 0.1
+# Hints are seldom needed and recall can find them, so they are kept only while the block is this far from full.
+HINT_WEIGHT = (HINT + LIKELY) / 2
+HINT_SHARE = 0.3
 
 
 def render_pins(pins: Sequence[Pin]) -> str:
@@ -23,7 +27,8 @@ def fit_pins(pins: Sequence[Pin], budget: int, tokenizer: Tokenizer) -> tuple[li
     room = budget - tokenizer.count(block("pinned_rules", LEAD_IN))
     chosen = []
     for at in ranked:
-        if costs[at] <= room:
+        is_hint = pins[at].weight < HINT_WEIGHT and pins[at].source != "operator"
+        if costs[at] <= room - (budget * (1 - HINT_SHARE) if is_hint else 0):
             chosen.append(at)
             room -= costs[at]
     # Lines can count for more together than apart, and escaping lengthens them.

@@ -1,34 +1,129 @@
-"""The pins that are in force."""
+"""The pins that are in force: stated before the cut, and not taken back anywhere in the transcript.
 
-import re
-from collections.abc import Sequence
+`standing_pins` and `withdraws` apply one rule, so pins that have just been gathered are never found withdrawn.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from context_mode.context.message import Message
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.prose import own_words
+from context_mode.context.pins.reading import LIKELY
 from context_mode.context.pins.settings import PinSettings
+from context_mode.context.pins.statements import LONGEST_SENTENCE, stated_in
+from context_mode.context.pins.withdrawals import Retraction, retractions_in, what_remains
+from context_mode.context.text import Span
 from context_mode.context.transcript import Transcript
 
-_CUE = re.compile(r"\b(?:never|always|must|prefer|avoid)\b|必须|禁止|决定", re.I)
+MOST_NOMINATIONS = 20
+SHORTEST_NOMINATION = 4
+MOST_AMENDMENTS = 3
+# Each pin is compared with each later retraction. Bounding the pins keeps that in line with the transcript.
+MOST_PINS = 1000
+
+
+class _Said(NamedTuple):
+    retraction: Retraction
+    position: int
+    previous: int | None
+    """The position of the user's message before it."""
 
 
 def pins_in(message: Message, settings: PinSettings) -> tuple[Pin, ...]:
-    return message.derive(_pins_in, settings)
-
-
-def _pins_in(message: Message, settings: PinSettings) -> tuple[Pin, ...]:
-    return tuple(Pin(text) for span in own_words(message) if _CUE.search(text := span.of(message.text)))
+    return message.derive(stated_in, settings)
 
 
 def standing_pins(transcript: Transcript, stop: int, settings: PinSettings, nominated: Sequence[str] = ()) -> list[Pin]:
+    """In conversation order. A nominated quote counts only if the user's own words hold it."""
     messages = transcript.messages[:stop]
-    return [replace(pin, position=at) for at, message in enumerate(messages) for pin in pins_in(message, settings)]
+    stated = [replace(pin, position=at) for at, message in enumerate(messages) for pin in pins_in(message, settings)]
+    for quote in nominated[:MOST_NOMINATIONS]:
+        stated = _with_nomination(stated, quote, messages)
+    stated = _without_repeats(stated)
+    strongest = set(sorted(stated, key=lambda pin: (-pin.weight, -pin.position))[:MOST_PINS])
+    retractions = list(_retractions(transcript, 0))
+    standing = []
+    for pin in filter(strongest.__contains__, stated):
+        left, amendments = _after(pin, retractions)
+        if left:
+            standing += [left, *(amendment for amendment in amendments if amendment.position < stop)]
+    return sorted(_without_repeats(standing), key=lambda pin: pin.position)
 
 
 def withdraws(transcript: Transcript, since: int, pins: Sequence[Pin]) -> bool:
-    return len(still_standing(pins, transcript)) < len(pins)
+    """Whether a user message at or after `since` takes back one of these pins, or a clause of one."""
+    retractions = list(_retractions(transcript, since))
+    return bool(retractions) and any(_after(pin, retractions)[0] != pin for pin in pins)
 
 
 def still_standing(pins: Sequence[Pin], transcript: Transcript) -> list[Pin]:
-    return list(pins)
+    """Pins from elsewhere, without what this transcript takes back. An operator's pin is not the user's to take."""
+    retractions = list(_retractions(transcript, 0))
+    return [left for pin in pins if (left := _after(pin, retractions)[0])]
+
+
+def _retractions(transcript: Transcript, since: int) -> Iterator[_Said]:
+    for at in range(max(since, 0), len(transcript)):
+        if transcript.messages[at].role == "user":
+            for retraction in retractions_in(transcript.messages[at]):
+                yield _Said(retraction, at, transcript.user_before(at))
+
+
+def _after(pin: Pin, retractions: Sequence[_Said]) -> tuple[Pin | None, list[Pin]]:
+    """What is left of a pin, and the retractions that must be shown with it."""
+    amendments = []
+    for retraction, position, previous in retractions if pin.source != "operator" else ():
+        if position <= pin.position:
+            continue
+        left, amended = what_remains(pin, retraction, is_last=pin.position == previous)
+        if left is None:
+            return None, []
+        pin = left
+        if amended:
+            amendments.append(Pin(retraction.text, position, pin.kind, pin.weight))
+    return pin, [amendment for amendment in amendments[-MOST_AMENDMENTS:] if _is_untouched(amendment, retractions)]
+
+
+def _is_untouched(pin: Pin, retractions: Sequence[_Said]) -> bool:
+    later = (said for said in retractions if said.position > pin.position)
+    return all(what_remains(pin, said.retraction, pin.position == said.previous)[0] == pin for said in later)
+
+
+def _without_repeats(pins: Sequence[Pin]) -> list[Pin]:
+    """The latest of each, since the later of two pins stands, with the greatest weight that it was given."""
+    latest: dict[str, Pin] = {}
+    for pin in pins:
+        key = " ".join(pin.text.casefold().split()).rstrip(".!。！")
+        other = latest.pop(key, pin)
+        newer = pin if pin.position >= other.position else other
+        latest[key] = replace(newer, weight=max(pin.weight, other.weight))
+    return list(latest.values())
+
+
+def _with_nomination(pins: list[Pin], quote: str, messages: Sequence[Message]) -> list[Pin]:
+    quote = quote.strip().strip("\"“”「」")
+    if not SHORTEST_NOMINATION <= len(quote) <= LONGEST_SENTENCE:
+        return pins
+    for at in reversed(range(len(messages))):
+        if text := _sentences_holding(quote, messages[at]):
+            known = [pin for pin in pins if pin.position == at and quote in pin.text]
+            if known:
+                return [replace(pin, weight=max(pin.weight, LIKELY)) if pin in known else pin for pin in pins]
+            others = [pin for pin in pins if pin.position != at or pin.text not in text]
+            weight = max([LIKELY, *(pin.weight for pin in pins if pin.position == at and pin.text in text)])
+            return [*others, Pin(text, at, "rule", weight, "summariser")]
+    return pins
+
+
+def _sentences_holding(quote: str, message: Message) -> str:
+    """Whole sentences, so that a quote cannot leave out its "not"."""
+    start = message.text.find(quote) if message.role == "user" else -1
+    stop = start + len(quote)
+    spans = [span for span in own_words(message) if span.start < stop and span.stop > start] if start >= 0 else []
+    if not spans or spans[0].start > start or spans[-1].stop < stop:
+        return ""
+    text = Span(spans[0].start, spans[-1].stop).of(message.text)
+    is_unbroken = "".join(text.split()) == "".join("".join(span.of(message.text) for span in spans).split())
+    return text if is_unbroken and len(text) <= 2 * LONGEST_SENTENCE else ""
