@@ -1,1 +1,45 @@
-mode: hybrid
+# The policy for any request that names no other. Every value here is also the built-in default.
+# To change a few, write a file of your own that starts with `extends: default`.
+# Sizes may be written as 8192 or 128k, shares as 70% or 0.7, and times as 10s, 5m or 30d.
+
+mode: hybrid              # full, compressed, retrieval, hybrid or off
+allow_mode_header: true   # whether X-Context-Mode may choose another
+rules: []                 # always sent, after the client's system text
+
+# window: 128k            # set it only if the upstream cannot say
+# max_context: 200k       # use less than the window, to save money
+
+budget:                   # ceilings, as shares of the window; a layer lends what it does not use
+  constraints: 15%
+  memory: 30%
+  working: 50%
+  output: 5%              # for requests that set no token limit
+
+compaction:
+  threshold: 70%          # compact when the prompt passes this share of the window
+  tail: 10%               # and keep about this much word for word
+  keep_last: 4            # messages, where they fit
+  min_turns: 5            # between compactions, unless the request would not fit
+  oversized: excerpt      # or error, for one message larger than its budget
+
+full:
+  watermark: 85%
+  on_overflow: hybrid     # or compressed, retrieval, error
+
+summary:
+  writer: model           # or extractive, which calls no model
+  deadline: 15s           # past it, the extractive summary is used
+
+recall:
+  embedder: local         # or any LiteLLM embedding model
+  tool: false             # whether the model may search the history itself
+
+knowledge:
+  collections: [default]
+  promote_after: 3        # projects in which a person must state a rule before it is kept for them
+
+conflicts:
+  check: cheap            # or model, off
+
+retention: 30d            # after a session's last use
+checkpoints: 20           # kept for each session

@@ -5,10 +5,10 @@ markers or call ids, and whether their content is a string or one text part.
 """
 
 import json
-from collections.abc import Callable, Hashable, MutableMapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, TypeVarTuple, cast
 
 from context_mode.context.tokens import Tokenizer
 
@@ -49,6 +49,11 @@ class Message:
             return self.text
         return "\n".join(filter(None, [self.text, *(f"{name} {arguments}" for name, arguments in self.calls)]))
 
+    @property
+    def is_new(self) -> bool:
+        """Nothing has been derived from it yet."""
+        return not self._derived
+
     def derive(self, function: Callable[["Message", *Arguments], Result], *arguments: *Arguments) -> Result:
         """`function(self, *arguments)`, worked out once. This is why a warm turn reads only what is new."""
         key = (function, arguments)
@@ -60,7 +65,10 @@ class Message:
         return self.derive(_size, tokenizer)
 
 
-KnownMessages = MutableMapping[Hashable, Message]
+class KnownMessages(Protocol):
+    def get(self, key: Hashable, /) -> Message | None: ...
+
+    def __setitem__(self, key: Hashable, message: Message, /) -> None: ...
 
 
 def _size(message: Message, tokenizer: Tokenizer) -> int:

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,7 +18,7 @@ class Tiktoken:
     encoding: tiktoken.Encoding
 
     def count(self, text: str) -> int:
-        return sum(len(self.encoding.encode_ordinary(text[at : at + SLICE])) for at in range(0, len(text), SLICE))
+        return sum(_count(self.encoding, text[at : at + SLICE]) for at in range(0, len(text), SLICE))
 
     def clip(self, text: str, tokens: int) -> str:
         for at in range(0, len(text), SLICE):
@@ -29,6 +29,13 @@ class Tiktoken:
         return text
 
 
+@lru_cache(maxsize=2048)
+def _count(encoding: tiktoken.Encoding, text: str) -> int:
+    """Cached, since heads, stubs and tool schemas come back on every turn."""
+    return len(encoding.encode_ordinary(text))
+
+
+@lru_cache(maxsize=256)
 def tokenizer_for(model: str) -> Tiktoken:
     """OpenAI's own encoding for its models. Others start from o200k_base, and their usage figures correct it."""
     try:

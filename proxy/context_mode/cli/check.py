@@ -1,0 +1,38 @@
+"""`context-mode check`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from context_mode.cli.flags import policies_flag, routing_flags
+from context_mode.context.errors import ConfigError
+from context_mode.engine.policies import SUFFIXES, Policies
+from context_mode.server.client_keys import read_client_keys
+from context_mode.upstream.routes import Routes
+
+
+@click.command("check")
+@click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
+@policies_flag
+@routing_flags
+def command(
+    path: Path | None, policies: Path | None, upstream: str | None, routes: Path | None, keys: Path | None
+) -> None:
+    """Check the files that `serve` would read. PATH is a folder of policies, or one policy in such a folder."""
+    folder = path or policies
+    if folder and folder.is_file():
+        if folder.suffix.lower() not in SUFFIXES:
+            raise ConfigError(f"{folder} would not be read: a policy's name must end in .yaml")
+        folder = folder.parent
+    loaded = Policies.load(folder)
+    for name, policy in loaded.by_name.items():
+        models = f", for {', '.join(policy.models)}" if policy.models else ""
+        click.echo(f"policy {name}: {policy.mode}, compacts at {policy.compaction.threshold:.0%}{models}")
+    table = Routes.load(routes, upstream, os.environ)
+    for route in table.configured if routes or upstream else ():
+        click.echo(f"route {route.name}: {'relayed' if route.relay else 'translated'} to {route.host}")
+    if keys:
+        entries = read_client_keys(keys, loaded, os.environ).values()
+        click.echo(f"client keys: {len(entries)}, for {', '.join(sorted({entry.tenant for entry in entries}))}")
+    click.echo("No mistakes found.")

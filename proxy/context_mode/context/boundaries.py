@@ -1,0 +1,58 @@
+"""Where a cut is legal, and where it is natural.
+
+A cut at a legal place leaves a tail that opens with a user message and holds only whole call-and-result units.
+"""
+
+import re
+
+from context_mode.context.message import RESULT_ROLES, Message
+from context_mode.context.shrink.stubs import is_output
+from context_mode.context.tail import Cut
+from context_mode.context.transcript import Transcript
+
+_MOVES_ON = re.compile(
+    r"^\W{0,4}(?:(?:ok(?:ay)?|great|good|perfect|thanks?(?: you)?|done|好的?|很好|谢谢|可以了?)\W{1,3}){0,3}"
+    r"(?:next\b|now,? (?:let|for|on|please)|moving on|let'?s (?:move|switch|turn|start)|on to\b"
+    r"|(?:a |one )?(?:new|another|different|separate) (?:task|topic|question|thing)"
+    r"|接下来|下一[步个项]|下面|换个|另一个|现在(?:开始|来|我们))",
+    re.IGNORECASE,
+)
+_CONCLUDES = re.compile(
+    r"本轮结论|(?:任务|已经?全部|已)完成|\bin (?:summary|conclusion)\b|\bconclusion:|\ball tests pass"
+    r"|\b(?:task|step|work|fix|migration) is (?:now )?(?:done|complete|finished)",
+    re.IGNORECASE,
+)
+
+
+def opens_turn(message: Message) -> bool:
+    return message.role == "user" and not is_output(message)
+
+
+def legal_places(transcript: Transcript, after: int = 0) -> list[int]:
+    """Before a user's own message, or before the assistant's next step in a tool loop."""
+    messages = transcript.messages
+    first_user = next((at for at, message in enumerate(messages) if message.role == "user"), len(messages))
+    return [
+        at
+        for at in range(max(after + 1, first_user), len(messages))
+        if opens_turn(messages[at]) or (messages[at].role == "assistant" and is_output(messages[at - 1]))
+    ]
+
+
+def cut_at(transcript: Transcript, place: int) -> Cut:
+    """A cut inside a tool loop keeps the message that set the task."""
+    messages = transcript.messages
+    if place == 0 or messages[place].role == "user":
+        return Cut(place)
+    users = [at for at in range(place) if messages[at].role == "user"]
+    return Cut(place, task=next((at for at in reversed(users) if opens_turn(messages[at])), users[0]))
+
+
+def ends_subtask(transcript: Transcript, place: int) -> bool:
+    """The user moves on, or the assistant has just concluded or finished a tool loop."""
+    messages = transcript.messages
+    if place < 2 or messages[place].role != "user":
+        return False
+    reply = messages[place - 1]
+    finished_loop = reply.role == "assistant" and messages[place - 2].role in RESULT_ROLES
+    return finished_loop or bool(_MOVES_ON.match(messages[place].text[:80]) or _CONCLUDES.search(reply.text[-600:]))

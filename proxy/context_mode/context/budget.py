@@ -1,0 +1,97 @@
+"""How a window is shared out. All sizes are in the proxy's own tokens; `Limits.ratio` converts them."""
+
+import math
+from dataclasses import dataclass
+
+from context_mode.context.errors import ContextLengthError
+from context_mode.context.limits import Limits
+from context_mode.context.policy import Mode, Policy
+
+UNBOUNDED = 10**9
+# Chat templates frame messages in slightly different ways.
+MARGIN = 0.01
+SMALLEST_ROOM = 16
+
+
+@dataclass(frozen=True)
+class Budget:
+    policy: Policy
+    window: int
+    prompt: int
+    """The most that a prompt may count."""
+    fixed: int
+    """The system text and the tools, which are never cut."""
+    has_tools: bool = False
+
+    @classmethod
+    def of(cls, policy: Policy, limits: Limits, fixed: int, output: int | None, has_tools: bool = False) -> "Budget":
+        window = int((limits.window or UNBOUNDED) / limits.ratio)
+        usable = int(window * (1 - MARGIN))
+        if fixed + SMALLEST_ROOM > usable:
+            raise ContextLengthError(
+                f"The system text and tools take about {math.ceil(fixed * limits.ratio)} tokens and are never cut, "
+                f"which leaves no room in this model's window of {limits.window}. Shorten them or use a larger model.",
+                param="messages",
+            )
+        reserve = math.ceil(output / limits.ratio) if output else int(window * policy.budget.output)
+        prompt = usable - (min(reserve, (usable - fixed) // 2) if limits.includes_output else 0)
+        if policy.max_context:
+            # The cap saves money; it must not refuse what the model would take.
+            cap = max(int(policy.max_context / limits.ratio), 2 * fixed)
+            window, prompt = min(window, cap), min(prompt, cap)
+        return cls(policy, window, prompt, fixed, has_tools)
+
+    @property
+    def room(self) -> int:
+        return self.prompt - self.fixed
+
+    def share(self, part: float) -> int:
+        """A share of the window, scaled down where system text and tools have taken more than their own."""
+        return int(part * min(self.window, 1.5 * self.room))
+
+    @property
+    def pins(self) -> int:
+        return self.share(self.policy.budget.constraints)
+
+    @property
+    def working(self) -> int:
+        return self.share(self.policy.budget.working)
+
+    @property
+    def tail(self) -> int:
+        """What a compaction aims to leave."""
+        return self.share(min(self.policy.compaction.tail, self.policy.compaction.threshold / 4))
+
+    def memory(self, mode: Mode, is_agent: bool) -> int:
+        """In a chat, recall answers questions better than a summary can. An agent asks none between its calls."""
+        if not mode.summarises:
+            return 0
+        summary, part = self.policy.summary, self.policy.budget.memory
+        if mode.recalls and not is_agent:
+            part = min(part, summary.share_beside_recall)
+        return min(summary.max_tokens, self.share(part))
+
+    def recall(self, mode: Mode) -> int:
+        """The room kept free for recall once there is a cut."""
+        if not mode.recalls:
+            return 0
+        reserve = self.policy.recall.reserve / (2 if self.has_tools else 1)
+        return min(self.policy.recall.max_tokens, int(reserve * self.room))
+
+    @property
+    def threshold(self) -> int:
+        """The size past which a compaction is due. Large system text raises it, or every turn would be past it."""
+        part = self.policy.compaction.threshold
+        return min(self.prompt, max(int(part * self.window), self.fixed + int(part * self.room)))
+
+    @property
+    def watermark(self) -> int:
+        return min(self.prompt, int(self.policy.full.watermark * self.window))
+
+
+def output_that_fits(limits: Limits, prompt_tokens: int, asked: int) -> int:
+    """The request's own token limit, lowered where the prompt leaves less."""
+    if limits.window is None or not limits.includes_output:
+        return asked
+    left = limits.window - math.ceil(prompt_tokens * limits.ratio)
+    return asked if asked <= left else max(1, left - int(limits.window * MARGIN))

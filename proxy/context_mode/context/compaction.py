@@ -1,0 +1,96 @@
+"""A compaction: a cut, and what is kept of the messages before it. Once made it is stored, and never changes."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from context_mode.context.budget import Budget
+from context_mode.context.cuts import fitted
+from context_mode.context.head import Head, block_tokens, note_on
+from context_mode.context.message import SYSTEM_ROLES
+from context_mode.context.pins.fitting import fit_pins
+from context_mode.context.pins.pin import Pin
+from context_mode.context.pins.standing import standing_pins
+from context_mode.context.policy import Mode
+from context_mode.context.shrink.stubs import is_output
+from context_mode.context.summary.draft import Draft
+from context_mode.context.summary.memory import write_memory
+from context_mode.context.tail import Cut, Tail
+from context_mode.context.transcript import Transcript
+
+SUMMARY_TAG_TOKENS = 16
+MOST_SPARE_PINS = 400
+
+
+@dataclass(frozen=True)
+class Compaction:
+    """The default value is a conversation that has not been compacted."""
+
+    length: int = 0
+    """How many messages the request had that it was made for."""
+    reason: str = ""
+    cut: Cut = field(default_factory=Cut)
+    pins: tuple[Pin, ...] = ()
+    spare_pins: tuple[Pin, ...] = ()
+    """Pins past the budget, which recall can still bring."""
+    instructions: tuple[int, ...] = ()
+    """The positions of the client's folded system messages that stay in force."""
+    summary: str = ""
+    writer: Literal["model", "extractive", "none"] = "none"
+
+    @property
+    def head(self) -> Head:
+        return Head(self.pins, self.summary, note_on(self.cut.at, self.cut.task))
+
+    def tokens(self, transcript: Transcript) -> int:
+        """The size of the head and the tail."""
+        instructions = sum(transcript.tokens(at, at + 1) for at in self.instructions)
+        return instructions + self.head.tokens(transcript.tokenizer) + Tail.of(transcript, self.cut).tokens
+
+
+def memory_budget(transcript: Transcript, budget: Budget, mode: Mode) -> int:
+    return budget.memory(mode, is_agent=any(map(is_output, transcript.messages[-40:])))
+
+
+def settle_cut(transcript: Transcript, cut: Cut, standing: Cut, budget: Budget, mode: Mode) -> Cut:
+    """`cut`, made to fit beside the head that it will have. The last messages outrank half of the summary."""
+    constraints = _constraints(transcript, cut, budget, (), budget.room)
+    taken = constraints.tokens(transcript) - Tail.of(transcript, cut).tokens
+    least_memory = memory_budget(transcript, budget, mode) // 2 if cut.at else 0
+    return fitted(transcript, cut, standing, budget, budget.room - taken - least_memory, spare=least_memory)
+
+
+def compact(
+    transcript: Transcript, cut: Cut, draft: Draft | None, budget: Budget, mode: Mode, reason: str
+) -> Compaction:
+    """The head for a settled cut, in whatever room its tail leaves."""
+    tail = Tail.of(transcript, cut)
+    kept = _constraints(transcript, cut, budget, draft.nominated if draft else (), budget.room - tail.tokens)
+    room = min(memory_budget(transcript, budget, mode), budget.room - kept.tokens(transcript)) - SUMMARY_TAG_TOKENS
+    summary = ""
+    if cut.at and room > 0:
+        shown = "\n".join([kept.head.text, tail.text_before(transcript, cut.at)])
+        summary = write_memory(transcript, cut.at, draft, budget=room, shown=shown)
+    writer: Literal["model", "extractive", "none"] = "none" if not summary else "model" if draft else "extractive"
+    return Compaction(len(transcript), reason, cut, kept.pins, kept.spare_pins, kept.instructions, summary, writer)
+
+
+def _constraints(transcript: Transcript, cut: Cut, budget: Budget, nominated: tuple[str, ...], room: int) -> Compaction:
+    room -= block_tokens(Compaction(cut=cut).head.text, transcript.tokenizer)
+    instructions = _instructions(transcript, cut.at, min(room, max(budget.pins, budget.room // 3)))
+    room -= sum(transcript.tokens(at, at + 1) for at in instructions)
+    pins = standing_pins(transcript, cut.at, budget.policy.pins, nominated)
+    if cut.task not in dict(cut.excerpts):
+        pins = [pin for pin in pins if pin.position != cut.task]
+    kept, spare = fit_pins(pins, min(budget.pins, room) - 2, transcript.tokenizer)
+    return Compaction(cut=cut, pins=tuple(kept), spare_pins=tuple(spare[:MOST_SPARE_PINS]), instructions=instructions)
+
+
+def _instructions(transcript: Transcript, stop: int, room: int) -> tuple[int, ...]:
+    """Each once and the newest first, since some clients add a system message on every turn."""
+    kept: dict[str, int] = {}
+    for at in reversed(range(stop)):
+        message = transcript.messages[at]
+        if message.role in SYSTEM_ROLES and message.digest not in kept and transcript.tokens(at, at + 1) <= room:
+            kept[message.digest] = at
+            room -= transcript.tokens(at, at + 1)
+    return tuple(sorted(kept.values()))

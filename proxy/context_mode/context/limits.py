@@ -1,0 +1,72 @@
+"""What is known of a model's window and tokenizer, and what an answer or a refusal teaches about them.
+
+Limits move in coarse steps, since every move can cost a compaction and so a cache miss.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from context_mode.context.message import Message
+from context_mode.context.text import is_chinese
+from context_mode.context.transcript import Transcript
+
+Script = Literal["latin", "mixed", "han"]
+
+RATIO_STEP = 0.1
+LARGEST_RATIO = 4.0
+# Below this, the chat template's own tokens drown the tokenizer's difference.
+SMALLEST_SAMPLE = 300
+BLIND_SHRINK = 0.75
+
+
+@dataclass(frozen=True)
+class Limits:
+    window: int | None = None
+    includes_output: bool = True
+    ratio: float = 1.0
+    """The model's tokens for each of ours."""
+
+    def after_usage(self, counted: int, reported: int) -> "Limits":
+        """A ratio rises at once and falls only by two steps or more, so that it does not flap."""
+        if counted < SMALLEST_SAMPLE or reported < counted / 2:
+            return self
+        ratio = _stepped(reported / counted)
+        return replace(self, ratio=ratio) if ratio > self.ratio or self.ratio - ratio > 1.5 * RATIO_STEP else self
+
+    def after_overflow(self, counted: int, output: int, limit: int | None, reported: int | None) -> "Limits":
+        """Limits under which the refused prompt of `counted` tokens no longer seems to fit."""
+        learned = self
+        if limit and limit < (self.window or math.inf):
+            learned = replace(learned, window=limit)
+        if reported:
+            learned = replace(learned, ratio=max(self.ratio, _stepped(reported / counted)))
+        if not learned.holds(counted, output):
+            return learned
+        if not (learned := replace(learned, includes_output=True)).holds(counted, output):
+            return learned
+        if limit:
+            # The window is as stated, so the count was too low, by at least this much.
+            ratio = _stepped(max(learned.ratio, (limit - output) / counted) + RATIO_STEP)
+            return replace(learned, ratio=ratio)
+        return replace(learned, window=max(256, int((counted * learned.ratio + output) * BLIND_SHRINK) // 128 * 128))
+
+    def holds(self, counted: int, output: int) -> bool:
+        return self.window is None or counted * self.ratio + (output if self.includes_output else 0) <= self.window
+
+
+def _stepped(ratio: float) -> float:
+    steps = math.ceil((ratio - 0.01) / RATIO_STEP)
+    return round(min(LARGEST_RATIO, max(1.0, steps * RATIO_STEP)), 1)
+
+
+def script_of(transcript: Transcript) -> Script:
+    """A tokenizer can match ours on English and double it on Chinese, so each script has its own ratio."""
+    recent = transcript.messages[-16:]
+    han = sum(len(message.text) for message in recent if message.derive(_is_han))
+    share = han / max(1, sum(len(message.text) for message in recent))
+    return "latin" if share < 0.05 else "mixed" if share < 0.6 else "han"
+
+
+def _is_han(message: Message) -> bool:
+    return is_chinese(message.text)

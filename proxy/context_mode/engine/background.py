@@ -1,0 +1,46 @@
+"""Work that no request waits for. It is bounded: when too much is waiting, new work is dropped and counted."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from context_mode.context.errors import ContextModeError
+from context_mode.engine.fallbacks import log_bug
+
+
+class Background:
+    def __init__(self, limit: int, on_loss: Callable[[], None]) -> None:
+        self._limit = limit
+        self._on_loss = on_loss
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[Any, Any, object]) -> None:
+        if len(self._tasks) >= self._limit:
+            work.close()
+            self._on_loss()
+            return
+        task = asyncio.create_task(self._run(work))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        # A task that is cancelled before its first step never awaits its work.
+        task.add_done_callback(lambda _: work.close())
+
+    async def _run(self, work: Coroutine[Any, Any, object]) -> None:
+        try:
+            await work
+        except ContextModeError:
+            self._on_loss()
+        except Exception as error:  # noqa: BLE001 - nobody else would ever see it
+            log_bug(error)
+            self._on_loss()
+
+    async def settle(self, seconds: float = 10) -> None:
+        """Waits for what has been started so far."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=seconds)
+
+    async def aclose(self, seconds: float) -> None:
+        await self.settle(seconds)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)

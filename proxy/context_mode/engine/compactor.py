@@ -1,0 +1,166 @@
+"""Finds the compaction that stands for a request, and makes a new one when its mode asks for it.
+
+A compaction is stored under the prefix hash of the request that it was made for, and only if none is
+there. So edits and forks find their own, and replicas that race send the same bytes.
+"""
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+
+from cachetools import TTLCache
+
+from context_mode.context import modes
+from context_mode.context.budget import Budget
+from context_mode.context.compaction import Compaction, compact
+from context_mode.context.head import block_tokens
+from context_mode.context.message import digest_of
+from context_mode.context.policy import Mode
+from context_mode.context.summary.draft import Draft
+from context_mode.context.tail import Tail
+from context_mode.engine.codec import DamagedRecordError, decode, encode
+from context_mode.engine.drafts import Drafts
+from context_mode.engine.fallbacks import Fallback
+from context_mode.engine.metrics import Metrics
+from context_mode.engine.sessions.checkpoints import Checkpoints, carried_by
+from context_mode.engine.sessions.keys import Part, prefix_key, session_key
+from context_mode.engine.sessions.records import Checkpoint, Layers
+from context_mode.engine.sessions.session import new_id
+from context_mode.engine.turn import Prepared, Target, Turn
+from context_mode.storage.store import Put, PutFields, Store, Touch
+
+log = logging.getLogger(__name__)
+
+NEAR = 48
+FAR = 5000
+
+
+class Compactor:
+    def __init__(self, store: Store, drafts: Drafts | None, checkpoints: Checkpoints, metrics: Metrics) -> None:
+        """Without `drafts`, every summary is extractive."""
+        self._store = store
+        self._drafts = drafts
+        self._checkpoints = checkpoints
+        self._metrics = metrics
+        self._unsaved: TTLCache[str, Compaction] = TTLCache(512, ttl=300)
+
+    async def settle(self, turn: Turn, target: Target, budget: Budget, mode: Mode) -> modes.Keep:
+        transcript, restore = turn.transcript, turn.steering.restore
+        if reason := modes.reason_to_send_whole(mode, transcript, budget):
+            return modes.Keep(Compaction(), reason)
+        found = await self._standing(turn, mode)
+        standing = found or (restore.compaction if restore else Compaction())
+        order = modes.plan(mode, transcript, budget, standing, restored=bool(restore and not found))
+        if isinstance(order, modes.Keep):
+            return order
+        cut = await asyncio.to_thread(modes.cut_for, order, mode, transcript, budget, standing)
+        if cut is None:
+            return modes.Keep(standing, "a compaction would gain too little")
+        draft: Draft | None = None
+        if cut.at and (drafts := self._drafts_for(turn, mode)) and Fallback.STORE_UNAVAILABLE not in turn.fallbacks:
+            draft = await drafts.for_cut(turn, target.route, budget, cut.at)
+        made = await asyncio.to_thread(compact, transcript, cut, draft, budget, mode, order.reason)
+        if not turn.dry:
+            made = await self._commit(turn, target, budget, mode, standing, made)
+        return modes.Keep(made, made.reason)
+
+    async def look_ahead(self, turn: Turn, prepared: Prepared) -> None:
+        """Has the next summary written before it is needed, for a conversation that is under way."""
+        drafts, budget = self._drafts_for(turn, prepared.mode), prepared.budget
+        if drafts and (place := modes.upcoming_place(prepared.mode, turn.transcript, budget, prepared.compaction)):
+            await drafts.write_ahead(turn, prepared.target.route, budget, place)
+
+    async def keep_alive(self, turn: Turn, prepared: Prepared) -> None:
+        if prepared.compaction.length:
+            await self._store.apply([Touch(_key(turn, prepared.mode, prepared.compaction))], turn.policy.retention)
+
+    def clear(self) -> None:
+        self._unsaved.clear()
+
+    def _drafts_for(self, turn: Turn, mode: Mode) -> Drafts | None:
+        return self._drafts if mode.summarises and turn.policy.summary.writer == "model" else None
+
+    async def _standing(self, turn: Turn, mode: Mode) -> Compaction | None:
+        """The newest one made for a prefix of this request."""
+        transcript, variant = turn.transcript, _variant(turn, mode)
+        lengths = range(len(transcript), 0, -1)
+        for batch in filter(None, (lengths[:NEAR], lengths[NEAR : 8 * NEAR], lengths[8 * NEAR : FAR])):
+            keys = [prefix_key("compaction", transcript, length, variant) for length in batch]
+            stored: list[bytes | None] = [None] * len(keys)
+            with turn.fallbacks.on_failure():
+                stored = await self._store.get(keys)
+            unsaved = bool(self._unsaved)
+            for length, key, data in zip(batch, keys, stored, strict=True):
+                if data:
+                    with turn.fallbacks.on_failure():
+                        return _checked(data, length)
+                if unsaved and (kept := self._unsaved.get(key)):
+                    turn.fallbacks.add(Fallback.STORE_UNAVAILABLE)
+                    return kept
+        return None
+
+    async def _commit(
+        self, turn: Turn, target: Target, budget: Budget, mode: Mode, standing: Compaction, made: Compaction
+    ) -> Compaction:
+        """Returns the compaction that stands: this one, or a rival's that was stored first."""
+        key, data, ttl = _key(turn, mode, made), encode(made), turn.policy.retention
+        self._unsaved[key] = made
+        with turn.fallbacks.on_failure():
+            await self._store.apply([PutFields(session_key(turn.session.id, Part.OWNED), {key: b""})], ttl)
+            if (winner := await self._store.put_if_absent(key, data, ttl)) != data:
+                with turn.fallbacks.on_failure():
+                    if (rival := _checked(winner, made.length)).tokens(turn.transcript) <= budget.room:
+                        self._unsaved.pop(key, None)
+                        return rival
+                # What was there is damaged, or was made for a larger window.
+                await self._store.apply([Put(key, data)], ttl)
+            self._unsaved.pop(key, None)
+            checkpoint = _checkpoint(turn, target, budget, standing, made)
+            await self._checkpoints.save(checkpoint, turn.policy.checkpoints, ttl)
+        self._metrics.compactions.labels(made.writer).inc()
+        fields = {"session": turn.session.id, "reason": made.reason, "folded": made.cut.at, "summary": made.writer}
+        log.info("compaction", extra={"fields": fields | {"pins": len(made.pins)}})
+        return made
+
+
+def _key(turn: Turn, mode: Mode, compaction: Compaction) -> str:
+    return prefix_key("compaction", turn.transcript, compaction.length, _variant(turn, mode))
+
+
+def _variant(turn: Turn, mode: Mode) -> str:
+    """A restore starts a line of its own, which the compactions that it undid are not part of."""
+    restore = turn.steering.restore
+    return digest_of(turn.policy.fingerprint, mode, restore.id if restore else "")[:12]
+
+
+def _checked(data: bytes, length: int) -> Compaction:
+    compaction = decode(Compaction, data)
+    cut = compaction.cut
+    positions = [cut.at, cut.task or 0, cut.stubs_before, *compaction.instructions, *dict(cut.excerpts)]
+    if compaction.length != length or not all(0 <= position < length for position in positions):
+        raise DamagedRecordError("A stored compaction does not match its history.")
+    return compaction
+
+
+def _checkpoint(turn: Turn, target: Target, budget: Budget, before: Compaction, after: Compaction) -> Checkpoint:
+    def layers(compaction: Compaction) -> Layers:
+        pins, summary, note = (block_tokens(text, turn.transcript.tokenizer) for text in compaction.head.blocks)
+        return Layers(budget.fixed + pins, summary + note, Tail.of(turn.transcript, compaction.cut).tokens)
+
+    return Checkpoint(
+        id=new_id(turn.session.id),
+        time=time.time(),
+        reason=after.reason,
+        tenant=turn.options.tenant,
+        person=turn.options.person,
+        request=turn.id,
+        length=len(turn.transcript),
+        prefix=turn.transcript.prefixes[-1],
+        window=target.limits.window,
+        before=before,
+        after=replace(after, spare_pins=()),
+        layers_before=layers(before),
+        layers_after=layers(after),
+        carried=carried_by(turn.steering.head(after)),
+    )

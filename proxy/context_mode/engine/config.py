@@ -1,0 +1,25 @@
+"""How an engine is set up: where its models, stores and policies are."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+
+def default_data_dir() -> Path:
+    return platformdirs.user_data_path("context-mode", appauthor=False)
+
+
+@dataclass(frozen=True)
+class Config:
+    data_dir: Path = field(default_factory=default_data_dir)
+    upstream: str | None = None
+    routes: Path | None = None
+    window: int | None = None
+    policies: Path | None = None
+    redis_url: str | None = field(default=None, repr=False)
+    chroma_url: str | None = field(default=None, repr=False)
+    timeout: float = 600
+    stall_timeout: float = 120
+    calls_models: bool = True
+    """False keeps the engine off the network: summaries are extractive and vectors are local."""

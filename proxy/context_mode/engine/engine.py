@@ -1,0 +1,164 @@
+"""The life of a request. The server, `replay`, `eval` and `ContextManager` all drive this one engine."""
+
+import asyncio
+import json
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+from context_mode.context.errors import RequestError, StoreError, UpstreamError
+from context_mode.context.policy import Mode, Policy
+from context_mode.context.request import ChatRequest
+from context_mode.context.steering import Steering
+from context_mode.engine.config import Config
+from context_mode.engine.dispatch import Attempt
+from context_mode.engine.fallbacks import Fallbacks
+from context_mode.engine.fixed_reply import or_fixed_reply
+from context_mode.engine.lookups import Lookups
+from context_mode.engine.options import Options
+from context_mode.engine.parts import Parts
+from context_mode.engine.policies import DEFAULT, Policies
+from context_mode.engine.recording import Recording
+from context_mode.engine.sessions.session import new_id
+from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.engine.turn import Prepared, Turn
+from context_mode.upstream.answer import Answer
+from context_mode.upstream.events import encode_json
+from context_mode.upstream.reply import JSON_TYPE, Reply
+from context_mode.upstream.routes import Route
+
+EXPIRY_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Completion:
+    """`turn` and `prepared` are None in mode `off`. The receiver must close `reply`, which records the request."""
+
+    reply: Reply
+    turn: Turn | None = None
+    prepared: Prepared | None = None
+
+
+class Engine:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.policies = Policies.load(config.policies)
+        self.parts = Parts(config)
+
+    async def complete(self, request: ChatRequest, options: Options) -> Completion:
+        parts, routes = self.parts, self._routes(request)
+        policy_name, policy, mode = self._choose(request, options)
+        if mode is Mode.OFF:
+            return Completion(await parts.dispatcher.forward(request, options.caller, routes, policy))
+
+        turn = await self._open(request, options, routes[0], policy_name, policy, mode)
+        advancing = asyncio.create_task(self._advance(turn))
+        attempt = await parts.dispatcher.dispatch(turn, routes)
+        try:
+            await advancing
+            reply = await self._reply(turn, attempt)
+        except asyncio.CancelledError:
+            if isinstance(attempt.result, Reply):
+                await attempt.result.aclose()
+            raise
+        return Completion(
+            Recording(turn, attempt, reply, parts.aftermath, parts.recording).watched(), turn, attempt.prepared
+        )
+
+    async def build(self, request: ChatRequest, options: Options, *, dry: bool = False) -> tuple[Turn, Prepared] | None:
+        """What would be sent, for a caller that sends it itself; None in mode `off`. A `dry` run changes nothing."""
+        parts, route = self.parts, self._routes(request)[0]
+        policy_name, policy, mode = self._choose(request, options)
+        if mode is Mode.OFF:
+            return None
+        turn = replace(await self._open(request, options, route, policy_name, policy, mode), dry=dry)
+        prepared = await parts.preparer.prepare(turn, await parts.windows.target(turn, route))
+        if not dry:
+            await self._advance(turn)
+            parts.recording.start(parts.aftermath.record(turn, prepared, 200, time.time() - turn.time, Answer()))
+        return turn, prepared
+
+    def _routes(self, request: ChatRequest) -> Sequence[Route]:
+        if self.config.calls_models:
+            return self.parts.routes.resolve(request.model)
+        provider, _, model = request.model.rpartition("/")
+        return [Route(request.model, model, provider or "openai")]
+
+    def _choose(self, request: ChatRequest, options: Options) -> tuple[str, Policy, Mode]:
+        name, policy = self.policies.choose(options.policy, request.model)
+        if options.allowed_policies and name not in options.allowed_policies:
+            if options.policy:
+                allowed = ", ".join(options.allowed_policies)
+                raise RequestError(
+                    f"This key may use only the policies {allowed}.", code="policy_forbidden", status=403
+                )
+            fallback = DEFAULT if DEFAULT in options.allowed_policies else options.allowed_policies[0]
+            name, policy = self.policies.choose(fallback, request.model)
+        if options.mode not in {None, policy.mode} and not policy.allow_mode_header:
+            problem = f"The policy {name!r} fixes the mode at {policy.mode}. Leave X-Context-Mode out."
+            raise RequestError(problem, code="mode_forbidden", status=403)
+        return name, policy, options.mode or policy.mode
+
+    async def _open(
+        self, request: ChatRequest, options: Options, route: Route, policy_name: str, policy: Policy, mode: Mode
+    ) -> Turn:
+        parts, fallbacks, now = self.parts, Fallbacks(), time.time()
+        parts.caller.set(options.caller)
+        options = replace(options, person=options.person or request.person)
+        seed = json.dumps([options.tenant, options.person, options.resume])
+        transcript = await parts.reader.read(request, tokenizer_for(route.model), seed)
+        carried = await parts.checkpoints.resumed(options, policy.retention, fallbacks)
+        session = await parts.finder.find(transcript, options, fallbacks)
+        steering = Steering.of(transcript, session.edits, carried)
+        return Turn(
+            new_id(session.id),
+            now,
+            request,
+            options,
+            policy_name,
+            policy,
+            mode,
+            transcript,
+            session,
+            steering,
+            fallbacks,
+        )
+
+    async def _advance(self, turn: Turn) -> None:
+        with turn.fallbacks.on_failure():
+            await self.parts.finder.advance(turn)
+
+    async def _reply(self, turn: Turn, attempt: Attempt) -> Reply:
+        result = attempt.result
+        if isinstance(result, Reply) and attempt.prepared.offers_tool:
+            try:
+                result = await Lookups(turn, attempt.prepared, self.parts.dispatcher, self.parts.retriever).resolve(
+                    result
+                )
+            except UpstreamError as error:
+                result = error
+        if turn.policy.fallback_reply:
+            return await or_fixed_reply(turn, result, turn.policy.fallback_reply)
+        return result if isinstance(result, Reply) else Reply(result.status, JSON_TYPE, encode_json(result.as_openai()))
+
+    async def __aenter__(self) -> Self:
+        await asyncio.gather(self.parts.gateway.start(), asyncio.to_thread(tokenizer_for, ""))
+        self._upkeep = asyncio.create_task(self._keep_up())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        parts = self.parts
+        self._upkeep.cancel()
+        await parts.recording.aclose(5)
+        await parts.thinking.aclose(0)
+        await parts.saving.aclose(5)
+        await asyncio.gather(parts.gateway.aclose(), parts.store.aclose(), parts.vectors.aclose())
+
+    async def _keep_up(self) -> None:
+        self.parts.thinking.start(self.parts.embedders.warm())
+        while True:
+            await asyncio.sleep(min(EXPIRY_SECONDS, *(policy.retention for policy in self.policies.by_name.values())))
+            with suppress(StoreError):
+                await self.parts.vectors.expire()

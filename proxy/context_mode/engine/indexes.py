@@ -1,0 +1,90 @@
+"""Recall indexes, and the vectors under them. An index is built once for a cut, and a chunk is embedded once."""
+
+import asyncio
+from collections.abc import Sequence
+
+import numpy as np
+from cachetools import LRUCache, TTLCache
+
+from context_mode.context.message import digest_of
+from context_mode.context.recall.chunks import chunks_of, text_to_embed
+from context_mode.context.recall.index import RecallIndex
+from context_mode.context.transcript import Transcript
+from context_mode.engine.background import Background
+from context_mode.engine.embedders import LOCAL, Embedder, Matrix
+from context_mode.engine.fallbacks import Fallback
+from context_mode.engine.turn import Turn
+from context_mode.storage.vectors import StoredChunk, Vectors
+
+INDEX_BYTES = 160_000_000
+REMEMBERED_VECTOR_BYTES = 64_000_000
+# After an embedder fails, a history goes without vectors for this long before it is tried again.
+RETRY_SECONDS = 5
+
+
+class Indexes:
+    def __init__(self, vectors: Vectors, saving: Background) -> None:
+        self._vectors = vectors
+        self._saving = saving
+        self._indexes: LRUCache[object, RecallIndex] = LRUCache(INDEX_BYTES, lambda index: index.nbytes + 1000)
+        self._without_vectors: TTLCache[object, RecallIndex] = TTLCache(16, RETRY_SECONDS)
+        self._remembered: LRUCache[str, Matrix] = LRUCache(REMEMBERED_VECTOR_BYTES, lambda row: row.nbytes + 300)
+
+    async def of(self, turn: Turn, stop: int, embedder: Embedder) -> RecallIndex:
+        """The index of the messages before `stop`."""
+        transcript, settings = turn.transcript, turn.policy.recall
+        key = (transcript.prefixes[stop], transcript.tokenizer, embedder.name, settings)
+        if index := self._indexes.get(key):
+            return index
+        if index := self._without_vectors.get(key):
+            turn.fallbacks.add(Fallback.EMBEDDER_FAILED)
+            return index
+        matrix = None
+        with turn.fallbacks.on_failure():
+            matrix = await self._matrix(turn, await asyncio.to_thread(_texts, transcript, stop), embedder)
+        index = await asyncio.to_thread(RecallIndex.build, transcript, stop, matrix, settings)
+        if matrix is None:
+            self._without_vectors[key] = index
+        elif index.nbytes + 1000 < INDEX_BYTES:
+            self._indexes[key] = index
+        return index
+
+    async def _matrix(self, turn: Turn, chunks: Sequence[tuple[str, str]], embedder: Embedder) -> Matrix:
+        """From memory, else from Chroma, else from the embedder."""
+        session = turn.session.id
+        texts = {f"{embedder.name}:{session}:{digest}": text for digest, text in chunks}
+        rows = {name: self._remembered[name] for name in texts if name in self._remembered}
+        # A session that is new has nothing in Chroma, and neither is it worth asking for what is made faster here.
+        if turn.session.tip and (missing := [name for name in texts if name not in rows]):
+            with turn.fallbacks.on_failure(Fallback.VECTORS_UNAVAILABLE):
+                if embedder.name != LOCAL or not rows:
+                    rows |= await self._vectors.load_chunks(embedder.name, missing)
+        if missing := [name for name in texts if name not in rows]:
+            rows |= zip(missing, await embedder.embed([texts[name] for name in missing]), strict=True)
+            if not turn.dry:
+                new = [StoredChunk(name, texts[name], rows[name], turn.options.tenant, session) for name in missing]
+                self._saving.start(self._vectors.save_chunks(embedder.name, new, chunk_lifetime(turn)))
+        self._remembered.update({name: row.copy() for name, row in rows.items() if name not in self._remembered})
+        if not chunks:
+            return (await embedder.embed([""]))[:0]
+        return np.stack([rows[f"{embedder.name}:{session}:{digest}"] for digest, _ in chunks])
+
+    async def keep_alive(self, turn: Turn) -> None:
+        """Extends the life of the session's chunks, a few times in each retention period."""
+        period, tip = turn.policy.retention / 8, turn.session.tip
+        if tip and tip.time // period != turn.time // period:
+            await self._vectors.touch_session(turn.session.id, chunk_lifetime(turn))
+
+    def clear(self) -> None:
+        for cache in (self._indexes, self._without_vectors, self._remembered):
+            cache.clear()
+
+
+def chunk_lifetime(turn: Turn) -> float:
+    """Long enough to last until the next `keep_alive`."""
+    return turn.policy.retention * 9 / 8
+
+
+def _texts(transcript: Transcript, stop: int) -> list[tuple[str, str]]:
+    texts = (text_to_embed(transcript, chunk) for chunk in chunks_of(transcript, stop))
+    return [(digest_of(text), text) for text in texts]

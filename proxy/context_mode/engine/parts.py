@@ -1,0 +1,92 @@
+"""The engine's parts, wired together. Making them touches no network."""
+
+import os
+from collections.abc import Sequence
+from contextvars import ContextVar
+
+from context_mode.context.errors import ConfigError
+from context_mode.engine.aftermath import Aftermath
+from context_mode.engine.background import Background
+from context_mode.engine.compactor import Compactor
+from context_mode.engine.config import Config
+from context_mode.engine.conflicts import Conflicts
+from context_mode.engine.dispatch import Dispatcher
+from context_mode.engine.documents import Documents
+from context_mode.engine.drafts import Drafts
+from context_mode.engine.embedders import Embedders
+from context_mode.engine.indexes import Indexes
+from context_mode.engine.lasting_rules import LastingRules
+from context_mode.engine.metrics import Metrics
+from context_mode.engine.preparer import Preparer
+from context_mode.engine.reader import Reader
+from context_mode.engine.retriever import Retriever
+from context_mode.engine.sessions.checkpoints import Checkpoints
+from context_mode.engine.sessions.finder import SessionFinder
+from context_mode.engine.sessions.journal import Journal
+from context_mode.engine.side_calls import SideCalls
+from context_mode.engine.summariser import Summariser
+from context_mode.engine.windows import Windows
+from context_mode.storage.chroma import open_vectors
+from context_mode.storage.opening import open_store
+from context_mode.upstream.gateway import Caller, Gateway
+from context_mode.upstream.routes import Routes
+
+MOST_RECORDINGS = 1000
+MOST_MODEL_JOBS = 200
+MOST_SAVES = 32
+
+
+class Parts:
+    def __init__(self, config: Config) -> None:
+        self.routes = Routes.load(config.routes, config.upstream, os.environ)
+        self.gateway = Gateway(self.routes, config.timeout, min(config.timeout, config.stall_timeout))
+        try:
+            config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(f"{config.data_dir} cannot be made: {error.strerror}. Set --data-dir.") from error
+        self.store = store = open_store(config.data_dir, config.redis_url)
+        self.vectors = open_vectors(config.data_dir, config.chroma_url)
+        self.metrics = Metrics()
+        self.recording, self.thinking, self.saving = (
+            Background(limit, self.metrics.background_lost.inc)
+            for limit in (MOST_RECORDINGS, MOST_MODEL_JOBS, MOST_SAVES)
+        )
+        self.caller: ContextVar[Caller] = ContextVar("caller")
+        """Whose key a remote embedder is called with."""
+
+        self.reader = Reader()
+        self.embedders = Embedders(self._embed)
+        self.documents = Documents(store, self.vectors, self.embedders)
+        self.rules = LastingRules(store, self.embedders)
+        self.indexes = Indexes(self.vectors, self.saving)
+        self.retriever = Retriever(self.indexes, self.documents, self.rules, self.embedders, config.calls_models)
+
+        self.finder = SessionFinder(store)
+        self.checkpoints = Checkpoints(store)
+        self.windows = Windows(store, self.gateway, config.window)
+        journal = Journal(store)
+        side_calls = SideCalls(self.routes, self.gateway, self.windows, journal, self.recording)
+        drafts = Drafts(store, Summariser(side_calls)) if config.calls_models else None
+        self.compactor = Compactor(store, drafts, self.checkpoints, self.metrics)
+        self.preparer = Preparer(self.compactor, self.retriever)
+        self.dispatcher = Dispatcher(self.gateway, self.windows, self.preparer)
+        self.aftermath = Aftermath(
+            gateway=self.gateway,
+            windows=self.windows,
+            finder=self.finder,
+            journal=journal,
+            compactor=self.compactor,
+            indexes=self.indexes,
+            conflicts=Conflicts(store, side_calls if config.calls_models else None),
+            rules=self.rules,
+            metrics=self.metrics,
+            thinking=self.thinking,
+        )
+
+    async def _embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
+        return await self.gateway.embed(model, texts, self.caller.get(Caller()))
+
+    def forget_cached_text(self) -> None:
+        """After a deletion, so that nothing is served from memory that the stores no longer hold."""
+        for cache in (self.reader, self.indexes, self.finder, self.checkpoints, self.compactor):
+            cache.clear()

@@ -1,0 +1,150 @@
+"""Gives each request its session, with or without a name from the client.
+
+A *link* leads from a prefix hash to the session that was there. Many people open with the same few
+words, so a short shared history leads only the first who continues it into a session.
+"""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cachetools import LRUCache
+
+from context_mode.context.message import Json, digest_of, read_message
+from context_mode.context.transcript import Transcript
+from context_mode.engine.codec import encode
+from context_mode.engine.fallbacks import Fallbacks
+from context_mode.engine.options import Options
+from context_mode.engine.sessions.keys import Part, line_key, prefix_key, session_key
+from context_mode.engine.sessions.records import Tip
+from context_mode.engine.sessions.session import TIP, Session, session_id
+from context_mode.engine.turn import Turn
+from context_mode.storage.store import Change, Put, PutFields, Store
+
+NEAR, FAR = 8, 2000
+DISTINCT_MESSAGES, DISTINCT_TOKENS = 3, 100
+NOBODY = b"?"
+CONTEST_SECONDS = 3600
+
+_SIDE_TASK = re.compile(
+    r"\b(?:generate|create|write|suggest|give)\b.{0,60}\b(?:title|tags|follow-up questions)\b.{0,80}"
+    r"\b(?:chat|conversation|thread|session)\b|(?:对话|聊天|会话).{0,30}标题|标题.{0,30}(?:对话|聊天|会话)",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class SessionFinder:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._edited: LRUCache[str, Session] = LRUCache(1024)
+
+    async def find(self, transcript: Transcript, options: Options, fallbacks: Fallbacks) -> Session:
+        fresh = Session(session_id(options.tenant, options.person, options.session))
+        with fallbacks.on_failure():
+            if options.session:
+                return _placed(await self._load(fresh.id, fallbacks), transcript)
+            return await self._follow_links(transcript, fresh, fallbacks)
+        return self._remembered(transcript, fresh)
+
+    def clear(self) -> None:
+        self._edited.clear()
+
+    def _remembered(self, transcript: Transcript, fresh: Session) -> Session:
+        """While the store fails, an operator's pins stay in force in the sessions that this process has served."""
+        for session in self._edited.values():
+            tip = session.tip
+            if tip and tip.length >= DISTINCT_MESSAGES and transcript.holds(tip.length, tip.prefix):
+                return session
+        return self._edited.get(fresh.id, fresh)
+
+    async def _follow_links(self, transcript: Transcript, fresh: Session, fallbacks: Fallbacks) -> Session:
+        length, linked = await self._newest_link(transcript)
+        if linked is None or linked == NOBODY:
+            return replace(fresh, contested=linked == NOBODY and _is_opening(transcript))
+        session = _placed(await self._load(linked.decode(errors="replace"), fallbacks), transcript)
+        if _is_opening(transcript):
+            return replace(fresh, contested=session.continues)
+        distinct = length >= DISTINCT_MESSAGES and transcript.tokens(0, length) >= DISTINCT_TOKENS
+        return session if session.tip and (session.continues or distinct) else fresh
+
+    async def _newest_link(self, transcript: Transcript) -> tuple[int, bytes | None]:
+        lengths = range(len(transcript), 0, -1)
+        for batch in filter(None, (lengths[:NEAR], lengths[NEAR:FAR])):
+            links = await self._store.get([prefix_key("link", transcript, length) for length in batch])
+            if found := next(((length, link) for length, link in zip(batch, links, strict=True) if link), None):
+                return found
+        return 0, None
+
+    async def _load(self, session: str, fallbacks: Fallbacks) -> Session:
+        found = Session.read(session, await self._store.fields(session_key(session, Part.ABOUT)), fallbacks)
+        if found.edits:
+            self._edited[session] = found
+        return found
+
+    async def advance(self, turn: Turn) -> None:
+        """Makes this request the session's newest, so that the next one finds it on any replica."""
+        session, transcript = turn.session, turn.transcript
+        if session.side:
+            return
+        changes: list[Change] = [PutFields(session_key(session.id, Part.ABOUT), {TIP: encode(_tip(turn))})]
+        # An edit of the newest question leaves only the history before it in common.
+        lengths = {len(transcript), transcript.question or len(transcript)}
+        links = [] if turn.options.session else [prefix_key("link", transcript, length) for length in lengths]
+        if session.contested:
+            await self._store.apply([Put(link, NOBODY) for link in links], CONTEST_SECONDS)
+        else:
+            changes += [Put(link, session.id.encode()) for link in links]
+        await self._store.apply(changes, turn.policy.retention)
+
+    async def link_reply(self, turn: Turn, reply: Json) -> None:
+        """The model's answer tells apart people who opened alike."""
+        if not _is_opening(turn.transcript) or turn.options.session:
+            return
+        prefix = digest_of(turn.transcript.prefixes[-1], read_message(reply).digest)
+        link, owner = line_key("link", turn.transcript, prefix), turn.session.id.encode()
+        if not turn.session.contested:
+            await self._store.apply([Put(link, owner)], turn.policy.retention)
+        elif await self._store.put_if_absent(link, owner, turn.policy.retention) != owner:
+            await self._store.apply([Put(link, NOBODY)], CONTEST_SECONDS)
+
+
+def _is_opening(transcript: Transcript) -> bool:
+    """Nothing has been said but, at most, a greeting and the first user message."""
+    return len(transcript) <= 2 and transcript.question in {None, len(transcript) - 1}
+
+
+def _placed(session: Session, transcript: Transcript) -> Session:
+    if session.tip is None:
+        return session
+    continues = transcript.holds(session.tip.length, session.tip.prefix)
+    asks_for_title = bool(_SIDE_TASK.search(_user_text(transcript, [transcript.question or 0])[:400]))
+    unrelated = not continues and _is_opening(transcript) and session.tip.length > 2
+    return replace(session, continues=continues, side=asks_for_title or unrelated)
+
+
+def _user_text(transcript: Transcript, positions: Sequence[int]) -> str:
+    messages = (transcript.messages[at] for at in positions if at < len(transcript))
+    return next((message.text for message in messages if message.role == "user"), "")
+
+
+def _tip(turn: Turn) -> Tip:
+    options, transcript, earlier = turn.options, turn.transcript, turn.session.tip
+    return Tip(
+        tenant=options.tenant,
+        person=options.person,
+        name=options.session,
+        project=options.project,
+        created=earlier.created if earlier else turn.time,
+        time=time.time(),
+        request=turn.id,
+        length=len(transcript),
+        prefix=transcript.prefixes[-1],
+        tokens=transcript.system_tokens + transcript.tokens(),
+        turns=transcript.turns[-1] if transcript.turns else 0,
+        title=" ".join(_user_text(transcript, range(4))[:300].split())[:80],
+        model=turn.request.model,
+        mode=turn.mode.value,
+        policy=turn.policy_name,
+        resume=options.resume,
+    )

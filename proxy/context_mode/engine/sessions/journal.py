@@ -1,0 +1,124 @@
+"""Writes down what each request sent and cost. It runs after the answer, so it never delays one."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+from context_mode.engine.codec import encode
+from context_mode.engine.sessions.keys import ALL_SESSIONS, Part, day_key, person_key, session_key
+from context_mode.engine.sessions.records import Cited, Recalled, RequestRecord, Spending, View
+from context_mode.engine.sessions.texts import Texts, history_changes, stored_length
+from context_mode.engine.turn import Prepared, Turn
+from context_mode.storage.store import AddToFields, Change, PutFields, Rank, Store, Touch
+from context_mode.upstream.answer import Usage
+
+INLINE_MESSAGES = 50
+# Rankings and daily totals mix policies, so one with a short retention must not expire them.
+SHARED_SECONDS = 400 * 86400
+_RARELY_WRITTEN = (Part.CHAIN, Part.CHECKPOINTS, Part.CONFLICTS, Part.RATINGS, Part.OWNED, Part.TEXTS)
+
+
+class Journal:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def write_history(self, turn: Turn) -> int:
+        """Stores the messages that are new to the session, and returns the position of the first."""
+        session, transcript = turn.session.id, turn.transcript
+        start = await stored_length(self._store, session, transcript) if turn.session.tip else 0
+        if len(transcript) - start > INLINE_MESSAGES:
+            changes = await asyncio.to_thread(history_changes, session, transcript, start)
+        else:
+            changes = history_changes(session, transcript, start)
+        await self._store.apply(changes, turn.policy.retention)
+        return start
+
+    async def write_request(
+        self, turn: Turn, prepared: Prepared, spending: Spending, status: int, added_ms: float
+    ) -> None:
+        session, texts, transcript = turn.session.id, Texts(), turn.transcript
+        record = RequestRecord(
+            id=turn.id,
+            time=turn.time,
+            model=prepared.target.route.name,
+            mode=turn.mode.value,
+            policy=turn.policy_name,
+            route=prepared.route,
+            reason=prepared.reason,
+            recall_reason=prepared.brought.recall.reason,
+            fallbacks=turn.fallbacks.names,
+            status=status,
+            window=prepared.target.limits.window,
+            tokens_before=prepared.tokens_before,
+            layers=prepared.layers,
+            turn=transcript.turns[-1] if transcript.turns else 0,
+            added_ms=round(added_ms, 2),
+            view=view_of(turn, prepared, texts),
+            spending=spending,
+            compacted=0 < prepared.compaction.length == len(transcript),
+            side=turn.session.side,
+        )
+        changes: list[Change] = [Touch(session_key(session, part)) for part in _RARELY_WRITTEN]
+        changes += [PutFields(session_key(session, Part.TEXTS), texts)] if texts else []
+        changes.append(PutFields(session_key(session, Part.REQUESTS), {turn.id: encode(record)}))
+        await self._count(turn, _counters(record), changes)
+
+    async def write_side_call(self, turn: Turn, usage: Usage | None, cost: float | None) -> None:
+        """A summary or a conflict check belongs on the bill of the request that caused it."""
+        tokens = usage.prompt_tokens + usage.completion_tokens if usage else 0
+        own_share = AddToFields(session_key(turn.session.id, Part.TOTALS), {f"side_cost:{turn.id}": cost or 0})
+        await self._count(turn, {"side_calls": 1, "side_tokens": tokens, "side_cost": cost or 0}, [own_share])
+
+    async def _count(self, turn: Turn, counters: Mapping[str, float], changes: list[Change]) -> None:
+        session, options, now = turn.session.id, turn.options, time.time()
+        counters = {name: amount for name, amount in counters.items() if amount}
+        await self._store.apply(
+            [*changes, AddToFields(session_key(session, Part.TOTALS), counters)], turn.policy.retention
+        )
+        by_policy = {f"{turn.mode}|{turn.policy_name}|{name}": amount for name, amount in counters.items()}
+        rankings = [ALL_SESSIONS, *([person_key("sessions", options.tenant, options.person)] if options.person else [])]
+        # A session's score is when it expires, so those that have expired fall below the floor.
+        listed = [Rank(ranking, session, now + turn.policy.retention, floor=now) for ranking in rankings]
+        await self._store.apply(
+            [AddToFields(day_key(now), by_policy), *listed], max(SHARED_SECONDS, turn.policy.retention)
+        )
+
+
+def view_of(turn: Turn, prepared: Prepared, texts: Texts) -> View:
+    transcript, prompt, brought = turn.transcript, prepared.prompt, prepared.brought
+    system = tuple(map(texts.add_message, transcript.raw_system))
+    sent_system = prompt.messages[: prompt.positions.count(None)]
+    pins, summary, note = map(texts.add, prepared.head.blocks)
+    return View(
+        length=len(transcript),
+        prefix=transcript.prefixes[-1],
+        system=system,
+        sent_system=system if sent_system == transcript.raw_system else tuple(map(texts.add_message, sent_system)),
+        cut=prepared.compaction.cut,
+        pins=pins,
+        summary=summary,
+        note=note,
+        brought=texts.add(brought.text),
+        shortened=texts.add([(at, texts.add_message(raw)) for at, raw in sorted(prepared.tail.shortened.items())]),
+        pinned=tuple(sorted({pin.position for pin in prepared.head.pins} - {-1})),
+        recalled=tuple(Recalled(hit.position, hit.start, hit.stop, round(hit.score, 3)) for hit in brought.recall.hits),
+        cited=tuple(Cited(found.collection, found.document, round(found.score, 3)) for found in brought.passages),
+    )
+
+
+def _counters(record: RequestRecord) -> dict[str, float]:
+    spending = record.spending
+    return {
+        "requests": 1,
+        "compactions": int(record.compacted),
+        "recalls": int(bool(record.view.recalled)),
+        "tokens_before": record.tokens_before,
+        "tokens_after": record.layers.total,
+        "reported_tokens": spending.prompt_tokens if spending.reported else 0,
+        "cached_tokens": spending.cached_tokens,
+        "completion_tokens": spending.completion_tokens,
+        "priced_requests": int(spending.cost is not None),
+        "cost": spending.cost or 0,
+        "cost_without_proxy": spending.cost_without_proxy or 0,
+        **{f"fallback:{name}": 1 for name in record.fallbacks},
+    }

@@ -1,0 +1,172 @@
+"""What is stored about a session. This is the stored format: a field is never renamed, and a new one has a default."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from context_mode.context.compaction import Compaction
+from context_mode.context.pins.pin import Pin
+from context_mode.context.steering import Carried
+from context_mode.context.tail import Cut
+
+
+@dataclass(frozen=True)
+class Tip:
+    """A session's newest request, side requests apart."""
+
+    tenant: str
+    person: str
+    name: str
+    project: str
+    created: float
+    time: float
+    request: str
+    length: int
+    prefix: str
+    tokens: int
+    turns: int
+    title: str
+    model: str
+    mode: str
+    policy: str
+    resume: str = ""
+
+
+@dataclass(frozen=True)
+class Layers:
+    """A prompt's tokens. Constraints are system text, tools and pins; recall includes knowledge."""
+
+    constraints: int = 0
+    memory: int = 0
+    tail: int = 0
+    recall: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.constraints + self.memory + self.tail + self.recall
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """`start` and `stop` are character offsets into the message's text and calls."""
+
+    position: int
+    start: int
+    stop: int
+    score: float
+
+
+@dataclass(frozen=True)
+class Cited:
+    collection: str
+    document: str
+    score: float
+
+
+@dataclass(frozen=True)
+class View:
+    """Enough to rebuild what the client sent and what the model saw. Strings are digests in the session's texts."""
+
+    length: int
+    prefix: str
+    system: tuple[str, ...] = ()
+    sent_system: tuple[str, ...] = ()
+    cut: Cut = field(default_factory=Cut)
+    pins: str = ""
+    summary: str = ""
+    note: str = ""
+    brought: str = ""
+    shortened: str = ""
+    """A list of pairs: a position, and the digest of its stub or excerpt."""
+    pinned: tuple[int, ...] = ()
+    recalled: tuple[Recalled, ...] = ()
+    cited: tuple[Cited, ...] = ()
+
+
+@dataclass(frozen=True)
+class Spending:
+    """Costs are in US dollars, and None where the model has no known price."""
+
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    reported: bool = False
+    """Whether the provider gave these counts; if not, they are the proxy's own."""
+    cost: float | None = None
+    cost_without_proxy: float | None = None
+
+
+@dataclass(frozen=True)
+class RequestRecord:
+    id: str
+    time: float
+    model: str
+    mode: str
+    policy: str
+    route: str
+    reason: str
+    recall_reason: str
+    fallbacks: tuple[str, ...]
+    status: int
+    window: int | None
+    tokens_before: int
+    layers: Layers
+    turn: int
+    added_ms: float
+    view: View
+    spending: Spending
+    compacted: bool = False
+    """A compaction took effect at this request."""
+    side: bool = False
+    """A request beside the conversation, such as one for a title."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The folded messages are those from `before.cut.at` to `after.cut.at` in the history that ends at `prefix`."""
+
+    id: str
+    time: float
+    reason: str
+    tenant: str
+    person: str
+    request: str
+    length: int
+    prefix: str
+    window: int | None
+    before: Compaction
+    after: Compaction
+    layers_before: Layers
+    layers_after: Layers
+    carried: Carried
+    kind: Literal["compaction", "manual", "imported"] = "compaction"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    id: str
+    time: float
+    request: str
+    pin: Pin
+    against: str
+    source: Literal["reply", "rule"]
+    position: int
+    """Of the message that holds `against`."""
+    stands: Literal["open", "pin", "new"] = "open"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A person stated this rule in this project."""
+
+    text: str
+    project: str
+    session: str
+    time: float
+
+
+@dataclass(frozen=True)
+class LastingRule:
+    text: str
+    time: float
+    projects: tuple[str, ...] = ()
+    """Empty for a rule that was added by hand."""

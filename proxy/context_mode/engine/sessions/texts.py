@@ -1,0 +1,81 @@
+"""A session's texts, each stored once under its digest, so that storage grows in line with the conversation."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from context_mode.context.message import Json, digest_of
+from context_mode.context.transcript import Transcript
+from context_mode.engine.codec import DamagedRecordError
+from context_mode.engine.sessions.keys import Part, session_key
+from context_mode.storage.store import Change, PutFields, Store
+
+DIGEST_LENGTH = 32
+LARGEST_ATTACHMENT = 100_000
+RECENT = 8
+
+
+class Texts(dict[str, bytes]):
+    """Those that are about to be stored."""
+
+    def add(self, value: Any) -> str:
+        """The digest that `value` can be found under; nothing is stored for an empty one."""
+        if not value:
+            return ""
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        self[digest := digest_of(text)] = text.encode(errors="replace")
+        return digest
+
+    def add_message(self, raw: Json) -> str:
+        content = raw.get("content")
+        return self.add(raw | {"content": list(map(_without_bulk, content))} if isinstance(content, list) else raw)
+
+
+def _without_bulk(part: Json) -> Json:
+    if part.get("type") == "text" or len(json.dumps(part)) <= LARGEST_ATTACHMENT:
+        return part
+    return {"type": "text", "text": f"[{part.get('type')}: too large to keep a copy]"}
+
+
+async def stored_length(store: Store, session: str, transcript: Transcript) -> int:
+    """How many of the transcript's messages the session holds already."""
+    prefixes = transcript.prefixes
+    for candidates in filter(None, (prefixes[1:][-RECENT:], prefixes[1:-RECENT])):
+        if found := await store.fields(session_key(session, Part.CHAIN), candidates):
+            return next(length for length in reversed(range(len(prefixes))) if prefixes[length] in found)
+    return 0
+
+
+def history_changes(session: str, transcript: Transcript, start: int) -> list[Change]:
+    texts, prefixes = Texts(), transcript.prefixes
+    chain = {
+        prefixes[at + 1]: (prefixes[at] + texts.add_message(transcript.raw[at])).encode()
+        for at in range(start, len(transcript))
+    }
+    changes: list[Change] = [
+        PutFields(session_key(session, Part.TEXTS), texts),
+        PutFields(session_key(session, Part.CHAIN), chain),
+    ]
+    return changes if chain else []
+
+
+async def load_texts(store: Store, session: str, digests: Sequence[str]) -> dict[str, Any]:
+    wanted = [digest for digest in dict.fromkeys(digests) if digest]
+    found = await store.fields(session_key(session, Part.TEXTS), wanted) if wanted else {}
+    try:
+        return {digest: json.loads(found[digest]) for digest in wanted}
+    except (KeyError, ValueError):
+        raise DamagedRecordError("Some of this session's text is missing or damaged.") from None
+
+
+async def load_history(store: Store, session: str, length: int, prefix: str) -> list[Json]:
+    """The `length` messages that end at `prefix`, as the client sent them."""
+    chain, digests = await store.fields(session_key(session, Part.CHAIN)), []
+    for _ in range(length):
+        step = chain.get(prefix, b"").decode(errors="replace")
+        if len(step) != 2 * DIGEST_LENGTH:
+            raise DamagedRecordError("Some of this session's messages were not recorded.")
+        prefix = step[:DIGEST_LENGTH]
+        digests.append(step[DIGEST_LENGTH:])
+    texts = await load_texts(store, session, digests)
+    return [texts[digest] for digest in reversed(digests)]

@@ -1,0 +1,75 @@
+"""Who may call what. With no client keys there is one tenant, and the caller's own key goes upstream."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from hmac import compare_digest
+
+from starlette.requests import Request
+
+from context_mode.context.errors import RequestError
+from context_mode.engine.options import DEFAULT_TENANT
+from context_mode.server.client_keys import ClientKey, fingerprint
+from context_mode.server.config import is_loopback
+from context_mode.upstream.gateway import Caller
+
+
+@dataclass(frozen=True)
+class Client:
+    caller: Caller
+    tenant: str = DEFAULT_TENANT
+    models: tuple[str, ...] = ()
+    policies: tuple[str, ...] = ()
+
+    def may_use(self, model: str) -> bool:
+        return not self.models or any(fnmatchcase(model, pattern) for pattern in self.models)
+
+    def require(self, model: str) -> None:
+        if not self.may_use(model):
+            allowed = ", ".join(self.models)
+            raise RequestError(f"This key may use only the models {allowed}.", code="model_forbidden", status=403)
+
+
+@dataclass(frozen=True)
+class Access:
+    admin_key: str
+    client_keys: Mapping[bytes, ClientKey]
+    allowed_origins: tuple[str, ...]
+    spends_own_keys: bool
+
+    def client(self, request: Request) -> Client:
+        self._refuse_foreign_pages(request)
+        if not self.client_keys:
+            return Client(Caller.of(request.headers))
+        if (entry := self.client_keys.get(fingerprint(_bearer(request)))) is None:
+            problem = "This proxy needs one of its own client keys, sent as `Authorization: Bearer <key>`."
+            raise RequestError(problem, code="invalid_api_key", status=401)
+        return Client(Caller.of(request.headers, forward_key=False), entry.tenant, entry.models, entry.policies)
+
+    def is_admin(self, request: Request) -> bool:
+        return compare_digest(fingerprint(_bearer(request)), fingerprint(self.admin_key))
+
+    def require_admin(self, request: Request) -> None:
+        if not self.is_admin(request):
+            raise RequestError(
+                "This needs the admin key, sent as `Authorization: Bearer <key>`. "
+                "It is CONTEXT_MODE_ADMIN_KEY, or else the file admin.key in the server's data folder.",
+                code="invalid_admin_key",
+                status=401,
+            )
+
+    def _refuse_foreign_pages(self, request: Request) -> None:
+        origin = request.headers.get("origin")
+        from_a_page = origin is not None or request.headers.get("sec-fetch-site", "none") != "none"
+        if from_a_page and origin not in self.allowed_origins and "*" not in self.allowed_origins:
+            problem = "A web page may call this proxy only if it was started with --allow-origin for that page."
+            raise RequestError(problem, code="origin_forbidden", status=403)
+        # A page can point its own host name at this machine, and then read from it without sending an origin.
+        if self.spends_own_keys and not self.client_keys and not is_loopback(request.url.hostname or ""):
+            problem = "This proxy holds provider keys, so it answers only as localhost. Give it client keys (--keys)."
+            raise RequestError(problem, code="host_forbidden", status=403)
+
+
+def _bearer(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""

@@ -1,0 +1,1 @@
+"""The admin API under `/context`, and the inspector at `/ui`."""

@@ -1,0 +1,95 @@
+"""The Starlette application. Every error of its own has OpenAI's shape."""
+
+import asyncio
+import gc
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from context_mode.context.errors import ConfigError, ContextModeError, RequestError
+from context_mode.engine.engine import Engine
+from context_mode.engine.fallbacks import log_bug
+from context_mode.server.access import Access
+from context_mode.server.admin.routes import admin_routes
+from context_mode.server.admin_key import ensure_admin_key
+from context_mode.server.client_keys import read_client_keys
+from context_mode.server.config import ServerConfig, is_loopback
+from context_mode.server.headers import RESPONSE_HEADERS
+from context_mode.server.health import health_routes
+from context_mode.server.openai_routes import OpenAIRoutes
+from context_mode.server.reloading import reload_on_change
+from context_mode.upstream.events import encode_json
+
+log = logging.getLogger(__name__)
+
+
+def create_app(config: ServerConfig) -> Starlette:
+    engine = Engine(config.engine)
+    access = _access(config, engine)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        stop = asyncio.Event()
+        async with engine, asyncio.TaskGroup() as watching:
+            if config.engine.policies:
+                watching.create_task(reload_on_change(engine, config.engine.policies, stop))
+            # What start-up made lives for ever, and would slow every full collection.
+            gc.freeze()
+            yield
+            stop.set()
+
+    cors = Middleware(
+        CORSMiddleware,
+        allow_origins=config.allowed_origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=RESPONSE_HEADERS,
+    )
+    return Starlette(
+        routes=[*OpenAIRoutes(engine, access).routes, *health_routes(engine), *admin_routes(engine, access)],
+        middleware=[cors] if config.allowed_origins else [],
+        exception_handlers=dict.fromkeys((ContextModeError, HTTPException, ClientDisconnect, Exception), _refusal),
+        lifespan=lifespan,
+    )
+
+
+def _access(config: ServerConfig, engine: Engine) -> Access:
+    client_keys = read_client_keys(config.keys, engine.policies, os.environ) if config.keys else {}
+    holds_keys = engine.parts.routes.holds_keys
+    require_keys_beyond_loopback(config, holds_keys)
+    return Access(ensure_admin_key(config.engine.data_dir), client_keys, config.allowed_origins, holds_keys)
+
+
+def require_keys_beyond_loopback(config: ServerConfig, holds_keys: bool) -> None:
+    if holds_keys and not config.keys and not is_loopback(config.host):
+        raise ConfigError(
+            f"Refusing to listen on {config.host}: the proxy holds provider keys, and anyone who reaches it could "
+            "spend them. Give it client keys with --keys FILE, or listen on 127.0.0.1."
+        )
+
+
+async def _refusal(request: Request, cause: Exception) -> Response:
+    error = _as_error(request, cause)
+    log.info("refused", extra={"fields": {"status": error.status, "code": error.code}})
+    return Response(encode_json(error.as_openai()), error.status, media_type="application/json")
+
+
+def _as_error(request: Request, cause: Exception) -> ContextModeError:
+    match cause:
+        case ContextModeError():
+            return cause
+        case ClientDisconnect():
+            return RequestError("The client left before it had sent the whole body.")
+        case HTTPException():
+            problem = f"There is no {request.method} {request.url.path[:200]}. An OpenAI client's base_url ends in /v1."
+            return RequestError(problem, code="unknown_route", status=cause.status_code)
+    log_bug(cause)
+    return ContextModeError("The proxy failed. This is a bug in context-mode; the server's log says where.")

@@ -1,0 +1,52 @@
+"""Reads a request's body. One that is past a stated limit is refused before it can take much time or memory."""
+
+import json
+from typing import Any
+
+from starlette.requests import Request
+
+from context_mode.context.errors import RequestError
+
+LARGEST_BODY = 128 * 2**20
+MOST_VALUES = 4_000_000
+DEEPEST_NESTING = 128
+
+
+async def read_bytes(request: Request) -> bytes:
+    declared, size, parts = request.headers.get("content-length", ""), 0, []
+    if not (declared.isdecimal() and int(declared[:20]) > LARGEST_BODY):
+        async for part in request.stream():
+            parts.append(part)
+            if (size := size + len(part)) > LARGEST_BODY:
+                break
+        else:
+            return b"".join(parts)
+    raise RequestError(f"The body is larger than {LARGEST_BODY >> 20} MiB.", code="body_too_large", status=413)
+
+
+def parse_json(data: bytes) -> Any:
+    # An empty list takes twenty times its size once parsed.
+    if len(data) > MOST_VALUES and data.count(b",") + data.count(b"[") + data.count(b"{") > MOST_VALUES:
+        problem = f"The body holds more than {MOST_VALUES:,} commas and brackets."
+        raise RequestError(problem, code="body_too_large", status=413)
+    try:
+        value = json.loads(data)
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        raise RequestError(f"The body is not valid JSON: {error}.", code="invalid_json") from None
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(DEEPEST_NESTING):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return value
+    raise _too_deep()
+
+
+def _too_deep() -> RequestError:
+    return RequestError(f"The body is nested more than {DEEPEST_NESTING} levels deep.", code="invalid_json")

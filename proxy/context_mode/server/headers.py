@@ -1,0 +1,47 @@
+"""The `X-Context-*` headers, in both directions."""
+
+from starlette.datastructures import Headers
+
+from context_mode.context.errors import RequestError
+from context_mode.context.policy import Mode
+from context_mode.engine.engine import Completion
+from context_mode.engine.options import Options, mode_named
+from context_mode.server.access import Client
+
+LONGEST_VALUE = 256
+SESSION_NAMES = ("x-context-session", "x-openwebui-chat-id", "x-litellm-session-id", "x-session-id")
+RESPONSE_HEADERS = tuple(
+    f"X-Context-{name}" for name in ("Mode", "Route", "Session", "Request", "Tokens-Before", "Tokens-After", "Degraded")
+)
+
+
+def options_of(headers: Headers, client: Client) -> Options:
+    given = {name.decode("latin-1"): value for name, value in headers.raw if name.startswith(b"x-")}
+
+    def text(name: str) -> str:
+        value = given.get(name, b"")
+        if len(value) > LONGEST_VALUE:
+            raise RequestError(f"The header {name} is longer than {LONGEST_VALUE} bytes.", code="header_too_long")
+        # Escapes keep apart two names that differ only in bytes that are not UTF-8.
+        return value.decode(errors="backslashreplace").strip()
+
+    return Options(
+        tenant=client.tenant,
+        person=text("x-context-user"),
+        project=text("x-context-project"),
+        session=next(filter(None, map(text, SESSION_NAMES)), ""),
+        resume=text("x-context-resume"),
+        mode=mode_named(mode) if (mode := text("x-context-mode")) else None,
+        policy=text("x-context-policy"),
+        allowed_policies=client.policies,
+        caller=client.caller,
+    )
+
+
+def headers_of(completion: Completion) -> dict[str, str]:
+    turn, prepared = completion.turn, completion.prepared
+    if turn is None or prepared is None:
+        return {"X-Context-Mode": Mode.OFF.value, "X-Context-Route": Mode.FULL.value}
+    sizes = (prepared.tokens_before, prepared.layers.total)
+    values = (turn.mode.value, prepared.route, turn.session.id, turn.id, *sizes, ", ".join(turn.fallbacks.names))
+    return {name: str(value) for name, value in zip(RESPONSE_HEADERS, values, strict=True) if value != ""}

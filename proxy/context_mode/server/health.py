@@ -1,0 +1,36 @@
+"""`/healthz`, `/readyz` and `/metrics`. They need no key, and show no text and no address."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from context_mode.context.errors import StoreError
+from context_mode.engine.engine import Engine
+
+
+def health_routes(engine: Engine) -> list[Route]:
+    async def alive(_: Request) -> Response:
+        return JSONResponse({"status": "ok"})
+
+    async def ready(_: Request) -> Response:
+        """A failing store is reported but is no reason to leave the pool: all replicas would leave at once."""
+        store, vectors = await asyncio.gather(_state(engine.parts.store.ping()), _state(engine.parts.vectors.ping()))
+        status = "ok" if store == vectors == "ok" else "degraded"
+        return JSONResponse({"status": status, "store": store, "vectors": vectors})
+
+    async def metrics(_: Request) -> Response:
+        return Response(engine.parts.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+    return [Route("/healthz", alive), Route("/readyz", ready), Route("/metrics", metrics)]
+
+
+async def _state(ping: Awaitable[None]) -> str:
+    try:
+        await ping
+    except StoreError:
+        return "unavailable"
+    return "ok"

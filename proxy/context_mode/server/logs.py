@@ -1,0 +1,35 @@
+"""One line an event, as `key=value` text or as JSON. Events carry numbers and names, never keys or message text."""
+
+import json
+import logging
+import re
+from datetime import UTC, datetime
+
+_BARE = re.compile(r"[\w.,:~>/-]+")
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level, event, fields = record.levelname.lower(), record.getMessage().strip(), getattr(record, "fields", {})
+        if record.exc_info and record.exc_info[0]:
+            fields = fields | {"error": record.exc_info[0].__name__}
+        if self._as_json:
+            return json.dumps({"time": moment, "level": level, "event": event, **fields})
+        pairs = (f"{name}={_quoted(str(value))}" for name, value in fields.items() if value != "")
+        return " ".join([moment, level, event, *pairs])
+
+
+def _quoted(text: str) -> str:
+    return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+
+
+def configure_logs(as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(as_json))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("context_mode").setLevel(logging.INFO)

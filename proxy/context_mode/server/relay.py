@@ -1,0 +1,68 @@
+"""Sends an upstream's reply on to the client. A client that leaves, at any moment, ends the upstream call."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from context_mode.context.errors import UpstreamError
+from context_mode.upstream.events import encode_event
+from context_mode.upstream.reply import Reply
+
+Fetch = Callable[[], Awaitable[tuple[Reply, Mapping[str, str]]]]
+
+
+class Relayed(Response):
+    """`fetch` gives the reply and our own headers. The request's body must have been read."""
+
+    def __init__(self, fetch: Fetch) -> None:
+        super().__init__()
+        self._fetch = fetch
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        reply = None
+        leaving = asyncio.timeout(None)
+        try:
+            async with leaving:
+                watching = asyncio.create_task(_expire_on_disconnect(receive, leaving))
+                try:
+                    reply, headers = await self._fetch()
+                    await _send(reply, {**reply.headers, **headers}, send)
+                finally:
+                    watching.cancel()
+        except TimeoutError:
+            if not leaving.expired():
+                raise
+        finally:
+            if reply:
+                await reply.aclose()
+
+
+async def _expire_on_disconnect(receive: Receive, leaving: asyncio.Timeout) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    with suppress(RuntimeError):
+        leaving.reschedule(0)
+
+
+async def _send(reply: Reply, headers: dict[str, str], send: Send) -> None:
+    if reply.stream is None:
+        headers["content-length"] = str(len(reply.body))
+    else:
+        # Keeps nginx and its like from holding chunks back.
+        headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
+    raw = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": reply.status, "headers": raw})
+    last = reply.body
+    if reply.stream is not None:
+        try:
+            async for events in reply.stream:
+                await send({"type": "http.response.body", "body": events, "more_body": True})
+        except UpstreamError as error:
+            if "event-stream" not in headers.get("content-type", ""):
+                # A file has no way to carry an error, so the connection is dropped short of its end.
+                return
+            last = encode_event(error.as_openai())
+    await send({"type": "http.response.body", "body": last})

@@ -1,0 +1,114 @@
+"""The real `context-mode serve`, in a process of its own on loopback.
+
+with ScriptedModel(4096) as model, Proxy(tmp_path, "--upstream", model.url, "--window", "4096") as proxy:
+    answer = proxy.chat([user("Hello")], mode="full")
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import openai
+
+from tests.support.servers import free_port
+
+ADMIN_KEY = "admin-key-for-tests"
+INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT")
+
+
+def clean_environment(**variables):
+    """No provider key and no proxy setting of the machine's reaches the server."""
+    return {name: os.environ[name] for name in INHERITED if name in os.environ} | variables
+
+
+def run_command(*arguments, env=None, **options):
+    command = [sys.executable, "-m", "context_mode", *map(str, arguments)]
+    environment = clean_environment(COLUMNS="200", **(env or {}))
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120, **options)
+
+
+@dataclass
+class Answered:
+    text: str
+    headers: httpx.Headers
+
+    def header(self, name):
+        return self.headers.get(f"x-context-{name}")
+
+
+class Proxy:
+    def __init__(self, folder, *flags, env=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.data_dir = self.folder / "data"
+        self.port = free_port()
+        self.origin = f"http://127.0.0.1:{self.port}"
+        self.url = f"{self.origin}/v1"
+        self.flags = ["--port", self.port, "--data-dir", self.data_dir, *flags]
+        self.env = {"CONTEXT_MODE_ADMIN_KEY": ADMIN_KEY, **(env or {})}
+        self.client = openai.OpenAI(base_url=self.url, api_key="sk-caller", max_retries=0, timeout=60)
+        self.http = httpx.Client(base_url=self.origin, timeout=60, trust_env=False)
+        self.admin = httpx.Client(
+            base_url=f"{self.origin}/context", headers={"Authorization": f"Bearer {ADMIN_KEY}"}, timeout=60
+        )
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        for client in (self.client, self.http, self.admin):
+            client.close()
+
+    def start(self):
+        command = [sys.executable, "-m", "context_mode", "serve", *map(str, self.flags)]
+        with (self.folder / "log.txt").open("a") as log:
+            self.process = subprocess.Popen(
+                command, env=clean_environment(**self.env), stdout=log, stderr=log, start_new_session=True
+            )
+        deadline = time.monotonic() + 90
+        while not self._is_up():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.kill()
+                raise AssertionError(f"the proxy did not start:\n{self.log}")
+            time.sleep(0.03)
+
+    def _is_up(self):
+        try:
+            return self.http.get("/healthz").status_code == 200
+        except httpx.TransportError:
+            return False
+
+    def kill(self):
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    @property
+    def log(self):
+        return (self.folder / "log.txt").read_text()
+
+    def chat(self, messages, *, stream=False, body=None, key=None, **context):
+        """Through the official client. Other keywords are `X-Context-*` headers: `mode="full"`, `user="ann"`."""
+        headers = {f"X-Context-{name}": value for name, value in context.items()}
+        client = self.client.with_options(api_key=key) if key else self.client
+        fields = {"model": "scripted", "max_tokens": 100, **(body or {})}
+        response = client.chat.completions.with_raw_response.create(
+            model=fields.pop("model"), messages=messages, stream=stream, extra_body=fields, extra_headers=headers
+        )
+        parsed = response.parse()
+        if stream:
+            text = "".join(choice.delta.content or "" for chunk in parsed for choice in chunk.choices)
+        else:
+            text = parsed.choices[0].message.content
+        return Answered(text, response.headers)
+
+    def command(self, *arguments):
+        """A `context-mode` command that finds this server through its data folder."""
+        return run_command(*arguments, env={**self.env, "CONTEXT_MODE_DATA_DIR": str(self.data_dir)})
