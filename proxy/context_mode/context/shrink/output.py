@@ -1,0 +1,182 @@
+"""What matters in the output of a tool: its errors, its ids and its paths. It is read as data, never as speech."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from context_mode.context.literals import identifiers
+from context_mode.context.message import Message, valid_text
+
+MAX_ERRORS = 6
+MAX_FINDS = 2000
+LINE_LENGTH = 200
+
+_ALARM = re.compile(
+    r"(?<![\w/-])(?:ERROR|FATAL|FAIL(?:ED|URE)?|CRITICAL|PANIC|SEVERE|ERR!)(?![\w/-])"
+    r"|\B(?:Error|Exception)(?::[ \t]|$)"
+    r"|(?<![\w/.-])(?i:error|fatal|panic|exception)(?:\[\w++\]| [A-Z]+\d+)?:(?!:)"
+    r'|"(?i:error|errors|err|error_?message)": ?(?!null|false|0|""|\[\]|\{\})["{\[t]'
+    r'|(?:level|status|severity)"?[=:] ?"?(?i:error|fatal|failed|failure)\b'
+    r"|(?i:command not found|no such file|permission denied|access denied|segmentation fault|timed out"
+    r"|connection refused|out of memory|\bfailed (?:to|with)\b|\b[1-9]\d{0,5} failed\b"
+    r"|\bexit(?:ed with)?(?: code| status):? ?-?[1-9]|\bHTTP(?:/[\d.]{1,3})? [45]\d\d\b)"
+    r"|错误[:：]|异常[:：]|失败|报错|超时",
+    re.MULTILINE,
+)
+# Source code and numbered listings of it speak of errors without having met one.
+_SOURCE_LINE = re.compile(
+    r"\s*(?:\d+[\t:|→] *)?(?:raise|except|catch|throw|class|def|import|from|return|if|#|//)\s|\s*\d+\t"
+)
+_HINT = re.compile(
+    r"rror|RR|ail|AIL|atal|ATAL|xception|anic|PANIC|CRIT|SEVERE|found|such|enied|fault|out|efused|xit|HTTP|err|[错异失超]"
+)
+_ID_KEY = re.compile(
+    r"(?i:(?:^|[_-])(?:id|uuid|key|code|number|no|ref|sku|slug|sha|handle|username)s?)$|[a-z]I[Dd]s?$|号$"
+)
+_BANNER = re.compile(r"\s*(?:<?/?\w+>|[A-Za-z ]{1,20}:|`{3}\w*)?\s*$")
+
+
+class Find(NamedTuple):
+    """An id or a path. In JSON, `label` is its key and `details` are the short values beside it."""
+
+    text: str
+    label: str = ""
+    details: str = ""
+
+    @property
+    def with_details(self) -> str:
+        return f"{self.text} ({self.details})" if self.details else self.text
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    opening: str
+    errors: tuple[str, ...]
+    finds: tuple[Find, ...]
+    is_json: bool
+    is_source: bool
+
+
+def read_output(message: Message) -> Output:
+    data = json_in(message.text)
+    finds: dict[str, Find] = {}
+    for find in map(Find, identifiers(message.text)) if data is None else finds_in(data):
+        if find.text not in finds or (find.details and not finds[find.text].details):
+            finds[find.text] = find
+    lines = (match[0] for match in re.finditer(r"\S.*", message.text))
+    opening = next((line for line in islice(lines, 5) if not _BANNER.match(line)), message.text)
+    errors = list({shape_of(line): line for line in _errors(message.text)}.values())
+    # The first errors are the cause, and the last the outcome.
+    del errors[MAX_ERRORS // 2 : -MAX_ERRORS // 2]
+    sample = message.text[:4000].splitlines()
+    is_source = 3 * sum(bool(_SOURCE_LINE.match(line)) or line.endswith((";", "{")) for line in sample) > len(sample)
+    kept = tuple(islice(finds.values(), MAX_FINDS))
+    return Output(one_line(opening), tuple(errors), kept, data is not None, data is None and is_source)
+
+
+def by_label(items: Iterable[tuple[str, str]]) -> str:
+    """`order_id: A1, A2; sku: B7`."""
+    groups: dict[str, list[str]] = {}
+    for label, text in items:
+        groups.setdefault(label, []).append(text)
+    return "; ".join(f"{label}: {', '.join(texts)}" if label else ", ".join(texts) for label, texts in groups.items())
+
+
+def reports_error(line: str) -> bool:
+    return bool(_HINT.search(line) and _ALARM.search(line) and not _SOURCE_LINE.match(line))
+
+
+def shape_of(line: str) -> str:
+    """Lines of a log that differ only in their numbers have one shape."""
+    return re.sub(r"\d+", "0", line.strip())
+
+
+def one_line(text: str, length: int = LINE_LENGTH) -> str:
+    line = " ".join(text[: 4 * length].split())
+    if len(line) <= length:
+        return line
+    # Half an id would pass for a whole one.
+    return line[:length].removesuffix(re.split(r"[^\w./-]", line[:length], flags=re.ASCII)[-1]).rstrip() + "…"
+
+
+def _errors(text: str) -> Iterator[str]:
+    lines = text.splitlines()
+    for number, line in enumerate(lines):
+        if not reports_error(line):
+            continue
+        if _BANNER.match(line[:LINE_LENGTH]):
+            yield one_line(" ".join(lines[number : number + 2]))
+        elif len(line) <= LINE_LENGTH:
+            yield one_line(line)
+        else:
+            for alarm in islice(_ALARM.finditer(line), MAX_ERRORS):
+                start = line.rfind(" ", max(0, alarm.start() - 60), max(0, alarm.start() - 30)) + 1
+                start = max(start, alarm.start() - 60)
+                yield one_line(line[start : start + 2 * LINE_LENGTH])
+
+
+def json_in(text: str) -> Any:
+    """The object or array that the text consists of, after a short label at most; else None."""
+    opening = re.match(r"[^{\[]{0,60}", text)
+    assert opening
+    try:
+        data, end = json.JSONDecoder().raw_decode(text, opening.end())
+    except (ValueError, RecursionError):
+        return None
+    return data if isinstance(data, dict | list) and len(text) - end < 40 < 2 * end + 40 - len(text) else None
+
+
+def leaves(data: Any) -> Iterator[tuple[str, Any, Any]]:
+    """Each plain value in order, with its key and the object or array that holds it."""
+    stack: list[tuple[str, Any, Any]] = [("", data, None)]
+    while stack:
+        key, value, holder = stack.pop()
+        if isinstance(value, dict):
+            stack += [(name, item, value) for name, item in reversed(value.items())]
+        elif isinstance(value, list):
+            stack += [(key, item, value) for item in reversed(value)]
+        elif value is not None:
+            yield valid_text(key), valid_text(value) if isinstance(value, str) else value, holder
+
+
+def finds_in(data: Any) -> Iterator[Find]:
+    for key, value, holder in leaves(data):
+        text, label = str(value), key if key.isidentifier() and len(key) < 30 else ""
+        if isinstance(value, bool | float):
+            continue
+        if _ID_KEY.search(key[-30:]) and re.fullmatch(r"\S{2,120}", text):
+            yield Find(text, label, _details(holder, text))
+        elif isinstance(value, str):
+            is_word = " " not in text
+            yield from (Find(word, label) for word in identifiers(text, symbols=is_word and text.isupper()))
+        if not label and identifiers(key) == [key]:
+            yield Find(key)
+    yield from (Find(word) for key in _keys(data) for word in identifiers(key) if word == key)
+
+
+def _keys(data: Any) -> Iterator[str]:
+    """Keys of nested records, which are often ids themselves."""
+    stack = [data]
+    while stack:
+        value = stack.pop()
+        children = value.items() if isinstance(value, dict) else (("", item) for item in value)
+        for key, child in children:
+            if isinstance(child, dict | list):
+                stack.append(child)
+                yield key
+
+
+def _details(record: Any, own: str) -> str:
+    if not isinstance(record, dict) or len(record) > 30:
+        return ""
+    # Lists hold other records, whose values would pass for this one's.
+    flat = {key: value for key, value in record.items() if not isinstance(value, list)}
+    beside = (
+        f"{key} {value}"
+        for key, value, _ in islice(leaves(flat), 12)
+        if len(str(value)) <= 24 and str(value) not in own and not _ID_KEY.search(key[-30:])
+    )
+    return one_line(", ".join(islice(beside, 6)), 140)

@@ -1,0 +1,167 @@
+"""Notes from an agent's work: what it did, what came of it, and the ids and paths that it may need again.
+
+Output is only ever shown after an arrow, or as a bare id.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from context_mode.context.literals import identifiers, is_path
+from context_mode.context.message import Call, Message
+from context_mode.context.shrink.output import Find, finds_in, json_in, leaves, one_line, read_output
+from context_mode.context.shrink.stubs import call_of, is_output
+from context_mode.context.summary.notes import Found, Note
+from context_mode.context.summary.sections import Section
+from context_mode.context.summary.speech import PROCESS, concluded_positions
+from context_mode.context.transcript import Transcript
+
+# What one mention of an id is worth, by where it stands.
+AS_ARGUMENT = 110
+FROM_USER = 90
+FROM_ASSISTANT = 55
+IN_OUTPUT = 45
+IN_WRITTEN_TEXT = 30
+# An id among more than this many is worth less.
+CROWD = 12
+STEP = 50
+FAILED_STEP = 90
+VALUE_LENGTH = 100
+SHORT_RESULT = 80
+
+_COMMAND = re.compile(
+    r"```\w*\n(.+?)(?:```|\Z)|<(?:execute\w*|function\b[^>]{0,80})>(.+)|^Action ?\d*:(.+)", re.S | re.M
+)
+_LONG_PATH = re.compile(r"(?<![\w:/.-])/?(?:[\w.@+-]++/){2,}([\w.@+-]++/[\w.@+-]++)", re.ASCII)
+
+
+class _Mention(NamedTuple):
+    find: Find
+    worth: float
+
+
+@dataclass
+class _Tally:
+    """All the mentions of one id. The best one counts in full, and the others add a little."""
+
+    find: Find
+    best: float = 0
+    total: float = 0
+    position: int = 0
+    step: Note | None = None
+
+
+def step_notes(transcript: Transcript, stop: int) -> list[Note]:
+    """Worth is not yet weighed by age. A step that was repeated appears once, with its latest outcome."""
+    messages, concluded = transcript.messages[:stop], concluded_positions(transcript, stop)
+    calls = {at: call for at, message in enumerate(messages) if is_output(message) and (call := _call(transcript, at))}
+    latest = {call: at for at, call in calls.items()}
+    steps: dict[str, Note] = {}
+    for call, at in latest.items():
+        output = messages[at].derive(read_output)
+        text = call + _outcome(messages[at])
+        worth = FAILED_STEP if output.errors else STEP if messages[at].text else STEP / 4
+        steps[call] = Note(Section.STEPS, text, worth * (PROCESS if at in concluded else 1), at)
+    if not steps:
+        return []
+    return [*steps.values(), *_found(messages, {at: steps[call] for at, call in calls.items()})]
+
+
+def _call(transcript: Transcript, position: int) -> str:
+    """The call or command that the output at `position` answers, in a line."""
+    message = transcript.messages[position]
+    if message.role != "user":
+        return message.derive(_call_line, call_of(transcript, position))
+    before = transcript.messages[position - 1]
+    return before.derive(_command_line) if position and before.role == "assistant" else "(output)"
+
+
+def _call_line(_: Message, call: Call | None) -> str:
+    if call is None:
+        return "(output)"
+    data = json_in(call.arguments)
+    values = [call.arguments] if data is None else [str(value) for _, value, _ in islice(leaves(data), 40)]
+    short = [value for value in values if len(value) <= 3 * VALUE_LENGTH and "\n" not in value] or values[:1]
+    shown = ", ".join(dict.fromkeys(one_line(_shortened(value[:1000]), VALUE_LENGTH) for value in short if value))
+    return f"{one_line(call.name, 64)}({one_line(shown, 140)})"
+
+
+def _command(message: Message) -> str:
+    closing = message.text[-8000:]
+    found = ["".join(groups) for groups in _COMMAND.findall(closing)]
+    return re.sub(r"</?[\w=]+>", " ", found[-1]) if found else closing.rstrip().rpartition("\n")[2]
+
+
+def _command_line(message: Message) -> str:
+    return f"`{one_line(_shortened(_command(message)[:1000]), VALUE_LENGTH)}`"
+
+
+def _outcome(result: Message) -> str:
+    output = result.derive(read_output)
+    if output.errors:
+        # A bare exit code says only that it failed.
+        error = next((line for line in reversed(output.errors) if "exit" not in line.lower()), output.errors[-1])
+        return f" → ✗ {one_line(_shortened(error), 140)}"
+    is_short = output.opening and len(result.text) <= 2 * SHORT_RESULT and len(output.opening) <= SHORT_RESULT
+    return f" → {_shortened(output.opening)}" if is_short else ""
+
+
+def _shortened(text: str) -> str:
+    """Paths are listed in full once, among the files."""
+    return _LONG_PATH.sub(r"…/\1", text)
+
+
+def _found(messages: Sequence[Message], steps: dict[int, Note]) -> Iterator[Found]:
+    tallies: dict[str, _Tally] = {}
+    asked: set[str] = set()
+    for position, message in enumerate(messages):
+        commands = position + 1 in steps and not message.calls
+        if message.role == "user" and position not in steps:
+            asked.update(message.derive(_words))
+        for find, worth in message.derive(_mentions, commands):
+            tally = tallies.setdefault(find.text, _Tally(find))
+            if position in steps and (tally.step is None or (find.details and not tally.find.details)):
+                tally.find, tally.step = find, steps[position]
+            if worth >= tally.best / 2:
+                tally.position = position
+            tally.best, tally.total = max(tally.best, worth), tally.total + worth
+    for text, tally in tallies.items():
+        worth = tally.best + min(tally.total - tally.best, 2 * tally.best) / 4
+        if not is_path(text):
+            _, label, details = tally.find
+            yield Found(Section.IDS, text, worth, tally.position, step=tally.step, label=label, details=details)
+            continue
+        if tally.best < IN_OUTPUT and PurePosixPath(text).stem.lower() in asked:
+            worth = min(3 * worth, IN_OUTPUT)
+        # A path is longer than an id, and no less needed.
+        yield Found(Section.FILES, text, worth * min(3, max(1, len(text) / 20)), tally.position)
+
+
+def _words(message: Message) -> frozenset[str]:
+    return frozenset(re.findall(r"[a-z_0-9]{4,}", message.text[:20_000].lower()))
+
+
+def _mentions(message: Message, commands: bool) -> tuple[_Mention, ...]:
+    if is_output(message):
+        output = message.derive(read_output)
+        # Records and listings are fetched for their ids. In source code they are incidental.
+        return tuple(_weighed(output.finds, IN_OUTPUT / 12 if output.is_source else IN_OUTPUT))
+    said = [Find(word) for word in identifiers(message.text)]
+    mentions = _weighed(said, FROM_USER if message.role == "user" else FROM_ASSISTANT)
+    for arguments in [_command(message)] if commands else [call.arguments for call in message.calls]:
+        data = json_in(arguments)
+        for key, value, _ in leaves([arguments] if data is None else data):
+            if isinstance(value, str) and (len(value) > 3 * VALUE_LENGTH or "\n" in value.strip()):
+                mentions += _weighed([Find(word) for word in identifiers(value)], IN_WRITTEN_TEXT)
+                mentions += _weighed([Find(word) for word in identifiers(value, symbols=True)], IN_WRITTEN_TEXT / 3)
+            else:
+                mentions += [_Mention(find, AS_ARGUMENT) for find in finds_in({key: value})]
+    return tuple(mentions)
+
+
+def _weighed(finds: Sequence[Find], worth: float) -> list[_Mention]:
+    share = worth * min(1.0, (CROWD / max(len(finds), 1)) ** 0.5)
+    return [_Mention(find, share) for find in finds]
