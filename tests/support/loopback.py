@@ -1,4 +1,4 @@
-"""What the scripted servers share: aiohttp in a thread of its own, a log of calls, and the faults that a script can return."""
+"""What the scripted servers share: aiohttp in its own thread, a log of calls, and the faults for a script."""
 
 import asyncio
 import json

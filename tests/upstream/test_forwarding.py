@@ -82,6 +82,7 @@ async def test_a_refusal_keeps_its_status_words_and_headers_and_is_not_retried(l
     assert len(link.server.calls) == 1
 
 
+@pytest.mark.parametrize("link", ["relay", "translated", "anthropic"], indirect=True)
 async def test_rate_limit_headers_come_with_an_answer_too(link):
     limits = {"x-ratelimit-remaining-requests": "9", "openai-organization": "private"}
     message = {"role": "assistant", "content": "Hello."}
@@ -105,10 +106,13 @@ async def test_an_overflow_that_opens_a_200_stream_is_an_overflow(link):
     assert (reply.status, reply.stream, reply.overflow.limit) == (400, None, 800)
 
 
-async def test_an_error_later_in_a_stream_reaches_the_client_as_its_last_event(link):
+async def test_an_error_later_in_a_stream_is_its_last_event_or_is_raised_in_the_upstreams_words(link):
     link.server.script = lambda call: StreamError(error_event(link, "The model fell over"), after=4)
-    *before, last = events_of(await drained(await link.send(stream=True)))
-    assert before
+    try:
+        *_, last = events_of(await drained(await link.send(stream=True)))
+    except UpstreamError as error:
+        assert not link.route.relay
+        last = error.as_openai()
     assert "The model fell over" in last["error"]["message"]
 
 

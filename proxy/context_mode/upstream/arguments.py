@@ -24,7 +24,9 @@ _TAKE_IMAGE_LINKS = frozenset({"anthropic", "openai", "azure"})
 
 
 def route_arguments(route: Route) -> Json:
-    given = {"api_base": route.base_url, "api_key": route.key, "extra_headers": dict(route.headers)}
+    # LiteLLM insists on a key even for a server that needs none.
+    key = route.key or ("none" if route.provider == "openai" else None)
+    given = {"api_base": route.base_url, "api_key": key, "extra_headers": dict(route.headers)}
     return {
         "drop_params": True,
         **route.params,
@@ -42,8 +44,8 @@ def chat_arguments(route: Route, body: Json, *, fetch_urls: bool) -> Json:
     if body.get("stream") is True:
         fields |= {"stream": True, "stream_options": {"include_usage": True}}
     # A copy, since LiteLLM edits what it is given; and without half surrogate pairs, on which it fails.
-    fields = json.loads(json.dumps(fields, ensure_ascii=False).encode(errors="replace"))
-    return route_arguments(route) | fields | {"_skip_mcp_handler": True, "_skip_responses_api_bridge": True}
+    copied: Json = json.loads(json.dumps(fields, ensure_ascii=False).encode(errors="replace"))
+    return route_arguments(route) | copied | {"_skip_mcp_handler": True, "_skip_responses_api_bridge": True}
 
 
 def _refuse_links(route: Route, messages: list[Json]) -> None:

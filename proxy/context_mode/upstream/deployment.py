@@ -41,14 +41,14 @@ def read_deployment(entry: object, environ: Mapping[str, str]) -> Route:
         _expand(section(fields.get(key), key, known), environ, key)
         for key, known in (("litellm_params", _CONNECTION | _ROUTER | _LITELLM_ONLY | _BODY), ("model_info", _INFO))
     )
-    for key in fields.keys() & (_CONNECTION | _INFO):
+    if key := min(fields.keys() & (_CONNECTION | _INFO), default=None):
         raise ConfigError(f"{key} belongs under {'model_info' if key in _INFO else 'litellm_params'}; move it there")
     provider, model = _provider_and_model(params)
     base_url = params.get("api_base") or params.get("base_url") or providers.usual_base_url(provider, environ)
     translate = _read(bool, info.get("translate", False), "model_info.translate")
     # Only Ollama's own API takes `num_ctx`.
     relay = provider in {*providers.HOSTED_RELAYS, *providers.SELF_HOSTED} and not translate and "num_ctx" not in params
-    key = str(params.get("api_key") or "").strip() or providers.usual_key(provider, environ)
+    key = checked_key(params.get("api_key") or providers.usual_key(provider, environ), f"the key for {provider}")
     headers = _headers(params)
     _check_reachable(provider, base_url, key)
     return Route(
@@ -74,9 +74,10 @@ def section(value: object, where: str, known: Collection[str]) -> Json:
     if not isinstance(value, dict):
         raise ConfigError(f"{where} must be a mapping, such as `{min(known)}: ...`")
     for key in map(str, value):
-        if key not in known and (nearest := get_close_matches(key.lower(), known, n=1, cutoff=0.85)):
-            if "_cost" not in key or not key.startswith(nearest[0]):
-                raise ConfigError(f"unknown key {key!r} in {where}; did you mean {nearest[0]!r}?")
+        nearest = [] if key in known else get_close_matches(key.lower(), known, n=1, cutoff=0.85)
+        # Prices come in many near-identical kinds.
+        if nearest and not (key.startswith(("input_cost_per_", "output_cost_per_")) and len(key) >= len(nearest[0])):
+            raise ConfigError(f"unknown key {key!r} in {where}; did you mean {nearest[0]!r}?")
     return {str(key): item for key, item in value.items()}
 
 
@@ -91,6 +92,13 @@ def checked_url(url: object, where: str) -> str:
     if parts.username or parts.password:
         raise ConfigError(f"{where} holds a user name or password; give it as the key, or under extra_headers")
     return parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions"), fragment="").geturl()
+
+
+def checked_key(given: object, where: str) -> str | None:
+    key = str(given or "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError(f"{where} holds a character that no key has; copy it again")
+    return key or None
 
 
 def _expand(value: Any, environ: Mapping[str, str], where: str) -> Any:
@@ -144,8 +152,6 @@ def _check_reachable(provider: str, base_url: str | None, key: str | None) -> No
         raise ConfigError(
             f"litellm_params.api_key is missing; add it, or export {providers.key_variables(provider)[0]}"
         )
-    if key and not (key.isascii() and key.isprintable()):
-        raise ConfigError("litellm_params.api_key holds a character that no key has; copy it again")
 
 
 def _base_url(provider: str, given: str | None, relay: bool) -> str | None:

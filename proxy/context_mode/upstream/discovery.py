@@ -50,7 +50,9 @@ class Discovery:
         if model.get("owned_by") == "llamacpp":
             settings = as_object((await self._ask("props")).get("default_generation_settings"))
             return Window(tokens, True, "llama.cpp") if (tokens := as_count(settings.get("n_ctx"))) else None
-        if tokens := as_count(model.get("context_length") or model.get("context_window") or model.get("max_input_tokens")):
+        if tokens := as_count(
+            model.get("context_length") or model.get("context_window") or model.get("max_input_tokens")
+        ):
             return Window(tokens, True, "upstream")
         return await self._ollama()
 
@@ -63,6 +65,8 @@ class Discovery:
         shown = await self._ask("api/show", {"model": self.route.model})
         info = as_object(shown.get("model_info"))
         ceiling = next((as_count(value) for key, value in info.items() if key.endswith(".context_length")), None)
+        if shown.get("remote_host") and ceiling:
+            return Window(ceiling, True, "ollama")
         if stated := _NUM_CTX.search(str(shown.get("parameters"))):
             return Window(min(int(stated[1]), ceiling or int(stated[1])), True, "ollama")
         assumed = Window(min(OLLAMA_SMALLEST_DEFAULT, ceiling or OLLAMA_SMALLEST_DEFAULT), True, ASSUMED)

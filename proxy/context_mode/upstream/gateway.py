@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from urllib.parse import parse_qsl
 
 from context_mode.context.errors import NotFoundError, UpstreamError
 from context_mode.context.message import Json
@@ -65,7 +66,8 @@ class Gateway:
 
     async def models(self, caller: Caller) -> Reply:
         wildcards = [route for route in self.routes.configured if "*" in route.name]
-        if not self.routes.names and wildcards == [only := self.routes.default] and only:
+        only = self.routes.default
+        if only and wildcards == [only] and not self.routes.names:
             return await self._relay.fetch(only, url_of(only, "models"), caller)
         found = await asyncio.gather(*(self._names_under(route, caller) for route in wildcards))
         names = dict.fromkeys(name for names in (self.routes.names, *found) for name in names)
@@ -86,7 +88,8 @@ class Gateway:
             raise NotFoundError(problem, code="unsupported_route")
         if model and model != route.model:
             body = with_model(content_type, body, route.model)
-        url = url_of(route, checked_path(path)).extend_query(query)
+        url = url_of(route, checked_path(path))
+        url = url.extend_query(parse_qsl(query, keep_blank_values=True))
         return await self._relay.forward(method, url, route, caller, sent, body)
 
     async def embed(self, model: str, texts: Sequence[str], caller: Caller) -> list[list[float]]:

@@ -1,4 +1,4 @@
-"""What is known of each provider without importing LiteLLM: its name, its key variable and whether it can be relayed."""
+"""Each provider's name and key variable, and whether it can be relayed, known without importing LiteLLM."""
 
 import json
 import re
@@ -54,7 +54,9 @@ def provider_names() -> frozenset[str]:
     listed = json.loads(litellm_file("provider_endpoints_support_backup.json").read_bytes())["providers"]
     compatible = json.loads(litellm_file("llms/openai_like/providers.json").read_bytes())
     built_in = (path.name for path in litellm_file("llms").iterdir() if path.name[0] != "_" and not path.suffix)
-    return frozenset({*listed, *compatible, *built_in, *SELF_HOSTED, *_OTHER_KEY_VARIABLES, "vertex_ai_beta"})
+    return frozenset(
+        {*listed, *compatible, *built_in, *SELF_HOSTED, *_OTHER_KEY_VARIABLES, "vertex_ai_beta", "sagemaker_nova"}
+    )
 
 
 def split_model(name: str) -> tuple[str, str]:

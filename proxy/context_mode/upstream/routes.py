@@ -6,10 +6,11 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from context_mode.context.errors import ConfigError, NotFoundError
 from context_mode.upstream import providers
-from context_mode.upstream.deployment import checked_url, read_deployment
+from context_mode.upstream.deployment import checked_key, checked_url, read_deployment
 from context_mode.upstream.route import Route
 from context_mode.upstream.route_file import RouteFile, read_route_file
 
@@ -145,9 +146,11 @@ def _captured(pattern: str, name: str) -> str | None:
 
 
 def _upstream(url: str, environ: Mapping[str, str]) -> Route:
-    url, key = checked_url(url, "--upstream"), environ.get(UPSTREAM_KEY, "").strip()
+    url, key = checked_url(url, "--upstream"), checked_key(environ.get(UPSTREAM_KEY), UPSTREAM_KEY)
+    parts = urlsplit(url)
+    url = parts._replace(path=parts.path or "/v1").geturl()
     provider = providers.provider_at(url) or "openai"
-    return Route("*", "*", provider, url, takes_caller_key=not key, key=key or None, secrets=(key,) if key else ())
+    return Route("*", "*", provider, url, takes_caller_key=not key, key=key, secrets=(key,) if key else ())
 
 
 def _hosted(environ: Mapping[str, str]) -> dict[str, Route]:

@@ -1,5 +1,6 @@
 """LiteLLM's results and exceptions, put back into the shapes of OpenAI's specification."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,8 +13,9 @@ from context_mode.upstream.route import Route
 
 # By name, since they come from httpx, aiohttp and the OpenAI client alike.
 _UNREACHABLE = frozenset({"ConnectError", "ClientConnectorError", "ConnectionRefusedError"})
-_BROKEN = frozenset({"TransportError", "ClientError", "ConnectionError"})
+_BROKEN = frozenset({"TransportError", "ClientError", "ConnectionError", "StopAsyncIteration"})
 _LATE = frozenset({"TimeoutError", "TimeoutException"})
+_APPENDIX = re.compile(r"Traceback \(most recent|Received Messages=")
 
 
 def completion_of(result: Json) -> Json:
@@ -64,16 +66,22 @@ def failure_of(error: Exception, route: Route) -> Reply:
         status, headers, text = response.status_code, client_headers(response.headers), response.text
     else:
         _raise_if_unanswered({kind.__name__ for cause in chain for kind in type(cause).__mro__}, route)
-        # LiteLLM's own objection to the request, or an error event within a stream.
-        cause = next((cause for cause in reversed(chain) if as_count(getattr(cause, "status_code", None))), error)
-        status, headers = getattr(cause, "status_code", 502), {}
-        text = str(getattr(cause, "message", cause)).partition("\nTraceback")[0]
-        text = encode_json({"error": body}).decode() if (body := as_object(getattr(cause, "body", None))) else text
-    if status < 400:
-        raise UpstreamError(f"{route.host} answered {status} with nothing usable. Check the route's api_base.")
+        headers, (status, text) = {}, _objection(chain)
     data = scrub(text, route.secrets).encode(errors="replace")
     overflow = overflow_of(status, data)
+    # LiteLLM gives 422 or 500 to an answer that it cannot read.
+    if not overflow and (status < 400 or (response is None and (status == 422 or status >= 500))):
+        raise UpstreamError(f"{route.host} gave no usable answer ({status}): {error_of(data)['message'][:300]}")
     return Reply(status, {**headers, **JSON_TYPE}, _error_body(data, status, bool(overflow)), overflow=overflow)
+
+
+def _objection(chain: list[Any]) -> tuple[int, str]:
+    """LiteLLM's own objection to the request, or an error event within a stream."""
+    cause = next((cause for cause in reversed(chain) if as_count(getattr(cause, "status_code", None))), chain[0])
+    status = as_count(getattr(cause, "status_code", None)) or 502
+    if body := next(filter(None, (as_object(getattr(link, "body", None)) for link in reversed(chain))), None):
+        return status, encode_json({"error": body}).decode()
+    return status, _APPENDIX.split(str(getattr(cause, "message", cause)), maxsplit=1)[0]
 
 
 def _chain(error: BaseException | None) -> Iterator[Any]:

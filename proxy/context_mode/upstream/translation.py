@@ -5,10 +5,10 @@ import gc
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from context_mode.context.errors import UpstreamError
 from context_mode.context.message import Json
 from context_mode.upstream.arguments import chat_arguments, route_arguments
 from context_mode.upstream.events import DONE, as_object, encode_event, encode_json
@@ -102,8 +102,6 @@ class _Chunks:
         except Exception as error:  # noqa: BLE001 - The boundary with LiteLLM.
             self._ended = True
             return b"data: " + failure_of(error, self._route).body + b"\n\n"
-        if any(choice["finish_reason"] for choice in chunk["choices"]) and not self._provider_finished():
-            raise UpstreamError("The upstream's stream ended before the answer was finished.")
         usage = chunk.pop("usage", None)
         said = any(choice["delta"] or choice["finish_reason"] or choice.get("logprobs") for choice in chunk["choices"])
         events = encode_event(chunk) if said else b""
@@ -111,14 +109,11 @@ class _Chunks:
             events += encode_event(chunk | {"choices": [], "usage": usage})
         return events or b": waiting\n\n"
 
-    def _provider_finished(self) -> bool:
-        """LiteLLM closes a stream that broke off with a "stop" of its own making."""
-        chunks = self._chunks
-        return bool(chunks.received_finish_reason or chunks.intermittent_finish_reason or chunks.received_finish_reasons)
-
 
 def _import_litellm() -> Any:
     os.environ.update(_ENVIRONMENT)
+    # Pydantic remarks on LiteLLM's types as each is first used, which is nothing that an operator can act on.
+    warnings.filterwarnings("ignore", message=".* the `ReadOnly` qualifier")
     import litellm
 
     litellm.suppress_debug_info = True

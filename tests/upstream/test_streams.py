@@ -1,0 +1,67 @@
+import asyncio
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from context_mode.context.errors import UpstreamError
+from context_mode.upstream import streams
+from context_mode.upstream.events import DONE, encode_event
+from tests.support.gateways import drained
+
+KEY = "sk-operator-0123456789abcdefghij"
+WORD = encode_event({"choices": [{"delta": {"content": 'data: [DONE] "finish_reason": "stop"'}}]})
+FINISH = encode_event({"choices": [{"delta": {}, "finish_reason": "stop"}]})
+OVERFLOW = encode_event({"error": {"message": "maximum context length is 8"}})
+PING = b": ping\n\n"
+
+
+async def opened(*chunks):
+    queue = asyncio.Queue()
+    for chunk in chunks:
+        queue.put_nowait(chunk)
+    stream = streams.EventStream(queue.get, lambda: asyncio.sleep(0), secrets=[KEY], timeout=10, stall=10)
+    return await stream.reply({}), queue
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=50)
+@given(st.sets(st.integers(1, 330)), st.sampled_from([b"\n", b"\r\n"]))
+def test_however_the_bytes_are_split_whole_events_come_out_and_no_key(splits, newline):
+    data = (PING + WORD + encode_event({"said": KEY}) + WORD + FINISH + DONE).replace(b"\n", newline)
+    edges = [0, *sorted(at for at in splits if at < len(data)), len(data)]
+
+    async def received():
+        reply, _ = await opened(*(data[start:stop] for start, stop in pairwise(edges)), b"")
+        return [events async for events in reply.stream]
+
+    parts = asyncio.run(received())
+    assert b"".join(parts) == data.replace(KEY.encode(), b"[key]")
+    assert all(events.endswith(newline * 2) for events in parts)
+
+
+@pytest.mark.parametrize("ending", [FINISH, DONE, DONE.rstrip(), FINISH + encode_event({"choices": [], "usage": {}})])
+async def test_a_finish_reason_or_done_ends_a_stream_well(ending):
+    reply, _ = await opened(WORD, ending, b"")
+    assert await drained(reply) == WORD + ending.rstrip() + b"\n\n"
+
+
+async def test_half_an_event_is_withheld_and_words_in_the_answer_do_not_end_it():
+    reply, _ = await opened(WORD + FINISH[:20], b"")
+    assert await anext(reply.stream) == WORD
+    with pytest.raises(UpstreamError, match="before the answer was finished"):
+        await anext(reply.stream)
+
+
+async def test_an_overflow_is_seen_behind_keep_alives():
+    reply, _ = await opened(PING, PING, OVERFLOW[:9], OVERFLOW[9:])
+    assert (reply.status, reply.overflow.limit) == (400, 8)
+
+
+async def test_keep_alives_are_not_held_back_for_a_slow_first_event(monkeypatch):
+    monkeypatch.setattr(streams, "PEEK_SECONDS", 0.05)
+    reply, queue = await opened(PING)
+    assert await anext(reply.stream) == PING
+    for chunk in (WORD, DONE, b""):
+        queue.put_nowait(chunk)
+    assert await drained(reply) == WORD + DONE
