@@ -106,6 +106,13 @@ def test_thinking_stays_for_older_claudes_and_goes_where_a_gateway_cannot_ask_fo
     assert conformed(Route("m", "anthropic/claude-opus-5.5"), messages)["messages"][1:] == tool_round("ok")
 
 
+def test_a_call_id_that_is_used_again_is_renamed_for_claude_with_its_result():
+    sent = conformed(CLAUDE, [user("Go"), *tool_round("a", "b"), *tool_round("c")], rewritten=False)["messages"]
+    made = [call["id"] for message in sent for call in message.get("tool_calls", ())]
+    assert made == [message["tool_call_id"] for message in sent if message["role"] == "tool"]
+    assert made == ["call_0", "call_1", "call_0-use2"]
+
+
 def test_deepseek_gets_reasoning_on_every_call_and_keeps_its_own():
     messages = [user("Go"), *tool_round("a"), *tool_round("b", reasoning_content="Mine")]
     sent = conformed(Route("m", "deepseek-v4-pro", "deepseek"), messages)["messages"]

@@ -220,3 +220,19 @@ async def test_a_link_that_litellm_would_download_is_refused(way, tmp_path):
         inline = {"type": "image_url", "image_url": {"url": "data:image/png;base64,aGVsbG8="}}
         await link.ask([user([{"type": "text", "text": f"Is this {url}?"}, inline])])
         assert b"aGVsbG8=" in link.server.calls[0].raw
+
+
+@pytest.mark.parametrize("link", ["relay", "translated", "anthropic"], indirect=True)
+async def test_a_secure_image_link_is_handed_to_a_provider_that_fetches_it_itself(link):
+    url = link.server.origin.replace("http:", "https:") + "/picture.png"
+    await link.ask([user([{"type": "image_url", "image_url": {"url": url, "detail": "high"}}])], stream=True)
+    assert url.encode() in link.server.calls[0].raw
+
+
+@pytest.mark.parametrize("link", ["relay", "translated"], indirect=True)
+async def test_openais_options_arrive_as_given_and_override_the_routes_defaults(link):
+    options = {"n": 2, "logprobs": True, "seed": 7, "stop": list("abcde"), "response_format": {"type": "json_object"}}
+    body = {"messages": [user("Hello")], "max_completion_tokens": 9, **options}
+    reply = await link.gateway.chat(replace(link.route, params={"max_tokens": 50, "seed": 1}), body, Caller())
+    assert len(json.loads(reply.body)["choices"]) == 2
+    assert link.server.calls[0].body == body | {"model": "gpt-4o"}

@@ -23,13 +23,14 @@ _PROSE = frozenset({"text", "thinking", "refusal", "input", "title", "context", 
 _TAKE_IMAGE_LINKS = frozenset({"anthropic", "openai", "azure"})
 
 
-def route_arguments(route: Route) -> Json:
+def route_arguments(route: Route, fields: Json) -> Json:
     # LiteLLM insists on a key even for a server that needs none.
     key = route.key or ("none" if route.provider == "openai" else None)
     given = {"api_base": route.base_url, "api_key": key, "extra_headers": dict(route.headers)}
     return {
         "drop_params": True,
-        **route.params,
+        **route.params_for(fields),
+        **fields,
         **{name: value for name, value in given.items() if value},
         "model": f"{route.provider}/{route.model}" if route.provider else route.model,
         "max_retries": 0,
@@ -45,7 +46,7 @@ def chat_arguments(route: Route, body: Json, *, fetch_urls: bool) -> Json:
         fields |= {"stream": True, "stream_options": {"include_usage": True}}
     # A copy, since LiteLLM edits what it is given; and without half surrogate pairs, on which it fails.
     copied: Json = json.loads(json.dumps(fields, ensure_ascii=False).encode(errors="replace"))
-    return route_arguments(route) | copied | {"_skip_mcp_handler": True, "_skip_responses_api_bridge": True}
+    return route_arguments(route, copied) | {"_skip_mcp_handler": True, "_skip_responses_api_bridge": True}
 
 
 def _refuse_links(route: Route, messages: list[Json]) -> None:

@@ -1,6 +1,7 @@
 """Each provider's rules for an outgoing body. Pure: a body is never changed in place, nor copied without need."""
 
 import re
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 
 from context_mode.context.message import Json
@@ -22,6 +23,7 @@ def conform(route: Route, body: Json, *, rewritten: bool, stable: int, mark_cach
     """`rewritten` says that the proxy changed the history. The next turn will repeat the first `stable` messages."""
     model = route.known_as.lower()
     if "claude" in model or (route.provider == "anthropic" and not route.relay):
+        body = _with_unique_call_ids(body)
         if _BINDS_THINKING.search(model):
             body = _unbound(route, body, rewritten)
         if has_markers(body):
@@ -38,6 +40,28 @@ def conform(route: Route, body: Json, *, rewritten: bool, stable: int, mark_cach
 def _each_answer(body: Json, change: Callable[[Json], Json]) -> Json:
     messages = [change(message) if message.get("role") == "assistant" else message for message in body["messages"]]
     return body if messages == body["messages"] else body | {"messages": messages}
+
+
+def _with_unique_call_ids(body: Json) -> Json:
+    """Anthropic refuses an id that is used twice, as other models' ids are. A result follows its call by position."""
+    uses: Counter[str] = Counter()
+    awaited: defaultdict[str, deque[str]] = defaultdict(deque)
+
+    def renamed(call: Json) -> Json:
+        given = str(call.get("id"))
+        uses[given] += 1
+        awaited[given].append(given if uses[given] == 1 else f"{given}-use{uses[given]}")
+        return call | {"id": awaited[given][-1]}
+
+    messages = []
+    for message in body["messages"]:
+        if calls := as_objects(message.get("tool_calls")):
+            awaited.clear()
+            message = message | {"tool_calls": [renamed(call) for call in calls]}
+        elif message.get("role") == "tool" and (ids := awaited[str(message.get("tool_call_id"))]):
+            message = message | {"tool_call_id": ids.popleft()}
+        messages.append(message)
+    return body | {"messages": messages} if uses.total() > len(uses) else body
 
 
 def _unbound(route: Route, body: Json, rewritten: bool) -> Json:

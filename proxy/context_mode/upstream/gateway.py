@@ -55,7 +55,7 @@ class Gateway:
         if not route.relay:
             return await self._translation.chat(route, body, fetch_urls=fetch_urls)
         if raw is None or route.params or body.get("model") != route.model:
-            raw = encode_json({**route.params, **body, "model": route.model})
+            raw = encode_json({**route.params_for(body), **body, "model": route.model})
         return await self._relay.chat(route, raw, caller, streamed=body.get("stream") is True)
 
     async def window(self, route: Route, caller: Caller) -> Window | None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+_OUTPUT_LIMITS = frozenset({"max_tokens", "max_completion_tokens"})
+
 
 @dataclass(frozen=True, slots=True)
 class Route:
@@ -42,3 +44,8 @@ class Route:
     def known_as(self) -> str:
         """The model's usual name, where a deployment hides it."""
         return str(self.info.get("base_model", self.model))
+
+    def params_for(self, body: Mapping[str, Any]) -> dict[str, Any]:
+        """The body's output limit replaces the route's in either spelling, since a server refuses both at once."""
+        replaced = _OUTPUT_LIMITS if any(map(body.get, _OUTPUT_LIMITS)) else frozenset()
+        return {name: value for name, value in self.params.items() if name not in replaced}

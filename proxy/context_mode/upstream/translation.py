@@ -64,7 +64,7 @@ class Translation:
         return await stream.reply(headers_of(result) | {"content-type": "text/event-stream"})
 
     async def embed(self, route: Route, texts: Sequence[str]) -> Reply:
-        result = await self._call(self._litellm.aembedding, route, route_arguments(route) | {"input": list(texts)})
+        result = await self._call(self._litellm.aembedding, route, route_arguments(route, {"input": list(texts)}))
         return result if isinstance(result, Reply) else Reply(200, JSON_TYPE, encode_json(result.model_dump()))
 
     async def _open(self, **arguments: Any) -> Any:
