@@ -113,7 +113,7 @@ def test_a_wildcard_lets_a_caller_choose_no_host_or_path(tmp_path, name):
 
 def test_an_unlisted_model_gets_the_nearest_name():
     with pytest.raises(NotFoundError, match="did you mean 'smart'"):
-        Routes.load(EXAMPLE, None, KEYS).resolve("Smart")
+        Routes.load(EXAMPLE, None, KEYS).resolve("SMART")
 
 
 @pytest.mark.parametrize(
@@ -137,6 +137,7 @@ def test_an_unlisted_model_gets_the_nearest_name():
         (entry("fast", "gpt-4o"), {"router_settings": {"fallbacks": [{"fast": ["fsat"]}]}}, "did you mean 'fast'"),
         (entry("a", "gpt-4o"), {"router_settings": {"fallback": []}}, "did you mean 'fallbacks'"),
         (entry("a", "gpt-4o"), {"router_settings": {"fallbacks": ["a"]}}, "must be written as"),
+        (entry("a", "gpt-4o"), {"router_settings": {"model_group_alias": {"b": None}}}, "give each alias a model"),
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_the_fix(tmp_path, listed, sections, message):

@@ -77,8 +77,8 @@ def _with_credentials(entry: object, config: Json) -> object:
 
 def _aliases(settings: Json) -> dict[str, str]:
     aliases = settings.get("model_group_alias") or {}
-    if not isinstance(aliases, dict):
-        raise ConfigError("model_group_alias must be a mapping, such as {gpt-4: smart}")
+    if not isinstance(aliases, dict) or not all(aliases.values()):
+        raise ConfigError("model_group_alias must give each alias a model, as in {gpt-4: smart}")
     return {str(alias): str(as_object(target).get("model", target)) for alias, target in aliases.items()}
 
 

@@ -119,8 +119,9 @@ class Routes:
         return None
 
     def _hint(self, model: str) -> str:
-        if nearest := get_close_matches(model, self.names, n=1):
-            return f"did you mean {nearest[0]!r}? Or add it to model_list in the routes file"
+        names = {name.lower(): name for name in self.names}
+        if nearest := get_close_matches(model.lower(), names, n=1):
+            return f"did you mean {names[nearest[0]]!r}? Or add it to model_list in the routes file"
         if self._file.deployments:
             return "add it to model_list in the routes file"
         provider = providers.split_model(model)[0]
