@@ -53,7 +53,7 @@ class SqliteStore:
         self._worker.stop()
 
     async def _run(self, job: Callable[[], Result]) -> Result:
-        if self._housekeeping is None:
+        if self._housekeeping is None or self._housekeeping.done():
             self._housekeeping = asyncio.create_task(self._keep_tidy())
         return await self._worker.run(job)
 

@@ -54,8 +54,13 @@ def read_question(message: str) -> Question | None:
         return None
     spans = list(sentences(text))
     edges = spans if len(spans) <= MOST_PARTS else spans[: MOST_PARTS // 2] + spans[-MOST_PARTS // 2 :]
-    parts = (_weighed(span.of(text)) for span in edges)
-    return Question(text, (whole, *(part for part in parts if part != whole and sum(part.values()) >= 2)))
+    parts = [whole]
+    for sentence in (span.of(text) for span in edges):
+        # A short remark within a message, like "Long time no see!", shares its few words with any large collection.
+        least = 2 if sentence.endswith(("?", "？")) else 4
+        if (part := _weighed(sentence)) not in parts and sum(part.values()) >= least:
+            parts.append(part)
+    return Question(text, tuple(parts))
 
 
 def _weighed(text: str) -> dict[str, float]:

@@ -78,15 +78,15 @@ class WordIndex:
         for edition in self.starts.keys() & starts.keys():
             old = slice(self.starts[edition], self.starts[edition] + sizes[edition])
             moves[old], stays[old] = (starts[edition] - old.start) << COUNT_BITS, True
-        kept = self.postings[stays[_numbers(self.postings)]]
-        kept += moves[_numbers(kept)].view(np.uint64)
-        parts = [kept]
+        numbers = _numbers(self.postings)
+        kept = (self.postings + moves.view(np.uint64)[numbers])[stays[numbers]]
+        parts = [np.empty(0, POSTING)]
         for edition, packed in added.items():
             fresh = np.frombuffer(packed, POSTING, len(packed) // POSTING.itemsize)
             # A damaged record must not speak for another document's passages.
             parts.append(fresh[_numbers(fresh) < sizes[edition]] + np.uint64(starts[edition] << COUNT_BITS))
-        postings = np.concatenate(parts)
-        postings.sort()
+        postings = np.concatenate([kept, np.sort(np.concatenate(parts))])
+        postings.sort(kind="stable")  # Merges the two sorted runs in one pass.
         return WordIndex(starts, size, postings)
 
 
