@@ -23,3 +23,5 @@ class Config:
     stall_timeout: float = 120
     calls_models: bool = True
     """False keeps the engine off the network: summaries are extractive and vectors are local."""
+    embeds_chroma: bool = True
+    """False starts no Chroma process and takes no lock on the data folder. Documents then need `chroma_url`."""

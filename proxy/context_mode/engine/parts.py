@@ -27,6 +27,7 @@ from context_mode.engine.side_calls import SideCalls
 from context_mode.engine.summariser import Summariser
 from context_mode.engine.windows import Windows
 from context_mode.storage.chroma import open_vectors
+from context_mode.storage.no_vectors import NoVectors
 from context_mode.storage.opening import open_store
 from context_mode.upstream.gateway import Caller, Gateway
 from context_mode.upstream.routes import Routes
@@ -45,7 +46,8 @@ class Parts:
         except OSError as error:
             raise ConfigError(f"{config.data_dir} cannot be made: {error.strerror}. Set --data-dir.") from error
         self.store = store = open_store(config.data_dir, config.redis_url)
-        self.vectors = open_vectors(config.data_dir, config.chroma_url)
+        has_chroma = config.chroma_url or config.embeds_chroma
+        self.vectors = open_vectors(config.data_dir, config.chroma_url) if has_chroma else NoVectors()
         self.metrics = Metrics()
         self.recording, self.thinking, self.saving = (
             Background(limit, self.metrics.background_lost.inc)
