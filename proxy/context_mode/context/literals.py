@@ -48,7 +48,7 @@ _NUMBER_WORDS = {word: value for words in _COUNTING for value, word in enumerate
 
 
 def identifiers(text: str, *, symbols: bool = False) -> list[str]:
-    """Ids, codes, paths and addresses, once each, in order. `symbols` adds `snake_case`, `dotted.names` and CAPITALS."""
+    """Ids, codes, paths and addresses, once each, in order. `symbols` adds `snake_case`, `a.name` and CAPITALS."""
     found = dict.fromkeys(word.rstrip(".,;:!?-+\\") for word in _CANDIDATE.findall(text) if len(word) <= MAX_LENGTH)
     return [word for word in found if _is_code(word) or is_path(word) or (symbols and _SYMBOL.fullmatch(word))]
 
@@ -60,7 +60,9 @@ def is_path(word: str) -> bool:
     if "://" in word or _ROOTED.match(word):
         return len(word) > 3
     *folders, name = word.replace("\\", "/").partition("::")[0].split("/")
-    return len(folders) > 1 or bool(_FILE_NAME.fullmatch(name) or (folders and re.search(r"\w\.[a-z]+$|_|^$", name)))
+    if any(folders) and re.search(r"\w\.[a-z]+$|_|^$", name):
+        return True
+    return len(folders) > 1 or bool(_FILE_NAME.fullmatch(name))
 
 
 def _is_code(word: str) -> bool:
@@ -70,7 +72,7 @@ def _is_code(word: str) -> bool:
 
 
 def numbers(text: str) -> list[frozenset[str]]:
-    """For each number written in digits, the values it may stand for: `1,500.0` is 1500, and `12 万` is 12 or 120000."""
+    """For each number in digits, the values it may stand for: `1,500.0` is 1500, and `12 万` is 12 or 120000."""
     found = []
     for whole, fraction, scale in _NUMBER.findall(unicodedata.normalize("NFKC", text).lower()):
         value = (whole.replace(",", "").lstrip("0") or "0") + fraction.rstrip("0").rstrip(".")

@@ -177,6 +177,6 @@ def _details(record: Any, own: str) -> str:
     beside = (
         f"{key} {value}"
         for key, value, _ in islice(leaves(flat), 12)
-        if len(str(value)) <= 24 and str(value) not in own and not _ID_KEY.search(key[-30:])
+        if len(str(value)) <= 24 and not own.startswith(f"{value}_") and not _ID_KEY.search(key[-30:])
     )
     return one_line(", ".join(islice(beside, 6)), 140)

@@ -1,4 +1,4 @@
-"""Copies of a raw message with other text or arguments. The original is never changed, and every other field survives."""
+"""Copies of a raw message with other text or arguments. The original is never changed; other fields survive."""
 
 from collections.abc import Sequence
 

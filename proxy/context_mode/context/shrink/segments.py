@@ -107,7 +107,8 @@ class Segments:
         return choice.kept
 
     def _join(self, kept: dict[int, str], notice: str) -> str:
-        parts, following = [], 0
+        parts: list[str] = []
+        following = 0
         for at in [*sorted(kept), len(self.segments)]:
             if at != following:
                 parts.append(f"\n{notice}\n" if parts and not parts[-1].endswith("\n") else f"{notice}\n")

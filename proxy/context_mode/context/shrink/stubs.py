@@ -1,12 +1,14 @@
 """Short stand-ins for old output. A stub keeps errors, ids and paths, and says that the rest is left out."""
 
-from context_mode.context.message import RESULT_ROLES, Call, Json, Message
-from context_mode.context.pins.prose import is_command_output
+from context_mode.context.message import Json, Message
 from context_mode.context.shrink.arguments import shrink_arguments
+from context_mode.context.shrink.commands import is_output, is_output_at
 from context_mode.context.shrink.output import Find, by_label, read_output
 from context_mode.context.shrink.rewriting import with_arguments, with_text
 from context_mode.context.tokens import Tokenizer
 from context_mode.context.transcript import Transcript
+
+__all__ = ["STUB_TOKENS", "is_output", "stub", "stubbed"]
 
 STUB_TOKENS = 120
 # The ids in a list of records are the point of it, so its stub may grow to a third of it.
@@ -14,22 +16,6 @@ RECORDS_STUB_TOKENS = 400
 ARGUMENT_TOKENS = 150
 # A replacement must save this much to be worth what it hides.
 LEAST_SAVING = 30
-
-
-def is_output(message: Message) -> bool:
-    return message.role in RESULT_ROLES or is_command_output(message)
-
-
-def call_of(transcript: Transcript, position: int) -> Call | None:
-    """The call that the result at `position` answers: by its id within the round, else by its place."""
-    caller = position
-    while caller > 0 and transcript.messages[caller].role in RESULT_ROLES:
-        caller -= 1
-    calls, place = transcript.messages[caller].calls, position - caller - 1
-    ids = [call.get("id") for call in transcript.raw[caller].get("tool_calls") or ()]
-    if ids.count(wanted := transcript.raw[position].get("tool_call_id")) == 1:
-        place = ids.index(wanted)
-    return calls[place] if 0 <= place < len(calls) else None
 
 
 def stub(message: Message, tokenizer: Tokenizer, limit: int = STUB_TOKENS, *, position: int | None = None) -> str:
@@ -43,7 +29,7 @@ def stubbed(transcript: Transcript, start: int, stop: int) -> dict[int, Json]:
     firsts: dict[str, int] = {}
     tokenizer = transcript.tokenizer
     for at, message in enumerate(transcript.messages[start:stop], start):
-        if is_output(message):
+        if is_output_at(transcript.messages, at):
             first = firsts.setdefault(message.digest, at)
             if text := message.derive(_replacement, tokenizer, at, first):
                 replaced[at] = with_text(transcript.raw[at], text, keep_media=0)

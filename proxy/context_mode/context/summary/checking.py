@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from context_mode.context.literals import identifiers, numbers, values
 from context_mode.context.message import Message
-from context_mode.context.shrink.stubs import is_output
+from context_mode.context.shrink.commands import is_output_at
 from context_mode.context.summary.draft import Draft
-from context_mode.context.summary.notes import Note
+from context_mode.context.summary.notes import LINE_COST, Note
 from context_mode.context.summary.outdated import Outdated
 from context_mode.context.summary.sections import Section
 from context_mode.context.text import sentences, width
@@ -36,10 +35,11 @@ def checked_notes(draft: Draft, messages: Sequence[Message], outdated: Outdated)
             for text in kept if width(line) > 300 else [" ".join(kept)]:
                 if _says_nothing(text) or outdated.is_repeated_in(text):
                     continue
+                cost = width(text) / 4 + LINE_COST
                 if not source.only_output_says(text):
-                    yield Note(section, text, worth * (width(text) / 4 + 2))
+                    yield Note(section, text, worth * cost)
                 elif section is Section.FACTS:
-                    yield Note(Section.STEPS, f"→ {text}", worth * (width(text) / 4 + 2))
+                    yield Note(Section.STEPS, f"→ {text}", worth * cost)
 
 
 def _says_nothing(text: str) -> bool:
@@ -53,14 +53,12 @@ def _values_of(message: Message) -> frozenset[str]:
 class _Source:
     def __init__(self, messages: Sequence[Message]) -> None:
         self.messages = messages
-
-    @cached_property
-    def spoken(self) -> str:
-        return "\n".join(message.full_text for message in self.messages if not is_output(message)).casefold()
-
-    @cached_property
-    def output(self) -> str:
-        return "\n".join(message.text for message in self.messages if is_output(message)).casefold()
+        self.spoken, self.output = (
+            "\n".join(
+                said.full_text for at, said in enumerate(messages) if is_output_at(messages, at) == kind
+            ).casefold()
+            for kind in (False, True)
+        )
 
     def supports(self, sentence: str) -> bool:
         """Whether the source has each of its numbers, codes and paths."""

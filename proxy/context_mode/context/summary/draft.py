@@ -10,23 +10,25 @@ from typing import Any
 from context_mode.context.errors import ContextModeError
 from context_mode.context.message import Json, text_of, valid_text
 from context_mode.context.summary.sections import WRITTEN_BY_MODEL, Section, section_named
-from context_mode.context.text import sentences
+from context_mode.context.text import sentences, width
 
 _THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _THOUGHT_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
 _WRAPPER = re.compile(r"^ {0,3}(?:```|~~~).*$|</?(?:summary|notes|answer)>", re.MULTILINE | re.IGNORECASE)
 _BULLET = re.compile(r"^(?:[-*+>#]+ |[•·] ?|\d{1,2}[.)] |\d{1,2}、)+")
 _NOTHING = re.compile(
-    r"\W*(?:(?:none|n/?a|nothing|unknown|null|not (?:stated|specified))(?: \w+){0,2}|暂?无|没有|未提及)?\W*", re.I
+    r"\W*(?:(?:none|n/?a|nothing|unknown|null|not stated)(?: (?:yet|so far|stated|given))?|暂?无|没有|未提及)?\W*", re.I
 )
 _COURTESY = re.compile(
-    r"(?i:(?:sure|okay|certainly)\W*$|(?:\w+\W+)?here(?: is|'s| are)\b.*:$|let me know\b)|(?:好的\W*)?以下是.*[:：]$"
+    r"(?i:(?:sure|okay|certainly)\W*$|(?:\w+\W+)?here(?: is|'s| are)\b.*:$|let me know\b)"
+    r"|(?:好的\W*)?以下是.*[:：]$"
 )
 _REFUSAL = re.compile(
-    r"(?i:(?:i(?:'m| am) (?:very |really )?sorry|sorry|i apologi[sz]e|unfortunately|as an ai\b[^,.]{0,40})\W+(?:but )?)?"
-    r"(?i:i(?: can(?:'|no)t| won't| will not| must decline| do(?:n't| not) (?:have|see)|(?:'m| am) (?:unable|not able)))\b"
-    r"(?i: (?:to )?(?:help|assist|comply|provide|summari[sz]e|do that|fulfil|continue|process|create|access|any|the|this))"
-    r"|(?:很|非常)?(?:抱歉|对不起)[，,]?.{0,12}(?:无法|不能)|我(?:无法|不能)(?:帮|协助|提供|完成|总结|处理|回答|满足)|作为一?个?(?:AI|人工智能)"
+    r"(?i:(?:i(?:'m| am) \w{0,7} ?sorry|sorry|i apologi[sz]e|unfortunately|as an ai\b[^,.]{0,40})\W+(?:but )?)?"
+    r"(?i:i(?: can(?:'|no)t| won't| will not| do(?:n't| not) (?:have|see)|(?:'m| am) (?:unable|not able)))\b"
+    r"(?i: (?:to )?(?:help|assist|comply|provide|summari[sz]e|do th|fulfil|continue|process|create|access|any))"
+    r"|(?:很|非常)?(?:抱歉|对不起)[，,]?.{0,12}(?:无法|不能)|我(?:无法|不能)(?:帮|协助|提供|完成|总结|处理|回答|满足)"
+    r"|作为一?个?(?:AI|人工智能)"
 )
 _SPEAKER = re.compile(r"\[(?:user|assistant|output|system)\] ")
 _FAILED_FINISHES = {"length": "cut off", "max_tokens": "cut off", "content_filter": "a refusal", "error": "malformed"}
@@ -127,18 +129,15 @@ def _tidy(section: Section, item: str) -> str:
 def _is_echo(answer: str, lines: Sequence[str], request: Sequence[Json]) -> bool:
     """The instructions or the transcript, handed back. Earlier notes that come back unchanged are no echo."""
     instructions = "\n".join(text_of(message) for message in request if message["role"] == "system")
-    orders = [
-        order
-        for span in sentences(instructions)
-        if len(order := span.of(instructions).partition(": ")[2] or span.of(instructions)) > 24
-    ]
+    orders = [span.of(instructions) for span in sentences(instructions) if width(span.of(instructions)) > 24]
     if "<conversation>" in answer or sum(order in answer for order in orders) >= 2:
         return True
     if 2 * sum(bool(_SPEAKER.match(line)) for line in lines) > len(lines):
         return True
-    quoted = " ".join(_SPEAKER.sub("", text_of(request[-1]).rpartition("<conversation>")[2]).split()) if request else ""
+    piece = "".join(map(text_of, request[-1:])).rpartition("<conversation>")[2].partition("</conversation>")[0]
+    quoted = " ".join(_SPEAKER.sub("", piece).split())
     whole = " ".join(_SPEAKER.sub("", answer).split())
-    return len(whole) > min(200, len(quoted) // 2) and whole in quoted
+    return len(whole) > min(400, len(quoted) * 3 // 4) and whole in quoted
 
 
 def _is_noise(lines: Sequence[str]) -> bool:

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from context_mode.context.literals import identifiers
+from context_mode.context.shrink.commands import is_output
 from context_mode.context.shrink.output import Find, by_label
-from context_mode.context.shrink.stubs import is_output
 from context_mode.context.summary.checking import checked_notes
 from context_mode.context.summary.draft import Draft
-from context_mode.context.summary.notes import Found, Note, literals_of
+from context_mode.context.summary.notes import LINE_COST, Found, Note, literals_of
 from context_mode.context.summary.outdated import Outdated
+from context_mode.context.summary.reports import report_notes
 from context_mode.context.summary.sections import Section
 from context_mode.context.summary.speech import speech_notes
 from context_mode.context.summary.steps import step_notes
@@ -26,7 +27,8 @@ LEAST_RETURN = 0.6
 HALF_LIFE = 40
 LASTING_SHARE = 0.5
 # What each kind of note may take before the others have had their turn.
-FIRST_SHARES = {"draft": 0.55, "found": 0.7, "step": 0.35, "quote": 1.0}
+FIRST_SHARES = {"draft": 0.55, "found": 0.7, "step": 0.35, "quote": 1.0, "bystander": 0.3}
+SECOND_SHARES = {"draft": 1.0, "found": 1.0, "step": 1.0, "quote": 1.0, "bystander": 0.0}
 MAX_MISSES = 60
 
 
@@ -34,17 +36,19 @@ def write_memory(transcript: Transcript, stop: int, draft: Draft | None, *, budg
     """At most `budget` tokens on `messages[:stop]`. Nothing in `shown` is repeated."""
     messages = transcript.messages[:stop]
     outdated = Outdated.of(transcript, stop)
+    said = [message.text[:200] for message in messages if message.role == "user" and not is_output(message)]
+    chinese = is_chinese("".join(reversed(said[-20:])))
     notes = [
         *(checked_notes(draft, messages, outdated) if draft else ()),
-        *speech_notes(transcript, stop, outdated),
+        *speech_notes(messages, outdated, chinese),
+        *report_notes(messages, outdated, chinese),
         *step_notes(transcript, stop),
     ]
     returns = {note: _return_on(note, stop) for note in notes}
     ranked = sorted((note for note in notes if returns[note] >= LEAST_RETURN), key=lambda note: -returns[note])
-    said = [message.text[:200] for message in messages if message.role == "user" and not is_output(message)]
-    memory = _Memory(transcript.tokenizer, shown, chinese=is_chinese("".join(reversed(said[-20:]))))
+    memory = _Memory(transcript.tokenizer, shown, chinese)
     memory.fill(ranked, budget, FIRST_SHARES)
-    memory.fill(ranked, budget, dict.fromkeys(FIRST_SHARES, 1.0))
+    memory.fill(ranked, budget, SECOND_SHARES)
     memory.add_details(budget)
     while transcript.tokenizer.count(text := memory.text(notes)) > budget and memory.kept:
         memory.drop_last()
@@ -54,12 +58,14 @@ def write_memory(transcript: Transcript, stop: int, draft: Draft | None, *, budg
 def _return_on(note: Note, stop: int) -> float:
     age = 0 if note.position < 0 else stop - note.position
     freshness = LASTING_SHARE + (1 - LASTING_SHARE) / (1 + age / HALF_LIFE)
-    return note.worth * freshness / (width(note.text) / (3 if isinstance(note, Found) else 4) + 2)
+    # A line costs attention as well as tokens, so a fragment is no bargain.
+    cost = width(note.text) / 3 + 2 if isinstance(note, Found) else width(note.text) / 4 + LINE_COST
+    return note.worth * freshness / cost
 
 
 def _kind(note: Note) -> str:
     if isinstance(note, Found):
-        return "found"
+        return "bystander" if note.is_bystander else "found"
     return "draft" if note.position < 0 else "step" if note.section is Section.STEPS else "quote"
 
 
@@ -83,7 +89,7 @@ class _Memory:
             if note in self.kept or misses[kind] > MAX_MISSES or self._is_known(note):
                 continue
             new = self._headings(note) - headings
-            cost = sum(self.tokenizer.count(text) + 1 for text in (note.text, *new)) + (kind != "found")
+            cost = sum(self.tokenizer.count(text) + 1 for text in (note.text, *new)) + (not isinstance(note, Found))
             if cost > min(room, allowances[kind]):
                 misses[kind] += 1
                 continue

@@ -32,7 +32,8 @@ _NAMES = {
     Section.PROFILE: r"profile|preferences|about the user|用户(?:画像|信息|资料|档案|概况|偏好)",
     Section.FACTS: r"facts?|summary|notes|(?:已?确认的?|关键|已知)?(?:事实|信息)|摘要|总结",
     Section.DECISIONS: r"decisions?(?: made)?|(?:已做的?|关键)?(?:决定|决策)",
-    Section.PENDING: r"pending(?: items| tasks)?|to ?dos?|next steps|open (?:items|questions)|(?:待办|待定|待处理|未决)(?:事项)?",
+    Section.PENDING: r"pending(?: items| tasks)?|to ?dos?|next steps|items|questions"
+    r"|(?:待办|待定|待处理|未决)(?:事项)?",
     Section.NOMINATED: r"rules?|constraints|pins|nominated|quotes|(?:用户)?(?:规则|约束)",
 }
 _PATTERNS = {section: re.compile(rf"{_QUALIFIER}(?:{names})") for section, names in _NAMES.items()}

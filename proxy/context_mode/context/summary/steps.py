@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from context_mode.context.literals import identifiers, is_path
 from context_mode.context.message import Call, Message
-from context_mode.context.shrink.output import Find, finds_in, json_in, leaves, one_line, read_output
-from context_mode.context.shrink.stubs import call_of, is_output
+from context_mode.context.shrink.commands import call_of, command_in, is_output_at
+from context_mode.context.shrink.output import MAX_FINDS, Find, finds_in, json_in, leaves, one_line, read_output
 from context_mode.context.summary.notes import Found, Note
+from context_mode.context.summary.reports import PROCESS, concluded_positions
 from context_mode.context.summary.sections import Section
-from context_mode.context.summary.speech import PROCESS, concluded_positions
 from context_mode.context.transcript import Transcript
 
 # What one mention of an id is worth, by where it stands.
@@ -32,9 +32,6 @@ FAILED_STEP = 90
 VALUE_LENGTH = 100
 SHORT_RESULT = 80
 
-_COMMAND = re.compile(
-    r"```\w*\n(.+?)(?:```|\Z)|<(?:execute\w*|function\b[^>]{0,80})>(.+)|^Action ?\d*:(.+)", re.S | re.M
-)
 _LONG_PATH = re.compile(r"(?<![\w:/.-])/?(?:[\w.@+-]++/){2,}([\w.@+-]++/[\w.@+-]++)", re.ASCII)
 
 
@@ -52,12 +49,14 @@ class _Tally:
     total: float = 0
     position: int = 0
     step: Note | None = None
+    is_used: bool = False
 
 
 def step_notes(transcript: Transcript, stop: int) -> list[Note]:
-    """Worth is not yet weighed by age. A step that was repeated appears once, with its latest outcome."""
-    messages, concluded = transcript.messages[:stop], concluded_positions(transcript, stop)
-    calls = {at: call for at, message in enumerate(messages) if is_output(message) and (call := _call(transcript, at))}
+    """A step that was repeated appears once, with its latest outcome."""
+    messages = transcript.messages[:stop]
+    concluded = concluded_positions(messages)
+    calls = {at: _call(transcript, at) for at in range(len(messages)) if is_output_at(messages, at)}
     latest = {call: at for at, call in calls.items()}
     steps: dict[str, Note] = {}
     for call, at in latest.items():
@@ -89,14 +88,8 @@ def _call_line(_: Message, call: Call | None) -> str:
     return f"{one_line(call.name, 64)}({one_line(shown, 140)})"
 
 
-def _command(message: Message) -> str:
-    closing = message.text[-8000:]
-    found = ["".join(groups) for groups in _COMMAND.findall(closing)]
-    return re.sub(r"</?[\w=]+>", " ", found[-1]) if found else closing.rstrip().rpartition("\n")[2]
-
-
 def _command_line(message: Message) -> str:
-    return f"`{one_line(_shortened(_command(message)[:1000]), VALUE_LENGTH)}`"
+    return f"`{one_line(_shortened(command_in(message)[:1000]), VALUE_LENGTH)}`"
 
 
 def _outcome(result: Message) -> str:
@@ -105,6 +98,8 @@ def _outcome(result: Message) -> str:
         # A bare exit code says only that it failed.
         error = next((line for line in reversed(output.errors) if "exit" not in line.lower()), output.errors[-1])
         return f" → ✗ {one_line(_shortened(error), 140)}"
+    if output.is_json and output.finds:
+        return ""
     is_short = output.opening and len(result.text) <= 2 * SHORT_RESULT and len(output.opening) <= SHORT_RESULT
     return f" → {_shortened(output.opening)}" if is_short else ""
 
@@ -118,15 +113,17 @@ def _found(messages: Sequence[Message], steps: dict[int, Note]) -> Iterator[Foun
     tallies: dict[str, _Tally] = {}
     asked: set[str] = set()
     for position, message in enumerate(messages):
-        commands = position + 1 in steps and not message.calls
+        commands = position + 1 in steps and message.role == "assistant" and not message.calls
         if message.role == "user" and position not in steps:
             asked.update(message.derive(_words))
-        for find, worth in message.derive(_mentions, commands):
+        mentions = message.derive(_output_mentions) if position in steps else message.derive(_mentions, commands)
+        for find, worth in mentions:
             tally = tallies.setdefault(find.text, _Tally(find))
             if position in steps and (tally.step is None or (find.details and not tally.find.details)):
                 tally.find, tally.step = find, steps[position]
             if worth >= tally.best / 2:
                 tally.position = position
+            tally.is_used |= position not in steps
             tally.best, tally.total = max(tally.best, worth), tally.total + worth
     for text, tally in tallies.items():
         worth = tally.best + min(tally.total - tally.best, 2 * tally.best) / 4
@@ -134,29 +131,35 @@ def _found(messages: Sequence[Message], steps: dict[int, Note]) -> Iterator[Foun
             _, label, details = tally.find
             yield Found(Section.IDS, text, worth, tally.position, step=tally.step, label=label, details=details)
             continue
-        if tally.best < IN_OUTPUT and PurePosixPath(text).stem.lower() in asked:
-            worth = min(3 * worth, IN_OUTPUT)
+        path = PurePosixPath(text)
+        if not tally.is_used:
+            worth *= (3 if path.stem.lower() in asked else 1) * (1 if path.suffix else 0.5)
         # A path is longer than an id, and no less needed.
-        yield Found(Section.FILES, text, worth * min(3, max(1, len(text) / 20)), tally.position)
+        worth *= min(3, max(1, len(text) / 20))
+        yield Found(Section.FILES, text, worth, tally.position, is_bystander=not tally.is_used)
 
 
 def _words(message: Message) -> frozenset[str]:
     return frozenset(re.findall(r"[a-z_0-9]{4,}", message.text[:20_000].lower()))
 
 
+def _output_mentions(message: Message) -> tuple[_Mention, ...]:
+    """Records and listings are fetched for their ids. In source code they are incidental."""
+    output = message.derive(read_output)
+    return tuple(_weighed(output.finds, IN_OUTPUT / 12 if output.is_source else IN_OUTPUT))
+
+
 def _mentions(message: Message, commands: bool) -> tuple[_Mention, ...]:
-    if is_output(message):
-        output = message.derive(read_output)
-        # Records and listings are fetched for their ids. In source code they are incidental.
-        return tuple(_weighed(output.finds, IN_OUTPUT / 12 if output.is_source else IN_OUTPUT))
-    said = [Find(word) for word in identifiers(message.text)]
+    said = [Find(word) for word in identifiers(message.text)[:MAX_FINDS]]
     mentions = _weighed(said, FROM_USER if message.role == "user" else FROM_ASSISTANT)
-    for arguments in [_command(message)] if commands else [call.arguments for call in message.calls]:
+    for arguments in [command_in(message)] if commands else [call.arguments for call in message.calls]:
         data = json_in(arguments)
         for key, value, _ in leaves([arguments] if data is None else data):
             if isinstance(value, str) and (len(value) > 3 * VALUE_LENGTH or "\n" in value.strip()):
-                mentions += _weighed([Find(word) for word in identifiers(value)], IN_WRITTEN_TEXT)
-                mentions += _weighed([Find(word) for word in identifiers(value, symbols=True)], IN_WRITTEN_TEXT / 3)
+                mentions += _weighed([Find(word) for word in identifiers(value)[:MAX_FINDS]], IN_WRITTEN_TEXT)
+                mentions += _weighed(
+                    [Find(word) for word in identifiers(value, symbols=True)[:MAX_FINDS]], IN_WRITTEN_TEXT / 3
+                )
             else:
                 mentions += [_Mention(find, AS_ARGUMENT) for find in finds_in({key: value})]
     return tuple(mentions)

@@ -1,0 +1,55 @@
+import pytest
+
+from context_mode.context.message import read_message
+from context_mode.context.shrink.output import read_output, reports_error
+
+
+def output_of(text):
+    return read_output(read_message({"role": "tool", "content": text}))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "12:00:03 ERROR lease lost",
+        "ValueError: bad width",
+        "src/a.c:4:2: error: expected ';'",
+        "error[E0382]: borrow of moved value",
+        "FAILED tests/test_a.py::test_b",
+        "2 failed, 40 passed",
+        "bash: jq: command not found",
+        "Process exited with code 137",
+        '{"level":"error","msg":"lease lost"}',
+        '{"error": {"message": "no stock"}}',
+        "连接数据库失败",
+    ],
+)
+def test_errors_are_recognised(line):
+    assert reports_error(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "0 failed, 40 passed",
+        "exit code 0",
+        '{"error": null}',
+        "    except KeyError:",
+        "src/error.py",
+        "  12\tlog('ERROR')",
+    ],
+)
+def test_talk_of_errors_is_not_one(line):
+    assert not reports_error(line)
+
+
+def test_a_repeated_error_is_kept_once_and_a_bare_heading_takes_its_next_line():
+    text = "ERROR:\nno such table\n" + "".join(f"ERROR retry {n}\n" for n in range(50))
+    assert output_of(text).errors == ("ERROR: no such table", "ERROR retry 49")
+
+
+def test_ids_in_json_are_found_by_key_by_shape_and_as_keys():
+    text = (
+        'Result: {"userId": "ana", "trips": ["ZKQWPL", "7HH2LM"], "cards": {"card_5512": {"limit": 300}}, "n": 12345}'
+    )
+    assert [find.text for find in output_of(text).finds] == ["ana", "ZKQWPL", "7HH2LM", "card_5512"]
