@@ -68,14 +68,14 @@ async def load_texts(store: Store, session: str, digests: Sequence[str]) -> dict
         raise DamagedRecordError("Some of this session's text is missing or damaged.") from None
 
 
-async def load_history(store: Store, session: str, length: int, prefix: str) -> list[Json]:
-    """The `length` messages that end at `prefix`, as the client sent them."""
-    chain, digests = await store.fields(session_key(session, Part.CHAIN)), []
+async def load_history(store: Store, session: str, length: int, prefix: str) -> tuple[list[str], list[Json]]:
+    """The prefix hashes that lead to `prefix`, and its `length` messages as the client sent them."""
+    chain, prefixes, digests = await store.fields(session_key(session, Part.CHAIN)), [prefix], []
     for _ in range(length):
-        step = chain.get(prefix, b"").decode(errors="replace")
+        step = chain.get(prefixes[-1], b"").decode(errors="replace")
         if len(step) != 2 * DIGEST_LENGTH:
             raise DamagedRecordError("Some of this session's messages were not recorded.")
-        prefix = step[:DIGEST_LENGTH]
+        prefixes.append(step[:DIGEST_LENGTH])
         digests.append(step[DIGEST_LENGTH:])
     texts = await load_texts(store, session, digests)
-    return [texts[digest] for digest in reversed(digests)]
+    return prefixes[::-1], [texts[digest] for digest in reversed(digests)]
