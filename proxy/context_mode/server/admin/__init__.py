@@ -1,1 +1,1 @@
-"""The admin API under `/context`, and the inspector at `/ui`."""
+"""The admin API under `/context`. `routes` is the table; what each route does is in `engine/admin`."""

@@ -1,10 +1,142 @@
-"""The table of admin routes."""
+"""The table of admin routes. All need the admin key, but for a rating, which an app may give with its own."""
 
-from starlette.routing import BaseRoute
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, fields
+from typing import Any
 
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+
+from context_mode.context.request import ChatRequest
+from context_mode.engine.admin.admin import Admin
+from context_mode.engine.admin.shapes import CollectionList, Deleted, DocumentList, Preview, SessionPage
+from context_mode.engine.documents import DocumentInfo
 from context_mode.engine.engine import Engine
-from context_mode.server.access import Access
+from context_mode.server.access import Access, Client
+from context_mode.server.admin.asked import Asked, text_in
+from context_mode.server.bodies import read_bytes
+from context_mode.server.headers import options_of
+from context_mode.upstream.gateway import Caller
+
+Action = Callable[[Asked], Awaitable[object]]
+
+# Answers hold conversation text, which no cache should keep and no browser should read as a page.
+HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 def admin_routes(engine: Engine, access: Access) -> list[BaseRoute]:
-    return []
+    api = _Api(Admin(engine), access)
+    table = [*api.session_actions().items(), *api.knowledge_actions().items()]
+    return [
+        *(api.route(*line.split(), action) for line, action in table),
+        Route("/context/requests/{id}/rating", api.rate, methods=["POST"]),
+    ]
+
+
+@dataclass(frozen=True)
+class _Api:
+    admin: Admin
+    access: Access
+
+    def session_actions(self) -> dict[str, Action]:
+        admin, edits, checkpoints = self.admin, self.admin.edits, self.admin.checkpoints
+        return {
+            "GET /sessions": self._sessions,
+            "GET /sessions/{id}": lambda asked: admin.sessions.detail(asked["id"]),
+            "DELETE /sessions/{id}": lambda asked: admin.deletion.session(asked["id"]),
+            "GET /sessions/{id}/requests": lambda asked: admin.requests.of(asked["id"]),
+            "POST /sessions/{id}/pins": _with_field("text", edits.pin),
+            "DELETE /sessions/{id}/pins/{pin}": lambda asked: edits.unpin(asked["id"], asked["pin"]),
+            "PUT /sessions/{id}/summary": _with_field("text", edits.correct),
+            "DELETE /sessions/{id}/summary": lambda asked: edits.withdraw_correction(asked["id"]),
+            "POST /sessions/{id}/checkpoints": lambda asked: checkpoints.take(asked["id"]),
+            "GET /sessions/{id}/conflicts": lambda asked: admin.sessions.conflicts(asked["id"]),
+            "POST /conflicts/{id}": _with_field("stands", edits.settle),
+            "GET /requests/{id}": lambda asked: admin.requests.detail(asked["id"]),
+            "POST /checkpoints/import": lambda asked: checkpoints.bring_in(
+                asked.data, asked.tenant, asked.query("user")
+            ),
+            "GET /checkpoints/{id}": lambda asked: checkpoints.detail(asked["id"]),
+            "POST /checkpoints/{id}/restore": lambda asked: edits.restore(asked["id"]),
+            "POST /preview": self._preview,
+        }
+
+    def knowledge_actions(self) -> dict[str, Action]:
+        """A document's or a person's name may hold a slash, so the longer paths come first."""
+        rules, deletion = self.admin.rules, self.admin.deletion
+        return {
+            "GET /knowledge": self._collections,
+            "GET /knowledge/{collection}/documents": self._documents,
+            "POST /knowledge/{collection}/documents": self._add_document,
+            "DELETE /knowledge/{collection}/documents/{name:path}": self._remove_document,
+            "GET /users/{user:path}/rules": lambda asked: rules.of(asked.tenant, asked["user"]),
+            "POST /users/{user:path}/rules": self._add_rule,
+            "DELETE /users/{user:path}/rules/{id}": lambda asked: rules.remove(
+                asked.tenant, asked["user"], asked["id"]
+            ),
+            "DELETE /users/{user:path}": lambda asked: deletion.person(asked.tenant, asked["user"]),
+        }
+
+    def route(self, method: str, path: str, action: Action) -> Route:
+        async def endpoint(request: Request) -> Response:
+            self.access.require_admin(request)
+            return await self._answer(request, action)
+
+        return Route(f"/context{path}", endpoint, methods=[method])
+
+    async def rate(self, request: Request) -> Response:
+        tenant = None if self.access.is_admin(request) else self.access.client(request).tenant
+
+        async def action(asked: Asked) -> object:
+            return await self.admin.requests.rate(asked["id"], (await asked.body()).get("rating"), tenant)
+
+        return await self._answer(request, action)
+
+    async def _answer(self, request: Request, action: Action) -> Response:
+        asked = Asked(request, await read_bytes(request))
+        await self.admin.catch_up()
+        text = await asyncio.to_thread(json.dumps, await action(asked), default=_fields_of, separators=(",", ":"))
+        return Response(text, headers=HEADERS, media_type="application/json")
+
+    async def _sessions(self, asked: Asked) -> SessionPage:
+        limit, offset = asked.number("limit", 50, 1, 1000), asked.number("offset", 0, 0, 10**9)
+        return await self.admin.sessions.page(limit, offset, asked.query("tenant"), asked.query("user") or "")
+
+    async def _preview(self, asked: Asked) -> Preview:
+        headers = asked.request.headers
+        options = options_of(headers, Client(Caller.of(headers, forward_key=False), asked.tenant))
+        chat = await asyncio.to_thread(ChatRequest.read, await asked.body(), asked.data)
+        return await self.admin.requests.preview(chat, options)
+
+    async def _collections(self, asked: Asked) -> CollectionList:
+        return CollectionList(await self.admin.documents.collections(asked.tenant))
+
+    async def _documents(self, asked: Asked) -> DocumentList:
+        return DocumentList(await self.admin.documents.list(asked.tenant, asked["collection"]))
+
+    async def _add_document(self, asked: Asked) -> DocumentInfo:
+        body = await asked.body()
+        name, text = text_in(body, "name"), text_in(body, "text")
+        embedder = None if body.get("embedder") is None else text_in(body, "embedder")
+        return await self.admin.documents.add(asked.tenant, asked["collection"], name, text, embedder)
+
+    async def _remove_document(self, asked: Asked) -> Deleted:
+        await self.admin.documents.remove(asked.tenant, asked["collection"], asked["name"])
+        return Deleted(asked["name"])
+
+    async def _add_rule(self, asked: Asked) -> object:
+        return await self.admin.rules.add(asked.tenant, asked["user"], await asked.text())
+
+
+def _with_field(name: str, act: Callable[[str, str], Awaitable[object]]) -> Action:
+    async def action(asked: Asked) -> object:
+        return await act(asked["id"], await asked.text(name))
+
+    return action
+
+
+def _fields_of(shape: Any) -> dict[str, Any]:
+    return {field.name: getattr(shape, field.name) for field in fields(shape)}
