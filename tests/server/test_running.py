@@ -1,0 +1,129 @@
+import json
+import resource
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from tests.support.app import App, write_policies
+from tests.support.conversations import SYSTEM, exchange, small_talk, user
+from tests.support.loopback import eventually
+from tests.support.model import Delay, ScriptedModel, Stall
+from tests.support.proxy import Proxy, run_command
+from tests.support.servers import free_port
+
+RULE = "Always quote prices without tax."
+LONG = [SYSTEM, *exchange(RULE), *small_talk(60), user("Go on.")]
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("running")
+    policies = write_policies(folder / "policies", mine={"mode": "full"})
+    with (
+        ScriptedModel() as model,
+        Proxy(folder, "--upstream", model.url, "--window", 4096, "--policies", policies) as proxy,
+    ):
+        yield proxy, model
+
+
+@pytest.fixture
+def app(running):
+    return App(*running)
+
+
+def test_a_policy_reloads_on_change_and_a_bad_edit_keeps_the_old_one(app):
+    def mode():
+        return app.send([user("Hello.")], policy="mine").header("mode")
+
+    path = app.proxy.folder / "policies" / "mine.yaml"
+    assert mode() == "full"
+    path.write_text("mode: retrieval")
+    eventually(lambda: mode() == "retrieval")
+    path.write_text("mdoe: compressed")
+    eventually(lambda: "did you mean 'mode'" in app.proxy.log)
+    assert mode() == "retrieval"
+    path.write_text("mode: full")
+
+
+@pytest.mark.parametrize(
+    ("flags", "fix"),
+    [
+        (["--workers", 2], "--chroma-url"),
+        ([], "--chroma-url"),
+        (["--window", "huge"], "128k"),
+        (["--upstream", "localhost"], "http"),
+    ],
+    ids=["workers", "second server", "window", "upstream"],
+)
+def test_a_start_that_cannot_work_is_refused_with_the_fix(app, flags, fix):
+    result = run_command("serve", "--port", free_port(), "--data-dir", app.proxy.data_dir, *flags)
+    assert result.returncode != 0
+    assert (fix in result.stderr, "Traceback" in result.stderr) == (True, False)
+
+
+def test_a_port_in_use_is_named(app, tmp_path):
+    result = run_command("serve", "--port", app.proxy.port, "--data-dir", tmp_path)
+    assert f"Cannot listen on 127.0.0.1:{app.proxy.port}" in result.stderr
+
+
+def test_the_process_connects_to_nothing_but_its_upstream(app):
+    app.send(LONG)
+    app.proxy.http.get("/readyz")
+    connections = psutil.Process(app.proxy.process.pid).net_connections()
+    outgoing = {tuple(each.raddr) for each in connections if each.raddr and each.laddr.port != app.proxy.port}
+    assert outgoing == {("127.0.0.1", int(app.model.origin.rpartition(":")[2]))}
+
+
+def test_a_body_past_a_limit_is_refused_under_a_memory_cap(app):
+    app.send(LONG)
+    process = psutil.Process(app.proxy.process.pid)
+    process.rlimit(resource.RLIMIT_DATA, (process.memory_info().data + 600 * 2**20, resource.RLIM_INFINITY))
+    try:
+        with socket.create_connection(("127.0.0.1", app.proxy.port)) as client:
+            client.sendall(b"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nContent-Length: 9999999999\r\n\r\n")
+            assert client.recv(64).startswith(b"HTTP/1.1 413")
+        bodies = {
+            413: [(b" " * 2**20 for _ in range(130)), b"[" + b"[]," * 20_000_000 + b"[]]"],
+            400: [b"[" * 3_000_000, json.dumps({"model": "m", "messages": [user("a")] * 100_001})],
+        }
+        for status, contents in bodies.items():
+            assert [app.proxy.http.post("/v1/chat/completions", content=body).status_code for body in contents] == [
+                status
+            ] * 2
+    finally:
+        process.rlimit(resource.RLIMIT_DATA, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    assert app.send(LONG).text == "Noted."
+
+
+def test_kill_9_in_the_middle_of_a_compaction_loses_nothing_acknowledged(app):
+    short = [*LONG[:9], user("Go on.")]
+    session = app.send(short).header("session")
+    assert app.proxy.admin.post(f"/sessions/{session}/pins", json={"text": "Sign as the front desk."}).is_success
+    history = [*short[:-1], *exchange("Go on."), *small_talk(60, seed=5), user("More.")]
+    compacted = app.send(history)
+    app.summarise, paid = lambda call: Stall(), len(app.side_calls)
+    longer = [*history[:-1], *exchange("More."), *small_talk(60, seed=6), user("Again.")]
+    with ThreadPoolExecutor() as pool:
+        interrupted = pool.submit(app.send, longer)
+        eventually(lambda: len(app.side_calls) > paid)
+        app.proxy.kill()
+    assert interrupted.exception()
+    app.proxy.start()
+    again = app.send(history)
+    assert again.call.body["messages"] == compacted.call.body["messages"]
+    assert (RULE in again.prompt, "Sign as the front desk." in again.prompt) == (True, True)
+
+
+def test_sigterm_lets_a_stream_finish(app):
+    app.answer = lambda call: Delay(0, "one two three four five six", between=0.15)
+    with ThreadPoolExecutor() as pool:
+        streaming = pool.submit(app.send, [user("Count.")], stream=True)
+        eventually(lambda: app.calls)
+        app.proxy.process.send_signal(signal.SIGTERM)
+    assert streaming.result().text == "one two three four five six"
+    app.proxy.process.wait(30)
+    app.proxy.start()
+    assert app.proxy.admin.get(f"/requests/{streaming.result().header('request')}").status_code == 200
