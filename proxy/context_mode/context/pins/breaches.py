@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 
-import regex
-
 from context_mode.context.pins.claims import Claim
 from context_mode.context.text import is_chinese, sentences
 
@@ -13,7 +11,7 @@ SHORTEST_JUDGED = 200
 # Models count loosely, and a few words over is not worth an operator's time.
 LENGTH_SLACK = 1.25
 
-_EMOJI = regex.compile(r"\p{Emoji_Presentation}")
+_EMOJI = re.compile("[\U0001f300-\U0001faff✅❌✨⭐]")
 _BULLET = re.compile(r"^ {0,3}[-*•] ", re.MULTILINE)
 _MARKS = {
     frozenset({"emoji"}): _EMOJI,
@@ -44,8 +42,9 @@ def _offences(text: str, claim: Claim, clause: str) -> Iterator[int]:
         if (word := _BANNED_WORD.search(clause)) and len(text) >= SHORTEST_JUDGED:
             pattern = rf"(?<![a-z\"“'「]){re.escape(word[1])}(?![a-z])"
             yield from (found.start() for found in re.finditer(pattern, text, re.IGNORECASE))
-    elif not claim.topic and _ABOUT_REPLIES.search(clause) and len(text) >= SHORTEST_JUDGED and "```" not in text:
-        if any(_misses(text, *choice) for choice in claim.choices if len(claim.choices) == 1):
+    elif len(claim.choices) == 1 and not claim.topic and _ABOUT_REPLIES.search(clause):
+        (choice,) = claim.choices
+        if len(text) >= SHORTEST_JUDGED and "```" not in text and _misses(text, *choice):
             yield 0
 
 

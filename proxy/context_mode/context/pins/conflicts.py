@@ -21,16 +21,20 @@ LONGEST_TEXT = 20_000
 LONGEST_RULE = 300
 SHORTEST_QUOTE = 4
 
+_INTENDS = "(?:let['’]s|(?:i|we)(?:['’]ll| will| should| can just|['’]m going to|['’]ve| have)?|you should)"
+_ADOPTS = "(?:use|go with|switch(?:ed)?|moved? to|migrated?|adopt|replaced?|add|set|drop)"
 _PROPOSAL = re.compile(
-    one_of(r"""
-        \b(?:let['’]s|(?:i|we)(?:['’]ll| will| should| can just|['’]m going to|['’]ve| have)?|you should) (?:\w+ly |just |now )?(?:use|go with|switch(?:ed)?|mov(?:e|ed) to|migrated?|adopt|replaced?|add|set|drop)\b
+    one_of(rf"""
+        \b{_INTENDS} (?:\w+ly |just |now )?{_ADOPTS}\b
         \bi(?:['’]d| would)? (?:\w+ly )?(?:recommend|suggest)(?: (?:that )?(?:you|we))?\b
         (?:我们?|咱们)?(?:建议|推荐)你?|(?:我们?|咱们)(?:将|会|就|来|可以)?(?:使用|采用|用)|改用|换成
     """)
 )
 _CUE_WORDS = ("let's", "let’s", "i ", "i'", "i’", "we ", "we'", "we’", "you should", "建议", "推荐", "用", "换成")
-_HEDGE = re.compile(r"\b(?:if|unless|otherwise|alternatively|either|whether)\b|[?？]\W?$|如果|假如|除非|或者", re.IGNORECASE)
-_PURPOSE = re.compile(r"\b(?:for|to|in|as|with|on|here)\b|[,:(]|作为|来|做")
+_HEDGE = re.compile(
+    r"\b(?:if|unless|otherwise|alternatively|either|whether)\b|[?？]\W?$|如果|假如|除非|或者", re.IGNORECASE
+)
+_PURPOSE = re.compile(r"\b(?:for(?! the| our| my)|to|in|as|with|on|here)\b|[,:(]|作为|来|做")
 _FREE_OF = re.compile(r"\w-free\b|\b(?:alternative|substitute|non-)|无|不含|替代", re.IGNORECASE)
 
 _INSTRUCTIONS = """\
@@ -98,9 +102,10 @@ def _stances(text: str) -> Iterator[tuple[Claim, str]]:
 
 def _offending(text: str, stances: Sequence[tuple[Claim, str]], pin: Pin) -> str | None:
     for old in claims_of_pin(pin.text):
-        for new, sentence in stances:
-            if _opposes(old, new) and sentence not in pin.text:
-                return sentence
+        against = [sentence for new, sentence in stances if _opposes(old, new) and sentence not in pin.text]
+        is_repeated = against and any((new.favours, new.subject) == (old.favours, old.subject) for new, _ in stances)
+        if against and not is_repeated and not _HEDGE.search(old.clause.of(pin.text)):
+            return against[0]
         # A rule of form that may have been meant for one task is not held against every later reply.
         if pin.weight > FIRM and (found := breach(text, old, old.clause.of(pin.text))):
             return found

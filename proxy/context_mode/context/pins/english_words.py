@@ -14,7 +14,13 @@ _SPELT_OUT = {
     **dict.fromkeys(("let's", "lets"), "let us"),
     **dict.fromkeys(("pls", "plz"), "please"),
     **{f"{verb}nt": f"{verb} not" for verb in ("do", "does", "did", "is", "are", "should")},
-    **{"im": "i am", "n't": " not", "'m": " am", "'re": " are", "'ve": " have", "'ll": " will", "'d": " would"},
+    "im": "i am",
+    "n't": " not",
+    "'m": " am",
+    "'re": " are",
+    "'ve": " have",
+    "'ll": " will",
+    "'d": " would",
     "'s": " is",
 }
 
@@ -42,13 +48,22 @@ MANNER_VERB = one_of(r"""
     ensure|avoid|refrain|stop|act|cut|lead|flag|verify|double-check|prioriti[sz]e|incorporate|insert|offer|get
 """)
 VERB = f"(?:{TASK_VERB}|{MANNER_VERB})"
+# Any other verb shows itself by standing first, uninflected, before an object or a particle.
+OTHER_VERB = (
+    r"(?!(?:\w{1,14}(?:ing|ed|ly|[^s\W]s)|i|we|you|he|she|it|they|that|what|how|why|who|all|both|for|in|on|at|to|of"
+    r"|with"
+    r"|by|from|about|if|when|while|after|before|like|not|or|even|maybe|are|were|had|have|did|got|love|hope|thank"
+    r"|glad)\b)"
+    r"[a-z-]{2,14}(?= (?:the|an?|my|your|me|it|them|all|any|every\w{0,5}|each|out|up|on|off|down|back)\b)"
+)
 ADVERB = one_of(r"""
     (?!only\b|rarely\b|hardly\b|finally\b|recently\b)\w{2,14}ly|just|also|still|much|very|quite|so|too|both|all
     do(?! not)|rather|kind of|sort of|a bit|pretty|now|tend to|try to|have to|need to|must|always|often|somewhat
 """)
 PAST = one_of(r"""
     \w{1,14}[^e\W]ed|been|was|were|had|did|done|got|made|said|saw|seen|thought|knew|known|felt|heard|went|gone|took
-    found|gave|came|told|met|meant|left|lost|bought|ran|won|kept|began|spent|understood|forgot|ate|wrote|agreed
+    found|gave|came|told|met|meant|left|lost|bought|taken|given|eaten|ran|won|kept|began|spent|understood|forgot|ate
+    wrote|agreed
 """)
 # Verbs of knowing and noticing. Denying one reports a state of mind; it sets no limit.
 MENTAL_VERB = one_of(r"""
@@ -71,6 +86,10 @@ LANGUAGE = one_of("""
     vietnamese|thai|indonesian|persian|swahili
 """)
 NUMBER = r"(?:\d[\d,.]{0,8}\+?|a single|one|two|three|four|five|six|seven|eight|nine|ten|twenty|fifty|a hundred)"
+MEASURE = (
+    rf"\b(?:under|within|at (?:most|least)|than|exactly|up to|max(?:imum)?(?: of)?|in) {NUMBER} (?:\w+ )?"
+    r"(?:word|sentence|paragraph|bullet|line|character|section)s?\b"
+)
 ANSWER = r"(?:answer|repl(?:y|ie)|response|output|explanation|message|suggestion|recommendation)"
 # How a text looks or sounds, whatever it is about.
 FORM = one_of(rf"""
@@ -84,7 +103,8 @@ FORM = one_of(rf"""
     the (?:exact )?(?:words?|phrases?|letters?|terms?)|word (?:count|limit)|(?:first|second|third)[ -]person
     (?:active|passive) voice|(?:past|present|future) tense|tone|style|format(?:ting|ted)?|spelling|step[ -]by[ -]step
     brief(?:ly)?|concise(?:ly)?|succinct|terse|verbose|short(?:er)?|simple|(?:in)?formal(?:ly)?|casual|polite|blunt
-    preambles?|disclaimers?|apolog\w+|filler|fluff|caveats?|citations?|sources|tl;?dr|metric|imperial|celsius
+    explanations|commentary|preambles?|disclaimers?|apolog\w+|pleasantries|filler|fluff|caveats?|citations?|sources
+    tl;?dr|metric|imperial|celsius
     fahrenheit|units|(?:in|use|speak|only) (?:\w+ )?{LANGUAGE}|{LANGUAGE} only|like (?:i am|a pirate)|to the point
 """)
 # States of body or belief that limit what a person can be offered.

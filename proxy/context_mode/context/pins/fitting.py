@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from context_mode.context.blocks import block
 from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.reading import HINT, LIKELY
+from context_mode.context.pins.reading import HINT, POSSIBLE
 from context_mode.context.tokens import Tokenizer
 
 LEAD_IN = "The user said these earlier. Follow each wherever it applies; where two differ, the later one stands."
@@ -12,7 +12,7 @@ LEAD_IN = "The user said these earlier. Follow each wherever it applies; where t
 ORDINARY_TOKENS = 40
 LENGTH_PENALTY = 0.1
 # Hints are seldom needed and recall can find them, so they are kept only while the block is this far from full.
-HINT_WEIGHT = (HINT + LIKELY) / 2
+HINT_WEIGHT = (HINT + POSSIBLE) / 2
 HINT_SHARE = 0.3
 
 

@@ -42,16 +42,20 @@ _DOCUMENT = one_of("""
 _TREATMENT = "(?:summari[sz]e|translate|proofread|rewrite|rephrase|paraphrase|reword|critique|tl;?dr)"
 _LEAD_IN = re.compile(
     one_of(rf"""
-        \b(?:here(?:'s|’s| is| are)|below is|attached is|this is|i (?:pasted|got|received|found)) (?:\S+ ){{0,5}}?{_DOCUMENT}s?\b
+        \b(?:here(?:'s|’s| is| are)|below is|attached is|this is) (?:\S+ ){{0,5}}?{_DOCUMENT}s?\b
+        \bi (?:pasted|got|received|found) (?:\S+ ){{0,5}}?{_DOCUMENT}s?\b
         \b(?:this|these|following|attached) (?:\S+ ){{0,2}}?{_DOCUMENT}s?\b|\b{_DOCUMENT} below\b
         (?:^|\b(?:please|you|and) |\] ){_TREATMENT}\b|\b(?:wrote|writes|says|said|reads|sent (?:me|us) this)(?=:)
         ^\W{{0,4}}(?:{_DOCUMENT}|context|search results?|forwarded message)\W{{0,3}}$
         (?:以下|下面|这)(?:是|这?[篇段份封])[^:：\n]{{0,16}}(?:文章|文档|文字|文本|内容|邮件|合同|条款|报告|通知|手册|制度|记录|话|新闻|原文|消息)
-        翻译|润色|改写|校对|(?:总结|概括)(?:一下|下面|以下|这)|原文|(?:文章|文档|内容|邮件|合同|条款|通知)如下|(?:写道|[他她]说)(?=[:：])
+        翻译|润色|改写|校对|(?:总结|概括)(?:一下|下面|以下|这)|原文|(?:文章|文档|内容|邮件|合同|条款|通知)如下
+        (?:写道|[他她]说)(?=[:：])
     """),
     re.IGNORECASE,
 )
-_LETTER = re.compile(r"(?:From|Subject|发件人|主题) ?[:：]|Dear [\w. ]{1,40},$|-+ ?(?:Forwarded|Original) message", re.I)
+_LETTER = re.compile(
+    r"(?:From|Subject|发件人|主题) ?[:：]|Dear [\w. ]{1,40},$|-+ ?(?:Forwarded|Original) message", re.I
+)
 _COLON = re.compile(r":(?=\s|$)|：|(?<=[\u4e00-\u9fff]):")
 # A lead-in that speaks of rules, or of every later text, brings in the user's own.
 _ABOUT_RULES = re.compile(

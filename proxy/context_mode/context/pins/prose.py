@@ -18,7 +18,8 @@ LONGEST_QUOTE = 400
 
 _OUTPUT = re.compile(
     one_of(r"""
-        (?:observation|execution result|(?:command|tool|function|terminal|shell) (?:output|result|response))s?(?: of .{1,80})?[:\]\n]
+        (?:observation|execution result)(?: of .{1,80})?:
+        \[?(?:command|tool|function|terminal|shell) (?:output|result|response)s?[:\]\n]
         std(?:out|err):|exit ?code:? ?-?\d|traceback \(most recent|\[[\w-]{1,40}(?: for [^\n]{1,200})?\] result:
         <(?:tool_(?:response|result|output)|function_results?|returncode|observation|(?:bash|local-command)-std\w+)\b
     """),
@@ -110,13 +111,18 @@ def _announced(text: str, original: str) -> Iterator[Span]:
         if not inline and (at + 1 == len(rows) or original[start : rows[at + 1].start].strip()):
             continue  # What it announced was fenced, and is already left out.
         if not inline and _RULED_LINE.fullmatch(rows[at + 1].of(text)):
-            resume = next((row.stop for row in rows[at + 2 :] if _RULED_LINE.fullmatch(row.of(text))), 0)
+            resume = next((row.stop for row in _from(rows, at + 2) if _RULED_LINE.fullmatch(text, *row)), 0)
             if resume:
                 yield Span(start, resume)
                 continue
         if inline or line.of(text).rstrip().endswith((":", "：")) or len(text) - start > LONGEST_QUOTE:
             yield Span(start, _closing_words(text, rows[at if inline else at + 1 :]))
             return
+
+
+def _from(rows: Sequence[Span], start: int) -> Iterator[Span]:
+    """A slice would copy every later row for each lead-in."""
+    return (rows[at] for at in range(start, len(rows)))
 
 
 def _closing_words(text: str, rows: Sequence[Span]) -> int:
@@ -169,7 +175,8 @@ def _with_whole_quotes(text: str) -> Iterator[Span]:
             yield held
         body = span.of(text)
         is_open = body.count('"') % 2 or body.count("“") > body.count("”") or body.count("「") > body.count("」")
-        held = span if is_open else None
+        goes_on = body.endswith(('"', "”")) and text[span.stop + 1 : span.stop + 2].islower()
+        held = span if is_open or goes_on else None
         if not held:
             yield span
     if held:

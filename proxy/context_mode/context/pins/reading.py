@@ -10,8 +10,12 @@ EXPLICIT = 1.0
 """It says that it lasts ("from now on", "never"), or ignoring it does harm (an allergy)."""
 FIRM = 0.88
 """A stated preference, a decision, a rule about answers."""
+STRONG = 0.78
+"""A ban, an order about form, something that the user does not do."""
 LIKELY = 0.7
 """An instruction that may have been meant for one task only."""
+POSSIBLE = 0.62
+"""As often a passing remark as a rule."""
 HINT = 0.4
 """A liking, a habit or a plan, mentioned in passing."""
 
@@ -36,12 +40,14 @@ def one_of(alternatives: str) -> str:
     return f"(?:{'|'.join(line.strip() for line in alternatives.strip().splitlines())})"
 
 
-def sign(weight: float, kind: str, *patterns: str) -> Sign:
-    return Sign(Reading(weight, kind), tuple(map(re.compile, patterns)))
+def signs(weight: float, kind: str, *rows: str | tuple[str, ...]) -> tuple[Sign, ...]:
+    """A sign for each row: a pattern, or several that must all be found."""
+    patterns = ((row,) if isinstance(row, str) else row for row in rows)
+    return tuple(Sign(Reading(weight, kind), tuple(map(re.compile, row))) for row in patterns)
 
 
-def first_reading(signs: tuple[Sign, ...], clauses: str) -> Reading | None:
-    for reading, patterns in signs:
+def first_reading(grammar: tuple[Sign, ...], clauses: str) -> Reading | None:
+    for reading, patterns in grammar:
         for pattern in patterns:
             if not pattern.search(clauses):
                 break

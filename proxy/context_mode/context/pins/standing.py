@@ -29,6 +29,12 @@ class _Said(NamedTuple):
     position: int
     previous: int | None
     """The position of the user's message before it."""
+    previous_text: str
+
+    def follows(self, pin: Pin) -> bool:
+        """Whether "scratch that" means this pin, and not a request that it came with."""
+        ends_it = pin.position == self.previous and self.previous_text.endswith(pin.text)
+        return ends_it and (pin.kind != "preference" or pin.text == self.previous_text)
 
 
 def pins_in(message: Message, settings: PinSettings) -> tuple[Pin, ...]:
@@ -66,29 +72,30 @@ def still_standing(pins: Sequence[Pin], transcript: Transcript) -> list[Pin]:
 
 def _retractions(transcript: Transcript, since: int) -> Iterator[_Said]:
     for at in range(max(since, 0), len(transcript)):
-        if transcript.messages[at].role == "user":
-            for retraction in retractions_in(transcript.messages[at]):
-                yield _Said(retraction, at, transcript.user_before(at))
+        if transcript.messages[at].role == "user" and (found := retractions_in(transcript.messages[at])):
+            previous = transcript.user_before(at)
+            text = "" if previous is None else transcript.messages[previous].text.strip()
+            yield from (_Said(retraction, at, previous, text) for retraction in found)
 
 
 def _after(pin: Pin, retractions: Sequence[_Said]) -> tuple[Pin | None, list[Pin]]:
     """What is left of a pin, and the retractions that must be shown with it."""
     amendments = []
-    for retraction, position, previous in retractions if pin.source != "operator" else ():
-        if position <= pin.position:
+    for said in retractions:
+        if said.position <= pin.position or pin.source == "operator":
             continue
-        left, amended = what_remains(pin, retraction, is_last=pin.position == previous)
+        left, amended = what_remains(pin, said.retraction, said.follows(pin))
         if left is None:
             return None, []
         pin = left
         if amended:
-            amendments.append(Pin(retraction.text, position, pin.kind, pin.weight))
+            amendments.append(Pin(said.retraction.text, said.position, pin.kind, pin.weight))
     return pin, [amendment for amendment in amendments[-MOST_AMENDMENTS:] if _is_untouched(amendment, retractions)]
 
 
 def _is_untouched(pin: Pin, retractions: Sequence[_Said]) -> bool:
     later = (said for said in retractions if said.position > pin.position)
-    return all(what_remains(pin, said.retraction, pin.position == said.previous)[0] == pin for said in later)
+    return all(what_remains(pin, said.retraction, said.follows(pin))[0] == pin for said in later)
 
 
 def _without_repeats(pins: Sequence[Pin]) -> list[Pin]:
@@ -103,7 +110,7 @@ def _without_repeats(pins: Sequence[Pin]) -> list[Pin]:
 
 
 def _with_nomination(pins: list[Pin], quote: str, messages: Sequence[Message]) -> list[Pin]:
-    quote = quote.strip().strip("\"“”「」")
+    quote = quote.strip().strip('"“”「」')
     if not SHORTEST_NOMINATION <= len(quote) <= LONGEST_SENTENCE:
         return pins
     for at in reversed(range(len(messages))):
