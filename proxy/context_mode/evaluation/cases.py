@@ -1,0 +1,122 @@
+"""A case: a conversation, and probes that each name the text that an answer needs. A case that exists is valid."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from context_mode.context.errors import RequestError
+from context_mode.context.message import Json, text_of, valid_text
+from context_mode.context.policy import WindowSize
+from context_mode.context.request import check_message
+
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+
+def lower_keys(value: Any) -> Any:
+    return {key.strip().lower(): item for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def read_raw_message(value: Any, number: int) -> Json:
+    """Raises `ValueError`. Keys and the role are read in any letter case."""
+    message: Json = lower_keys(value)
+    try:
+        check_message(message, number)
+    except RequestError as error:
+        raise ValueError(str(error).removesuffix(".")) from None
+    if (role := message["role"].strip().lower()) not in ROLES:
+        raise ValueError(f"messages[{number}].role is {message['role']!r}; the roles are {', '.join(ROLES)}")
+    if message.get("content") is None and role != "assistant":
+        raise ValueError(f"messages[{number}] has no content")
+    return message | {"role": role}
+
+
+def _messages(values: list[Any]) -> list[Json]:
+    return [read_raw_message(value, number) for number, value in enumerate(values)]
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def _listed(value: Any) -> Any:
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+Text = Annotated[str, BeforeValidator(lambda value: valid_text(value) if isinstance(value, str) else value)]
+Filled = Annotated[Text, AfterValidator(_filled)]
+Points = Annotated[list[Filled], BeforeValidator(_listed)]
+
+
+class Lenient(BaseModel):
+    """Keys are read in any letter case, and unknown ones are left to whoever wrote them."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _any_case(cls, data: Any) -> Any:
+        return lower_keys(data)
+
+
+class Probe(Lenient):
+    ask: Filled | None = None
+    upto: Annotated[int, Field(ge=1)] | None = None
+    evidence: Annotated[Points, Field(min_length=1)]
+    stale: Points = Field(default_factory=list)
+    answer: Points = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.ask is None) == (self.upto is None):
+            raise ValueError("needs either ask (a question) or upto (a number of messages), and not both")
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.ask or f"the first {self.upto} messages"
+
+
+class Conversation(Lenient):
+    """A request body is one, and so is a case."""
+
+    id: Text = ""
+    model: Annotated[str, Field(min_length=1, max_length=512)] | None = None
+    window: WindowSize | None = None
+    messages: Annotated[list[Any], Field(min_length=1), AfterValidator(_messages)]
+    tools: list[Json] | None = None
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+
+    @property
+    def fields(self) -> Json:
+        """What a request carries besides the model and the messages."""
+        given = {"tools": self.tools, "max_tokens": self.max_completion_tokens or self.max_tokens}
+        return {key: value for key, value in given.items() if value}
+
+    def request_lengths(self) -> list[int]:
+        """How many messages there were each time that the client called the model."""
+        roles = [message["role"] for message in self.messages]
+        following = [*roles[1:], "assistant"]
+        first = roles.index("user") if "user" in roles else len(roles)
+        return [at + 1 for at in range(first, len(roles)) if roles[at] != "assistant" and following[at] == "assistant"]
+
+    def newest_text(self, length: int) -> str:
+        return valid_text(text_of(self.messages[length - 1]))
+
+
+class Case(Conversation):
+    probes: list[Probe]
+    skipped: int = 0
+    """Questions of a published set that have no evidence to keep."""
+
+    @model_validator(mode="after")
+    def _probes_in_range(self) -> Self:
+        for number, probe in enumerate(self.probes):
+            if (probe.upto or 0) > len(self.messages):
+                raise ValueError(f"probes[{number}].upto is {probe.upto}, but there are {len(self.messages)} messages")
+        return self
+
+    def messages_for(self, probe: Probe) -> list[Json]:
+        return [*self.messages, {"role": "user", "content": probe.ask}] if probe.ask else self.messages[: probe.upto]

@@ -1,0 +1,132 @@
+"""The ways of fitting a conversation that are compared. Each turns a request into what the model sees and says."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from context_mode.context.errors import ContextLengthError, UpstreamError
+from context_mode.context.message import Json, Message, read_message
+from context_mode.context.policy import Mode, Policy
+from context_mode.context.request import ChatRequest
+from context_mode.context.transcript import Transcript
+from context_mode.engine.engine import Engine
+from context_mode.engine.options import Options
+from context_mode.engine.standalone import build, own_caller
+from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.evaluation.baselines import Baseline
+from context_mode.upstream.answer import answer_of
+from context_mode.upstream.events import as_object, decode_json
+from context_mode.upstream.reply import Reply
+
+
+@dataclass(frozen=True)
+class Sent:
+    """`schemas` is the size of all that is not a message. `answer` is None where no model was asked."""
+
+    messages: Sequence[Message]
+    sizes: Sequence[int]
+    schemas: int
+    answer: str | None = None
+    fallbacks: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return "\n".join(message.full_text for message in self.messages)
+
+    @property
+    def tokens(self) -> int:
+        return self.schemas + sum(self.sizes)
+
+    def cached_after(self, previous: "Sent") -> int:
+        """A provider's cache serves the tools and the leading messages that the last request also had."""
+        cached = self.schemas if self.schemas == previous.schemas else 0
+        for message, size, earlier in zip(self.messages, self.sizes, previous.messages, strict=False):
+            if message.digest != earlier.digest:
+                break
+            cached += size
+        return cached
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One case's requests. Under a tenant of its own, no other trial's compactions help or hinder it."""
+
+    engine: Engine
+    tenant: str
+    known: dict[Hashable, Message] = field(default_factory=dict)
+
+    def options(self, policy: str = "", mode: Mode | None = None) -> Options:
+        options = Options(self.tenant, policy=policy, mode=mode)
+        return replace(options, caller=own_caller(self.engine)) if self.engine.config.calls_models else options
+
+    def sent(self, body: Json) -> Sent:
+        request = ChatRequest(body)
+        tokenizer = tokenizer_for(request.model)
+        messages = [read_message(message, self.known) for message in request.messages]
+        return Sent(messages, [message.size(tokenizer) for message in messages], request.schema_tokens(tokenizer))
+
+
+class Contender(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def send(self, trial: Trial, request: ChatRequest) -> Sent: ...
+
+
+@dataclass(frozen=True)
+class PolicyContender:
+    policy: str
+    mode: Mode
+
+    @property
+    def name(self) -> str:
+        return f"{self.policy}/{self.mode}"
+
+    async def send(self, trial: Trial, request: ChatRequest) -> Sent:
+        engine, options, answer = trial.engine, trial.options(self.policy, self.mode), None
+        if engine.config.calls_models:
+            done = await engine.complete(request, options)
+            answer, turn, prepared = await _answer_in(done.reply), done.turn, done.prepared
+            await engine.parts.recording.settle()
+        else:
+            turn, prepared = await build(engine, request, options) or (None, None)
+        sent = trial.sent(prepared.body if prepared else request.body)
+        if not prepared and sent.tokens > (window := engine.config.window or sent.tokens):
+            raise ContextLengthError(f"Untouched, its {sent.tokens:,} tokens do not fit the window of {window:,}.")
+        return replace(sent, answer=answer, fallbacks=turn.fallbacks.names if turn else ())
+
+
+@dataclass(frozen=True)
+class BaselineContender:
+    name: str
+    choose: Baseline
+
+    async def send(self, trial: Trial, request: ChatRequest) -> Sent:
+        engine, tokenizer = trial.engine, tokenizer_for(request.model)
+        transcript = Transcript.read(request.messages, tokenizer, known=trial.known)
+        positions: list[int] = []
+        if (newest := len(transcript) - 1) >= 0:
+            taken = transcript.system_tokens + request.schema_tokens(tokenizer) + transcript.tokens(newest)
+            room = (engine.config.window or 0) - (request.output_limit or 0) - taken
+            positions = [*self.choose(transcript, room), newest]
+        sent = trial.sent(
+            request.body | {"messages": [*transcript.raw_system, *(transcript.raw[at] for at in positions)]}
+        )
+        if not engine.config.calls_models:
+            return sent
+        # What a baseline picks need not be a valid request, so the model gets it quoted in one message.
+        quoted = "\n".join(f"{transcript.messages[at].role}: {transcript.messages[at].full_text}" for at in positions)
+        body = request.body | {"messages": [*transcript.raw_system, {"role": "user", "content": quoted}]}
+        reply = await engine.parts.dispatcher.forward(
+            ChatRequest(body), trial.options().caller, engine.parts.routes.resolve(request.model), Policy()
+        )
+        return replace(sent, answer=await _answer_in(reply))
+
+
+async def _answer_in(reply: Reply) -> str:
+    async with aclosing(reply):
+        if reply.status == 200:
+            return read_message(answer_of(reply.body).message | {"role": "assistant"}).full_text
+    cause = as_object(as_object(decode_json(reply.body)).get("error")).get("message") or "no reason given"
+    raise UpstreamError(f"The model answered {reply.status}: {str(cause)[:300]}", status=reply.status)
