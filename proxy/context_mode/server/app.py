@@ -24,6 +24,7 @@ from context_mode.server.client_keys import read_client_keys
 from context_mode.server.config import ServerConfig, is_loopback
 from context_mode.server.headers import RESPONSE_HEADERS
 from context_mode.server.health import health_routes
+from context_mode.server.inspector.routes import inspector_routes
 from context_mode.server.openai_routes import OpenAIRoutes
 from context_mode.server.reloading import reload_on_change
 from context_mode.upstream.events import encode_json
@@ -54,7 +55,12 @@ def create_app(config: ServerConfig) -> Starlette:
         expose_headers=RESPONSE_HEADERS,
     )
     return Starlette(
-        routes=[*OpenAIRoutes(engine, access).routes, *health_routes(engine), *admin_routes(engine, access)],
+        routes=[
+            *OpenAIRoutes(engine, access).routes,
+            *health_routes(engine),
+            *admin_routes(engine, access),
+            *inspector_routes(),
+        ],
         middleware=[cors] if config.allowed_origins else [],
         exception_handlers=dict.fromkeys((ContextModeError, HTTPException, ClientDisconnect, Exception), _refusal),
         lifespan=lifespan,

@@ -1,0 +1,29 @@
+// Where each page is. All that a page shows follows from its address, so links and the back button work.
+
+import { path, withQuery } from "./api.js";
+
+export const to = {
+  sessions: (query) => withQuery("#/sessions", query),
+  session: (id) => path`#/sessions/${id}`,
+  request: (id) => path`#/requests/${id}`,
+  checkpoint: (id) => path`#/checkpoints/${id}`,
+  knowledge: (query) => withQuery("#/knowledge", query),
+  stats: (query) => withQuery("#/stats", query),
+};
+
+export function currentAddress() {
+  const [, section, id = "", query] = location.hash.match(/^#?\/?([^/?]*)(?:\/([^?]*))?(?:\?(.*))?$/s);
+  return { section: section || "sessions", id: unescaped(id), query: Object.fromEntries(new URLSearchParams(query)) };
+}
+
+export function go(address) {
+  location.hash = address;
+}
+
+function unescaped(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}

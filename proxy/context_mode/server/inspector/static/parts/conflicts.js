@@ -1,0 +1,40 @@
+// Each pin that something contradicted, beside what contradicted it, for an operator to choose between.
+
+import { actionButton } from "../frame/actions.js";
+import { to } from "../frame/addresses.js";
+import { api, path } from "../frame/api.js";
+import { h } from "../frame/dom.js";
+import { originOf } from "./pins.js";
+import { text } from "./text.js";
+import { badge, card, paged } from "./widgets.js";
+
+const PAGE = 3;
+
+export function conflictsCard({ conflicts }) {
+  const isOpen = ({ stands }) => stands === "open";
+  const open = conflicts.filter(isOpen).length;
+  const ordered = conflicts.toSorted((a, b) => isOpen(b) - isOpen(a) || b.time - a.time);
+  const aside = open ? badge(`${open} open`, "warning") : h("span.muted", conflicts.length ? "All settled" : "None found");
+  return card({ title: "Conflicts", aside }, conflicts.length > 0 && paged(ordered, PAGE, (some) => h("ul.rows", some.map(sides))));
+}
+
+function sides(conflict) {
+  const source = `${conflict.source === "reply" ? "The model's reply" : "A new rule"} in message #${conflict.position + 1}`;
+  return h(
+    "li",
+    h(
+      "div.columns.even",
+      side(conflict, "pin", conflict.pin.text, originOf(conflict.pin), "Keep the pin"),
+      side(conflict, "new", conflict.against, h("a", { href: to.request(conflict.request) }, source), "Pin this instead"),
+    ),
+  );
+}
+
+function side(conflict, stands, words, origin, label) {
+  const choose = async () => {
+    await api.post(path`conflicts/${conflict.id}`, { stands });
+    return "Settled. It applies from the next request.";
+  };
+  const verdict = conflict.stands === stands ? badge("Stands", "good") : actionButton(label, choose);
+  return h("div.message.side", h("div.muted", origin), text(words), h("div.actions", verdict));
+}
