@@ -169,3 +169,9 @@ def test_the_summary_never_exceeds_its_budget(turns, budget):
     made = [make(text) for make, text in turns]
     messages = [message for item in made for message in (item if isinstance(item, list) else [item])]
     assert count(memory(messages, Draft(goal=("Buy a kiln.",)), budget)) <= budget
+
+
+def test_an_old_id_of_a_rare_kind_outlasts_newer_ones_of_a_common_kind():
+    pages = [json.dumps([{"seat_id": f"ST{page}{n}0"} for n in range(9)]) for page in range(9)]
+    messages = [user("Go."), *tool_round('{"voucher_id": "voucher_7731902"}'), *tool_round(*pages)]
+    assert "voucher_7731902" in memory(messages, budget=120)

@@ -4,6 +4,7 @@ Output is only ever shown after an arrow, or as a bare id.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -13,7 +14,16 @@ from typing import NamedTuple
 from context_mode.context.literals import identifiers, is_path
 from context_mode.context.message import Call, Message
 from context_mode.context.shrink.commands import call_of, command_in, is_output_at
-from context_mode.context.shrink.output import MAX_FINDS, Find, finds_in, json_in, leaves, one_line, read_output
+from context_mode.context.shrink.output import (
+    MAX_FINDS,
+    Find,
+    finds_in,
+    json_in,
+    leaves,
+    one_line,
+    read_output,
+    shape_of,
+)
 from context_mode.context.summary.notes import Found, Note
 from context_mode.context.summary.reports import PROCESS, concluded_positions
 from context_mode.context.summary.sections import Section
@@ -109,13 +119,10 @@ def _shortened(text: str) -> str:
     return _LONG_PATH.sub(r"…/\1", text)
 
 
-def _found(messages: Sequence[Message], steps: dict[int, Note]) -> Iterator[Found]:
+def _tallies(messages: Sequence[Message], steps: dict[int, Note]) -> dict[str, _Tally]:
     tallies: dict[str, _Tally] = {}
-    asked: set[str] = set()
     for position, message in enumerate(messages):
         commands = position + 1 in steps and message.role == "assistant" and not message.calls
-        if message.role == "user" and position not in steps:
-            asked.update(message.derive(_words))
         mentions = message.derive(_output_mentions) if position in steps else message.derive(_mentions, commands)
         for find, worth in mentions:
             tally = tallies.setdefault(find.text, _Tally(find))
@@ -125,16 +132,28 @@ def _found(messages: Sequence[Message], steps: dict[int, Note]) -> Iterator[Foun
                 tally.position = position
             tally.is_used |= position not in steps
             tally.best, tally.total = max(tally.best, worth), tally.total + worth
+    return tallies
+
+
+def _found(messages: Sequence[Message], steps: dict[int, Note]) -> Iterator[Found]:
+    tallies = _tallies(messages, steps)
+    spoken = (message for at, message in enumerate(messages) if message.role == "user" and at not in steps)
+    asked = {word for message in spoken for word in message.derive(_words)}
+    alike = Counter(map(shape_of, tallies))
     for text, tally in tallies.items():
         worth = tally.best + min(tally.total - tally.best, 2 * tally.best) / 4
         if not is_path(text):
             _, label, details = tally.find
+            if not tally.is_used:
+                # The only voucher is more likely to be needed than one of ninety seats.
+                worth *= min(1.0, CROWD / alike[shape_of(text)]) ** 0.5
+            worth *= min(3, max(1, len(text) / 10))
             yield Found(Section.IDS, text, worth, tally.position, step=tally.step, label=label, details=details)
             continue
         path = PurePosixPath(text)
         if not tally.is_used:
             worth *= (3 if path.stem.lower() in asked else 1) * (1 if path.suffix else 0.5)
-        # A path is longer than an id, and no less needed.
+        # What is longer is no less needed.
         worth *= min(3, max(1, len(text) / 20))
         yield Found(Section.FILES, text, worth, tally.position, is_bystander=not tally.is_used)
 
