@@ -7,6 +7,7 @@ from context_mode.engine.admin.edits import Edits
 from context_mode.engine.admin.requests import Requests
 from context_mode.engine.admin.rules import Rules
 from context_mode.engine.admin.sessions import Sessions
+from context_mode.engine.admin.stats import Statistics
 from context_mode.engine.engine import Engine
 
 
@@ -21,6 +22,7 @@ class Admin:
         self.deletion = Deletion(parts, archive)
         self.documents = parts.documents
         self.rules = Rules(parts.store, parts.rules)
+        self.statistics = Statistics(engine, archive)
 
     async def catch_up(self) -> None:
         """A request is recorded after its answer, so this comes before any action."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from dataclasses import replace
 
 from context_mode.engine.admin.archive import Archive
 from context_mode.engine.admin.present import Present, present_of
@@ -98,7 +99,7 @@ def _row(session: str, tip: Tip | None, totals: Totals) -> SessionRow:
 
 def _detail(present: Present, totals: Totals, conflicts: list[Conflict]) -> SessionDetail:
     return SessionDetail(
-        **vars(_row(present.session, present.tip, totals)) | {"damaged": present.damaged},
+        **vars(replace(_row(present.session, present.tip, totals), damaged=present.damaged)),
         window=present.window,
         pins=present.pins(),
         summary=present.summary,

@@ -31,7 +31,7 @@ def admin_routes(engine: Engine, access: Access) -> list[BaseRoute]:
     api = _Api(Admin(engine), access)
     table = [*api.session_actions().items(), *api.knowledge_actions().items()]
     return [
-        *(api.route(*line.split(), action) for line, action in table),
+        *(api.route(line, action) for line, action in table),
         Route("/context/requests/{id}/rating", api.rate, methods=["POST"]),
     ]
 
@@ -62,6 +62,9 @@ class _Api:
             "GET /checkpoints/{id}": lambda asked: checkpoints.detail(asked["id"]),
             "POST /checkpoints/{id}/restore": lambda asked: edits.restore(asked["id"]),
             "POST /preview": self._preview,
+            "GET /stats": lambda asked: admin.statistics.gather(
+                asked.number("days", 30, 1, 400), asked.number("sessions", 500, 1, 10_000)
+            ),
         }
 
     def knowledge_actions(self) -> dict[str, Action]:
@@ -80,11 +83,12 @@ class _Api:
             "DELETE /users/{user:path}": lambda asked: deletion.person(asked.tenant, asked["user"]),
         }
 
-    def route(self, method: str, path: str, action: Action) -> Route:
+    def route(self, line: str, action: Action) -> Route:
         async def endpoint(request: Request) -> Response:
             self.access.require_admin(request)
             return await self._answer(request, action)
 
+        method, path = line.split()
         return Route(f"/context{path}", endpoint, methods=[method])
 
     async def rate(self, request: Request) -> Response:

@@ -1,0 +1,133 @@
+"""Words the admin API's answers about sessions for a terminal."""
+
+from collections.abc import Iterator
+
+from context_mode.cli.api import Answer
+from context_mode.cli.printing import counted, dollars, opening, saving, section, table, when
+
+
+def session_list(page: Answer) -> Iterator[str]:
+    rows = (
+        (
+            *(row["id"], when(row["time"]), row["user"], row["mode"], row["turns"], row["tokens"]),
+            *(row["totals"]["compactions"], "(damaged)" if row["damaged"] else row["title"]),
+        )
+        for row in page["sessions"]
+    )
+    headings = ("session", "last used", "user", "mode", "turns", "tokens", "compactions", "opening")
+    yield from table(headings, rows, "No sessions.")
+    if page["next_offset"] is not None:
+        yield f"For more, add --offset {page['next_offset']}."
+
+
+def session(detail: Answer) -> Iterator[str]:
+    yield f"{detail['id']}: {detail['title']}"
+    about = ("tenant", "user", "project", "model", "mode", "policy", "window", "resumed_from")
+    yield ", ".join(f"{name.replace('_', ' ')} {detail[name]}" for name in about if detail[name])
+    yield f"{counted(detail['turns'], 'turn')}, {counted(detail['tokens'], 'token')}, last used {when(detail['time'])}"
+    yield from totals(detail["totals"])
+    if detail["damaged"]:
+        yield "Some of this session's records are damaged, so what follows may be incomplete."
+    pins = ((pin["id"], pin["source"], pin["state"].replace("_", " "), pin["text"]) for pin in detail["pins"])
+    yield from section("Pins", table(("pin", "from", "state", "text"), pins, "None."))
+    yield from section("Summary" + " (corrected)" * detail["summary_corrected"], [detail["summary"] or "None."])
+    headings = ("checkpoint", "time", "folded", "before", "after", "reason")
+    yield from section("Checkpoints", table(headings, map(_checkpoint_row, detail["checkpoints"]), "None."))
+    if detail["conflicts"]:
+        yield from section("Conflicts", conflicts(detail))
+
+
+def totals(figures: Answer) -> Iterator[str]:
+    counts = (counted(figures[f"{noun}s"], noun) for noun in ("request", "compaction", "recall"))
+    yield ", ".join(counts)
+    cached = "" if figures["cache_hit"] is None else f", {figures['cache_hit']:.0%} read from the provider's cache"
+    yield f"prompt tokens: {figures['tokens_before']:,} received, {figures['tokens_after']:,} sent{cached}"
+    if figures["side_calls"]:
+        yield f"summaries and checks: {counted(figures['side_calls'], 'call')}, {figures['side_tokens']:,} tokens"
+    if figures["cost"] is not None:
+        costs = f"{dollars(figures['cost'])}, against {dollars(figures['cost_without_proxy'])} without the proxy"
+        yield f"cost with summaries: {costs}; {saving(figures['saved'])}"
+    if figures["fallbacks"]:
+        yield "fallbacks: " + ", ".join(f"{name} {count}" for name, count in figures["fallbacks"].items())
+
+
+def _checkpoint_row(row: Answer) -> tuple[object, ...]:
+    note = " (restored)" if row["restored"] else "" if row["restorable"] else " (resume only)"
+    sizes = (row["folded_messages"], row["tokens_before"], row["tokens_after"])
+    return row["id"], when(row["time"]), *sizes, row["reason"] + note
+
+
+def conflicts(answer: Answer) -> Iterator[str]:
+    for conflict in answer["conflicts"]:
+        state = "open" if conflict["stands"] == "open" else f"{conflict['stands']} stands"
+        yield f"{conflict['id']} ({state})"
+        yield f"  pin: {' '.join(conflict['pin']['text'].split())}"
+        yield f"  new: {' '.join(conflict['against'].split())} ({conflict['source']}, position {conflict['position']})"
+    if not answer["conflicts"]:
+        yield "No conflicts."
+
+
+def request_list(answer: Answer) -> Iterator[str]:
+    rows = (
+        (
+            *(row["id"], row["turn"], row["status"], row["route"], row["tokens_before"], row["tokens_after"]),
+            *(row["rating"], ", ".join([row["reason"] + " (compacted)" * row["compacted"], *row["fallbacks"]])),
+        )
+        for row in answer["requests"]
+    )
+    return table(("request", "turn", "status", "route", "before", "after", "rating", "reason"), rows, "No requests.")
+
+
+def comparison(answer: Answer) -> Iterator[str]:
+    """For a request or a preview."""
+    yield f"mode {answer['mode']}, route {answer['route']}: {answer['reason']}"
+    if answer["layers"] is None:
+        return
+    layers = ", ".join(f"{name} {tokens:,}" for name, tokens in answer["layers"].items())
+    yield f"{answer['tokens_before']:,} tokens became {answer['tokens_after']:,} ({layers})"
+    if answer["recall_reason"]:
+        yield f"recall: {answer['recall_reason']}"
+    if answer["fallbacks"]:
+        yield f"fallbacks: {', '.join(answer['fallbacks'])}"
+    rows = ((sent["position"], sent["role"], _fate(sent), opening(sent["text"])) for sent in answer["sent"])
+    yield from section("The client sent", table(("position", "role", "fate", "text"), rows, "Nothing."))
+    yield from section("The model saw", (line for seen in answer["seen"] for line in _message(seen)))
+
+
+def _fate(sent: Answer) -> str:
+    scores = [span["score"] for span in sent["recalled"]]
+    return str(sent["fate"]).replace("_", " ") + (f" {max(scores):.2f}" if scores else "")
+
+
+def _message(said: Answer) -> Iterator[str]:
+    yield f"[{said['role']}]" if said["position"] is None else f"[{said['position']} {said['role']}]"
+    yield from (block["text"] for block in said.get("blocks", ()))
+    yield said["text"]
+
+
+def checkpoint(detail: Answer) -> Iterator[str]:
+    yield f"{detail['id']}: {detail['reason']}, {when(detail['time'])}"
+    for name in ("before", "after"):
+        stage, layers = detail[name], detail[name]["layers"]
+        lines = [f"constraints: {counted(layers['constraints'], 'token')}"]
+        lines += [f"  - {pin['text']}" for pin in stage["pins"]]
+        lines.append(f"memory: {counted(layers['memory'], 'token')}")
+        lines += [f"  {line}" for line in stage["summary"].splitlines()]
+        lines.append(f"tail: {counted(layers['tail'], 'token')}, from position {stage['cut']}")
+        yield from section(f"{name.capitalize()}: {counted(stage['tokens'], 'token')}", lines)
+    folded = (line for said in detail["folded"] for line in _message(said))
+    yield from section(f"Folded: {counted(len(detail['folded']), 'message')}", folded)
+
+
+def resumable(detail: Answer) -> Iterator[str]:
+    pins, summary = counted(len(detail["carried"]["pins"]), "pin"), detail["carried"]["summary"]
+    yield f"The checkpoint carries {pins} and {'a' if summary else 'no'} summary. To start a conversation from it, send"
+    yield f"X-Context-Resume: {detail['id']}"
+    if detail["user"]:
+        yield f"X-Context-User: {detail['user']}"
+
+
+def pinned(pin: Answer) -> Iterator[str]:
+    yield f"Pinned as {pin['id']}."
+    if pin["state"] == "spare":
+        yield "It is past the room that added pins have in this window, and will not be sent. Shorten or remove one."

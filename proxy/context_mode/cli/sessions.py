@@ -1,0 +1,209 @@
+"""`context-mode sessions`."""
+
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from context_mode.cli import session_reports as reports
+from context_mode.cli.api import Answer, Api, tenant_option, through_api
+from context_mode.cli.document_files import text_of_file
+from context_mode.cli.flags import FILE
+from context_mode.cli.printing import as_json, counted
+from context_mode.context.errors import RequestError
+
+_YES = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+@click.group("sessions")
+def command() -> None:
+    """See, steer and undo what was done in a session. SESSION is a response's X-Context-Session."""
+
+
+@command.command("list")
+@click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True, help="How many.")
+@click.option("--offset", type=click.IntRange(0), default=0, help="Where to start, as the last page said.")
+@click.option("--user", help="Only this person's.")
+@tenant_option
+@through_api(reports.session_list)
+def list_sessions(api: Api, **query: object) -> Answer:
+    """List sessions, the last used first."""
+    return api.call("GET", "sessions", query=query)
+
+
+@command.command()
+@click.argument("session")
+@through_api(reports.session)
+def show(api: Api, session: str) -> Answer:
+    """Show a session's pins, summary, checkpoints and totals."""
+    return api.call("GET", "sessions", session)
+
+
+@command.command()
+@click.argument("session")
+@through_api(reports.request_list)
+def requests(api: Api, session: str) -> Answer:
+    """List a session's requests."""
+    return api.call("GET", "sessions", session, "requests")
+
+
+@command.command()
+@click.argument("request")
+@through_api(reports.comparison)
+def request(api: Api, request: str) -> Answer:
+    """Show what the client sent and what the model saw."""
+    return api.call("GET", "requests", request)
+
+
+@command.command()
+@click.argument("body", type=click.File("rb"))
+@click.option("--mode", help="As X-Context-Mode.")
+@click.option("--policy", help="As X-Context-Policy.")
+@click.option("--session", help="As X-Context-Session.")
+@click.option("--user", help="As X-Context-User.")
+@click.option("--resume", help="As X-Context-Resume.")
+@tenant_option
+@through_api(reports.comparison)
+def preview(api: Api, body: BinaryIO, **options: str | None) -> Answer:
+    """Show what a request would send, without calling the model. BODY is a JSON file, or - for standard input."""
+    headers = {f"X-Context-{name}": value.strip().encode(errors="replace") for name, value in options.items() if value}
+    return api.call("POST", "preview", content=body.read(), headers=headers)
+
+
+@command.command()
+@click.argument("session")
+@click.argument("text")
+@through_api(reports.pinned)
+def pin(api: Api, session: str, text: str) -> Answer:
+    """Add a pin, which the session's next request will have."""
+    return api.call("POST", "sessions", session, "pins", body={"text": text})
+
+
+@command.command()
+@click.argument("session")
+@click.argument("pin")
+@through_api(lambda answer: [f"Removed the pin {answer['deleted']}."])
+def unpin(api: Api, session: str, pin: str) -> Answer:
+    """Remove a pin by its id."""
+    return api.call("DELETE", "sessions", session, "pins", pin)
+
+
+@command.command()
+@click.argument("session")
+@click.argument("text", required=False)
+@click.option("--file", type=FILE, help="Read the text from a file.")
+@click.option("--withdraw", is_flag=True, help="Go back to the summary that the proxy wrote.")
+@through_api(lambda answer: [answer["summary"]] if answer["summary"] else [])
+def summary(api: Api, session: str, text: str | None, file: Path | None, withdraw: bool) -> Answer:
+    """Print the summary, or replace it with TEXT."""
+    if (text is not None) + bool(file) + withdraw > 1:
+        raise click.UsageError("Give only one of TEXT, --file and --withdraw.")
+    if withdraw:
+        return api.call("DELETE", "sessions", session, "summary")
+    if (text := text_of_file(file) if file else text) is not None:
+        return api.call("PUT", "sessions", session, "summary", body={"text": text})
+    return {"summary": api.call("GET", "sessions", session)["summary"]}
+
+
+@command.command()
+@click.argument("session")
+@through_api(reports.resumable)
+def save(api: Api, session: str) -> Answer:
+    """Take a checkpoint now, for a new conversation to start from."""
+    return api.call("POST", "sessions", session, "checkpoints")
+
+
+@command.command()
+@click.argument("checkpoint")
+@through_api(reports.checkpoint)
+def checkpoint(api: Api, checkpoint: str) -> Answer:
+    """Show a checkpoint's before and after, and what was folded."""
+    return api.call("GET", "checkpoints", checkpoint)
+
+
+@command.command()
+@click.argument("checkpoint")
+@through_api(lambda answer: [f"Restored. {answer['message']}"])
+def restore(api: Api, checkpoint: str) -> Answer:
+    """Undo a checkpoint's compaction, and any after it."""
+    return api.call("POST", "checkpoints", checkpoint, "restore")
+
+
+@command.command()
+@click.argument("checkpoint")
+@click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@through_api(lambda answer: [f"Wrote {answer['file']}." if "file" in answer else as_json(answer)])
+def export(api: Api, checkpoint: str, file: Path | None) -> Answer:
+    """Write a checkpoint as JSON, to FILE or to standard output."""
+    exported = api.call("GET", "checkpoints", checkpoint)
+    if file is None:
+        return exported
+    try:
+        file.write_text(as_json(exported) + "\n", "utf-8")
+    except OSError as error:
+        raise RequestError(f"Cannot write {file}: {error.strerror}.") from None
+    return {"checkpoint": exported["id"], "file": str(file)}
+
+
+@command.command("import")
+@click.argument("file", type=click.File("rb"))
+@click.option("--user", help='Who may resume it; "" for anyone in the tenant. Default: as in the file.')
+@tenant_option
+@through_api(reports.resumable)
+def import_checkpoint(api: Api, file: BinaryIO, user: str | None) -> Answer:
+    """Read an exported checkpoint, so that it can be resumed."""
+    return api.call("POST", "checkpoints", "import", query={"user": user}, content=file.read())
+
+
+@command.command()
+@click.argument("session")
+@through_api(reports.conflicts)
+def conflicts(api: Api, session: str) -> Answer:
+    """List the replies and new rules that contradict a pin."""
+    return api.call("GET", "sessions", session, "conflicts")
+
+
+@command.command()
+@click.argument("conflict")
+@click.argument("stands", type=click.Choice(["pin", "new"], case_sensitive=False))
+@through_api(lambda conflict: reports.conflicts({"conflicts": [conflict]}))
+def settle(api: Api, conflict: str, stands: str) -> Answer:
+    """Choose which side of a conflict stands."""
+    return api.call("POST", "conflicts", conflict, body={"stands": stands})
+
+
+@command.command()
+@click.argument("request")
+@click.argument("rating", type=click.IntRange(1, 5))
+@through_api(lambda answer: [f"Rated {answer['rating']} of 5."])
+def rate(api: Api, request: str, rating: int) -> Answer:
+    """Rate a request's answer from 1 (bad) to 5 (good)."""
+    return api.call("POST", "requests", request, "rating", body={"rating": rating})
+
+
+@command.command()
+@click.argument("session")
+@_YES
+@through_api(lambda answer: [f"Deleted the session {answer['deleted']}."])
+def delete(api: Api, session: str, yes: bool) -> Answer:
+    """Delete a session from every store."""
+    _confirm(f"Delete the session {session!r}?", yes)
+    return api.call("DELETE", "sessions", session)
+
+
+@command.command("delete-user")
+@click.argument("user")
+@_YES
+@tenant_option
+@through_api(lambda gone: [f"Deleted {counted(gone['sessions'], 'session')} and {counted(gone['rules'], 'rule')}."])
+def delete_user(api: Api, user: str, yes: bool) -> Answer:
+    """Delete all of one person's sessions and long-term rules."""
+    _confirm(f"Delete all the data of {user!r}?", yes)
+    return api.call("DELETE", "users", user)
+
+
+def _confirm(question: str, yes: bool) -> None:
+    """A script has nobody to ask."""
+    if not yes and sys.stdin.isatty():
+        click.confirm(f"{question} This cannot be undone.", abort=True, err=True)
