@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -75,7 +77,7 @@ def test_compactions_keep_their_distance_unless_the_request_would_not_fit():
     def gaps(words):
         history = [message for n in range(30) for message in exchange(f"Tell me more, part {n}.", "word " * words)]
         made = line_of(history, budget_of(8192, compaction={"threshold": 0.3}))
-        return {(later.length - earlier.length) // 2 for earlier, later in zip(made, made[1:], strict=False)}
+        return {(later.length - earlier.length) // 2 for earlier, later in pairwise(made)}
 
     assert min(gaps(700)) == 5
     assert max(gaps(2000)) < 5

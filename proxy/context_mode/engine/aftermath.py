@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from context_mode.context.message import read_message, valid_text
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.standing import pins_in
+from context_mode.context.policy import Mode
 from context_mode.engine.background import Background
 from context_mode.engine.compactor import Compactor
 from context_mode.engine.conflicts import Conflicts
@@ -63,6 +64,15 @@ class Aftermath:
             "total_ms": round(1000 * seconds, 1),
         }
         log.info("request", extra={"fields": fields})
+
+    def report_untouched(self, status: int) -> None:
+        self.metrics.requests.labels(Mode.OFF.value, Mode.FULL.value, status).inc()
+        log.info("request", extra={"fields": {"status": status, "mode": Mode.OFF.value, "route": Mode.FULL.value}})
+
+    async def record_unsent(self, turn: Turn) -> None:
+        """The request was refused, or its client left. It is still the session's newest, which an operator may open."""
+        log.info("request not sent", extra={"fields": {"id": turn.id, "mode": turn.mode.value}})
+        await self.journal.write_history(turn)
 
     async def record(self, turn: Turn, prepared: Prepared, status: int, added_seconds: float, answer: Answer) -> None:
         if usage := answer.usage:

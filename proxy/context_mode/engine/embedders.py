@@ -126,24 +126,26 @@ class RemoteEmbedder:
 
 
 class Embedders:
-    """One embedder for each name, so that its breaker and cache are shared."""
+    """One embedder for each name and `payer`, so that one caller's bad key opens no other's breaker."""
 
     def __init__(
         self,
         remote: Callable[[str, Sequence[str]], Awaitable[list[list[float]]]],
         *,
         local: LocalEmbedder | None = None,
+        payer: Callable[[], str | None] = lambda: None,
     ) -> None:
         self._call = remote
         self._local = local or LocalEmbedder()
-        self._remote: LRUCache[str, RemoteEmbedder] = LRUCache(32)
+        self._payer = payer
+        self._remote: LRUCache[tuple[str, str | None], RemoteEmbedder] = LRUCache(32)
 
     def named(self, name: str) -> Embedder:
         if name == LOCAL:
             return self._local
-        if name not in self._remote:
-            self._remote[name] = RemoteEmbedder(name, partial(self._call, name))
-        return self._remote[name]
+        if (key := (name, self._payer())) not in self._remote:
+            self._remote[key] = RemoteEmbedder(name, partial(self._call, name))
+        return self._remote[key]
 
     async def warm(self) -> None:
         await self._local.warm()

@@ -4,11 +4,11 @@ import asyncio
 import json
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from context_mode.context.errors import RequestError, StoreError, UpstreamError
+from context_mode.context.errors import StoreError, UpstreamError
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.request import ChatRequest
 from context_mode.context.steering import Steering
@@ -19,7 +19,7 @@ from context_mode.engine.fixed_reply import or_fixed_reply
 from context_mode.engine.lookups import Lookups
 from context_mode.engine.options import Options
 from context_mode.engine.parts import Parts
-from context_mode.engine.policies import DEFAULT, Policies
+from context_mode.engine.policies import Policies
 from context_mode.engine.recording import Recording
 from context_mode.engine.sessions.session import new_id
 from context_mode.engine.tokenizers import tokenizer_for
@@ -49,28 +49,30 @@ class Engine:
 
     async def complete(self, request: ChatRequest, options: Options) -> Completion:
         parts, routes = self.parts, self._routes(request)
-        policy_name, policy, mode = self._choose(request, options)
+        policy_name, policy, mode = options.choose(self.policies, request.model)
         if mode is Mode.OFF:
-            return Completion(await parts.dispatcher.forward(request, options.caller, routes, policy))
+            reply = await parts.dispatcher.forward(request, options.caller, routes, policy)
+            parts.aftermath.report_untouched(reply.status)
+            return Completion(reply)
 
         turn = await self._open(request, options, routes[0], policy_name, policy, mode)
+        # The session is noted while the model thinks.
         advancing = asyncio.create_task(self._advance(turn))
-        attempt = await parts.dispatcher.dispatch(turn, routes)
-        try:
+        async with AsyncExitStack() as unless_answered:
+            unless_answered.callback(lambda: parts.recording.start(parts.aftermath.record_unsent(turn)))
+            attempt = await parts.dispatcher.dispatch(turn, routes)
+            if isinstance(attempt.result, Reply):
+                unless_answered.push_async_callback(attempt.result.aclose)
             await advancing
             reply = await self._reply(turn, attempt)
-        except asyncio.CancelledError:
-            if isinstance(attempt.result, Reply):
-                await attempt.result.aclose()
-            raise
-        return Completion(
-            Recording(turn, attempt, reply, parts.aftermath, parts.recording).watched(), turn, attempt.prepared
-        )
+            unless_answered.pop_all()
+        recording = Recording(turn, attempt, reply, parts.aftermath, parts.recording)
+        return Completion(recording.watched(), turn, attempt.prepared)
 
     async def build(self, request: ChatRequest, options: Options, *, dry: bool = False) -> tuple[Turn, Prepared] | None:
         """What would be sent, for a caller that sends it itself; None in mode `off`. A `dry` run changes nothing."""
         parts, route = self.parts, self._routes(request)[0]
-        policy_name, policy, mode = self._choose(request, options)
+        policy_name, policy, mode = options.choose(self.policies, request.model)
         if mode is Mode.OFF:
             return None
         turn = replace(await self._open(request, options, route, policy_name, policy, mode), dry=dry)
@@ -86,21 +88,6 @@ class Engine:
         provider, _, model = request.model.rpartition("/")
         return [Route(request.model, model, provider or "openai")]
 
-    def _choose(self, request: ChatRequest, options: Options) -> tuple[str, Policy, Mode]:
-        name, policy = self.policies.choose(options.policy, request.model)
-        if options.allowed_policies and name not in options.allowed_policies:
-            if options.policy:
-                allowed = ", ".join(options.allowed_policies)
-                raise RequestError(
-                    f"This key may use only the policies {allowed}.", code="policy_forbidden", status=403
-                )
-            fallback = DEFAULT if DEFAULT in options.allowed_policies else options.allowed_policies[0]
-            name, policy = self.policies.choose(fallback, request.model)
-        if options.mode not in {None, policy.mode} and not policy.allow_mode_header:
-            problem = f"The policy {name!r} fixes the mode at {policy.mode}. Leave X-Context-Mode out."
-            raise RequestError(problem, code="mode_forbidden", status=403)
-        return name, policy, options.mode or policy.mode
-
     async def _open(
         self, request: ChatRequest, options: Options, route: Route, policy_name: str, policy: Policy, mode: Mode
     ) -> Turn:
@@ -112,19 +99,8 @@ class Engine:
         carried = await parts.checkpoints.resumed(options, policy.retention, fallbacks)
         session = await parts.finder.find(transcript, options, fallbacks)
         steering = Steering.of(transcript, session.edits, carried)
-        return Turn(
-            new_id(session.id),
-            now,
-            request,
-            options,
-            policy_name,
-            policy,
-            mode,
-            transcript,
-            session,
-            steering,
-            fallbacks,
-        )
+        turn_id = new_id(session.id)
+        return Turn(turn_id, now, request, options, policy_name, policy, mode, transcript, session, steering, fallbacks)
 
     async def _advance(self, turn: Turn) -> None:
         with turn.fallbacks.on_failure():
@@ -133,10 +109,9 @@ class Engine:
     async def _reply(self, turn: Turn, attempt: Attempt) -> Reply:
         result = attempt.result
         if isinstance(result, Reply) and attempt.prepared.offers_tool:
+            lookups = Lookups(turn, attempt.prepared, self.parts.dispatcher, self.parts.retriever)
             try:
-                result = await Lookups(turn, attempt.prepared, self.parts.dispatcher, self.parts.retriever).resolve(
-                    result
-                )
+                result = await lookups.resolve(result)
             except UpstreamError as error:
                 result = error
         if turn.policy.fallback_reply:
@@ -144,21 +119,17 @@ class Engine:
         return result if isinstance(result, Reply) else Reply(result.status, JSON_TYPE, encode_json(result.as_openai()))
 
     async def __aenter__(self) -> Self:
-        await asyncio.gather(self.parts.gateway.start(), asyncio.to_thread(tokenizer_for, ""))
+        await self.parts.start()
         self._upkeep = asyncio.create_task(self._keep_up())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        parts = self.parts
         self._upkeep.cancel()
-        await parts.recording.aclose(5)
-        await parts.thinking.aclose(0)
-        await parts.saving.aclose(5)
-        await asyncio.gather(parts.gateway.aclose(), parts.store.aclose(), parts.vectors.aclose())
+        await self.parts.aclose()
 
     async def _keep_up(self) -> None:
         self.parts.thinking.start(self.parts.embedders.warm())
         while True:
-            await asyncio.sleep(min(EXPIRY_SECONDS, *(policy.retention for policy in self.policies.by_name.values())))
             with suppress(StoreError):
                 await self.parts.vectors.expire()
+            await asyncio.sleep(min(EXPIRY_SECONDS, *(policy.retention for policy in self.policies.by_name.values())))

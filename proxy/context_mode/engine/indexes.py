@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import LRUCache, TTLCache
 
+from context_mode.context.errors import StoreError
 from context_mode.context.message import digest_of
 from context_mode.context.recall.chunks import chunks_of, text_to_embed
 from context_mode.context.recall.index import RecallIndex
 from context_mode.context.transcript import Transcript
 from context_mode.engine.background import Background
-from context_mode.engine.embedders import LOCAL, Embedder, Matrix
+from context_mode.engine.embedders import Embedder, Matrix
 from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.turn import Turn
 from context_mode.storage.vectors import StoredChunk, Vectors
@@ -26,6 +27,7 @@ class Indexes:
     def __init__(self, vectors: Vectors, saving: Background) -> None:
         self._vectors = vectors
         self._saving = saving
+        self._save_failed = False
         self._indexes: LRUCache[object, RecallIndex] = LRUCache(INDEX_BYTES, lambda index: index.nbytes + 1000)
         self._without_vectors: TTLCache[object, RecallIndex] = TTLCache(16, RETRY_SECONDS)
         self._remembered: LRUCache[str, Matrix] = LRUCache(REMEMBERED_VECTOR_BYTES, lambda row: row.nbytes + 300)
@@ -54,20 +56,27 @@ class Indexes:
         session = turn.session.id
         texts = {f"{embedder.name}:{session}:{digest}": text for digest, text in chunks}
         rows = {name: self._remembered[name] for name in texts if name in self._remembered}
-        # A session that is new has nothing in Chroma, and neither is it worth asking for what is made faster here.
-        if turn.session.tip and (missing := [name for name in texts if name not in rows]):
+        # A new session has nothing in Chroma. After a failed save it is asked all the same, so that the header tells.
+        if (turn.session.tip or self._save_failed) and (missing := [name for name in texts if name not in rows]):
             with turn.fallbacks.on_failure(Fallback.VECTORS_UNAVAILABLE):
-                if embedder.name != LOCAL or not rows:
-                    rows |= await self._vectors.load_chunks(embedder.name, missing)
+                rows |= await self._vectors.load_chunks(embedder.name, missing)
         if missing := [name for name in texts if name not in rows]:
             rows |= zip(missing, await embedder.embed([texts[name] for name in missing]), strict=True)
             if not turn.dry:
                 new = [StoredChunk(name, texts[name], rows[name], turn.options.tenant, session) for name in missing]
-                self._saving.start(self._vectors.save_chunks(embedder.name, new, chunk_lifetime(turn)))
+                self._saving.start(self._save(embedder.name, new, chunk_lifetime(turn)))
         self._remembered.update({name: row.copy() for name, row in rows.items() if name not in self._remembered})
         if not chunks:
             return (await embedder.embed([""]))[:0]
         return np.stack([rows[f"{embedder.name}:{session}:{digest}"] for digest, _ in chunks])
+
+    async def _save(self, embedder: str, chunks: Sequence[StoredChunk], ttl: float) -> None:
+        try:
+            await self._vectors.save_chunks(embedder, chunks, ttl)
+        except StoreError:
+            self._save_failed = True
+            raise
+        self._save_failed = False
 
     async def keep_alive(self, turn: Turn) -> None:
         """Extends the life of the session's chunks, a few times in each retention period."""

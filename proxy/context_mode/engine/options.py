@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from context_mode.context.errors import RequestError
-from context_mode.context.policy import Mode
-from context_mode.upstream.gateway import Caller
+from context_mode.context.policy import Mode, Policy
+from context_mode.engine.policies import DEFAULT, Policies
+from context_mode.upstream.caller import Caller
 
 DEFAULT_TENANT = "default"
 
@@ -22,6 +23,19 @@ class Options:
     allowed_policies: tuple[str, ...] = ()
     """Empty allows all."""
     caller: Caller = field(default_factory=Caller)
+
+    def choose(self, policies: Policies, model: str) -> tuple[str, Policy, Mode]:
+        """The policy's name, the policy and the mode, as far as the caller may choose them."""
+        name, policy = policies.choose(self.policy, model)
+        if (allowed := self.allowed_policies) and name not in allowed:
+            if self.policy:
+                problem = f"This key may use only the policies {', '.join(allowed)}."
+                raise RequestError(problem, code="policy_forbidden", status=403)
+            name, policy = policies.choose(DEFAULT if DEFAULT in allowed else allowed[0], model)
+        if self.mode not in {None, policy.mode} and not policy.allow_mode_header:
+            problem = f"The policy {name!r} fixes the mode at {policy.mode}. Leave X-Context-Mode out."
+            raise RequestError(problem, code="mode_forbidden", status=403)
+        return name, policy, self.mode or policy.mode
 
 
 def mode_named(name: str) -> Mode:

@@ -1,10 +1,12 @@
 """The engine's parts, wired together. Making them touches no network."""
 
+import asyncio
+import logging
 import os
 from collections.abc import Sequence
 from contextvars import ContextVar
 
-from context_mode.context.errors import ConfigError
+from context_mode.context.errors import ConfigError, StoreError
 from context_mode.engine.aftermath import Aftermath
 from context_mode.engine.background import Background
 from context_mode.engine.compactor import Compactor
@@ -25,8 +27,10 @@ from context_mode.engine.sessions.finder import SessionFinder
 from context_mode.engine.sessions.journal import Journal
 from context_mode.engine.side_calls import SideCalls
 from context_mode.engine.summariser import Summariser
+from context_mode.engine.tokenizers import tokenizer_for
 from context_mode.engine.windows import Windows
 from context_mode.storage.chroma import open_vectors
+from context_mode.storage.format import NewerFormatError
 from context_mode.storage.no_vectors import NoVectors
 from context_mode.storage.opening import open_store
 from context_mode.upstream.gateway import Caller, Gateway
@@ -35,6 +39,9 @@ from context_mode.upstream.routes import Routes
 MOST_RECORDINGS = 1000
 MOST_MODEL_JOBS = 200
 MOST_SAVES = 32
+CLOSING_SECONDS = 5
+
+log = logging.getLogger(__name__)
 
 
 class Parts:
@@ -57,7 +64,7 @@ class Parts:
         """Whose key a remote embedder is called with."""
 
         self.reader = Reader()
-        self.embedders = Embedders(self._embed)
+        self.embedders = Embedders(self._embed, payer=lambda: self.caller.get(Caller()).key)
         self.documents = Documents(store, self.vectors, self.embedders)
         self.rules = LastingRules(store, self.embedders)
         self.indexes = Indexes(self.vectors, self.saving)
@@ -87,6 +94,23 @@ class Parts:
 
     async def _embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
         return await self.gateway.embed(model, texts, self.caller.get(Caller()))
+
+    async def start(self) -> None:
+        """A store that is down does not stop the start. One that holds a newer format does."""
+        await asyncio.gather(self.gateway.start(), asyncio.to_thread(tokenizer_for, ""))
+        try:
+            await self.store.ping()
+        except NewerFormatError:
+            await self.aclose()
+            raise
+        except StoreError as error:
+            log.warning("starting without the store", extra={"fields": {"reason": str(error)}})
+
+    async def aclose(self) -> None:
+        await self.recording.aclose(CLOSING_SECONDS)
+        await self.thinking.aclose(0)
+        await self.saving.aclose(CLOSING_SECONDS)
+        await asyncio.gather(self.gateway.aclose(), self.store.aclose(), self.vectors.aclose())
 
     def forget_cached_text(self) -> None:
         """After a deletion, so that nothing is served from memory that the stores no longer hold."""

@@ -77,7 +77,11 @@ class Retriever:
         settings, transcript = turn.policy.knowledge, turn.transcript
         with turn.fallbacks.on_failure(Fallback.KNOWLEDGE_UNAVAILABLE):
             found = await self._documents.search(
-                turn.options.tenant, settings.collections, query_of(transcript), settings.passages
+                turn.options.tenant,
+                settings.collections,
+                query_of(transcript),
+                settings.passages,
+                on_words_only=partial(turn.fallbacks.add, Fallback.EMBEDDER_FAILED),
             )
             return fit_passages(found, min(room, settings.max_tokens), transcript.tokenizer) if found else []
         return []

@@ -23,13 +23,14 @@ class Journal:
         self._store = store
 
     async def write_history(self, turn: Turn) -> int:
-        """Stores the messages that are new to the session, and returns the position of the first."""
+        """Lists the session and stores the messages that are new to it. Returns the position of the first."""
         session, transcript = turn.session.id, turn.transcript
         start = await stored_length(self._store, session, transcript) if turn.session.tip else 0
         if len(transcript) - start > INLINE_MESSAGES:
             changes = await asyncio.to_thread(history_changes, session, transcript, start)
         else:
             changes = history_changes(session, transcript, start)
+        await self._store.apply(_listing(turn), max(SHARED_SECONDS, turn.policy.retention))
         await self._store.apply(changes, turn.policy.retention)
         return start
 
@@ -70,18 +71,20 @@ class Journal:
         await self._count(turn, {"side_calls": 1, "side_tokens": tokens, "side_cost": cost or 0}, [own_share])
 
     async def _count(self, turn: Turn, counters: Mapping[str, float], changes: list[Change]) -> None:
-        session, options, now = turn.session.id, turn.options, time.time()
+        session = turn.session.id
         counters = {name: amount for name, amount in counters.items() if amount}
         await self._store.apply(
             [*changes, AddToFields(session_key(session, Part.TOTALS), counters)], turn.policy.retention
         )
         by_policy = {f"{turn.mode}|{turn.policy_name}|{name}": amount for name, amount in counters.items()}
-        rankings = [ALL_SESSIONS, *([person_key("sessions", options.tenant, options.person)] if options.person else [])]
-        # A session's score is when it expires, so those that have expired fall below the floor.
-        listed = [Rank(ranking, session, now + turn.policy.retention, floor=now) for ranking in rankings]
-        await self._store.apply(
-            [AddToFields(day_key(now), by_policy), *listed], max(SHARED_SECONDS, turn.policy.retention)
-        )
+        await self._store.apply([AddToFields(day_key(time.time()), by_policy)], SHARED_SECONDS)
+
+
+def _listing(turn: Turn) -> list[Change]:
+    """A session's score is when it expires, so those that have expired fall below the floor."""
+    tenant, person, now = turn.options.tenant, turn.options.person, time.time()
+    rankings = [ALL_SESSIONS, *([person_key("sessions", tenant, person)] if person else [])]
+    return [Rank(ranking, turn.session.id, now + turn.policy.retention, floor=now) for ranking in rankings]
 
 
 def view_of(turn: Turn, prepared: Prepared, texts: Texts) -> View:
