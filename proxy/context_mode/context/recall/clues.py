@@ -1,4 +1,4 @@
-"""Looks a question up in the index. Each thing that it mentions becomes a clue: where it occurs, and what that is worth.
+"""Looks a question up. Each thing that it mentions becomes a clue: where it occurs, and what that is worth.
 
 A clue is sought as written, then by synonym or another spelling, then as a near miss, and last in the text itself.
 """
@@ -13,19 +13,26 @@ import numpy as np
 
 from context_mode.context.recall.entities import entities, key_of
 from context_mode.context.recall.index import RecallIndex
-from context_mode.context.recall.intent import topic_of
+from context_mode.context.recall.intent import Intent, topic_of
 from context_mode.context.recall.postings import Occurrences
 from context_mode.context.recall.settings import RecallSettings
 from context_mode.context.recall.words import is_character, topic_terms, words
-from context_mode.context.text import plain, terms
+from context_mode.context.text import plain, terms, width
 from context_mode.context.transcript import Transcript
 
 MOST_CLUES = 48
 MOST_GUESSES = 6
 MOST_SCANS = 3
-SHORTEST_GUESS = 4
+# Short words are a slip away from many others.
+SHORTEST_NAME = 4
+SHORTEST_WORD = 6
+SHORTEST_SCAN = 7
 CHARACTER_WEIGHT = 0.5
+# Most pairs of characters straddle two words, so one that is found nowhere says little.
+STRADDLING_WEIGHT = 0.25
 SCAN_WEIGHT = 0.8
+ASIDE_WEIGHT = 0.4
+STANDS_ALONE = 3
 
 _SPACED_WORD = re.compile(r"[A-Za-z0-9]+")
 # What words and entities cannot hold: part of a hash or an id, `C++`, an operator, an emoji.
@@ -42,25 +49,38 @@ class Clue(NamedTuple):
     is_entity: bool = False
 
 
-def clues_for(question: str, index: RecallIndex, transcript: Transcript, settings: RecallSettings) -> list[Clue]:
+def clues_for(
+    question: str, intent: Intent, index: RecallIndex, transcript: Transcript, settings: RecallSettings
+) -> list[Clue]:
     topic = topic_of(question)
     topic = " , ".join([topic, *_synonyms(topic, settings.synonyms)])
-    clues = [word_clue(word, index) for word in dict.fromkeys(words(topic))]
+    clues = [_word_clue(word, index) for word in dict.fromkeys(words(topic))]
     clues += [_clue(key, _spelled(key, index), index, is_entity=True) for key in dict.fromkeys(entities(topic))]
     known = {clue.key for clue in clues}
     for key in dict.fromkeys(_compounds(topic)):
         if key not in known and (found := _spelled(key, index)):
             clues.append(_clue(key, found, index, is_entity=True))
     clues += _scanned(topic, clues, index, transcript)
-    unknown = [at for at, clue in enumerate(clues) if not clue.found and len(clue.key) >= SHORTEST_GUESS]
+    unknown = [at for at, clue in enumerate(clues) if not clue.found and _guessable(clue)]
     for at in sorted(unknown, key=lambda at: not clues[at].is_entity)[:MOST_GUESSES]:
         clues[at] = _guessed(clues[at], index, settings.fuzzy_threshold)
+    clues = _focused(clues, topic_of(intent.fact_questions), topic_of(question))
     return sorted(clues, key=lambda clue: (not clue.found, -clue.weight))[:MOST_CLUES]
 
 
-def word_clue(word: str, index: RecallIndex, certainty: float = 1) -> Clue:
+def _focused(clues: list[Clue], asked: str, whole: str) -> list[Clue]:
+    """What is said around a question counts for less than the question, if that can stand alone."""
+    if asked.strip() == whole.strip() or len(topic_terms(asked)) < STANDS_ALONE:
+        return clues
+    asides = {*words(whole), *entities(whole)} - {*words(asked), *entities(asked)}
+    return [clue._replace(weight=clue.weight * ASIDE_WEIGHT) if clue.key in asides else clue for clue in clues]
+
+
+def _word_clue(word: str, index: RecallIndex) -> Clue:
     found = index.words.find(word) or index.entities.find(word)
-    return _clue(word, found, index, certainty * (CHARACTER_WEIGHT if is_character(word) else 1))
+    if not found and len(word) <= 2 and width(word) >= 3 * len(word):
+        return _clue(word, found, index, STRADDLING_WEIGHT)
+    return _clue(word, found, index, CHARACTER_WEIGHT if is_character(word) else 1)
 
 
 def _clue(
@@ -88,10 +108,12 @@ def _synonyms(topic: str, groups: Sequence[Sequence[str]]) -> Iterator[str]:
             yield from group
 
 
-def _guessed(clue: Clue, index: RecallIndex, threshold: float) -> Clue:
+def _guessable(clue: Clue) -> bool:
     # A number that is nearly right is another number.
-    if clue.key.isdigit():
-        return clue
+    return len(clue.key) >= (SHORTEST_NAME if clue.is_entity else SHORTEST_WORD) and not clue.key.isdigit()
+
+
+def _guessed(clue: Clue, index: RecallIndex, threshold: float) -> Clue:
     near = [match for keys in (index.entities, index.words) if (match := keys.nearest(clue.key, threshold))]
     if not near:
         return clue
@@ -104,7 +126,7 @@ def _scanned(topic: str, clues: Sequence[Clue], index: RecallIndex, transcript: 
     found = {clue.key for clue in clues if clue.found}
     literals = [literal for literal in _LITERAL.findall(plain(topic).lower()) if literal not in found]
     if not found:
-        literals += [word for word in topic_terms(topic) if len(word) > 2 * SHORTEST_GUESS - 2]
+        literals += [word for word in topic_terms(topic) if len(word) >= SHORTEST_SCAN]
     if not literals:
         return
     texts = [message.full_text.lower() for message in transcript.messages[: index.stop]]

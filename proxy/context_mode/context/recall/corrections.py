@@ -61,6 +61,8 @@ class Ledger:
     def extended(self, transcript: Transcript, stop: int) -> "Ledger":
         filed, found = dict(self._filed), list(self.corrections)
         for position in range(self.stop, stop):
+            if transcript.messages[position].role != "user":
+                continue
             entries = []
             for statement in transcript.messages[position].derive(statements_of):
                 entry = _Entry(position, statement)
@@ -95,46 +97,64 @@ def corrections_in(transcript: Transcript, stop: int) -> list[Correction]:
 
 def _keys(statement: Statement) -> set[str]:
     values = statement.values
-    return {*statement.subject, *(f"={key_of(value.key)}" for value in values), *(f":{v.kind}{v.unit}" for v in values)}
+    return {*statement.subject, *(f"={key_of(value.key)}" for value in values), *(f":{value.kind}" for value in values)}
 
 
 def _corrected_by(new: _Entry, filed: Mapping[str, tuple[_Entry, ...]], transcript: Transcript) -> _Entry | None:
     statement = new.statement
     if not (statement.cue or statement.assigns):
         return None
-    keys = {*statement.subject, *(f"={key}" for key in statement.rejected)}
-    if not statement.subject and statement.cue is Cue.CORRECTS:
-        keys |= {f":{value.kind}{value.unit}" for value in statement.values} | {":number", ":amount", f":{PHRASE}"}
-    rivals = {id(old): old for key in sorted(keys) for old in filed.get(key, ())}.values()
     turn = transcript.turns[new.position]
     fits = [
-        (fit, old) for old in rivals if (fit := _fit(old.statement, statement, turn - transcript.turns[old.position]))
+        (fit, old)
+        for old in _rivals(new, filed, transcript)
+        if (fit := _fit(old.statement, statement, turn - transcript.turns[old.position]))
     ]
-    best = max(fits, key=lambda pair: (pair[0], pair[1].position), default=None)
+    best = max(fits, key=lambda pair: (pair[0], pair[1].passage), default=None)
     return best[1] if best and _changed(best[1].statement, statement) else None
+
+
+def _rivals(new: _Entry, filed: Mapping[str, tuple[_Entry, ...]], transcript: Transcript) -> Iterator[_Entry]:
+    statement = new.statement
+    keys = {*statement.subject, *(f"={key}" for key in statement.rejected)}
+    if not statement.subject and statement.cue is Cue.CORRECTS:
+        keys |= {f":{value.kind}" for value in statement.values} | {":number", ":amount", f":{PHRASE}"}
+    yield from {id(old): old for key in sorted(keys) for old in filed.get(key, ())}.values()
+    reply = transcript.messages[new.position - 1]
+    if statement.cue is Cue.CORRECTS and new.position and reply.role == "assistant":
+        # A value that the reply merely repeats is the user's own, and is corrected at its source.
+        for claim in reply.derive(statements_of):
+            if claim.assigns and not any(f"={key_of(value.key)}" in filed for value in claim.values):
+                yield _Entry(new.position - 1, claim)
 
 
 def _fit(old: Statement, new: Statement, turns_apart: int) -> tuple[float, ...] | None:
     """How surely `new` speaks of the same thing as `old`; None if it does not."""
     shared = len(old.subject & new.subject)
-    named = any(key_of(value.key) in new.rejected for value in old.values)
-    if not (named and (shared or not new.subject or new.cue is Cue.CORRECTS)) and not _agree(old, new, shared):
+    named = bool(new.rejected) and any(key_of(value.key) in new.rejected for value in old.values)
+    if not (named or _agree(old, new, shared)):
         return None
     pairs = [(was, now) for was in old.values for now in new.values if now.could_replace(was)]
-    # Any clause can end in a phrase, so a bare "no, it's blue" can only mean the turn before.
-    if not pairs or not (named or shared or turns_apart <= 1 or pairs[0][0].kind not in (NAME, PHRASE)):
+    if not pairs:
         return None
+    # Any clause can end in a word, so that alone ties it to nothing but the turn before.
+    if pairs[0][0].kind in (NAME, PHRASE) and not named:
+        alike = 2 * shared >= max(len(old.subject), len(new.subject), 1)
+        if not (alike or (turns_apart <= 1 and not new.subject)):
+            return None
     return named, shared / max(len(new.subject), 1), max(_likeness(*pair) for pair in pairs)
 
 
 def _agree(old: Statement, new: Statement, shared: int) -> bool:
     fewer, more = sorted((len(old.subject), len(new.subject)))
     if new.cue is Cue.CORRECTS:
-        return not new.subject or (shared > 0 and (shared == fewer or (shared > 1 and 3 * shared >= 2 * more)))
+        within = shared == len(new.subject) or (shared == fewer and 3 * shared >= more)
+        return within or (shared > 1 and 3 * shared >= 2 * more)
     if not shared or new.values[0].kind == PHRASE or len(old.values) != len(new.values):
         return False
     if new.cue is Cue.UPDATES:
-        return shared == fewer and 3 * shared >= more
+        nested = shared == fewer or (shared > 1 and shared == more - 1 and len(old.subject) < len(new.subject))
+        return nested and 2 * shared >= more and (old.assigns or shared == more > 1)
     # A subject is often shortened when it comes up again, but a longer one is another subject.
     return old.assigns and shared == len(new.subject) and 2 * shared >= more and len(_changed(old, new)) <= 1
 
@@ -157,7 +177,9 @@ def _echoes(transcript: Transcript, old: _Entry, new: _Entry) -> Iterator[Passag
         text = transcript.messages[position].text[:ECHO_CHARACTERS]
         for span in _sentences_with(figures[0], text):
             sentence = span.of(text).casefold()
-            if position == old.position + 1 or any(word in sentence for word in old.statement.subject):
+            if (position == old.position + 1 and len(figures[0]) > 1) or any(
+                word in sentence for word in old.statement.subject
+            ):
                 yield Passage(position, *span)
 
 

@@ -12,7 +12,8 @@ LONGEST_KEY = 100
 
 # A word with an inner capital, digit or joiner, such as `userId`, `A100`, `src/app.py` or `1,999`.
 _CODE = re.compile(
-    r"\b(?:[A-Za-z0-9]++(?:(?:[-_./:@#=?&]{1,3}|(?<=\d),(?=\d{3}))[A-Za-z0-9]++)++|[a-z]*+[A-Z]?+[a-z]*+[A-Z0-9]\w*+)",
+    r"\b(?:[A-Za-z0-9]++(?:(?:[-_./:@#=?&]{1,3}|(?<=\d),(?=\d{3}))[A-Za-z0-9]++)++"
+    r"|[A-Za-z][a-z]*+[A-Z0-9]\w*+|\d\w*+)",
     re.ASCII,
 )
 # Capitals say nothing at the start of a sentence, so a name follows a word.
@@ -27,8 +28,8 @@ def key_of(name: str) -> str:
 
 
 def entities(text: str) -> list[str]:
-    """The keys of the entities in `text`."""
-    return [key for name in names(text) if len(key := key_of(name)) > 1]
+    """The keys of the entities in `text`. A small number names nothing."""
+    return [key for name in names(text) if len(key := key_of(name)) > (2 if key.isdigit() else 1)]
 
 
 def names(text: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """What recall knows of the folded messages. It yields positions: the text always comes from the request."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,8 @@ class RecallIndex:
     entities: Postings
     vectors: Vectors | None
     ledger: Ledger
+    _ahead: list[tuple[str, Ledger]] = field(default_factory=list)
+    """The ledger as last extended into a tail, with the prefix hash that it reached."""
 
     @classmethod
     def build(
@@ -78,6 +80,13 @@ class RecallIndex:
 
     def rows_of(self, position: int) -> range:
         return range(*np.searchsorted(self.chunks["position"], (position, position + 1)))
+
+    def ledger_to(self, transcript: Transcript, stop: int) -> Ledger:
+        """Covers at least `messages[:stop]`. A conversation that only grows has only its new messages read."""
+        known = (ledger for prefix, ledger in self._ahead[:] if transcript.holds(ledger.stop, prefix))
+        ledger = next(known, self.ledger).extended(transcript, stop)
+        self._ahead[:] = [(transcript.prefixes[ledger.stop], ledger)]
+        return ledger
 
     def before(self, stop: int) -> "RecallIndex":
         """A view that ranks as an index of `messages[:stop]` would."""

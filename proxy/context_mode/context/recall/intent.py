@@ -11,15 +11,18 @@ _SAID = (
 )
 _CHINESE_SAID = r"(?:说|提|讲|聊|推荐|建议|给|写|列|告诉|讨论|定)"
 _REFERS_BACK = re.compile(
-    rf"\b(?:earlier|previously|last time|remind me|do you (?:remember|recall)|recap|so far|(?:go(?:ing)?|get|come) back to"
-    rf"|(?:previous|last|our|this) (?:conversation|chat|discussion|session)|(?:I|we) (?:\w+ )?(?:mentioned|told you|said)"
-    rf"|we(?:'ve| \w+)? {_SAID}|(?:what|which|who|where|when)\b[^.?!]{{0,60}}\b(?:did you|you(?:'ve| \w+)? {_SAID}|again\?))"
-    rf"|之前|以前|先前|此前|前面|上次|刚才|早些|当时|来着|还记得|回顾|回到|{_CHINESE_SAID}到?过|[你我们]{_CHINESE_SAID}.?的",
+    r"\b(?:earlier|previously|last time|remind me|do you (?:remember|recall)|recap|so far"
+    r"|(?:go(?:ing)?|get|come) back to|(?:previous|last|our|this) (?:conversation|chat|discussion|session)"
+    rf"|(?:I|we) (?:\w+ )?(?:mentioned|told you|said)|we(?:'ve| \w+)? {_SAID}"
+    rf"|(?:what|which|who|where|when|the)\b[^.?!]{{0,60}}\b(?:did you|you(?:'ve| \w+)? {_SAID}|again\?))"
+    r"|之前|以前|先前|此前|前面|上次|刚才|早些|当时|来着|还记得|回顾|回到|那位|那个人|[这那][些几]个?人"
+    rf"|{_CHINESE_SAID}到?过|[你我们]{_CHINESE_SAID}.?的",
     re.IGNORECASE,
 )
 _ASSISTANTS_WORDS = re.compile(
     rf"\byou(?:'ve| \w+)? {_SAID}|\b(?:did you|remind me|your (?:answer|list|code|suggestion|recommendation)s?)\b"
-    rf"|\b(?:previous|last|our) (?:conversation|chat|discussion)|\bwe (?:discussed|talked)|[你您].{{0,4}}{_CHINESE_SAID}",
+    r"|\b(?:previous|last|our) (?:conversation|chat|discussion)|\bwe (?:discussed|talked)"
+    rf"|[你您].{{0,4}}{_CHINESE_SAID}",
     re.IGNORECASE,
 )
 _QUESTION = re.compile(
@@ -28,29 +31,33 @@ _QUESTION = re.compile(
     re.IGNORECASE,
 )
 _REQUEST = re.compile(
-    r"\b(?:recommend(?:ations?)?|suggest(?:ions?)?|advi[cs]e|tips?|ideas|help|should (?:I|we)|(?:can|could) (?:I|we)"
-    r"|how (?:do|would|to) (?:I|we)|how to|what are some|(?:best|good|effective) ways?|do you (?:think|have|know)"
+    r"\b(?:(?:recommend(?:ations?)?|suggest(?:ions?)?|advi[cs]e|tips?|ideas|help|should (?:I|we)|(?:can|could) (?:I|we)"
+    r"|how (?:do|would) (?:I|we)|how to|what are some|tell me an?|(?:best|good|effective) ways?|are the best"
+    r"|do you (?:think|have|know))\b|^(?:plan|find|pick|choose)\b"
     r"|(?:can|could|would) you (?!tell me (?:wh|how (?:many|much|long|old))|remind|confirm))"
     r"|推荐|建议|帮我|给我|怎么办|怎么做|如何|应该|有什么好",
     re.IGNORECASE,
 )
 _FIRST_PERSON = re.compile(r"\b(?:I|my|mine|we|our)\b|(?<![帮给诉])我|咱", re.IGNORECASE)
-_JUST_NOW = re.compile(
-    r"\b(?:(?:I|you|we) just|just now|a (?:moment|minute) ago|latest)\b|刚才|刚刚|最新", re.IGNORECASE
-)
+_JUST_NOW = re.compile(r"\b(?:(?:I|you|we) just|just now|a (?:moment|minute) ago)\b|刚才|刚刚", re.IGNORECASE)
 _AT_THE_START = re.compile(
-    r"\b(?:(?:at|in) the (?:very )?(?:start|beginning)|first (?:thing|question|message))\b|[最一]开始|最初|第一[个句条]",
+    r"\b(?:(?:at|in) the (?:very )?(?:start|beginning)|first (?:thing|question|message))\b"
+    r"|[最一]开始|最初|第一(?:个问题|[句条])",
     re.IGNORECASE,
 )
 _ELLIPSIS = re.compile(
-    r"^\W{0,3}(?:and|what about|how about)\b|\b(?:it|its|that|there|they|them|their|he|she|his|her)\b|^那|[它他她]|呢\W?$",
+    r"^\W{0,3}(?:and|what about|how about)\b|\b(?:it|its|that|there|they|them|their|he|she|his|her)\b"
+    r"|^那|[它他她]|呢\W?$",
     re.IGNORECASE,
 )
-# How people ask, as opposed to what they ask about.
+# How people ask, as opposed to what they ask about. The numbers of a sum name nothing either.
 _ASKING = re.compile(
-    rf"\b(?:{_SAID}|say|tell|mention|recommend(?:ations?)?|suggest(?:ions?)?|remind|remember|recall|earlier|previous(?:ly)?"
-    r"|conversation|chat|wonder(?:ing)?|confirm|know|want(?:ed)?|(?:going|looking) (?:back|through|for)|follow up|tips?"
-    r"|advice|help|give|explain|good|best|great)\b|之前|以前|先前|前面|上次|刚才|提到过?|提过|说过|还?记得|告诉|帮我|给我|推荐",
+    rf"\b(?:{_SAID}|say|tell|mention|recommend(?:ations?)?|suggest(?:ions?)?|remind|remember|recall|earlier"
+    r"|previous(?:ly)?|conversation|chat|wonder(?:ing)?|confirm|know|want(?:ed)?|(?:going|looking) (?:back|through|for)"
+    r"|follow up|tips?|advice|help|give|explain|good|best|great|continue|go on|go ahead|sure"
+    r"|^(?:write|draft|create|make|show))\b"
+    r"|继续|好的|之前|以前|先前|前面|上次|刚才|提到过?|提过|说过|还?记得|告诉|帮我|给我|推荐"
+    r"|\b\d{1,9} ?(?:[+*×^]|times|plus|minus|divided by|乘以|除以) ?\d{1,9}",
     re.IGNORECASE,
 )
 
@@ -58,8 +65,8 @@ _ASKING = re.compile(
 @dataclass(frozen=True)
 class Intent:
     refers_back: bool
-    asks_fact: bool
-    """It holds a question that is not a request for advice or work."""
+    fact_questions: str
+    """Its sentences that ask something, and not for advice or work."""
     asks_own_fact: bool
     requests: bool
     about_user: bool
@@ -75,13 +82,17 @@ class Intent:
         requests = bool(_REQUEST.search(text))
         return cls(
             refers_back=bool(_REFERS_BACK.search(text)),
-            asks_fact=bool(facts),
+            fact_questions=" ".join(facts),
             asks_own_fact=any(map(_FIRST_PERSON.search, facts)),
             requests=requests,
             about_user=(requests or bool(_FIRST_PERSON.search(text))) and not _ASSISTANTS_WORDS.search(text),
             just_now=bool(_JUST_NOW.search(text)),
             at_the_start=bool(_AT_THE_START.search(text)),
         )
+
+    @property
+    def asks_fact(self) -> bool:
+        return bool(self.fact_questions)
 
 
 def topic_of(question: str) -> str:

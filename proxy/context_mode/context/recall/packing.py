@@ -1,7 +1,8 @@
 """Fills a budget with passages, best first. Nothing is taken twice, or if the prompt already has it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from context_mode.context.recall.corrections import Passage
 from context_mode.context.recall.layout import LABEL_TOKENS, MARK_TOKENS, Corrected, Hit, corrections_of
@@ -10,6 +11,18 @@ from context_mode.context.transcript import Transcript
 
 # Anything shorter may be in the head by chance.
 SHORTEST_REPEAT = 12
+SMALLEST_ROOM = 10
+
+
+Result = list[Hit]
+"""A passage, with the corrections that must go with it."""
+
+
+class Offer(NamedTuple):
+    passage: Passage
+    score: float
+    tokens: int = 0
+    """Counted here if unknown."""
 
 
 @dataclass
@@ -19,29 +32,41 @@ class Packing:
     shown: str
     corrected: Corrected
     room: int
-    results: list[list[Hit]] = field(default_factory=list)
-    """Each is a passage with the corrections that must go with it."""
     _taken: set[str] = field(default_factory=set)
     _in_tail: set[str] = field(init=False)
 
     def __post_init__(self) -> None:
         self._in_tail = {self.transcript.messages[position].digest for position in self.tail}
 
-    def offer(self, passage: Passage, score: float, tokens: int | None = None) -> None:
+    def filled(self, offers: Iterable[Offer], limit: int) -> list[Result]:
+        """Takes each offer that still fits, using at most `limit` of the room."""
+        results, floor = [], max(self.room - limit, 0)
+        for offer in offers:
+            if self.room - floor < SMALLEST_ROOM:
+                break
+            if offer.tokens + LABEL_TOKENS <= self.room - floor and (result := self._take(offer, self.room - floor)):
+                results.append(result)
+        return results
+
+    def _take(self, offer: Offer, room: int) -> Result:
+        passage, score, tokens = offer
         text = passage.of(self.transcript)
         if text in self._taken or self.transcript.messages[passage.position].digest in self._in_tail:
-            return
+            return []
         parts = list(self._unseen(passage, text))
-        if tokens is None or parts != [passage]:
+        if not tokens or parts != [passage]:
             tokens = sum(map(self._count, parts))
         corrections = sorted({new for part in parts for new in corrections_of(part, self.corrected)})
         tokens += LABEL_TOKENS + sum(self._count(new) + MARK_TOKENS + LABEL_TOKENS for new in corrections)
-        if parts and tokens <= self.room:
-            self.room -= tokens
-            folded = [new for new in corrections if new.position < self.tail.start]
-            parts += [new for new in folded if new.of(self.transcript) not in self.shown]
-            self._taken.add(text)
-            self.results.append([self._hit(part, score) for part in parts])
+        if not parts or tokens > room:
+            return []
+        self.room -= tokens
+        self._taken.add(text)
+        folded = (
+            new for new in corrections if new.position < self.tail.start and new.position != self.transcript.question
+        )
+        parts += [new for new in folded if new.of(self.transcript) not in self.shown]
+        return [self._hit(part, score) for part in parts]
 
     def _unseen(self, passage: Passage, text: str) -> Iterator[Passage]:
         """The passage, less the sentences that the head holds."""

@@ -54,7 +54,7 @@ class Postings:
         return Occurrences(chunks[start:stop], counts[start:stop]) if start < stop else None
 
     def nearest(self, key: str, threshold: float) -> tuple[Occurrences, float] | None:
-        """The likest key and its likeness. Few slips are in the first letter, and many other words differ only there."""
+        """The likest key and its likeness. Few slips are in the first letter, so that must match."""
         rivals = self.keys[bisect_left(self.keys, key[0]) : bisect_left(self.keys, chr(ord(key[0]) + 1))]
         ranked = process.extract(key, rivals, scorer=OSA.normalized_similarity, score_cutoff=threshold, limit=None)
         return next(((found, likeness) for rival, likeness, _ in ranked if (found := self.find(rival))), None)

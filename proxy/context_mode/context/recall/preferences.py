@@ -15,7 +15,8 @@ from context_mode.context.recall.ranking import Ranking
 from context_mode.context.transcript import Transcript
 
 MOST_PINS = 24
-RELATED = 0.12
+LOOSELY = 0.12
+CLOSELY = 0.3
 
 
 def ranked_pins(
@@ -33,4 +34,5 @@ def ranked_pins(
     rows = np.searchsorted(starts, [(pin.position << 32) + pin.start for pin in located], side="right") - 1
     nearness = (ranking.likeness + ranking.coverage)[rows].round(4).tolist()
     ranked = sorted(zip(located, nearness, strict=True), key=lambda pair: (-pair[1], -pair[0].position))
-    return [pair for pair in ranked[:MOST_PINS] if intent.requests or pair[1] > RELATED]
+    least = CLOSELY if intent.asks_fact and not intent.about_user else LOOSELY
+    return [pair for pair in ranked[:MOST_PINS] if intent.requests or pair[1] > least]

@@ -1,4 +1,4 @@
-"""What the index needs to know of each chunk of a message. It is worked out once and stays in memory, so it is small."""
+"""What the index needs to know of each chunk of a message. It stays in memory, so it is small."""
 
 import re
 from typing import NamedTuple

@@ -4,16 +4,17 @@ Words, entities and vectors are each measured in standard deviations, so that th
 scales. Every other constant here is in the same unit.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from context_mode.context.recall.clues import Clue, word_clue
+from context_mode.context.recall.clues import Clue
 from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.intent import Intent
-from context_mode.context.recall.profiles import profiles_of
+from context_mode.context.recall.links import links_from
 from context_mode.context.recall.vectors import Floats
 from context_mode.context.recall.words import is_character
 from context_mode.context.text import terms
@@ -21,25 +22,25 @@ from context_mode.context.transcript import Transcript
 
 Scores = NDArray[np.float64]
 
-WORDS = 0.7
+WORDS = 0.5
 CONTEXT = 1.0
 MEANING = 1.0
-LINKS = 0.4
+LINKS = 6.0
 # A topic, once named, is taken as read for a while: this much of a clue is left one chunk later, or earlier.
-CARRIED_ON = 0.85
-CARRIED_BACK = 0.75
+CARRIED_ON = 0.9
+CARRIED_BACK = 0.8
 # What a message gains of the match of the ones 1 and 2 before it (an answer follows its question), and after it.
 FROM_EARLIER = (0.5, 0.35)
 FROM_LATER = (0.35, 0.2)
 FROM_SAME_MESSAGE = 0.5
 USER = 5.0
-SPEAKER = 3.0
+SPEAKER = 4.0
 NEWS = 0.7
 LENGTH = 1.0
 RECENCY = 0.3
 TIME_ASKED_FOR = 4.0
 LONG_MESSAGE_TOKENS = 130
-LEADS = 2
+LEADS = 4
 # A name that opens this share of the chunks is a speaker's.
 SPEAKER_SHARE = 0.1
 RELATED_LIKENESS = 0.15
@@ -53,6 +54,8 @@ class Ranking:
     scores: Scores
     related: NDArray[np.bool_]
     """Something ties the chunk to the question, however loosely."""
+    worded: NDArray[np.bool_]
+    """It holds a clue."""
     coverage: Scores
     """The share of the question's clues, by weight, that the chunk holds."""
     likeness: Scores
@@ -67,29 +70,25 @@ def rank(
     # The others greet a speaker by name, so the name as a word would point at the wrong side.
     clues = [clue for clue in clues if not any(name.startswith(clue.key) for name in speakers)]
     weights, counts = _table(clues, len(index))
-    whole = sum(clue.weight for clue in clues) or 1.0
+    worded = counts.sum(axis=0) > 0
     cosines = index.vectors.likeness(vector) if index.vectors else None
     likeness = np.zeros(len(index)) if cosines is None else cosines.astype(np.float64)
-    context = _context(weights, counts)
-    prior = _prior(index, intent) + SPEAKER * spoken
     match = WORDS * _standard(_bm25(index, weights, counts)) + MEANING * _standard(likeness)
-    links = _links(index, transcript, match + prior, clues)
-    match += LINKS * _standard(links)
-    scores = _with_neighbours(index, match) + CONTEXT * _standard(context) + prior
-    coverage = (weights * (counts > 0)).sum(axis=0) / whole
-    near = context > RELATED_CONTEXT * max(context.max(), 1e-9)
-    related = (
-        (coverage > 0) | near | spoken | (likeness > RELATED_LIKENESS) | (links > 0) | (_timely(index, intent) > 0.5)
-    )
-    return Ranking(scores.round(4), related, coverage, likeness, bool(speakers))
+    context, timely = _context(weights, counts), _timely(index, intent)
+    prior = _prior(index, intent) + SPEAKER * spoken + TIME_ASKED_FOR * timely
+    # A question that names a speaker has no one left to identify.
+    links = links_from([] if speakers else _leads(match + prior, worded), index, transcript, clues)
+    scores = _with_neighbours(index, match) + CONTEXT * _standard(context) + LINKS * links + prior
+    related = worded | (context > RELATED_CONTEXT * context.max()) | (likeness > RELATED_LIKENESS)
+    related |= spoken | (links > 0) | (timely > 0.5)
+    return Ranking(scores.round(4), related, worded, _coverage(clues, len(index)), likeness, bool(speakers))
 
 
 def _speakers_named(index: RecallIndex, clues: Sequence[Clue]) -> dict[str, int]:
     shares = np.bincount(index.chunks["speaker"]) / len(index)
-    speakers = {index.speakers[number]: int(number) for number in np.flatnonzero(shares >= SPEAKER_SHARE)}
+    speakers = {index.speakers[number]: number for number in np.flatnonzero(shares >= SPEAKER_SHARE).tolist()}
     keys = {clue.key for clue in clues}
-    named = {name: number for name, number in speakers.items() if name and not keys.isdisjoint(terms(name))}
-    return named
+    return {name: number for name, number in speakers.items() if name and not keys.isdisjoint(terms(name))}
 
 
 def _table(clues: Sequence[Clue], size: int) -> tuple[Floats, Floats]:
@@ -99,6 +98,19 @@ def _table(clues: Sequence[Clue], size: int) -> tuple[Floats, Floats]:
     for row, (_, occurrences) in zip(counts, found, strict=True):
         row[occurrences.chunks] = occurrences.counts
     return np.array([weight for weight, _ in found], np.float32).reshape(-1, 1), counts
+
+
+def _coverage(clues: Sequence[Clue], size: int) -> Scores:
+    """Weights are evened out, or the conversation's main topic would count for nothing beside one unknown word.
+
+    Single characters help to rank, but are too common to show that a chunk is on the topic.
+    """
+    topical = [clue for clue in clues if not is_character(clue.key)]
+    held = np.zeros(size)
+    for clue in topical:
+        if clue.found:
+            held[clue.found.chunks] += math.sqrt(clue.weight)
+    return held / (sum(math.sqrt(clue.weight) for clue in topical) or 1)
 
 
 def _bm25(index: RecallIndex, weights: Floats, counts: Floats) -> Scores:
@@ -123,24 +135,10 @@ def _context(weights: Floats, counts: Floats) -> Scores:
     return scores
 
 
-def _links(index: RecallIndex, transcript: Transcript, scores: Scores, clues: Sequence[Clue]) -> Scores:
-    """A second step, from the best chunks to others with their rare words: "my cousin is Li" to "my cousin is 30"."""
-    links, asked = np.zeros(len(index)), {clue.key for clue in clues}
-    held = np.zeros(len(index), bool)
-    for clue in clues:
-        if clue.found:
-            held[clue.found.chunks] = True
-    for row in np.argsort(-np.where(held, scores, -np.inf), kind="stable")[: min(LEADS, held.sum())]:
-        position = int(index.chunks["position"][row])
-        profiles = transcript.messages[position].derive(profiles_of, transcript.tokenizer)
-        others = [word for word in dict.fromkeys(profiles[row - index.rows_of(position).start].words.split())]
-        others = [word for word in others if word not in asked and not is_character(word)]
-        if len(others) > 16:
-            continue
-        for _, found, weight, _ in (word_clue(word, index) for word in others):
-            if found and 1 < len(found.chunks) <= max(8, len(index) // 40):
-                links[found.chunks[found.chunks != row]] += weight / len(others)
-    return links
+def _leads(scores: Scores, worded: NDArray[np.bool_]) -> list[int]:
+    rows = np.flatnonzero(worded)
+    best: list[int] = rows[np.argsort(-scores[rows], kind="stable")[:LEADS]].tolist()
+    return best
 
 
 def _with_neighbours(index: RecallIndex, match: Scores) -> Scores:
@@ -160,7 +158,7 @@ def _prior(index: RecallIndex, intent: Intent) -> Scores:
     chunks = index.chunks
     news = np.log1p(np.minimum(chunks["debuts"], 4)) + chunks["personal"] + chunks["dated"] + chunks["names"]
     bulk = np.log(np.maximum(chunks["message_tokens"] / LONG_MESSAGE_TOKENS, 1))
-    recency = RECENCY * np.linspace(0, 1, len(index)) + TIME_ASKED_FOR * _timely(index, intent)
+    recency = RECENCY * np.linspace(0, 1, len(index))
     prior: Scores = USER * intent.about_user * chunks["by_user"] + NEWS * news - LENGTH * bulk + recency
     return prior
 
@@ -168,7 +166,7 @@ def _prior(index: RecallIndex, intent: Intent) -> Scores:
 def _timely(index: RecallIndex, intent: Intent) -> Scores:
     """Near 1 for the turns that "what I just said" or "my first question" points at."""
     turns = index.chunks["turn"]
-    timely: Scores = intent.just_now * 0.8 ** (turns[-1] - turns) + intent.at_the_start * 0.6 ** (turns - turns[0])
+    timely: Scores = intent.just_now * 0.93 ** (turns[-1] - turns) + intent.at_the_start * 0.6 ** (turns - turns[0])
     return timely
 
 

@@ -4,19 +4,21 @@ The block counts at most its budget. `select` reads nothing after the newest use
 through that message's tool loop.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from context_mode.context.recall.chunks import Chunk
 from context_mode.context.recall.clues import clues_for
 from context_mode.context.recall.corrections import Passage
-from context_mode.context.recall.gate import Allowance, gated_allowance, open_allowance
+from context_mode.context.recall.gate import UNRELATED, Allowance, allowance_for, searching
 from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.intent import Intent, is_elliptical, topic_of
-from context_mode.context.recall.layout import LABEL_TOKENS, Corrected, Hit, arranged, written
-from context_mode.context.recall.packing import Packing
+from context_mode.context.recall.layout import Corrected, Hit, arranged, written
+from context_mode.context.recall.packing import Offer, Packing, Result
 from context_mode.context.recall.preferences import ranked_pins
 from context_mode.context.recall.ranking import Ranking, rank
 from context_mode.context.recall.settings import RecallSettings
@@ -31,7 +33,8 @@ QUERY_EDGE = 600
 ELLIPTICAL_TERMS = 2
 FRAME_TOKENS = 36
 PIN_SHARE = 0.1
-MOST_OFFERS = 400
+LEAST_ROOM = 250
+MOST_OFFERS = 300
 
 
 class Recall(NamedTuple):
@@ -68,28 +71,21 @@ def select(
     if question is None or not (index := index.before(question)):
         return Recall(reason="nothing earlier is folded")
     query = query_of(transcript)
-    intent, clues = Intent.of(query), clues_for(query, index, transcript, settings)
+    intent = Intent.of(query)
+    clues = clues_for(query, intent, index, transcript, settings)
     ranking = rank(index, transcript, clues, intent, query_vector)
-    allowance = (
-        gated_allowance(index, transcript, ranking, clues, intent) if gated else open_allowance(ranking, clues, intent)
-    )
+    allowance = allowance_for(index, transcript, ranking, clues, intent, gated)
     corrected = _corrected(index, transcript, question + 1)
-    packing = Packing(transcript, range(index.stop, question + 1), shown, corrected, 0)
-    spare = budget - FRAME_TOKENS
+    packing = Packing(transcript, range(index.stop, question + 1), shown, corrected, budget - FRAME_TOKENS)
     # What the question itself corrects may share no word with it.
-    stale = [old for pairs in corrected.values() for old, new in pairs if new.position == question]
-    wanted = [(old, 0.0) for old in sorted(stale) if old.position < index.stop]
-    wanted += ranked_pins(index, transcript, ranking, intent, spare_pins)
-    packing.room = room = min(int(PIN_SHARE * settings.max_tokens), spare // 2)
-    for passage, score in wanted:
-        if packing.room > LABEL_TOKENS and _within_age(passage.position, transcript, settings):
-            packing.offer(passage, score)
-    asides, packing.results = packing.results, []
-    packing.room = min(spare - (room - packing.room), int(allowance.share * settings.max_tokens))
-    _fill(packing, index, ranking, allowance, settings)
-    reason = allowance.reason if packing.results or not asides else "the user's earlier statements may bear on it"
-    packing.results[1:1] = asides
-    return _finished(packing, budget, settings, reason)
+    stale = sorted(old for pairs in corrected.values() for old, new in pairs if new.position == question)
+    asides = [(old, 0.0) for old in stale if old.position < index.stop]
+    asides += ranked_pins(index, transcript, ranking, intent, spare_pins)
+    offers = (Offer(*aside) for aside in asides if aside[0].position >= _oldest(transcript, settings))
+    kept = packing.filled(offers, min(int(PIN_SHARE * settings.max_tokens), packing.room // 2))
+    found = packing.filled(_offers(index, transcript, ranking, allowance, settings), _room(allowance, settings))
+    reason = allowance.reason if found or not kept else "the user's earlier statements may bear on it"
+    return _finished([*found[:1], *kept, *found[1:]], packing, budget, settings, reason)
 
 
 def search(
@@ -105,14 +101,15 @@ def search(
     if not index:
         return Recall(reason="nothing earlier is folded")
     query = _edges(query)
-    intent, clues = Intent.of(query), clues_for(query, index, transcript, settings)
+    intent = Intent.of(query)
+    clues = clues_for(query, intent, index, transcript, settings)
     ranking = rank(index, transcript, clues, intent, query_vector)
-    allowance = open_allowance(ranking, clues, intent, eager=True)
+    allowance = searching(ranking)
     allowance = allowance._replace(rows=allowance.rows & (index.chunks["position"] != transcript.question))
     corrected = _corrected(index, transcript, len(transcript))
     packing = Packing(transcript, range(index.stop, index.stop), "", corrected, budget - FRAME_TOKENS)
-    _fill(packing, index, ranking, allowance, settings)
-    return _finished(packing, budget, settings, allowance.reason)
+    found = packing.filled(_offers(index, transcript, ranking, allowance, settings), budget)
+    return _finished(found, packing, budget, settings, allowance.reason)
 
 
 def _edges(text: str) -> str:
@@ -121,31 +118,34 @@ def _edges(text: str) -> str:
 
 def _corrected(index: RecallIndex, transcript: Transcript, stop: int) -> Corrected:
     by_position: dict[int, list[tuple[Passage, Passage]]] = defaultdict(list)
-    for old, new in index.ledger.extended(transcript, stop).latest(stop).items():
+    for old, new in index.ledger_to(transcript, stop).latest(stop).items():
         by_position[old.position].append((old, new))
     return by_position
 
 
-def _within_age(position: int, transcript: Transcript, settings: RecallSettings) -> bool:
-    limit = settings.max_age_turns
-    return limit is None or transcript.turns[-1] - transcript.turns[position] <= limit
+def _oldest(transcript: Transcript, settings: RecallSettings) -> int:
+    """The first position that may be recalled."""
+    if settings.max_age_turns is None:
+        return 0
+    return bisect_left(transcript.turns, transcript.turns[-1] - settings.max_age_turns)
 
 
-def _fill(
-    packing: Packing, index: RecallIndex, ranking: Ranking, allowance: Allowance, settings: RecallSettings
-) -> None:
-    rows = np.flatnonzero(allowance.rows)
-    if settings.max_age_turns is not None:
-        rows = rows[packing.transcript.turns[-1] - index.chunks["turn"][rows] <= settings.max_age_turns]
+def _room(allowance: Allowance, settings: RecallSettings) -> int:
+    return max(int(allowance.share * settings.max_tokens), min(LEAST_ROOM, settings.max_tokens))
+
+
+def _offers(
+    index: RecallIndex, transcript: Transcript, ranking: Ranking, allowance: Allowance, settings: RecallSettings
+) -> Iterator[Offer]:
+    rows = np.flatnonzero(allowance.rows & (index.chunks["position"] >= _oldest(transcript, settings)))
     rows = rows[np.argsort(-ranking.scores[rows], kind="stable")][:MOST_OFFERS]
-    for row, score in zip(index.chunks[rows].tolist(), ranking.scores[rows].tolist(), strict=True):
-        position, start, stop, tokens = row[:4]
-        if tokens + LABEL_TOKENS <= packing.room:
-            packing.offer(Passage(position, start, stop), score, tokens)
+    chunks = index.chunks[list(Chunk._fields)][rows].tolist()
+    for (position, start, stop, tokens), score in zip(chunks, ranking.scores[rows].tolist(), strict=True):
+        yield Offer(Passage(position, start, stop), score, tokens)
 
 
-def _finished(packing: Packing, budget: int, settings: RecallSettings, reason: str) -> Recall:
-    results = packing.results[: settings.max_results]
+def _finished(results: list[Result], packing: Packing, budget: int, settings: RecallSettings, reason: str) -> Recall:
+    results = results[: settings.max_results]
     while results:
         best, supporting = arranged([hit for result in results for hit in result], packing.corrected)
         text = written(best, supporting, packing.transcript, packing.corrected)
@@ -154,4 +154,4 @@ def _finished(packing: Packing, budget: int, settings: RecallSettings, reason: s
             return Recall((*best, *supporting), text, reason)
         # Packing goes by an estimate, which escapes and long turn numbers can pass.
         results = results[: len(results) * budget // tokens]
-    return Recall(reason=reason if reason.startswith("nothing") else "no match fits or is new to the prompt")
+    return Recall(reason=reason if reason == UNRELATED else "no match fits or is new to the prompt")

@@ -24,7 +24,8 @@ _VALUE = re.compile(
     |(?P<date>\d{{4}}[-/]\d\d?[-/]\d\d?|\b\d\d?/\d\d?\b|\b{_MONTH}\ {_DAY}|\b{_DAY}\ (?:of\ )?{_MONTH}|\b{_MONTH}
         |\b(?i:mon|tues|wednes|thurs|fri|satur|sun)day|\b\d\d?(?:st|nd|rd|th)\b|(?:周|星期|礼拜)[一二三四五六日天]
         |(?:\d\d?|{_HAN_FIGURE})\ ?(?:月(?:\ ?(?:\d\d?|{_HAN_FIGURE})\ ?[日号]?)?|[日号]))
-    |(?P<time>\b\d\d?(?::\d\d)?\ ?(?i:[ap]m)\b|\b\d\d?:\d\d|(?:[上下中]午|[早晚]上)?\ ?(?:\d\d?|{_HAN_FIGURE}(?<!一))\ ?点半?)
+    |(?P<time>\b\d\d?(?::\d\d)?\ ?(?i:[ap]m)\b|\b\d\d?:\d\d
+        |(?:[上下中]午|[早晚]上)?\ ?(?:\d\d?|{_HAN_FIGURE}(?<!一))\ ?点半?)
     |(?P<share>{_FIGURE}\ ?(?:%|percent))
     |(?P<amount>[$€£¥]\ ?{_FIGURE}[kKmM]?|{_FIGURE}\ ?(?:[kK]\b|(?i:dollars|euros|pounds|yuan|usd|million|thousand)\b)
         |(?:{_FIGURE}|{_HAN_FIGURE}(?<!一))\ ?(?:[万亿千][元块]?|[元块]))

@@ -35,8 +35,9 @@ _HAN = re.compile(r"[\u4e00-\u9fff]")
 @cache
 def _plain_forms() -> dict[str, str]:
     """A term's plain form, which is empty for a function word."""
-    pairs = (terms(pair) for pair in _IRREGULAR.split())
-    return dict.fromkeys(terms(_FUNCTION_WORDS), "") | {form: plain for form, plain in pairs}
+    stems = terms(_IRREGULAR)
+    pairs = zip(stems[::2], stems[1::2], strict=True)
+    return dict.fromkeys(terms(_FUNCTION_WORDS), "") | dict(pairs)
 
 
 def topic_terms(text: str) -> list[str]:

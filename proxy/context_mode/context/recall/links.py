@@ -1,0 +1,46 @@
+"""The second step of a question that takes two.
+
+"How old is Lin?" finds "Lin is my cousin", and the answer is in "my cousin turned 30", which shares no word with the
+question. So the rare words of the best matches are followed to the other chunks that hold them.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from context_mode.context.recall.clues import Clue
+from context_mode.context.recall.index import RecallIndex
+from context_mode.context.recall.profiles import profiles_of
+from context_mode.context.recall.words import is_character
+from context_mode.context.transcript import Transcript
+
+# A chunk that says more than this does not point anywhere in particular.
+MOST_WORDS = 16
+# It is sure where it points if it says this little.
+FEW_WORDS = 6
+RARE_CHUNKS = 16
+
+
+def links_from(
+    leads: Sequence[int], index: RecallIndex, transcript: Transcript, clues: Sequence[Clue]
+) -> NDArray[np.float64]:
+    """From 0 to 1, how strongly each chunk is linked to one of the rows `leads`, which come best first."""
+    links, asked = np.zeros(len(index)), {clue.key for clue in clues}
+    for place, lead in enumerate(leads):
+        others = [word for word in _words_of(lead, index, transcript) if word not in asked and not is_character(word)]
+        for word in others if len(others) <= MOST_WORDS else ():
+            if (found := index.words.find(word)) and len(found.chunks) <= min(RARE_CHUNKS, len(index) / 4):
+                rows = found.chunks
+                # One person's words for a thing are the likelier to mean the same thing.
+                same_side = index.chunks["by_user"][rows] == index.chunks["by_user"][lead]
+                strength = min(1, FEW_WORDS / len(others)) / math.sqrt(place + 1)
+                links[rows] = np.maximum(links[rows], strength * (1 + same_side) / 2)
+    return links
+
+
+def _words_of(row: int, index: RecallIndex, transcript: Transcript) -> list[str]:
+    position = index.chunk(row).position
+    profiles = transcript.messages[position].derive(profiles_of, transcript.tokenizer)
+    return list(dict.fromkeys(profiles[row - index.rows_of(position).start].words.split()))

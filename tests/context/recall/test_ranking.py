@@ -1,0 +1,50 @@
+from tests.support.conversations import assistant, exchange, user
+from tests.support.recall import best_match, history, recall
+
+
+def test_meaning_finds_what_shares_no_word():
+    folded, question = history("Hello.", "I adopted a puppy.", "Go on."), "Do I own a dog?"
+    assert "puppy" in best_match(recall(folded, question))
+    assert not recall(folded, question, vectors=False).hits
+
+
+def test_an_answer_is_found_through_the_name_before_it():
+    def visit(name, phone):
+        return [*exchange("推荐一家餐馆。", f"可以去{name}。"), *exchange("电话呢？", f"{phone}。")]
+
+    names = ["青竹小馆", "望江楼", "老槐树面庄", "云水居", "三味斋"]
+    folded = history(*(visit(name, f"5550{n}") for n, name in enumerate(names)))
+    assert "55501" in recall(folded, "望江楼的电话是多少？", budget=160).block
+
+
+def test_a_second_step_leads_from_a_name_to_its_facts():
+    folded = history("林志远是我表弟。", "我邻居喜欢钓鱼。", "我表弟喜欢书法。", "我同事喜欢滑雪。")
+    assert "书法" in recall(folded, "林志远有什么爱好？").block
+
+
+def test_the_wording_says_whose_words_are_wanted():
+    folded = history("A Rioja would suit the dinner.", [user("Go on."), assistant("A Barolo would suit the dinner.")])
+    assert "Rioja" in best_match(recall(folded, "What did I pick for the dinner?"))
+    assert "Barolo" in best_match(recall(folded, "What did you suggest for the dinner?"))
+
+
+def test_in_a_group_chat_the_named_speaker_comes_first():
+    chatter = [*exchange("Ana: Lovely weather, Ben.", "Ben: It is, Ana.")] * 8
+    folded = [*chatter, user("Ana: I play the oboe."), *chatter[1:], *exchange("Ana: Nice.", "Ben: I play the drums.")]
+    assert "oboe" in best_match(recall([*folded, *chatter], "What does Ana play?"))
+    assert "drums" in best_match(recall([*folded, *chatter], "What does Ben play?"))
+
+
+def test_recency_breaks_a_tie_but_does_not_beat_a_better_match():
+    folded = history("Hello.", "I parked the van by the mill.", "I parked the van by the pond.", "Go on.")
+    assert "pond" in best_match(recall(folded, "Where did I just park the van?", vectors=False))
+    assert "mill" in best_match(recall(folded, "Did I just park the van by the mill?", vectors=False))
+
+
+def test_the_first_question_is_found_by_its_place():
+    assert "sourdough" in best_match(recall(history("Why is sourdough sour?", "Go on."), "What was my first question?"))
+
+
+def test_a_question_that_makes_no_sense_alone_borrows_from_the_one_before():
+    folded = history("Our venue is Elm Hall, which seats 80.", "Go on.")
+    assert "seats 80" in recall(folded, "And how big is it?", tail=exchange("Which is our venue?", "Elm Hall.")).block
