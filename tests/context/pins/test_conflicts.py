@@ -18,6 +18,7 @@ PINS = [Pin("Never use sudo."), Pin("We'll go with Postgres.")]
         ("We'll go with Postgres.", "I recommend MongoDB for its flexible schema."),
         ("We'll use Postgres for the database.", "Let's switch to MySQL."),
         ("Decision: use pnpm\nReason: speed", "I'll use yarn to install it."),
+        ("We'll go with AWS.", "You should migrate to Azure."),
         ("We ruled out Kafka.", "We should use Kafka here."),
         ("Rejected options:\n- polling\n- cron", "I suggest polling."),
         ("Never use global variables.", "I'll use a global variable for the counter."),

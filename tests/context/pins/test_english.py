@@ -40,6 +40,14 @@ def kind_of(sentence):
     Leave the legacy folder alone.
     My budget is 1499 euros.
     No spoilers, please.
+    Steer clear of clichés.
+    Prices in pounds from here on.
+    One question at a time, please.
+    Nothing gets merged without a review.
+    Keep in mind I'm on Windows.
+    Include a real example with each concept.
+    Show diffs rather than whole files.
+    Latency can't go above 200 ms.
     Can you not use nested ternaries?
     There's no need to explain the basics to me.
 """)
@@ -73,6 +81,8 @@ def test_an_order_that_outlasts_the_turn_is_a_rule(sentence):
     Responses in lowercase only.
     Max 50 words.
     Be concise.
+    It would help if each step were numbered.
+    Explain it in no more than three short paragraphs.
     Your reply is limited to five sentences.
     Include the keywords "ember" and "slate".
     Give me just the code, no explanations.
@@ -85,6 +95,11 @@ def test_the_form_of_answers_is_a_rule_with_or_without_a_word_of_scope(sentence)
     I'm allergic to shellfish.
     My daughter has a severe peanut allergy.
     I don't drive.
+    Flying terrifies me.
+    My son can't have dairy.
+    Camping has never appealed to me.
+    I enjoy small tours much more than big buses.
+    I have a hard time following videos.
     I can't climb stairs.
     We keep kosher at home.
     As a vegetarian, what could I order there?
@@ -129,6 +144,8 @@ def test_a_choice_that_is_made_is_a_decision(sentence):
 
 @each("""
     I love that photo!
+    I used to hate olives.
+    The response was a 500 error.
     Write a poem about autumn.
     Can you recommend a book on ferns?
     Should I avoid gluten?

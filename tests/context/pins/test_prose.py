@@ -47,11 +47,18 @@ def test_pasted_text_is_left_out_and_the_words_around_it_stay(pasted, newline):
         ),
         ("Here's the memo:\n---\nNever park here.\n---\nI don't drive.", ["Here's the memo:", "I don't drive."]),
         ("Here is the file:\n```\nx\n```\nNever rename it.", ["Here is the file:", "Never rename it."]),
+        ("Translate: Never run. From now on, no commas.", ["Translate:", "From now on, no commas."]),
+        ("Here is the email:\nCan you come?\nI never eat fish.\nBye", ["Here is the email:"]),
         ("Look:\nFrom: the office\nNever park here.", ["Look:"]),
     ],
 )
 def test_an_announced_document_runs_until_the_user_speaks_again(text, own):
     assert spoken(text) == own
+
+
+def test_mentioning_a_document_announces_none():
+    story = "I have been at it all week. " * 20
+    assert spoken(f"I am stuck on this essay.\n\n{story}I avoid long books.")[-1] == "I avoid long books."
 
 
 def test_a_client_s_wrapper_around_what_was_typed_hides_nothing():

@@ -22,6 +22,8 @@ TAKEN_BACK = [
     ("Always cite sources.", "The rule about sources no longer applies."),
     ("Keep answers under 100 words.", "Forget the word limit."),
     ("Keep answers under 100 words.", "I changed my mind. Keep answers under 300 words."),
+    ("Never use tabs.", "I take that back, tabs are fine."),
+    ("Always add jokes.", "No more jokes, please."),
     ("Use tabs.", "Use spaces instead of tabs."),
     ("Call me Captain.", "Actually, call me Skipper."),
     ("My budget is 1999.", "Actually my budget is 1499."),

@@ -51,6 +51,7 @@ _FILLER = one_of(rf"""
     love|enjoy|prefer|eat(?:ing)?|giv(?:e|ing)|writ(?:e|ing|ten)|answer(?:s|ing)?|repl(?:y|ies|ying)|respond(?:ing)?
     responses?|speak|decided?|decision|chose|choose|switch(?:ing)?|chang(?:e|ed)|mind|recommend|suggest|try|start|back
     rules?|under|within|maximum|max|least|less|fewer|limit|exceed|language|format|there|here|oh|well|yes|thanks|get
+    take (?:that|it) back|scratch that|migrat(?:e|ed|ing)|mov(?:e|ed|ing) to
     remember|important|required|set|adopt|stand|fan|kind|sorry|wait|what|said|earlier|told|second|thought|over|points?
 """)
 _IS_FILLER = re.compile(

@@ -21,6 +21,7 @@ from context_mode.context.pins.reading import EXPLICIT, FIRM, HINT, LIKELY, POSS
 _GO = r"¦(?:please )?(?:(?:only|always|\w{2,12}ly) )?"
 _BAN = (
     r"¦(?:please )?(?:do not(?! (?:you|know|think|have|see|get|feel|remember|mind|forget)\b)|avoid|refrain"
+    r"|(?:steer|stay) (?:clear|away)"
     r"|stop \w+ing)\b"
 )
 _MUST = one_of(r"""
@@ -112,14 +113,15 @@ ORDERS = (
         r"|be|stay) ",
         r"^¦(?:all|every|each) [^¦?]{1,40} (?:needs?|requires?|go(?:es)?|gets?|lives?|uses?|takes?|carr(?:y|ies)) ",
         r"¦(?<!^¦)(?:no|nothing) (?!one|longer|matter|less|more|specific|particular)[\w-]+(?: [\w-]+){0,3}\W?$",
-        rf"^¦(?:please )?{VERB} [^¦]{{0,80}}\b(?:as|in|into|using) (?:an? )?(?:\w+ )?"
-        rf"(?:table|json|markdown|bullet|list|plain)",
+        rf"^¦(?:please )?(?:{VERB}|{OTHER_VERB}) [^¦]{{0,80}}\b(?:as|in|into|using) (?:an? )?(?:\w+ )?"
+        rf"(?:table|json|markdown|bullet|\w*list|plain)",
     ),
     *signs(
         HINT,
         "rule",
         rf"{_GO}(?!go|get|say|talk|call|make){MANNER_VERB} |{_DUTY}|^¦no \w+(?: \w+){{0,4}}\W?$",
         (rf"\b{FORM}\b", _COMMAND),
+        rf"{_GO}(?!{TASK_VERB}|let|take|see|look|try|enjoy|wish){OTHER_VERB} (?:the|your|all|any|every|each)\b",
         r"^¦(?:you are (?:now )?(?:an?|my) |(?:all|every) [^¦?]{1,40} (?:is|are) )",
     ),
 )

@@ -48,12 +48,12 @@ _UPSETS = one_of(r"""
     (?:bore|annoy|irritate|bother|disgust|scare|frighten)s? me
     (?:overwhelm|confuse|distract|frustrate|exhaust|drain|upset|lose)s? me
     (?:terrif|horrif)(?:y|ies) me|(?:put|turn|stress|freak|creep|wear)s? me (?:off|out)
-    not (?:agree with|appeal to|work for) me
+    (?:not|never) (?:agreed? with|appeal\w* to|work\w* for) me
     (?:gives?|makes?) me (?:a )?(?:headache|migraine|hives|rash|sick|ill|nause|dizzy|anxi|uncomfortable|itch|nervous)\w*
 """)
 _RULED_OUT = one_of(r"""
     not (?:really )?(?:for me|my (?:thing|style|cup of tea|scene)|an option)|deal.?breaker|non.negotiable|a must for
-    a no-go
+    a no-go|a no for (?:me|us)
     out of the question|off the table|(?:too \w+|a (?:nightmare|problem|struggle)|no good) for (?:me|us)
     the only (?:\w+ ){1,3}i§ (?:can |will )?(?!ha|kn|rem|think)
 """)
@@ -143,7 +143,8 @@ STANCES = (
     *signs(
         POSSIBLE,
         "rule",
-        r"^¦\w+s (?:go|belong|live|stay) (?:in|under|next to) ",
+        r"^¦(?!it |he |she |th)\w+ (?:go(?:es)?|belongs?) (?:in|under|through|next to) ",
+        rf"^¦we§ (?!{PAST}|are|have|will|can|should|need)\w+ [^¦]{{0,60}}\b(?:before|after) \w+ing\b",
         r" (?:is|are) (?:frozen|read-only|locked|deprecated|not to be)\b",
         r"(?<!^)¦[^¦]{1,40} are (?:fine|ok)\W?$",
     ),

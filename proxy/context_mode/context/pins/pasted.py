@@ -37,7 +37,7 @@ _LINE = re.compile(r"[^\r\n]+")
 _DOCUMENT = one_of("""
     text|article|document|doc|e-?mail|letter|contract|agreement|lease|policy|handbook|manual|passage|paragraph|excerpt
     essay|story|poem|lyrics|post|review|report|transcript|minutes|notes|message|readme|page|chapter|resume|cv|draft
-    abstract|script|terms|clause|content|description|ticket|issue|comment|sentence|speech|memo|paper|recipe|quote|file
+    abstract|script|terms|clause|content|description|ticket|comment|sentence|speech|memo|paper|recipe|quote|file
 """)
 _TREATMENT = "(?:summari[sz]e|translate|proofread|rewrite|rephrase|paraphrase|reword|critique|tl;?dr)"
 _LEAD_IN = re.compile(
@@ -56,6 +56,8 @@ _LEAD_IN = re.compile(
 _LETTER = re.compile(
     r"(?:From|Subject|发件人|主题) ?[:：]|Dear [\w. ]{1,40},$|-+ ?(?:Forwarded|Original) message", re.I
 )
+# With no colon, "I am stuck on this essay" announces nothing.
+_POINTS_AHEAD = re.compile(rf"\b(?:following|below|here(?:['’]s| is| are)|{_TREATMENT} th\w+)\b|以下|下面|如下", re.I)
 _COLON = re.compile(r":(?=\s|$)|：|(?<=[\u4e00-\u9fff]):")
 # A lead-in that speaks of rules, or of every later text, brings in the user's own.
 _ABOUT_RULES = re.compile(
@@ -86,7 +88,7 @@ def document_start(line: str) -> int | None:
     if _LETTER.match(line.strip()):
         return 0
     colon = _COLON.search(line, 0, LONGEST_LEAD_IN)
-    if not colon and len(line) > LONGEST_LEAD_IN:
+    if not colon and (len(line) > LONGEST_LEAD_IN or not _POINTS_AHEAD.search(line)):
         return None
     before = line[: colon.end() if colon else None]
     # Only the last sentence before a colon announces what comes after it.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from context_mode.context.message import Message
 from context_mode.context.pins.pasted import document_start, is_machine_line, lines, marked_off
@@ -15,6 +15,7 @@ IMPERSONAL_RUN = 900
 TYPED_LENGTH = 12_000
 END_LENGTH = 2_000
 LONGEST_QUOTE = 400
+CLOSING_LINES = 12
 
 _OUTPUT = re.compile(
     one_of(r"""
@@ -32,6 +33,7 @@ _TO_THE_ASSISTANT = one_of(r"""
     ^\W{0,3}(?:also|now|oh|summari[sz]e|translate|rewrite|explain|tell me|give me|question)\b
     以后|从现在|回答|回复|帮我|上面|以上|上述|另外|对了|记住|字以内
 """)
+_INSTRUCTS = re.compile(_TO_THE_ASSISTANT, re.IGNORECASE)
 _ADDRESSED = re.compile(rf"{_TO_THE_ASSISTANT}|[?？]\s?$", re.IGNORECASE)
 _PERSONAL = re.compile(rf"\b(?:i|my|me|we|our|let's|please)\b|[我咱请]|{_TO_THE_ASSISTANT}", re.IGNORECASE)
 _ORDER = re.compile(r"\W{0,3}(?:do not|don't|never|always|make sure|only|keep|use|no|important)\b|不要|别|必须", re.I)
@@ -116,7 +118,7 @@ def _announced(text: str, original: str) -> Iterator[Span]:
                 yield Span(start, resume)
                 continue
         if inline or line.of(text).rstrip().endswith((":", "：")) or len(text) - start > LONGEST_QUOTE:
-            yield Span(start, _closing_words(text, rows[at if inline else at + 1 :]))
+            yield Span(start, _closing_words(text, rows[at if inline else at + 1 :], start))
             return
 
 
@@ -125,15 +127,16 @@ def _from(rows: Sequence[Span], start: int) -> Iterator[Span]:
     return (rows[at] for at in range(start, len(rows)))
 
 
-def _closing_words(text: str, rows: Sequence[Span]) -> int:
-    """Where the last lines start, if they are spoken to the assistant."""
-    start = len(text)
-    for row in reversed(rows[1:][-6:]):
-        if len(text) - row.start > END_LENGTH // 2:
-            break
-        if _ADDRESSED.search(row.of(text)) or _RULE_HEADING.match(row.of(text)):
-            start = row.start
-    return start
+def _closing_words(text: str, rows: Sequence[Span], start: int) -> int:
+    """Where the user turns to the assistant again, in a late paragraph, the last line or its last words."""
+    near_end = len(text) - END_LENGTH // 2
+    for before, row in pairwise(rows[-CLOSING_LINES:]):
+        is_apart = row == rows[-1] or text.count("\n", before.stop, row.start) > 1
+        if row.start >= near_end and is_apart and (_ADDRESSED.search(row.of(text)) or _RULE_HEADING.match(text, *row)):
+            return row.start
+    start = max(start, rows[-1].start)
+    later = list(sentences(text[start:]))[1:][-2:]
+    return next((start + span.start for span in later if _INSTRUCTS.search(span.of(text[start:]))), len(text))
 
 
 def _unannounced(text: str) -> Iterator[Span]:

@@ -52,7 +52,8 @@ _BY_NAME = re.compile(
     """)
 )
 _CHANGE = re.compile(
-    rf"\b(?:{ONWARD}|actually|instead|any ?more|no longer|after all|changed? (?:my|our) minds?|change of plans?"
+    rf"\b(?:{ONWARD}|actually|instead|any ?more|no longer|no more(?! than)|after all|changed? (?:my|our) minds?"
+    rf"|change of plans?"
     rf"|second thoughts?"
     r"|switch(?:ing|ed)? (?:\w+ ){0,4}(?:to|from)|(?:go|going) back to|replace|correction|scratch that|no need"
     r"|(?:change|raise|lower|increase|reduce|update) (?:\w+ ){1,4}to|do not (?:have|need) to)\b"
@@ -123,7 +124,9 @@ def _retractions_in(message: Message) -> tuple[Retraction, ...]:
             continue
         sentence = span.of(message.text)
         plain = spelt_out(chinese.simplified(sentence))
-        changes = bool(_CHANGE.search(plain) or (_PERMISSION.search(plain) and _AS_OF_NOW.search(plain)))
+        changes = bool(
+            _CHANGE.search(plain) or _THE_LAST.search(plain) or (_PERMISSION.search(plain) and _AS_OF_NOW.search(plain))
+        )
         cancels = _cancellations(sentence, plain)
         if (cancels or changes or announced) and _is_meant(plain):
             # "Scratch that" after other words of the same message is about those words.
