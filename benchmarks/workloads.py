@@ -1,0 +1,51 @@
+"""The three kinds of request that latency and throughput are measured with. No body is sent twice."""
+
+import itertools
+import json
+
+from benchmarks.generated import Conversation
+from benchmarks.upstream import story
+from tests.support.conversations import assistant, user
+
+LONG = "100k-token history"
+
+
+def short(client):
+    for seed in itertools.count():
+        yield client.body(**Conversation.of_any_kind(f"short {seed}").step().fields())
+
+
+def long(client):
+    """One history, then a new question about it each time. The history is encoded once, to spare the client."""
+    talk = Conversation("long").grow(100_000).ask_about_the_past()
+    placeholder = {"to be": "replaced"}
+    body = client.body(messages=[*talk.messages, assistant(talk.say("prose", 3)), placeholder])
+    before, after = body.split(json.dumps(placeholder).encode())
+    while True:
+        yield before + json.dumps(talk.ask_about_the_past().messages[-1]).encode() + after
+
+
+def stream(client, words=500, pause_ms=0):
+    talk = Conversation(f"stream {words} {pause_ms}")
+    while True:
+        yield client.body(messages=[user(f"{talk.say('fact', 2)} {story(words, pause_ms)}")], stream=True)
+
+
+WORKLOADS = {"short request": short, LONG: long, "500-chunk stream": stream}
+
+
+async def warmed(client, running, workload):
+    """The workload's bodies, once what is loaded or worked out only once is out of the way."""
+    bodies = WORKLOADS[workload](client)
+    for _ in range(5):
+        await client.send(running.url, next(bodies))
+    await running.settle()
+    return bodies
+
+
+def shortcuts(running, workload, results):
+    """Our figure counts only for the whole work: no fallback, and for the long history a rewrite with recall."""
+    route = "retrieval" if workload == LONG else "full"
+    spared = sum(result.header("route") != route or bool(result.fallbacks) for result in results)
+    problem = f"{running.name}, {workload}: {spared} of {len(results)} took a fallback or another route than {route}"
+    return [problem] if running.proxy and spared else []
