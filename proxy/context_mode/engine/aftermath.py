@@ -73,6 +73,7 @@ class Aftermath:
         """The request was refused, or its client left. It is still the session's newest, which an operator may open."""
         log.info("request not sent", extra={"fields": {"id": turn.id, "mode": turn.mode.value}})
         await self.journal.write_history(turn)
+        await self._undo_if_deleted(turn)
 
     async def record(self, turn: Turn, prepared: Prepared, status: int, added_seconds: float, answer: Answer) -> None:
         if usage := answer.usage:
@@ -86,6 +87,8 @@ class Aftermath:
         new_from = await self.journal.write_history(turn)
         spending = self._spending(turn, prepared, answer) if status == 200 else Spending()
         await self.journal.write_request(turn, prepared, spending, status, 1000 * added_seconds)
+        if await self._undo_if_deleted(turn):
+            return
         await self.compactor.keep_alive(turn, prepared)
         if status == 200 and not turn.session.side:
             if turn.session.continues:
@@ -93,6 +96,12 @@ class Aftermath:
             await self._watch_rules(turn, prepared, new_from, valid_text(answer.text))
         if prepared.compaction.cut.horizon and prepared.mode.recalls:
             await self.indexes.keep_alive(turn)
+
+    async def _undo_if_deleted(self, turn: Turn) -> bool:
+        """An operator may delete a session while one of its requests is under way."""
+        if deleted := await self.journal.erase_if_deleted(turn):
+            await self.indexes.forget(turn.session.id)
+        return deleted
 
     async def _watch_rules(self, turn: Turn, prepared: Prepared, new_from: int, reply: str) -> None:
         start = min(new_from, prepared.compaction.cut.at)
@@ -105,6 +114,8 @@ class Aftermath:
             # In a history seen for the first time, only the newest message is news.
             since = max(new_from, turn.transcript.question or 0)
             await self.conflicts.check(turn, prepared, stated, since, reply)
+        if turn.policy.conflicts.check == "model":
+            await self._undo_if_deleted(turn)
 
     def _spending(self, turn: Turn, prepared: Prepared, answer: Answer) -> Spending:
         """Without the proxy the whole history would go, and all but its new part would be read from the cache."""

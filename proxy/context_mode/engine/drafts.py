@@ -11,6 +11,7 @@ from context_mode.context.summary.draft import Draft, RejectedDraft
 from context_mode.engine.churn import keeps_rewriting
 from context_mode.engine.codec import decode, encode
 from context_mode.engine.fallbacks import Fallback, Fallbacks
+from context_mode.engine.sessions.erasure import erase_if_deleted
 from context_mode.engine.sessions.keys import Part, prefix_key, session_key
 from context_mode.engine.summariser import Summariser
 from context_mode.engine.turn import Turn
@@ -60,6 +61,7 @@ class Drafts:
         except TimeoutError:
             late = Put(_key(turn, place), encode(Outcome(failure=Fallback.SUMMARY_LATE)))
             await self._store.apply([late], max(FAILURE_SECONDS, seconds))
+        await erase_if_deleted(self._store, turn)
 
     async def _find_or_write(
         self, turn: Turn, route: Route, budget: Budget, place: int, seconds: float

@@ -84,6 +84,10 @@ class Indexes:
         if tip and tip.time // period != turn.time // period:
             await self._vectors.touch_session(turn.session.id, chunk_lifetime(turn))
 
+    async def forget(self, session: str) -> None:
+        await self._saving.settle()
+        await self._vectors.forget_session(session)
+
     def clear(self) -> None:
         for cache in (self._indexes, self._without_vectors, self._remembered):
             cache.clear()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 
 from context_mode.engine.codec import encode
+from context_mode.engine.sessions.erasure import erase_if_deleted
 from context_mode.engine.sessions.keys import ALL_SESSIONS, Part, day_key, person_key, session_key
 from context_mode.engine.sessions.records import Cited, Recalled, RequestRecord, Spending, View
 from context_mode.engine.sessions.texts import Texts, history_changes, stored_length
@@ -69,6 +70,9 @@ class Journal:
         tokens = usage.prompt_tokens + usage.completion_tokens if usage else 0
         own_share = AddToFields(session_key(turn.session.id, Part.TOTALS), {f"side_cost:{turn.id}": cost or 0})
         await self._count(turn, {"side_calls": 1, "side_tokens": tokens, "side_cost": cost or 0}, [own_share])
+
+    async def erase_if_deleted(self, turn: Turn) -> bool:
+        return await erase_if_deleted(self._store, turn)
 
     async def _count(self, turn: Turn, counters: Mapping[str, float], changes: list[Change]) -> None:
         session = turn.session.id
