@@ -38,10 +38,12 @@ class Archive:
         policies = self._engine.policies.by_name
         return policies.get(name) or policies[DEFAULT]
 
-    async def session(self, session: str) -> tuple[Session, bool]:
-        """Also says whether part of it is damaged."""
-        faults = Fallbacks()
-        return Session.read(session, await self.store.fields(session_key(session, Part.ABOUT)), faults), bool(faults)
+    def window(self, policy: str) -> int | None:
+        """As configured, for a session that has no answered request to go by."""
+        return self.policy(policy).window or self._engine.config.window
+
+    async def session(self, session: str, faults: Fallbacks) -> Session:
+        return Session.read(session, await self.store.fields(session_key(session, Part.ABOUT)), faults)
 
     async def tip(self, session: str) -> Tip:
         if not (about := await self.store.fields(session_key(session, Part.ABOUT), [TIP])):

@@ -6,6 +6,7 @@ from context_mode.context.errors import NotFoundError
 from context_mode.engine.admin.archive import Archive, missing
 from context_mode.engine.admin.shapes import Deleted
 from context_mode.engine.codec import DamagedRecordError
+from context_mode.engine.fallbacks import Fallbacks
 from context_mode.engine.parts import Parts
 from context_mode.engine.sessions.erasure import erase
 from context_mode.engine.sessions.keys import ALL_SESSIONS, Part, person_key, session_key
@@ -26,13 +27,11 @@ class Deletion:
         traces = (Part.ABOUT, Part.TOTALS, Part.RESUMED)
         if not any([await self._store.fields(session_key(session, part)) for part in traces]):
             raise missing("session", session)
-        await self._parts.saving.settle()
         await self._remove(session, await self._tip(session))
         self._parts.forget_cached_text()
         return Deleted(session, sessions=1)
 
     async def person(self, tenant: str, person: str) -> Deleted:
-        await self._parts.saving.settle()
         ranking, removed = person_key("sessions", tenant, person), set()
         while sessions := await self._store.top(ranking, LISTED_AT_ONCE):
             for session in sessions:
@@ -52,7 +51,7 @@ class Deletion:
 
     async def _remove(self, session: str, tip: Tip | None) -> None:
         """Chroma goes first: if it fails, the session is still listed."""
-        await self._parts.vectors.forget_session(session)
+        await self._parts.indexes.forget(session)
         unlisted: list[Change] = [Unrank(ALL_SESSIONS, session)]
         if tip and tip.person:
             seen = await self._parts.rules.sightings(tip.tenant, tip.person)
@@ -70,4 +69,4 @@ class Deletion:
                 await erase(self._store, source)
 
     async def _tip(self, session: str) -> Tip | None:
-        return (await self._archive.session(session))[0].tip
+        return (await self._archive.session(session, Fallbacks())).tip

@@ -21,6 +21,7 @@ from context_mode.context.transcript import Transcript
 from context_mode.engine.admin.archive import Archive
 from context_mode.engine.admin.shapes import PinRow, PinState
 from context_mode.engine.codec import DamagedRecordError
+from context_mode.engine.fallbacks import Fallbacks
 from context_mode.engine.sessions.keys import Part
 from context_mode.engine.sessions.records import Checkpoint, Layers, RequestRecord, Tip
 from context_mode.engine.sessions.texts import load_texts
@@ -37,11 +38,12 @@ class Present:
     edits: Sequence[Edit]
     checkpoints: Sequence[Checkpoint]
     transcript: Transcript
-    newest: RequestRecord | None = None
-    """The newest request that has been recorded. It is behind the tip while an answer is being streamed."""
-    summary_sent: str = ""
-    carried: Carried | None = None
-    damaged: bool = False
+    window: int | None
+    newest: RequestRecord | None
+    """The newest request that has been answered, if it is on this line."""
+    summary_sent: str
+    carried: Carried | None
+    damaged: bool
 
     def holds(self, length: int, prefix: str) -> bool:
         return (length, prefix) == (self.tip.length, self.tip.prefix) or self.transcript.holds(length, prefix)
@@ -74,16 +76,12 @@ class Present:
         """What a correction would replace."""
         return replace(self.steering, carried_summary="").head(self.compaction).summary
 
-    @property
-    def window(self) -> int | None:
-        return self.newest.window if self.newest else None
-
     @cached_property
     def budget(self) -> Budget:
         """For a next request that is like the newest, and sets no limit on its answer."""
         limits, fixed = Limits(self.window), block_tokens(rules_text(self.policy.rules), self.transcript.tokenizer)
         if newest := self.newest:
-            fixed += max(0, newest.tokens_before - self.transcript.tokens())
+            fixed += max(0, newest.tokens_before - self.transcript.tokens(0, newest.view.length))
             if newest.spending.reported:
                 limits = limits.after_usage(newest.layers.total, newest.spending.prompt_tokens)
         with suppress(ContextLengthError):
@@ -116,32 +114,45 @@ class Present:
 
 
 async def present_of(archive: Archive, session: str) -> Present:
-    tip = await archive.tip(session)
-    (about, damaged), checkpoints, newest, carried = await asyncio.gather(
-        archive.session(session),
+    tip, faults = await archive.tip(session), Fallbacks()
+    about, checkpoints, newest, carried = await asyncio.gather(
+        archive.session(session, faults),
         archive.records(Checkpoint, session, Part.CHECKPOINTS),
-        _newest_request(archive, session, tip),
+        _newest_request(archive, session, tip, faults),
         _carried(archive, tip),
     )
-    nothing = Transcript.read([], tokenizer_for(tip.model))
-    bare = Present(
-        session, tip, archive.policy(tip.policy), about.edits, checkpoints, nothing, carried=carried, damaged=damaged
+    transcript, summary = await _history(archive, session, tip, newest, faults), ""
+    window = newest.window if newest else archive.window(tip.policy)
+    if newest and transcript.holds(newest.view.length, newest.view.prefix):
+        with faults.on_failure():
+            blocks = await load_texts(archive.store, session, [newest.view.summary])
+            summary = "\n".join(blocks.get(newest.view.summary, "").split("\n")[1:-1])
+    else:
+        newest = None
+    policy = archive.policy(tip.policy)
+    return Present(
+        session, tip, policy, about.edits, checkpoints, transcript, window, newest, summary, carried, bool(faults)
     )
-    if newest is None:
-        return bare
-    view = newest.view
-    try:
-        transcript = await archive.history(session, view.length, view.prefix, tip.model)
-        block = (await load_texts(archive.store, session, [view.summary])).get(view.summary, "")
-    except DamagedRecordError:
-        return replace(bare, damaged=True)
-    return replace(bare, transcript=transcript, newest=newest, summary_sent="\n".join(block.split("\n")[1:-1]))
 
 
-async def _newest_request(archive: Archive, session: str, tip: Tip) -> RequestRecord | None:
-    records = await archive.records(RequestRecord, session, Part.REQUESTS, [tip.request])
-    records = records or await archive.records(RequestRecord, session, Part.REQUESTS)
+async def _newest_request(archive: Archive, session: str, tip: Tip, faults: Fallbacks) -> RequestRecord | None:
+    with suppress(NotFoundError), faults.on_failure():
+        return await archive.record(RequestRecord, "request", tip.request, Part.REQUESTS)
+    records = await archive.records(RequestRecord, session, Part.REQUESTS)
     return next((record for record in reversed(records) if not record.side), None)
+
+
+async def _history(
+    archive: Archive, session: str, tip: Tip, newest: RequestRecord | None, faults: Fallbacks
+) -> Transcript:
+    """The tip's messages are stored only once it has been answered. An imported checkpoint has no history."""
+    if tip.request:
+        with suppress(DamagedRecordError):
+            return await archive.history(session, tip.length, tip.prefix, tip.model)
+    if newest:
+        with faults.on_failure():
+            return await archive.history(session, newest.view.length, newest.view.prefix, tip.model)
+    return Transcript.read([], tokenizer_for(tip.model))
 
 
 async def _carried(archive: Archive, tip: Tip) -> Carried | None:

@@ -66,8 +66,7 @@ class Statistics:
     async def _sample(self, session: str, tip: Tip, *, in_full: bool) -> Sample:
         records = await self._archive.records(RequestRecord, session, Part.REQUESTS, None if in_full else [tip.request])
         compactions = totals_of(await self._archive.counters(session)).compactions
-        # A first request that is still being answered has no record, and so no window to go by.
-        window = records[-1].window if records else self._engine.config.window
+        window = records[-1].window if records else self._archive.window(tip.policy)
         sample = Sample(tip.policy, tip.mode, tip.turns, tip.tokens, window, compactions)
         if not in_full:
             return sample

@@ -1,0 +1,1 @@
+from tests.support.operating import app, operated  # noqa: F401
