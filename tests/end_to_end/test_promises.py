@@ -96,6 +96,7 @@ def machine_for(servers, seen, marks):
 
         def send(self, messages, extends):
             self.line.messages = messages
+            paid = len(self.app.side_calls)
             sent = self.request(self.replica)
             now = Seen(
                 messages,
@@ -108,7 +109,9 @@ def machine_for(servers, seen, marks):
                 now.twin, embedded = self.request(1 - self.replica), len(servers.model.embedded)
                 self.request(self.replica)
                 now.embedded_again = len(servers.model.embedded) - embedded
-                now.summarised_again = max(Counter(call.raw for call in self.app.side_calls).values(), default=1) - 1
+                now.summarised_again = (
+                    max(Counter(call.raw for call in self.app.side_calls[paid:]).values(), default=1) - 1
+                )
             seen.append(now)
             self.line.last = now
 

@@ -4,9 +4,10 @@ A cut at a legal place leaves a tail that opens with a user message and holds on
 """
 
 import re
+from collections.abc import Sequence
 
 from context_mode.context.message import RESULT_ROLES, Message
-from context_mode.context.shrink.stubs import is_output
+from context_mode.context.shrink.commands import is_output_at
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
 
@@ -24,8 +25,8 @@ _CONCLUDES = re.compile(
 )
 
 
-def opens_turn(message: Message) -> bool:
-    return message.role == "user" and not is_output(message)
+def opens_turn(messages: Sequence[Message], at: int) -> bool:
+    return messages[at].role == "user" and not is_output_at(messages, at)
 
 
 def legal_places(transcript: Transcript, after: int = 0) -> list[int]:
@@ -35,7 +36,7 @@ def legal_places(transcript: Transcript, after: int = 0) -> list[int]:
     return [
         at
         for at in range(max(after + 1, first_user), len(messages))
-        if opens_turn(messages[at]) or (messages[at].role == "assistant" and is_output(messages[at - 1]))
+        if opens_turn(messages, at) or (messages[at].role == "assistant" and is_output_at(messages, at - 1))
     ]
 
 
@@ -45,7 +46,7 @@ def cut_at(transcript: Transcript, place: int) -> Cut:
     if place == 0 or messages[place].role == "user":
         return Cut(place)
     users = [at for at in range(place) if messages[at].role == "user"]
-    return Cut(place, task=next((at for at in reversed(users) if opens_turn(messages[at])), users[0]))
+    return Cut(place, task=next((at for at in reversed(users) if opens_turn(messages, at)), users[0]))
 
 
 def ends_subtask(transcript: Transcript, place: int) -> bool:

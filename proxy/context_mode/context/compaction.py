@@ -11,7 +11,7 @@ from context_mode.context.pins.fitting import fit_pins
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.standing import standing_pins
 from context_mode.context.policy import Mode
-from context_mode.context.shrink.stubs import is_output
+from context_mode.context.shrink.commands import is_output_at
 from context_mode.context.summary.draft import Draft
 from context_mode.context.summary.memory import write_memory
 from context_mode.context.tail import Cut, Tail
@@ -48,7 +48,8 @@ class Compaction:
 
 
 def memory_budget(transcript: Transcript, budget: Budget, mode: Mode) -> int:
-    return budget.memory(mode, is_agent=any(map(is_output, transcript.messages[-40:])))
+    recent = range(len(transcript))[-40:]
+    return budget.memory(mode, is_agent=any(is_output_at(transcript.messages, at) for at in recent))
 
 
 def settle_cut(transcript: Transcript, cut: Cut, standing: Cut, budget: Budget, mode: Mode) -> Cut:

@@ -41,7 +41,8 @@ def is_knowledge_heavy(transcript: Transcript) -> bool:
 
 
 def _recent_turns(transcript: Transcript) -> list[Message]:
-    return [message for message in transcript.messages[-40:] if opens_turn(message)][-RECENT_TURNS:]
+    messages = transcript.messages
+    return [messages[at] for at in range(len(messages))[-40:] if opens_turn(messages, at)][-RECENT_TURNS:]
 
 
 def _opening_and_close(message: Message) -> str:

@@ -18,7 +18,7 @@ from context_mode.context.head import block_tokens
 from context_mode.context.message import digest_of
 from context_mode.context.policy import Mode
 from context_mode.context.summary.draft import Draft
-from context_mode.context.tail import Tail
+from context_mode.context.tail import Cut, Tail
 from context_mode.engine.codec import DamagedRecordError, decode, encode
 from context_mode.engine.drafts import Drafts
 from context_mode.engine.fallbacks import Fallback
@@ -57,10 +57,7 @@ class Compactor:
         cut = await asyncio.to_thread(modes.cut_for, order, mode, transcript, budget, standing)
         if cut is None:
             return modes.Keep(standing, "a compaction would gain too little")
-        draft: Draft | None = None
-        if cut.at and (drafts := self._drafts_for(turn, mode)) and Fallback.STORE_UNAVAILABLE not in turn.fallbacks:
-            draft = await drafts.for_cut(turn, target.route, budget, cut.at)
-        made = await asyncio.to_thread(compact, transcript, cut, draft, budget, mode, order.reason)
+        made = await self._compact(turn, target, budget, mode, cut, order.reason)
         if not turn.dry:
             made = await self._commit(turn, target, budget, mode, standing, made)
         return modes.Keep(made, made.reason)
@@ -77,6 +74,17 @@ class Compactor:
 
     def clear(self) -> None:
         self._unsaved.clear()
+
+    async def _compact(
+        self, turn: Turn, target: Target, budget: Budget, mode: Mode, cut: Cut, reason: str
+    ) -> Compaction:
+        with turn.fallbacks.on_bug(Fallback.SUMMARY_FAILED):
+            draft: Draft | None = None
+            if cut.at and (drafts := self._drafts_for(turn, mode)) and Fallback.STORE_UNAVAILABLE not in turn.fallbacks:
+                draft = await drafts.for_cut(turn, target.route, budget, cut.at)
+            return await asyncio.to_thread(compact, turn.transcript, cut, draft, budget, mode, reason)
+        # The head of retrieval mode has the pins and no summary.
+        return await asyncio.to_thread(compact, turn.transcript, cut, None, budget, Mode.RETRIEVAL, reason)
 
     def _drafts_for(self, turn: Turn, mode: Mode) -> Drafts | None:
         return self._drafts if mode.summarises and turn.policy.summary.writer == "model" else None
