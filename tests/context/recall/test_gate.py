@@ -1,13 +1,18 @@
+from itertools import permutations
+
 import pytest
 
-from tests.support.conversations import exchange, tokenizer
+from tests.support.conversations import SUBJECTS, exchange, tokenizer
 from tests.support.recall import history, recall
 
 FOLDED = history("I am allergic to peanuts.", "项目预算是 10 万。", "Our mascot is called Pim.", turns=20)
 
 
 def spent(question, **options):
-    return tokenizer().count(recall(FOLDED, question, budget=4000, **options).block)
+    """Over a history with far more on kayaks than any budget holds."""
+    notes = (f"I took my kayak to see {one}, and my kayak suits {other}." for one, other in permutations(SUBJECTS, 2))
+    result = recall(history(*notes, turns=1), question, budget=2000, settings={"max_tokens": 2000}, **options)
+    return tokenizer().count(result.block)
 
 
 @pytest.mark.parametrize("gated", [True, False])
@@ -44,15 +49,14 @@ def test_a_question_that_needs_the_past_gets_it_and_says_why(question, reason, e
 
 
 def test_the_more_a_question_leans_on_the_past_the_more_it_gets():
-    tail = exchange("Sketch comets and tides in charcoal.", "Here are comets and tides, in charcoal.")
-    follow_up = spent("Sketch comets and tides in charcoal again.", tail=tail)
-    request = spent("Write an essay on comets and tides.")
-    assert follow_up < request < spent("What did you say earlier about comets and tides?")
+    request = "Draw my kayak in charcoal."
+    assert 200 < spent(request, tail=exchange("Draw a kayak.", "In charcoal or ink?")) < 350
+    assert 700 < spent(request) < 850
+    assert 1800 < spent("What did I say earlier about my kayak?") <= 2000
 
 
 def test_retrieval_mode_spends_the_whole_budget_on_a_related_request():
-    request = "Write an essay on comets and tides."
-    assert spent(request, gated=False) > 1.5 * spent(request)
+    assert 1800 < spent("Draw my kayak in charcoal.", gated=False) <= 2000
 
 
 def test_spare_pins_reach_a_request_nearest_first():

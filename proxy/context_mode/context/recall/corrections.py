@@ -59,6 +59,8 @@ class Ledger:
     _filed: Mapping[str, tuple[_Entry, ...]] = field(default_factory=dict)
 
     def extended(self, transcript: Transcript, stop: int) -> "Ledger":
+        if stop <= self.stop:
+            return self
         filed, found = dict(self._filed), list(self.corrections)
         for position in range(self.stop, stop):
             if transcript.messages[position].role != "user":
@@ -75,7 +77,7 @@ class Ledger:
             for entry in entries:
                 for key in _keys(entry.statement):
                     filed[key] = (entry, *filed.get(key, ())[: RIVALS - 1])
-        return Ledger(max(stop, self.stop), found, filed)
+        return Ledger(stop, found, filed)
 
     def latest(self, stop: int) -> dict[Passage, Passage]:
         """For each corrected sentence, the last word on it in `messages[:stop]`."""

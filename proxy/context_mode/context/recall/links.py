@@ -29,13 +29,16 @@ def links_from(
     """From 0 to 1, how strongly each chunk is linked to one of the rows `leads`, which come best first."""
     links, asked = np.zeros(len(index)), {clue.key for clue in clues}
     for place, lead in enumerate(leads):
+        trust = 1 / math.sqrt(place + 1)
+        # A lead gains as much as it can lend, so that it stays ahead of what it leads to.
+        links[lead] = max(links[lead], trust)
         others = [word for word in _words_of(lead, index, transcript) if word not in asked and not is_character(word)]
         for word in others if len(others) <= MOST_WORDS else ():
             if (found := index.words.find(word)) and len(found.chunks) <= min(RARE_CHUNKS, len(index) / 4):
                 rows = found.chunks
                 # One person's words for a thing are the likelier to mean the same thing.
                 same_side = index.chunks["by_user"][rows] == index.chunks["by_user"][lead]
-                strength = min(1, FEW_WORDS / len(others)) / math.sqrt(place + 1)
+                strength = trust * min(1, FEW_WORDS / len(others))
                 links[rows] = np.maximum(links[rows], strength * (1 + same_side) / 2)
     return links
 

@@ -1,5 +1,6 @@
 """Fills a budget with passages, best first. Nothing is taken twice, or if the prompt already has it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from context_mode.context.transcript import Transcript
 # Anything shorter may be in the head by chance.
 SHORTEST_REPEAT = 12
 SMALLEST_ROOM = 10
+
+# A sentence that the head holds has such a run in the head too, and runs are far quicker to find than sentences.
+_RUN = re.compile(r"[^\s.!?。！？][^.!?。！？\n]{2,}")
 
 
 Result = list[Hit]
@@ -70,7 +74,8 @@ class Packing:
 
     def _unseen(self, passage: Passage, text: str) -> Iterator[Passage]:
         """The passage, less the sentences that the head holds."""
-        repeats = [span for span in sentences(text) if self._is_shown(span.of(text))] if self.shown else []
+        suspect = self.shown and any(map(self.shown.__contains__, _RUN.findall(text)))
+        repeats = [span for span in sentences(text) if self._is_shown(span.of(text))] if suspect else []
         if not repeats:
             yield passage
             return

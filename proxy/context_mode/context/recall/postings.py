@@ -48,8 +48,8 @@ class Postings:
         if at == len(self.keys) or self.keys[at] != key:
             return None
         chunks, counts = self.occurrences
-        start, stop = self.starts[at : at + 2]
-        if chunks[stop - 1] >= self.size:
+        start, stop = self.starts[at : at + 2].tolist()
+        if chunks.item(stop - 1) >= self.size:
             stop = start + np.searchsorted(chunks[start:stop], self.size)
         return Occurrences(chunks[start:stop], counts[start:stop]) if start < stop else None
 

@@ -156,7 +156,8 @@ def _with_neighbours(index: RecallIndex, match: Scores) -> Scores:
 def _prior(index: RecallIndex, intent: Intent) -> Scores:
     """How likely a chunk is to be wanted, whatever the topic. News names things, dates them and brings new words."""
     chunks = index.chunks
-    news = np.log1p(np.minimum(chunks["debuts"], 4)) + chunks["personal"] + chunks["dated"] + chunks["names"]
+    novelty = np.log1p(np.minimum(chunks["debuts"], 4)) * (not intent.just_now)
+    news = novelty + chunks["personal"] + chunks["dated"] + chunks["names"]
     bulk = np.log(np.maximum(chunks["message_tokens"] / LONG_MESSAGE_TOKENS, 1))
     recency = RECENCY * np.linspace(0, 1, len(index))
     prior: Scores = USER * intent.about_user * chunks["by_user"] + NEWS * news - LENGTH * bulk + recency

@@ -35,7 +35,8 @@ _UPDATES = re.compile(
 )
 _REJECTED = re.compile(
     r"(?:\b(?:not|instead of|rather than|no longer|from)\b|不是|不用|不要|从|由) ?(?:the |on |at |in |use |using )?"
-    r"([$€£¥]?[A-Za-z0-9](?:[\w:%-]|[,.]\d){0,30}(?: ?[万亿千点]| [ap]m\b)?|[\u4e00-\u9fff]{2,8}?(?=[了,。改换]|而是|$))",
+    r"([$€£¥]?[A-Za-z0-9](?:[\w:%-]|[,.]\d){0,30}(?: ?[万亿千点]| [ap]m\b)?"
+    r"|[\u4e00-\u9fff]{2,8}?(?=[了,。改换]|而是|$))",
     re.ASCII | re.IGNORECASE,
 )
 _REPLACES = re.compile(r"\b(?:instead of|rather than)\b|, not (?:on |at |in )?[$€£¥\dA-Z]")
