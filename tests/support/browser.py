@@ -50,17 +50,25 @@ def inspector(browser, proxy, *, key=ADMIN_KEY, refusals=False, **options):
         context.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page = context.new_page()
         page.goto(f"/ui#key={quote(key, safe='')}" if key else "/ui")
-        expect(page.get_by_role("heading", level=1)).to_be_visible()
+        expect(title_of(page)).to_be_visible()
         yield page
     assert [error for error in errors if not (refusals and error.startswith(REFUSED))] == []
     assert [url for url in requested if not url.startswith(f"{proxy.origin}/")] == []
 
 
 def visit(page, section, name=""):
-    """Opens a deep link, as in a fresh tab."""
-    page.goto("about:blank")
-    page.goto(f"/ui#/{section}/{quote(name, safe='')}".rstrip("/"))
-    expect(page.get_by_role("heading", level=1)).to_be_visible()
+    """Follows a deep link, and waits until its page has replaced the one before."""
+    address, before = f"/ui#/{section}/{quote(name, safe='')}".rstrip("/"), title_of(page).element_handle()
+    if page.url.endswith(address):
+        page.reload()
+    else:
+        page.goto(address)
+        before.wait_for_element_state("hidden")
+    expect(title_of(page)).to_be_visible()
+
+
+def title_of(page):
+    return page.get_by_role("heading", level=1)
 
 
 def region(page, name):

@@ -18,14 +18,13 @@ export async function knowledgePage({ query }) {
   ]);
   const documents = shelves.flatMap((shelf) => shelf.documents);
   return [
-    heading({ title: "Knowledge", facts: { Tenant: tenant || "default" } }),
+    heading({ title: "Knowledge", actions: filterForm(to.knowledge, query, { user: "User", tenant: "Tenant" }, "Show") }),
     h(
       "div.columns.uneven",
       h("div.stack", documentsCard(documents, tenant), newDocumentCard(tenant)),
       card(
         { title: "Long-term rules" },
-        filterForm(to.knowledge, query, { user: "User", tenant: "Tenant" }, "Show"),
-        user ? rulesOf(user, tenant, rules.rules) : empty("Rules belong to one person. Name a user to see theirs."),
+        user ? rulesOf(user, tenant, rules.rules) : empty("Rules belong to one person. Name a user above to see theirs."),
       ),
     ),
   ];

@@ -5,9 +5,10 @@ import { to } from "../frame/addresses.js";
 import { api, path } from "../frame/api.js";
 import { h } from "../frame/dom.js";
 import { comparison, fateCounts } from "../parts/comparison.js";
-import { ago, number, sentence } from "../parts/format.js";
+import { ago, sentence } from "../parts/format.js";
 import { layerFigure } from "../parts/layers.js";
 import { cacheTile, costTile, fallbackNotice, tokenTile } from "../parts/totals.js";
+import { named } from "../parts/turns.js";
 import { card, heading, stepLink, table, tile } from "../parts/widgets.js";
 
 const CITED_COLUMNS = [
@@ -23,13 +24,13 @@ export async function requestPage({ id }) {
   const recall = request.recall_reason && h("p.muted", `Recall: ${request.recall_reason}.`);
   const download = downloadButton("Download prompt", id, request.seen.map(({ message }) => message));
   return [
-    headingOf(request, session, requests, checkpoint),
+    headingOf(request, session, named(requests), checkpoint),
     request.status !== 200 && h("p.notice", `This request ended with status ${request.status}.`),
     tiles(request),
     fallbackNotice(Object.fromEntries(request.fallbacks.map((name) => [name, 1]))),
     card({ title: "Layers" }, layerFigure(request.layers, request.window), recall),
     request.cited.length > 0 && card({ title: "Passages from documents" }, table(CITED_COLUMNS, request.cited)),
-    card({ title: "Messages", aside: h("div.actions", fateCounts(request), download) }, comparison(request)),
+    card({ title: "Messages", aside: h("div.actions", fateCounts(request.sent), download) }, comparison(request)),
   ];
 }
 
@@ -37,7 +38,7 @@ function headingOf(request, session, requests, checkpoint) {
   const place = requests.findIndex(({ id }) => id === request.id);
   const neighbour = (step) => requests[place + step] && to.request(requests[place + step].id);
   return heading({
-    title: request.side ? "Side request" : `Turn ${number(request.turn)}`,
+    title: requests[place]?.name ?? "Request",
     trail: [["Sessions", to.sessions()], [session.title || session.id, to.session(session.id)]],
     facts: {
       Model: request.model,

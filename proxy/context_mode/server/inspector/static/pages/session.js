@@ -11,27 +11,29 @@ import { layerBar } from "../parts/layers.js";
 import { pinsCard } from "../parts/pins.js";
 import { summaryCard } from "../parts/summary.js";
 import { fallbackNotice, totalTiles } from "../parts/totals.js";
+import { named } from "../parts/turns.js";
 import { badge, card, empty, heading, paged, table } from "../parts/widgets.js";
 
 const CHECKPOINTS_SHOWN = 5;
 const REQUESTS_SHOWN = 10;
 
 const CHECKPOINT_COLUMNS = [
-  ["Reason", checkpointLink, "wide"],
+  ["Checkpoint", checkpointLink, "wide"],
   ["Folded", (row) => counted(row.folded_messages, "message"), "numeric optional"],
   ["Tokens", (row) => `${number(row.tokens_before)} → ${number(row.tokens_after)}`, "numeric"],
   ["When", ({ time }) => ago(time), "numeric optional"],
 ];
 
 const REQUEST_COLUMNS = [
-  ["Request", ({ id, turn, side }) => h("a", { href: to.request(id) }, side ? "Side request" : `Turn ${number(turn)}`)],
+  ["Request", ({ id, name }) => h("a", { href: to.request(id) }, name)],
   ["Route", routeCell, "wide"],
   ["Of the window", ({ layers, window }) => layerBar(layers, window), "optional"],
   ["Tokens", (row) => `${number(row.tokens_before)} → ${number(row.tokens_after)}`, "numeric"],
 ];
 
 export async function sessionPage({ id }) {
-  const [session, { requests }] = await Promise.all([api.get(path`sessions/${id}`), api.get(path`sessions/${id}/requests`)]);
+  const [session, listed] = await Promise.all([api.get(path`sessions/${id}`), api.get(path`sessions/${id}/requests`)]);
+  const requests = named(listed.requests);
   const turns = requests.filter(({ side }) => !side);
   const conflicts = conflictsCard(session);
   const hasConflicts = session.conflicts.length > 0;
@@ -44,7 +46,7 @@ export async function sessionPage({ id }) {
     hasConflicts && conflicts,
     h(
       "div.columns.uneven",
-      h("div.stack", checkpointsCard(session), requestsCard(requests)),
+      h("div.stack", checkpointsCard(session, requests), requestsCard(requests)),
       h("div.stack", pinsCard(session), summaryCard(session), !hasConflicts && conflicts),
     ),
   ];
@@ -77,13 +79,16 @@ function headingOf(session) {
   });
 }
 
-function checkpointsCard({ checkpoints }) {
-  const list = () => paged(checkpoints.toReversed(), CHECKPOINTS_SHOWN, (some) => table(CHECKPOINT_COLUMNS, some));
+function checkpointsCard({ checkpoints }, requests) {
+  const names = new Map(requests.map(({ id, name }) => [id, name]));
+  const rows = checkpoints.map((row) => ({ ...row, at: names.get(row.request) }));
+  const list = () => paged(rows.toReversed(), CHECKPOINTS_SHOWN, (some) => table(CHECKPOINT_COLUMNS, some));
   return card({ title: "Checkpoints" }, checkpoints.length ? list() : empty("None yet. Each compaction leaves one."));
 }
 
-function checkpointLink({ id, reason, restored }) {
-  return h("span.badges", h("a", { href: to.checkpoint(id) }, sentence(reason)), restored && badge("Restored", "good"));
+function checkpointLink({ id, at, reason, restored }) {
+  const link = h("a", { href: to.checkpoint(id) }, at ? `${at}: ${reason}` : sentence(reason));
+  return h("span.badges", link, restored && badge("Restored", "good"));
 }
 
 function requestsCard(requests) {

@@ -72,7 +72,7 @@ function destination(key, at, requests) {
 }
 
 function nameOf(request) {
-  return `Turn ${number(request.turn)}${request.compacted ? ", compacted" : ""}`;
+  return `${request.name}${request.compacted ? ", compacted" : ""}`;
 }
 
 function details(request) {

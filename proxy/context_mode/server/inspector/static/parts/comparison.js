@@ -1,11 +1,12 @@
-// What the client sent beside what the model saw, row by row. Long stretches where nothing differs fold into one line.
+// What the client sent beside what the model saw, row by row. Long stretches fold into one line that counts their fates.
 
 import { h } from "../frame/dom.js";
 import { number } from "./format.js";
 import { block, FATES, fateBadge, message, run } from "./messages.js";
 
 const HEAD_BLOCKS = ["pins", "summary", "note"];
-const LONGEST_OPEN_STRETCH = 4;
+const LONGEST_OPEN_STRETCH = 8;
+const OPEN_MATCHES = 5;
 
 export function comparison({ sent, seen }) {
   const isSystem = ({ position }) => position === null;
@@ -22,26 +23,26 @@ export function comparison({ sent, seen }) {
     return row(message(original, { fate }), message(said, { fate, blocks }), !blocks.length && !said.shortened);
   }
 
-  const isPlain = (said) => !said.blocks.length && !said.shortened && said !== tail.at(-1);
+  const fatesOf = (some) => fateCounts(some.map(({ position }) => originals.get(position)));
   const stretch = (same) =>
-    same.length > LONGEST_OPEN_STRETCH && (isPlain(same[0]) || same[0].shortened)
-      ? [run(same.slice(0, -2), fateBadge(same[0].shortened ? "shortened" : "kept"), pair), same.slice(-2).map(pair)]
+    same.length > LONGEST_OPEN_STRETCH
+      ? [run(same.slice(0, -2), fatesOf(same.slice(0, -2)), pair), same.slice(-2).map(pair)]
       : same.map(pair);
 
   return h(
     "div.comparison",
     h("div.pair.titles", { "aria-hidden": "true" }, h("h3", "What the client sent"), h("h3", "What the model saw")),
     systemRow(sent.filter(isSystem), seen.filter(isSystem)),
-    folded.length > 0 && row(stretches(folded, ({ fate }) => fate).map(foldedStretch), headOf(head, seen)),
-    stretches(tail, (said) => (said.blocks.length ? said.position : `${isPlain(said)} ${said.shortened}`)).map(stretch),
+    folded.length > 0 && row(foldedSide(folded), headOf(head, seen)),
+    stretches(tail, ({ blocks }) => blocks.length > 0).map(stretch),
   );
 }
 
 /** How many messages met each fate. */
-export function fateCounts({ sent }) {
+export function fateCounts(sent) {
   const count = (fate) => sent.filter((said) => said.fate === fate).length;
   const counts = Object.entries(FATES).map(([fate, label]) => count(fate) > 0 && fateBadge(fate, `${label} ${number(count(fate))}`));
-  return h("div.badges", counts);
+  return h("span.badges", counts);
 }
 
 function row(left, right, same = false) {
@@ -55,10 +56,14 @@ function systemRow(sent, seen) {
   return seen.length > 0 && row(shown(sent), shown(seen), texts(sent) === texts(seen));
 }
 
-function foldedStretch(same) {
+/** Pinned messages and recall's best matches stand open among the rest. */
+function foldedSide(folded) {
+  const scoreOf = ({ recalled }) => Math.max(...recalled.map(({ score }) => score));
+  const recalled = folded.filter(({ fate }) => fate === "recalled");
+  const best = recalled.toSorted((a, b) => scoreOf(b) - scoreOf(a)).slice(0, OPEN_MATCHES);
+  const standsOpen = (said) => said.pinned || said.fate === "kept" || best.includes(said);
   const show = (said) => message(said, { fate: said.fate });
-  const { fate } = same[0];
-  return fate === "summarised" || fate === "left_out" ? run(same, fateBadge(fate), show) : same.map(show);
+  return stretches(folded, standsOpen).map((same) => (standsOpen(same[0]) ? same.map(show) : run(same, fateCounts(same), show)));
 }
 
 function headOf(blocks, seen) {

@@ -1,7 +1,7 @@
 // A message with its fate, and a block that the proxy added. Each is named in words, so colour only helps.
 
 import { fill, h } from "../frame/dom.js";
-import { counted, number } from "./format.js";
+import { number } from "./format.js";
 import { text } from "./text.js";
 import { badge, paged } from "./widgets.js";
 
@@ -57,7 +57,7 @@ export function run(messages, label, show) {
   const content = h("div.stack");
   const range = `#${number(messages[0].position + 1)}${messages.length > 1 ? `–${number(messages.at(-1).position + 1)}` : ""}`;
   const ontoggle = ({ target }) => fill(content, target.open && paged(messages, PAGE, (some) => h("div.stack", some.map(show))));
-  const summary = h("summary", label, " ", h("span.muted", `${counted(messages.length, "message")}, ${range}`));
+  const summary = h("summary", label, " ", h("span.muted", range));
   return h("details.run", { ontoggle }, summary, content);
 }
 
