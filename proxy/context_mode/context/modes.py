@@ -22,6 +22,7 @@ class Keep:
 
     compaction: Compaction
     reason: str
+    just_made: bool = False
 
 
 @dataclass(frozen=True)

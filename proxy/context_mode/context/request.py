@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from context_mode.context.errors import RequestError
-from context_mode.context.message import Json, valid_text
+from context_mode.context.message import Json, digest_of, valid_text
 from context_mode.context.tokens import Tokenizer
 
 MOST_MESSAGES = 100_000
+LONGEST_PERSON = 256
 OUTPUT_LIMIT_KEYS = ("max_completion_tokens", "max_tokens")
 REPLY_PRIMING_TOKENS = 3
 
@@ -53,7 +54,10 @@ class ChatRequest:
     @property
     def person(self) -> str:
         user = self.body.get("user")
-        return valid_text(user) if isinstance(user, str) else ""
+        if not isinstance(user, str | int):
+            return ""
+        # Some clients put a whole JSON document here.
+        return valid_text(name) if len(name := str(user)) <= LONGEST_PERSON else digest_of(name)
 
     @property
     def output_limit(self) -> int | None:

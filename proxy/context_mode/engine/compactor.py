@@ -58,9 +58,8 @@ class Compactor:
         if cut is None:
             return modes.Keep(standing, "a compaction would gain too little")
         made = await self._compact(turn, target, budget, mode, cut, order.reason)
-        if not turn.dry:
-            made = await self._commit(turn, target, budget, mode, standing, made)
-        return modes.Keep(made, made.reason)
+        stands = made if turn.dry else await self._commit(turn, target, budget, mode, standing, made)
+        return modes.Keep(stands, stands.reason, just_made=stands is made)
 
     async def look_ahead(self, turn: Turn, prepared: Prepared) -> None:
         """Has the next summary written before it is needed, for a conversation that is under way."""

@@ -60,9 +60,8 @@ class Preparer:
             body = body | {"tools": [*(body.get("tools") or ()), RECALL_TOOL]}
         if compaction.cut.excerpts:
             turn.fallbacks.add(Fallback.MESSAGE_EXCERPTED)
-        before = own + transcript.tokens()
         return Prepared(
-            target, budget, mode, kept.reason, compaction, head, tail, brought, prompt, body, before, layers
+            target, budget, mode, kept, head, tail, brought, prompt, body, own + transcript.tokens(), layers
         )
 
 
@@ -76,10 +75,8 @@ def _untouched(turn: Turn, target: Target, own: int) -> Prepared:
             "This is a bug in context-mode; the server's log says where."
         )
     prompt, layers = render(transcript, tail, Head(), "", []), Layers(own, tail=tail.tokens)
-    body, reason = _body(turn, target, prompt, layers.total), "the rewrite failed"
-    return Prepared(
-        target, budget, Mode.FULL, reason, Compaction(), Head(), tail, Brought(), prompt, body, layers.total, layers
-    )
+    body, kept = _body(turn, target, prompt, layers.total), modes.Keep(Compaction(), "the rewrite failed")
+    return Prepared(target, budget, Mode.FULL, kept, Head(), tail, Brought(), prompt, body, layers.total, layers)
 
 
 def _body(turn: Turn, target: Target, prompt: Prompt, tokens: int) -> Json:

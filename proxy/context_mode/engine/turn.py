@@ -7,6 +7,7 @@ from context_mode.context.compaction import Compaction
 from context_mode.context.head import Head
 from context_mode.context.limits import Limits
 from context_mode.context.message import Json
+from context_mode.context.modes import Keep
 from context_mode.context.passages import Passage
 from context_mode.context.pins.pin import Pin
 from context_mode.context.policy import Mode, Policy
@@ -68,8 +69,7 @@ class Prepared:
     budget: Budget
     mode: Mode
     """The mode that acted: `full` hands over to another past its watermark."""
-    reason: str
-    compaction: Compaction
+    kept: Keep
     head: Head
     tail: Tail
     brought: Brought
@@ -77,6 +77,18 @@ class Prepared:
     body: Json
     tokens_before: int
     layers: Layers
+
+    @property
+    def compaction(self) -> Compaction:
+        return self.kept.compaction
+
+    @property
+    def reason(self) -> str:
+        return self.kept.reason
+
+    @property
+    def compacted(self) -> bool:
+        return self.kept.just_made
 
     @property
     def offers_tool(self) -> bool:

@@ -75,7 +75,7 @@ def _described(step: Step, turn: Turn, prepared: Prepared) -> Step:
         tokens_before=prepared.tokens_before,
         tokens_after=prepared.layers.total,
         layers=prepared.layers,
-        compacted=compaction.length == len(turn.transcript),
+        compacted=prepared.compacted,
         folded=compaction.cut.at,
         pins=tuple(pin.text for pin in prepared.head.pins),
         recalled_turns=tuple(sorted({turn.transcript.turns[hit.position] for hit in hits})),

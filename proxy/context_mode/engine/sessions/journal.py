@@ -57,7 +57,7 @@ class Journal:
             added_ms=round(added_ms, 2),
             view=view_of(turn, prepared, texts),
             spending=spending,
-            compacted=0 < prepared.compaction.length == len(transcript),
+            compacted=prepared.compacted,
             side=turn.session.side,
         )
         changes: list[Change] = [Touch(session_key(session, part)) for part in _RARELY_WRITTEN]
