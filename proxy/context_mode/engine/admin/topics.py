@@ -17,8 +17,8 @@ def topic_changes(messages: Sequence[Message]) -> int:
     """The user's turns whose words hardly occur in the few messages before."""
     said = [frozenset(topic_terms(message.full_text[:READ_CHARACTERS])) for message in messages]
     changes = 0
-    for at, (message, terms) in enumerate(zip(messages, said, strict=True)):
-        if opens_turn(message) and len(terms) >= FEWEST_TERMS:
+    for at, terms in enumerate(said):
+        if opens_turn(messages, at) and len(terms) >= FEWEST_TERMS:
             before = frozenset[str]().union(*said[max(0, at - LOOK_BACK) : at])
             changes += len(before) >= FEWEST_TERMS and len(terms & before) < LEAST_SHARED * len(terms)
     return changes
