@@ -22,7 +22,11 @@ export function actionForm(run, ...fields) {
   const onsubmit = (event) => {
     event.preventDefault();
     const values = Object.fromEntries(new FormData(form));
-    attempt(form, () => run(values), (text) => (problem.textContent = text));
+    attempt(
+      form,
+      () => run(values),
+      (text) => (problem.textContent = text),
+    );
   };
   const form = h("form.inline", { onsubmit }, fields, problem);
   return form;
@@ -31,7 +35,11 @@ export function actionForm(run, ...fields) {
 /** A button that asks for a file, and gives it to `run`. */
 export function fileButton(label, accept, run) {
   const onchange = async () => {
-    await attempt(button, () => run(input.files[0]), (problem) => toast(problem, "problem"));
+    await attempt(
+      button,
+      () => run(input.files[0]),
+      (problem) => toast(problem, "problem"),
+    );
     input.value = "";
   };
   const input = h("input", { type: "file", accept, hidden: true, onchange });

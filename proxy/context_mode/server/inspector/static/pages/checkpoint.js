@@ -18,11 +18,18 @@ export async function checkpointPage({ id }) {
   const session = await api.get(path`sessions/${checkpoint.session}`);
   const { restorable, restored } = session.checkpoints.find((row) => row.id === id) ?? {};
   const { before, after, window, folded } = checkpoint;
-  const messages = (some) => h("div.stack", some.map((each) => message(each)));
+  const messages = (some) =>
+    h(
+      "div.stack",
+      some.map((each) => message(each)),
+    );
   return [
     heading({
       title: TITLES[checkpoint.kind],
-      trail: [["Sessions", to.sessions()], [session.title || session.id, to.session(session.id)]],
+      trail: [
+        ["Sessions", to.sessions()],
+        [session.title || session.id, to.session(session.id)],
+      ],
       facts: {
         Reason: sentence(checkpoint.reason),
         Made: ago(checkpoint.time),
@@ -46,7 +53,8 @@ export async function checkpointPage({ id }) {
 
 function restoreButton({ id }) {
   const restore = async () => (await api.post(path`checkpoints/${id}/restore`)).message;
-  const text = "The session goes back to “Before”, for as long as that fits the window. A corrected summary is dropped.";
+  const text =
+    "The session goes back to “Before”, for as long as that fits the window. A corrected summary is dropped.";
   return actionButton("Restore", restore, { style: "primary", confirm: { title: "Restore these messages?", text } });
 }
 

@@ -18,13 +18,18 @@ export async function knowledgePage({ query }) {
   ]);
   const documents = shelves.flatMap((shelf) => shelf.documents);
   return [
-    heading({ title: "Knowledge", actions: filterForm(to.knowledge, query, { user: "User", tenant: "Tenant" }, "Show") }),
+    heading({
+      title: "Knowledge",
+      actions: filterForm(to.knowledge, query, { user: "User", tenant: "Tenant" }, "Show"),
+    }),
     h(
       "div.columns.uneven",
       h("div.stack", documentsCard(documents, tenant), newDocumentCard(tenant)),
       card(
         { title: "Long-term rules" },
-        user ? rulesOf(user, tenant, rules.rules) : empty("Rules belong to one person. Name a user above to see theirs."),
+        user
+          ? rulesOf(user, tenant, rules.rules)
+          : empty("Rules belong to one person. Name a user above to see theirs."),
       ),
     ),
   ];
@@ -44,7 +49,10 @@ function documentsCard(documents, tenant) {
     ["Collection", ({ collection }) => collection],
     ["Passages", ({ passages }) => number(passages), "numeric optional"],
     ["Added", ({ added }) => ago(added), "numeric optional"],
-    ["", ({ collection, name }) => removeButton("document", name, path`knowledge/${collection}/documents/${name}`, tenant)],
+    [
+      "",
+      ({ collection, name }) => removeButton("document", name, path`knowledge/${collection}/documents/${name}`, tenant),
+    ],
   ];
   const list = () => paged(documents, DOCUMENTS_SHOWN, (some) => table(columns, some));
   return card({ title: "Documents" }, documents.length ? list() : empty("No documents yet."));
@@ -64,7 +72,12 @@ function newDocumentCard(tenant) {
       h("textarea", { name: "text", rows: 5, required: true, "aria-label": "Text", placeholder: "Text or Markdown" }),
       h("button", "Add document"),
     ),
-    h("p.muted", "A name that exists is replaced. For files and folders, use ", h("code", "context-mode knowledge add"), "."),
+    h(
+      "p.muted",
+      "A name that exists is replaced. For files and folders, use ",
+      h("code", "context-mode knowledge add"),
+      ".",
+    ),
   );
 }
 
@@ -73,14 +86,24 @@ function rulesOf(user, tenant, rules) {
   const row = ({ id, text, projects }) =>
     h(
       "li",
-      h("div", said(text), h("div.muted", projects.length ? `Stated in ${projects.join(", ")}` : "Added by an operator")),
+      h(
+        "div",
+        said(text),
+        h("div.muted", projects.length ? `Stated in ${projects.join(", ")}` : "Added by an operator"),
+      ),
       removeButton("rule", text, route + path`/${id}`, tenant),
     );
   const add = async (values) => {
     await api.post(withQuery(route, { tenant }), values);
     return "The rule is added.";
   };
-  const input = h("input", { id: "new-rule", name: "text", required: true, "aria-label": "New rule", placeholder: "A rule to keep" });
+  const input = h("input", {
+    id: "new-rule",
+    name: "text",
+    required: true,
+    "aria-label": "New rule",
+    placeholder: "A rule to keep",
+  });
   return [
     rules.length ? h("ul.rows", rules.map(row)) : empty(`${user} has no long-term rules.`),
     actionForm(add, input, h("button", "Add rule")),
@@ -93,6 +116,9 @@ function forgetButton(user, tenant) {
     const { sessions, rules } = await api.delete(path`users/${user}`, { tenant });
     return `Deleted ${counted(sessions, "session")} and ${counted(rules, "rule")}.`;
   };
-  const confirm = { title: `Delete all of ${user}'s data?`, text: "Their sessions and rules leave every store for good." };
+  const confirm = {
+    title: `Delete all of ${user}'s data?`,
+    text: "Their sessions and rules leave every store for good.",
+  };
   return actionButton("Delete all their data", forget, { style: "danger", confirm });
 }

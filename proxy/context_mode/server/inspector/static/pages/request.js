@@ -22,7 +22,11 @@ export async function requestPage({ id }) {
   const [session, { requests }] = await Promise.all([api.get(route), api.get(`${route}/requests`)]);
   const checkpoint = session.checkpoints.find((row) => row.request === id && row.kind === "compaction");
   const recall = request.recall_reason && h("p.muted", `Recall: ${request.recall_reason}.`);
-  const download = downloadButton("Download prompt", id, request.seen.map(({ message }) => message));
+  const download = downloadButton(
+    "Download prompt",
+    id,
+    request.seen.map(({ message }) => message),
+  );
   return [
     headingOf(request, session, named(requests), checkpoint),
     request.status !== 200 && h("p.notice", `This request ended with status ${request.status}.`),
@@ -39,7 +43,10 @@ function headingOf(request, session, requests, checkpoint) {
   const neighbour = (step) => requests[place + step] && to.request(requests[place + step].id);
   return heading({
     title: requests[place]?.name ?? "Request",
-    trail: [["Sessions", to.sessions()], [session.title || session.id, to.session(session.id)]],
+    trail: [
+      ["Sessions", to.sessions()],
+      [session.title || session.id, to.session(session.id)],
+    ],
     facts: {
       Model: request.model,
       Mode: request.mode,

@@ -60,7 +60,10 @@ function headingOf(session) {
     go(to.sessions());
     return "The session is deleted.";
   };
-  const confirm = { title: "Delete this session?", text: "Its messages, pins and checkpoints leave every store for good." };
+  const confirm = {
+    title: "Delete this session?",
+    text: "Its messages, pins and checkpoints leave every store for good.",
+  };
   return heading({
     title: session.title || id,
     trail: [["Sessions", to.sessions()]],

@@ -16,7 +16,11 @@ const COLUMNS = [
   ["Turns", ({ turns }) => number(turns), "numeric"],
   ["Tokens", ({ tokens }) => compact(tokens), "numeric optional"],
   ["Compactions", ({ totals }) => number(totals.compactions), "numeric optional"],
-  ["Cost", ({ totals }) => [h("div", money(totals.cost)), totals.saved !== null && savingCell(totals)], "numeric optional"],
+  [
+    "Cost",
+    ({ totals }) => [h("div", money(totals.cost)), totals.saved !== null && savingCell(totals)],
+    "numeric optional",
+  ],
   ["Last used", ({ time }) => time > 0 && ago(time), "numeric"],
 ];
 
@@ -50,5 +54,9 @@ function nameCell({ id, title, user, project, tenant, damaged }) {
 
 function nothing(filtered) {
   if (filtered) return empty("No session matches.");
-  return empty(h("h2", "No sessions yet"), "Point an OpenAI client at the proxy, and its conversations appear here.", h("pre", `base_url="${new URL("v1", location)}"`));
+  return empty(
+    h("h2", "No sessions yet"),
+    "Point an OpenAI client at the proxy, and its conversations appear here.",
+    h("pre", `base_url="${new URL("v1", location)}"`),
+  );
 }

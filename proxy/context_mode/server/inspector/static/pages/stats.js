@@ -26,14 +26,26 @@ const GROUP_COLUMNS = [
   ["Cache hits", ({ totals }) => percent(totals.cache_hit), "numeric"],
   ["Cost", ({ totals }) => money(totals.cost), "numeric"],
   ["Against no proxy", ({ totals }) => savingCell(totals), "numeric"],
-  ["Rating", (group) => (group.ratings ? `${group.mean_rating} (${counted(group.ratings, "rating")})` : NONE), "numeric"],
+  [
+    "Rating",
+    (group) => (group.ratings ? `${group.mean_rating} (${counted(group.ratings, "rating")})` : NONE),
+    "numeric",
+  ],
 ];
 
 export async function statsPage({ query }) {
   const stats = await api.get("stats", { days: query.days });
   const period = (days) =>
-    h("a.button", { id: `days-${days}`, href: to.stats({ days }), "aria-current": days === stats.days && "true" }, days === 1 ? "Today" : `${days} days`);
-  const top = heading({ title: "Stats", facts: { Period: `${counted(stats.days, "day")}, in UTC` }, actions: PERIODS.map(period) });
+    h(
+      "a.button",
+      { id: `days-${days}`, href: to.stats({ days }), "aria-current": days === stats.days && "true" },
+      days === 1 ? "Today" : `${days} days`,
+    );
+  const top = heading({
+    title: "Stats",
+    facts: { Period: `${counted(stats.days, "day")}, in UTC` },
+    actions: PERIODS.map(period),
+  });
   if (!stats.totals.requests) return [top, h("div.card", empty("There were no requests in this period."))];
   return [
     top,
@@ -45,7 +57,11 @@ export async function statsPage({ query }) {
 }
 
 function spreadsCard({ spreads, sessions }) {
-  const figure = (label, name) => [label, ([key, , format]) => (spreads[key] ? format(spreads[key][name]) : NONE), "numeric"];
+  const figure = (label, name) => [
+    label,
+    ([key, , format]) => (spreads[key] ? format(spreads[key][name]) : NONE),
+    "numeric",
+  ];
   const figures = [figure("Least", "least"), figure("Median", "median"), figure("90th", "p90"), figure("Most", "most")];
   const aside = h("span.muted", counted(sessions, "session"));
   return card({ title: "Spread", aside }, table([["Measure", ([, label]) => label, "wide"], ...figures], SPREADS));
@@ -53,6 +69,16 @@ function spreadsCard({ spreads, sessions }) {
 
 function suggestionsCard(suggestions) {
   const row = ({ message, policy, setting, value }) =>
-    h("li", h("div.stack.tight", h("p", message), setting && h("p.muted", h("code", `${setting}: ${value}`), ` in the policy ${policy}`)));
-  return card({ title: "Suggestions" }, suggestions.length ? h("ul.rows", suggestions.map(row)) : empty("Nothing to suggest."));
+    h(
+      "li",
+      h(
+        "div.stack.tight",
+        h("p", message),
+        setting && h("p.muted", h("code", `${setting}: ${value}`), ` in the policy ${policy}`),
+      ),
+    );
+  return card(
+    { title: "Suggestions" },
+    suggestions.length ? h("ul.rows", suggestions.map(row)) : empty("Nothing to suggest."),
+  );
 }

@@ -41,7 +41,10 @@ export function across(at, requests) {
 /** The upper edge of each layer, highest first, so that each is painted over the one above it. */
 function stacked(requests) {
   let heights = requests.map(() => 0);
-  return LAYERS.map(([name]) => [name, (heights = heights.map((under, at) => under + requests[at].layers[name]))]).reverse();
+  return LAYERS.map(([name]) => [
+    name,
+    (heights = heights.map((under, at) => under + requests[at].layers[name])),
+  ]).reverse();
 }
 
 function steps(ys) {
@@ -54,7 +57,10 @@ function slope(ys) {
 
 function ticks(top) {
   const magnitude = 10 ** Math.floor(Math.log10(top / TICKS));
-  const step = Math.max(1, [1, 2, 2.5, 5, 10].map((n) => n * magnitude).find((size) => top / size <= TICKS + 1));
+  const step = Math.max(
+    1,
+    [1, 2, 2.5, 5, 10].map((n) => n * magnitude).find((size) => top / size <= TICKS + 1),
+  );
   return Array.from({ length: Math.ceil(top / step) }, (_, n) => n * step);
 }
 

@@ -1,4 +1,4 @@
-// What the client sent beside what the model saw, row by row. Long stretches fold into one line that counts their fates.
+// What the client sent beside what the model saw, row by row. Long stretches fold into one line.
 
 import { h } from "../frame/dom.js";
 import { number } from "./format.js";
@@ -13,7 +13,9 @@ export function comparison({ sent, seen }) {
   const originals = new Map(sent.map((said) => [said.position, said]));
   const kept = new Set(seen.map(({ position }) => position));
   const folded = sent.filter((said) => !isSystem(said) && !kept.has(said.position));
-  const head = folded.length ? seen.flatMap(({ blocks }) => blocks.filter(({ kind }) => HEAD_BLOCKS.includes(kind))) : [];
+  const head = folded.length
+    ? seen.flatMap(({ blocks }) => blocks.filter(({ kind }) => HEAD_BLOCKS.includes(kind)))
+    : [];
   const tail = seen.filter((said) => !isSystem(said));
 
   function pair(said) {
@@ -41,7 +43,9 @@ export function comparison({ sent, seen }) {
 /** How many messages met each fate. */
 export function fateCounts(sent) {
   const count = (fate) => sent.filter((said) => said.fate === fate).length;
-  const counts = Object.entries(FATES).map(([fate, label]) => count(fate) > 0 && fateBadge(fate, `${label} ${number(count(fate))}`));
+  const counts = Object.entries(FATES).map(
+    ([fate, label]) => count(fate) > 0 && fateBadge(fate, `${label} ${number(count(fate))}`),
+  );
   return h("span.badges", counts);
 }
 
@@ -63,7 +67,9 @@ function foldedSide(folded) {
   const best = recalled.toSorted((a, b) => scoreOf(b) - scoreOf(a)).slice(0, OPEN_MATCHES);
   const standsOpen = (said) => said.pinned || said.fate === "kept" || best.includes(said);
   const show = (said) => message(said, { fate: said.fate });
-  return stretches(folded, standsOpen).map((same) => (standsOpen(same[0]) ? same.map(show) : run(same, fateCounts(same), show)));
+  return stretches(folded, standsOpen).map((same) =>
+    standsOpen(same[0]) ? same.map(show) : run(same, fateCounts(same), show),
+  );
 }
 
 function headOf(blocks, seen) {

@@ -9,23 +9,35 @@ import { text } from "./text.js";
 import { badge, card, paged } from "./widgets.js";
 
 const PAGE = 3;
+const SOURCES = { reply: "The model's reply", rule: "A new rule" };
 
 export function conflictsCard({ conflicts }) {
   const isOpen = ({ stands }) => stands === "open";
   const open = conflicts.filter(isOpen).length;
   const ordered = conflicts.toSorted((a, b) => isOpen(b) - isOpen(a) || b.time - a.time);
-  const aside = open ? badge(`${open} open`, "warning") : h("span.muted", conflicts.length ? "All settled" : "None found");
-  return card({ title: "Conflicts", aside }, conflicts.length > 0 && paged(ordered, PAGE, (some) => h("ul.rows", some.map(sides))));
+  const aside = open
+    ? badge(`${open} open`, "warning")
+    : h("span.muted", conflicts.length ? "All settled" : "None found");
+  return card(
+    { title: "Conflicts", aside },
+    conflicts.length > 0 && paged(ordered, PAGE, (some) => h("ul.rows", some.map(sides))),
+  );
 }
 
 function sides(conflict) {
-  const source = `${conflict.source === "reply" ? "The model's reply" : "A new rule"} in message #${conflict.position + 1}`;
+  const source = `${SOURCES[conflict.source]} in message #${conflict.position + 1}`;
   return h(
     "li",
     h(
       "div.columns.even",
       side(conflict, "pin", conflict.pin.text, originOf(conflict.pin), "Keep the pin"),
-      side(conflict, "new", conflict.against, h("a", { href: to.request(conflict.request) }, source), "Pin this instead"),
+      side(
+        conflict,
+        "new",
+        conflict.against,
+        h("a", { href: to.request(conflict.request) }, source),
+        "Pin this instead",
+      ),
     ),
   );
 }

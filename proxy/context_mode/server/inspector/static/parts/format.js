@@ -21,7 +21,7 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function money(dollars) {
   if (dollars === null) return "Unknown";
-  return (dollars === 0 || dollars >= 0.01 ? cents : fractions).format(dollars);
+  return (dollars === 0 || dollars >= 0.095 ? cents : fractions).format(dollars);
 }
 
 export function ago(seconds) {

@@ -25,5 +25,9 @@ export function sizeAgainst(layers, window) {
 }
 
 export function layerFigure(layers, window) {
-  return h("div.stack", layerBar(layers, window), h("div.spread", legend(layers), h("span.muted", sizeAgainst(layers, window))));
+  return h(
+    "div.stack",
+    layerBar(layers, window),
+    h("div.spread", legend(layers), h("span.muted", sizeAgainst(layers, window))),
+  );
 }

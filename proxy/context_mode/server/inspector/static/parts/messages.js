@@ -1,7 +1,6 @@
 // A message with its fate, and a block that the proxy added. Each is named in words, so colour only helps.
 
 import { fill, h } from "../frame/dom.js";
-import { number } from "./format.js";
 import { text } from "./text.js";
 import { badge, paged } from "./widgets.js";
 
@@ -33,6 +32,7 @@ export function message(said, { fate = "kept", blocks = [] } = {}) {
   const scores = recalled.map(({ score }) => score.toFixed(2)).join(", ");
   return h(
     `article.message.${fate}`,
+    { "data-role": role },
     h(
       "header.badges",
       h("b", role),
@@ -55,9 +55,10 @@ export function block({ kind, text: content }) {
 /** Many messages in one line. They are built only when it is opened, and then a page at a time. */
 export function run(messages, label, show) {
   const content = h("div.stack");
-  const range = `#${number(messages[0].position + 1)}${messages.length > 1 ? `–${number(messages.at(-1).position + 1)}` : ""}`;
-  const ontoggle = ({ target }) => fill(content, target.open && paged(messages, PAGE, (some) => h("div.stack", some.map(show))));
-  const summary = h("summary", label, " ", h("span.muted", range));
+  const range = `#${messages[0].position + 1}${messages.length > 1 ? `–${messages.at(-1).position + 1}` : ""}`;
+  const ontoggle = ({ target }) =>
+    fill(content, target.open && paged(messages, PAGE, (some) => h("div.stack", some.map(show))));
+  const summary = h("summary", h("span.range.muted", range), label);
   return h("details.run", { ontoggle }, summary, content);
 }
 

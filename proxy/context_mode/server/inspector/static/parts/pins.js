@@ -24,10 +24,21 @@ export function pinsCard({ id, pins }) {
   };
   return card(
     { title: "Pins" },
-    pins.length ? h("ul.rows", pins.map((pin) => pinRow(id, pin))) : empty("No rule has been stated or added yet."),
+    pins.length
+      ? h(
+          "ul.rows",
+          pins.map((pin) => pinRow(id, pin)),
+        )
+      : empty("No rule has been stated or added yet."),
     actionForm(
       add,
-      h("input", { id: "new-pin", name: "text", required: true, "aria-label": "New pin", placeholder: "A rule to keep word for word" }),
+      h("input", {
+        id: "new-pin",
+        name: "text",
+        required: true,
+        "aria-label": "New pin",
+        placeholder: "A rule to keep word for word",
+      }),
       h("button", "Add pin"),
     ),
   );

@@ -24,7 +24,12 @@ export function summaryCard({ id, summary, summary_corrected: corrected }) {
     fill(
       content,
       summary ? text(summary) : empty("There is no summary. One is written at a compaction."),
-      corrected && h("div.spread", badge("Corrected by an operator"), actionButton("Withdraw", withdraw, { style: "quiet", confirm })),
+      corrected &&
+        h(
+          "div.spread",
+          badge("Corrected by an operator"),
+          actionButton("Withdraw", withdraw, { style: "quiet", confirm }),
+        ),
     );
     correct.hidden = false;
   }
@@ -35,7 +40,10 @@ export function summaryCard({ id, summary, summary_corrected: corrected }) {
       read();
       correct.focus();
     };
-    fill(content, actionForm(save, field, h("button.primary", "Save"), h("button", { type: "button", onclick: cancel }, "Cancel")));
+    fill(
+      content,
+      actionForm(save, field, h("button.primary", "Save"), h("button", { type: "button", onclick: cancel }, "Cancel")),
+    );
     correct.hidden = true;
     field.focus();
   }

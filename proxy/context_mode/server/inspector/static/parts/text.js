@@ -4,15 +4,18 @@ import { fill, h } from "../frame/dom.js";
 import { number } from "./format.js";
 
 const SHOWN = 700;
+const SHOWN_LINES = 12;
+const WORTH_HIDING = 200;
+const HALF_A_PAIR = /[\ud800-\udbff]$/;
 const AROUND_A_MARK = 80;
 
 /** `spans` have `start` and `stop` in code points, as the server counts. */
 export function text(whole, spans = []) {
   const body = h("div.said", { dir: "auto" });
-  if (whole.length <= SHOWN * 1.3) return fill(body, marked(whole, spans, Infinity));
+  const opening = whole.slice(0, SHOWN).split("\n", SHOWN_LINES).join("\n").replace(HALF_A_PAIR, "");
+  if (whole.length - opening.length < WORTH_HIDING) return fill(body, marked(whole, spans, Infinity));
   const show = (all) => {
-    const opening = () => `${whole.slice(0, SHOWN).toWellFormed()}…`;
-    fill(body, all || spans.length ? marked(whole, spans, all ? Infinity : AROUND_A_MARK) : opening());
+    fill(body, all || spans.length ? marked(whole, spans, all ? Infinity : AROUND_A_MARK) : `${opening}…`);
     toggle.ariaExpanded = all;
     toggle.textContent = all ? "Show less" : `Show all ${number(whole.length)} characters`;
   };

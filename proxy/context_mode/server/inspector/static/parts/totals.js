@@ -40,7 +40,9 @@ export function savingCell({ saved }) {
 
 /** `counts` maps the name of each fallback to how often it was taken. */
 export function fallbackNotice(counts) {
-  const taken = Object.entries(counts).map(([name, count]) => badge(count > 1 ? `${name} × ${count}` : name, "warning"));
+  const taken = Object.entries(counts).map(([name, count]) =>
+    badge(count > 1 ? `${name} × ${count}` : name, "warning"),
+  );
   return taken.length > 0 && h("p.notice.badges", "Fallbacks taken:", taken);
 }
 

@@ -36,13 +36,21 @@ export const said = (text) => h("div.said", { dir: "auto" }, text);
 /** A column is its label, a function from a row to its cell, and optionally its classes. */
 export function table(columns, rows) {
   const head = ([label, , classes]) => h("th", { scope: "col", class: classes }, label);
-  const line = (row) => h("tr", columns.map(([, cell, classes]) => h("td", { class: classes }, cell(row))));
+  const line = (row) =>
+    h(
+      "tr",
+      columns.map(([, cell, classes]) => h("td", { class: classes }, cell(row))),
+    );
   return h("div.table", h("table", h("thead", h("tr", columns.map(head))), h("tbody", rows.map(line))));
 }
 
 /** A link that keeps its place, and the keyboard's focus, when there is nowhere to go. */
 export function stepLink(label, href) {
-  return h("a.button", { id: `step-${label}`, href: href || null, role: "link", "aria-disabled": !href && "true" }, label);
+  return h(
+    "a.button",
+    { id: `step-${label}`, href: href || null, role: "link", "aria-disabled": !href && "true" },
+    label,
+  );
 }
 
 /** Shows a long list a page at a time, without loading anything. */
@@ -52,8 +60,9 @@ export function paged(items, size, show) {
   const turnTo = (next) => {
     if (next < 0 || next >= items.length) return;
     start = next;
-    page.replaceChildren(show(items.slice(start, start + size)));
-    range.textContent = `${number(start + 1)}–${number(Math.min(start + size, items.length))} of ${number(items.length)}`;
+    const shown = items.slice(start, start + size);
+    page.replaceChildren(show(shown));
+    range.textContent = `${number(start + 1)}–${number(start + shown.length)} of ${number(items.length)}`;
     back.ariaDisabled = start === 0;
     forward.ariaDisabled = start + size >= items.length;
   };
