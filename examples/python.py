@@ -13,8 +13,6 @@ with ContextManager("gpt-4o", window=saved["window"]) as context:
 
     request = context.build_request("Write a slogan for the aged oolong.", "hybrid", max_tokens=200)
 
-    print(
-        f"{len(context.messages)} messages in the history, {len(request['messages'])} in the request. After the system text:\n"
-    )
+    print(f"{len(context.messages)} messages in the history, {len(request['messages'])} in the request.\n")
     print(request["messages"][1]["content"])
     # With a key, the next line would be: openai.OpenAI().chat.completions.create(**request)

@@ -142,7 +142,7 @@ class ContextManager:
         if not (messages := [*self._history, *asked]):
             raise RequestError("There is nothing to send. Give a prompt, or call add_message first.")
         request = ChatRequest.read({"model": self._model, "messages": messages} | _copied(fields))
-        options = replace(self._options, mode=mode_named(mode) if mode else None)
+        options = replace(self._options, mode=mode_named(str(mode)) if mode else None)
         return self._thread.submit(self._fitted(self._thread.engine, request, options))
 
     async def _fitted(self, engine: Engine, request: ChatRequest, options: Options) -> Json:

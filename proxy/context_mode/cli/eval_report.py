@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 from rich.table import Column
 
-from context_mode.cli.reports import echo_json, echo_table, figures, one_line, plain_table, progress
+from context_mode.cli.reports import echo, echo_json, echo_table, figures, one_line, plain_table, progress
 from context_mode.evaluation.run import Evaluation
 from context_mode.evaluation.scores import Score
 
@@ -23,10 +23,10 @@ def report(evaluation: Evaluation, least: float | None, as_json: bool) -> None:
         echo_json(counts | {"scores": [score.as_json() for score in scores]})
     else:
         skipped = " Skipped, with no evidence to keep: {skipped:,}." if counts["skipped"] else ""
-        click.echo(f"Cases: {{cases:,}}. Probes: {{probes:,}}.{skipped}\n".format_map(counts))
+        echo(f"Cases: {{cases:,}}. Probes: {{probes:,}}.{skipped}\n".format_map(counts))
         _print_table(scores, evaluation.config.calls_models)
         for line in (line for score in scores for line in _notes(score)):
-            click.echo(line)
+            echo(line)
     if short := [f"{score.name} kept {score.kept:.2f}%" for score in policies if round(score.kept, 2) < (least or 0)]:
         raise click.ClickException(f"Under --min {least:g}%: {', '.join(short)}.")
 

@@ -4,10 +4,10 @@ import asyncio
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 
-import click
 from rich.table import Column
 
 from context_mode.cli.reports import (
+    echo,
     echo_json,
     echo_table,
     figures,
@@ -65,9 +65,9 @@ class Replay:
         settings = {"model": self.model, "policy": self.options.policy, "mode": self.options.mode, "window": window}
         if as_json:
             return echo_json(settings | {"turns": list(map(asdict, steps))})
-        click.echo(harmless(", ".join(f"{name} {value}" for name, value in settings.items() if value)) + "\n")
+        echo(harmless(", ".join(f"{name} {value}" for name, value in settings.items() if value)) + "\n")
         _print_table(steps)
-        click.echo(f"\n{_totals(steps)}\nAdd --turn N to read a turn's whole prompt.")
+        echo(f"\n{_totals(steps)}\nAdd --turn N to read a turn's whole prompt.")
         return None
 
     def show_turn(self, turn: str, as_json: bool) -> None:
@@ -78,13 +78,11 @@ class Replay:
         step = steps[-1]
         if as_json:
             return echo_json(asdict(step) | {"messages": messages})
-        click.echo(
-            f"turn {turn}: {step.tokens_before:,} tokens become {step.tokens_after:,}; {step.route}, {_why(step)}"
-        )
+        echo(f"turn {turn}: {step.tokens_before:,} tokens become {step.tokens_after:,}; {step.route}, {_why(step)}")
         for message in map(read_message, messages):
             # The indent keeps a message from passing for a heading.
             lines = (f"  {line}".rstrip() for line in harmless(message.full_text).split("\n"))
-            click.echo("\n".join(["", click.style(f"[{message.role}]", bold=True), *lines]))
+            echo("\n".join(["", f"[{message.role}]", *lines]))
         return None
 
     async def _run(self, count: int) -> tuple[list[Step], list[Json]]:
@@ -103,8 +101,10 @@ class Replay:
 def _print_table(steps: list[Step]) -> None:
     wide = plain_console().width >= WIDE
     newest = [Column("newest message", max_width=32, no_wrap=True)] if wide else []
-    sizes = figures("before", "after", "constraints", "memory", "tail", "recall")
-    table = plain_table(*figures("turn"), *newest, *sizes, Column("route", no_wrap=True), Column("reason"))
+    sizes = figures("before", "after", "constraints" if wide else "con.", "memory", "tail", "recall")
+    table = plain_table(
+        *figures("turn"), *newest, *sizes, Column("route", no_wrap=True), Column("reason", overflow="fold")
+    )
     for step in steps:
         counts = (step.tokens_before, step.tokens_after, *astuple(step.layers))
         table.add_row(

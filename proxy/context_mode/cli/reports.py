@@ -29,8 +29,13 @@ def one_line(text: str, most: int) -> str:
     return line if len(line) <= most else line[: most - 1] + "…"
 
 
+def echo(text: str) -> None:
+    """Always UTF-8: on Windows, a redirected stream would otherwise refuse Chinese."""
+    click.echo(text.encode())
+
+
 def echo_json(value: object) -> None:
-    click.echo(harmless(json.dumps(value, ensure_ascii=False, indent=2)))
+    echo(harmless(json.dumps(value, ensure_ascii=False, indent=2)))
 
 
 def plain_console() -> Console:
@@ -41,7 +46,7 @@ def echo_table(table: Table) -> None:
     console = plain_console()
     with console.capture() as captured:
         console.print(table)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def plain_table(*columns: Column) -> Table:

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 from context_mode.context.errors import ConfigError
 from context_mode.engine.config import Config
+from context_mode.engine.embedders import EmbedderError
 from context_mode.engine.engine import Engine
 from context_mode.engine.standalone import standalone
 
@@ -92,6 +93,9 @@ class EngineThread:
 
     async def _serve(self, config: Config, temporary: bool, started: Future[Engine]) -> None:
         async with standalone(config, temporary=temporary) as engine:
+            # Loading ends first: a fork in the middle of an import would leave the child stuck on its lock.
+            with suppress(EmbedderError):
+                await engine.parts.embedders.warm()
             started.set_result(engine)
             await self._stopping.wait()
         # A request that is still under way ends as cancelled, and does not leave its caller waiting.

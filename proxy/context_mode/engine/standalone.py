@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from shutil import rmtree
+from tempfile import mkdtemp
 
 from context_mode.context.request import ChatRequest
 from context_mode.engine.config import Config
@@ -23,8 +24,9 @@ async def standalone(config: Config, *, temporary: bool = True) -> AsyncIterator
     """A `temporary` engine leaves `config.data_dir` alone, and what it stores is removed with it."""
     async with AsyncExitStack() as stack:
         if temporary:
-            folder = stack.enter_context(TemporaryDirectory(prefix="context-mode-", ignore_cleanup_errors=True))
-            config = replace(config, data_dir=Path(folder))
+            # A `TemporaryDirectory` would also be removed when a forked child exits.
+            config = replace(config, data_dir=Path(mkdtemp(prefix="context-mode-")))
+            stack.callback(rmtree, config.data_dir, ignore_errors=True)
         yield await stack.enter_async_context(Engine(replace(config, embeds_chroma=False)))
 
 

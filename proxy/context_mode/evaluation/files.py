@@ -50,7 +50,10 @@ def _explained(error: json.JSONDecodeError, record_line: int) -> str:
     # The decoder notices a line that is cut off only where the next record, or the end of the file, comes.
     if _NEXT_RECORD.match(error.doc, error.pos):
         return f"line {record_line}: the JSON that starts here is not closed."
-    return f"line {error.lineno}: not valid JSON at column {error.colno} ({error.msg.removesuffix(' at')})."
+    cause = error.msg.removesuffix(" at")
+    if cause.startswith(("Expecting value", "Expecting property")):
+        cause += "; JSON has no comments, code fences, single quotes or trailing commas"
+    return f"line {error.lineno}: not valid JSON at column {error.colno} ({cause})."
 
 
 def _text_of(path: Path) -> str:
