@@ -10,6 +10,8 @@ from tests.support.conversations import assistant, exchange, tool_round, transcr
 SETTINGS = PinSettings()
 
 TAKEN_BACK = [
+    ("Never suggest anything that needs a car.", "Forget the rule about not needing a car."),
+    ("不要使用表格。", "之前说的不要用表格，现在取消。"),
     ("Never use emojis.", "You can use emojis now."),
     ("Never use emojis.", "Actually, emojis are fine."),
     ("Never use emojis in commit messages.", "Forget what I said about emojis."),

@@ -46,7 +46,7 @@ _FILLER = one_of(rf"""
     do|does|did|have|has|had|will|would|shall|should|must|can|could|may|might|need|needs|to|of|in|on|at|for|with|by|as
     from|about|into|and|or|but|so|if|when|than|then|any|all|every|each|some|more|most|only|just|also|too|very|really
     strongly|please|always|ever|now|again|anymore|longer|actually|instead|after all|ok|okay|fine|allowed|welcome|free
-    feel
+    feel|(?:any|some|every)thing
     us(?:e|es|ed|ing)|includ(?:e|ing)|add(?:ing)?|put(?:ting)?|keep(?:ing)?|make|sure|go|going|ahead|let|stick|want|like
     love|enjoy|prefer|eat(?:ing)?|giv(?:e|ing)|writ(?:e|ing|ten)|answer(?:s|ing)?|repl(?:y|ies|ying)|respond(?:ing)?
     responses?|speak|decided?|decision|chose|choose|switch(?:ing)?|chang(?:e|ed)|mind|recommend|suggest|try|start|back

@@ -49,6 +49,7 @@ _BY_NAME = re.compile(
         {_START}(?:forget|never ?mind) (?:about|the) ([^,;]{{1,60}})
         \b(?:the|my|that) ([^,;]{{0,60}}\b{_RULE}\b[^,;]{{0,60}}) {_LAPSED}
         {_ZH_CANCEL}([^,;。]{{0,30}}{_ZH_RULE}[^,;。]{{0,30}})|([^,;。]{{0,30}}{_ZH_RULE}[^,;。]{{0,30}}){_ZH_CANCEL}
+        ([^,;。]{{0,30}}{_ZH_RULE}[^,;。]{{0,30}}),(?:现在|就|可以|我){{0,3}}{_ZH_CANCEL}[了吧]{{0,2}}(?:$|[,。!])
     """)
 )
 _CHANGE = re.compile(
