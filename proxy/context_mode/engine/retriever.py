@@ -23,7 +23,7 @@ from context_mode.engine.lasting_rules import LastingRules
 from context_mode.engine.turn import Brought, Turn
 
 SLACK = 8
-INLINE_INDEX_BYTES = 8_000_000
+INLINE_TOKENS = 400_000
 
 
 class Retriever:
@@ -102,7 +102,7 @@ class Retriever:
                 spare_pins=[(pin.position, pin.text) for pin in compaction.spare_pins if turn.steering.allows(pin)],
                 gated=mode is Mode.HYBRID,
             )
-            return choose() if index.nbytes < INLINE_INDEX_BYTES else await asyncio.to_thread(choose)
+            return choose() if turn.transcript.tokens() < INLINE_TOKENS else await asyncio.to_thread(choose)
         return Recall()
 
     async def _vector(self, turn: Turn, query: str) -> Matrix | None:
