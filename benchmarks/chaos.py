@@ -29,7 +29,7 @@ from tests.support.proxy import Proxy
 from tests.support.servers import ChromaServer, RedisServer
 
 WINDOW = 4096
-SUMMARY_DEADLINE = "1s"
+SUMMARY_DEADLINE = "2s"
 RECOVERY_SECONDS = 30
 
 
@@ -73,11 +73,11 @@ def two_replicas():
         yield Cluster(model, redis, chroma, [stack.enter_context(Proxy(folder / name, *given)) for name in "ab"])
 
 
-async def seconds_to_recover(load, servers):
-    """Until both replicas report healthy stores, and serve a new conversation with no fallback. None if never."""
+async def seconds_to_recover(phase, load, servers):
+    """Until both replicas report healthy stores, and a new conversation no longer feels the fault. None if never."""
     start = time.monotonic()
     while time.monotonic() - start < RECOVERY_SECONDS:
-        if await asyncio.to_thread(servers.is_healthy) and not await load.probe():
+        if await asyncio.to_thread(servers.is_healthy) and phase.fallback not in await load.probe():
             return time.monotonic() - start
         await asyncio.sleep(0.1)
     return None
@@ -91,7 +91,7 @@ async def live_through(phase, load, servers, requests):
     while len(load.results) < first + requests:  # noqa: ASYNC110
         await asyncio.sleep(0.05)
     await asyncio.to_thread(phase.mend)
-    recovery = await seconds_to_recover(load, servers)
+    recovery = await seconds_to_recover(phase, load, servers)
 
     results = load.results[first:]
     delays = [f"{percentile([result.seconds for result in results], share):.2f}" for share in (0.5, 0.99)]

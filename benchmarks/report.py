@@ -38,9 +38,12 @@ def print_table(columns, rows):
     table = Table(*columns, box=box.MARKDOWN)
     for row in rows:
         table.add_row(*(f"{cell:,}" if isinstance(cell, int) else cell for cell in row))
-    for column in table.columns[1:]:
-        column.justify = "right"
-    Console(width=200, markup=False, highlight=False).print(table)
+    for column in table.columns:
+        column.justify = "left" if column.header in (columns[0], "workload", "fallbacks") else "right"
+    console = Console(width=250, markup=False, color_system=None)
+    with console.capture() as drawn:
+        console.print(table)
+    print(f"\n{drawn.get().strip()}\n")
 
 
 def listed(counts):
