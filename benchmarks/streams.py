@@ -14,7 +14,7 @@ from benchmarks.setups import instant_upstream, ours
 from benchmarks.workloads import stream
 
 PAUSE_MS = 50
-STREAM_SECONDS = 4
+STREAM_SECONDS = 10
 
 
 async def delays_during(work, client, url, bodies, streams):
