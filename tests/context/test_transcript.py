@@ -1,8 +1,11 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from context_mode.context.message import IMAGE_TOKENS, read_message
 from context_mode.context.transcript import Transcript
 from tests.support.conversations import SYSTEM, assistant, small_talk, tokenizer, tool_round, transcript_of, user
+from tests.support.strategies import histories, seeded
 
 
 @pytest.mark.parametrize(
@@ -62,3 +65,12 @@ def test_a_known_message_is_not_tokenised_again():
     counting.texts.clear()
     Transcript.read([*history, user("New.")], counting, known=known).tokens()
     assert list(filter(None, counting.texts)) == ["New."]
+
+
+@seeded
+@given(histories(), histories(), st.integers(0, 10), st.booleans())
+def test_revising_a_transcript_gives_what_reading_afresh_gives(first, second, shared, has_system):
+    later = [*([SYSTEM] if has_system else []), *first[:shared], *second]
+    revised, fresh = transcript_of([SYSTEM, *first], "seed").revised(later), transcript_of(later, "seed")
+    for part in ("raw_system", "raw", "prefixes", "offsets", "system_tokens"):
+        assert getattr(revised, part) == getattr(fresh, part)

@@ -62,18 +62,18 @@ class Message:
         return cast(Result, self._derived[key])
 
     def size(self, tokenizer: Tokenizer) -> int:
-        return self.derive(_size, tokenizer)
+        """Asked of every message on every turn, so it skips the cost of `derive`."""
+        size: int | None = self._derived.get(tokenizer)
+        if size is None:
+            text = tokenizer.count(self.full_text) + tokenizer.count(self.reasoning)
+            size = self._derived[tokenizer] = FRAMING_TOKENS + text + self.media_tokens
+        return size
 
 
 class KnownMessages(Protocol):
     def get(self, key: Hashable, /) -> Message | None: ...
 
     def __setitem__(self, key: Hashable, message: Message, /) -> None: ...
-
-
-def _size(message: Message, tokenizer: Tokenizer) -> int:
-    text = tokenizer.count(message.full_text) + tokenizer.count(message.reasoning)
-    return FRAMING_TOKENS + text + message.media_tokens
 
 
 def digest_of(*parts: str) -> str:

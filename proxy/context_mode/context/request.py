@@ -77,10 +77,10 @@ def check_message(message: Any, number: int) -> None:
     if not (message["role"].isascii() and len(message["role"]) <= 32):
         raise _mistake(f"messages[{number}].role", "a role such as user or assistant")
     content = message.get("content")
+    if len(message) == 2 and isinstance(content, str):
+        return
     if not (content is None or isinstance(content, str) or (isinstance(content, list) and all(map(_is_part, content)))):
         raise _mistake(f"messages[{number}].content", "a string or a list of content parts")
-    if len(message) <= 2 and content:
-        return
     if not _are_objects(calls := message.get("tool_calls")) or not all(map(_is_call, calls or ())):
         raise _mistake(f"messages[{number}].tool_calls", "a list of calls")
     if not _are_objects(message.get("thinking_blocks")):

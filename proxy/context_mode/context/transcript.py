@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, takewhile
+from operator import eq
 
 from context_mode.context.message import SYSTEM_ROLES, Json, KnownMessages, Message, digest_of, read_message
 from context_mode.context.tokens import Tokenizer
@@ -26,11 +27,17 @@ class Transcript:
     def read(
         cls, raw: Sequence[Json], tokenizer: Tokenizer, seed: str = "", known: KnownMessages | None = None
     ) -> "Transcript":
-        everything = [read_message(message, known) for message in raw]
-        system = list(takewhile(lambda message: message.role in SYSTEM_ROLES, everything))
-        messages = everything[len(system) :]
-        prefixes = list(accumulate((message.digest for message in messages), digest_of, initial=digest_of(seed)))
-        return cls(raw[: len(system)], system, raw[len(system) :], messages, prefixes, tokenizer)
+        return cls([], [], [], [], [digest_of(seed)], tokenizer).revised(raw, known)
+
+    def revised(self, raw: Sequence[Json], known: KnownMessages | None = None) -> "Transcript":
+        """Another request of the same owner. Comparing its messages with these is far quicker than hashing them."""
+        start = leading_system_count(raw)
+        system, history = [read_message(message, known) for message in raw[:start]], raw[start:]
+        same = sum(takewhile(bool, map(eq, self.raw, history)))
+        added = [read_message(message, known) for message in history[same:]]
+        prefixes = accumulate((message.digest for message in added), digest_of, initial=self.prefixes[same])
+        messages = [*self.messages[:same], *added]
+        return Transcript(raw[:start], system, history, messages, [*self.prefixes[:same], *prefixes], self.tokenizer)
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -63,3 +70,7 @@ class Transcript:
 
     def holds(self, length: int, prefix: str) -> bool:
         return length <= len(self) and self.prefixes[length] == prefix
+
+
+def leading_system_count(raw: Sequence[Json]) -> int:
+    return next((at for at, message in enumerate(raw) if message["role"] not in SYSTEM_ROLES), len(raw))
