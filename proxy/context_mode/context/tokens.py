@@ -4,7 +4,9 @@ from typing import Protocol
 
 
 class Tokenizer(Protocol):
-    """Hashable, so that it can be an argument of `Message.derive`."""
+    def __hash__(self) -> int:
+        """So that it can be an argument of `Message.derive`."""
+        ...
 
     def count(self, text: str) -> int: ...
 
