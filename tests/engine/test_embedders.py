@@ -10,6 +10,19 @@ from context_mode.engine.embedders import REMOTE_BATCH, EmbedderError, Embedders
 from context_mode.storage.breaker import Patience
 from tests.support.servers import eventually
 
+EMBED_MANY_SHORT_TEXTS = """
+import psutil, asyncio
+from context_mode.engine.embedders import LocalEmbedder
+
+async def main():
+    embedder, sizes = LocalEmbedder(), []
+    for batch in range(50):
+        await embedder.embed([f"Order {batch}-{n} is late. " * 6 for n in range(100)])
+        sizes.append(psutil.Process().memory_info().rss)
+    print((sizes[-1] - sizes[1]) >> 20)
+
+asyncio.run(main())
+"""
 EMBED_AS_WORDLLAMA_DOES = """
 import asyncio, logging, pathlib
 from context_mode.engine.embedders import LocalEmbedder
@@ -113,3 +126,8 @@ async def test_a_failing_provider_is_left_alone_until_it_recovers_and_is_never_q
         return len(await embedder.embed(["query"]))
 
     assert await eventually(answered) == 1
+
+
+def test_memory_does_not_grow_with_the_texts_that_were_embedded():
+    grown_megabytes = int(subprocess.check_output([sys.executable, "-c", EMBED_MANY_SHORT_TEXTS]))
+    assert grown_megabytes < 10

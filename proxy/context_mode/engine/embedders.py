@@ -162,6 +162,8 @@ def _read_wordllama() -> tuple[Any, Matrix]:
     tokenizer = Tokenizer.from_file(str(folder / "tokenizers" / "l2_supercat_tokenizer_config.json"))
     tokenizer.no_padding()
     tokenizer.no_truncation()
+    # It takes a whole text for one word, so its cache of words fills with texts that never come again.
+    tokenizer.model._resize_cache(0)
     weights = load_file(folder / "weights" / "l2_supercat_256.safetensors")["embedding.weight"]
     return tokenizer, weights.astype(np.float32)
 
