@@ -1,7 +1,7 @@
 """Resident memory of the proxy and its embedded Chroma: idle, with many live sessions, and over a soak.
 
 Live sessions take turns in rotation, so all are in use at once. The soak then adds sessions that come and go.
-Lengths are skewed as real ones are: at the defaults, about one session in six is long enough to be compacted.
+Lengths are skewed as real ones are: at the defaults, about one session in eight is long enough to be compacted.
 
 python -m benchmarks.memory [--live 1000] [--sessions 10000] [--tokens 800]
 """
