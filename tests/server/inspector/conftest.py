@@ -26,7 +26,14 @@ def browser():
         yield running
 
 
-@pytest.fixture
-def page(browser, app):
-    with inspector(browser, app.proxy) as opened:
+@pytest.fixture(scope="module")
+def tab(browser, inspected):
+    with inspector(browser, inspected[0]) as opened:
         yield opened
+
+
+@pytest.fixture
+def page(tab):
+    """Tests share a tab, because opening one takes longer than most of them."""
+    yield tab
+    tab.unroute_all()

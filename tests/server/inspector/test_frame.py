@@ -1,4 +1,3 @@
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import inspector, press, title_of, visit
@@ -12,28 +11,31 @@ def sign_in(page, key):
     page.keyboard.press("Enter")
 
 
-def test_the_banners_link_signs_in_until_signing_out_and_leaves_no_key_in_the_address(page):
-    expect(title_of(page)).to_have_text("Sessions")
-    assert ADMIN_KEY not in page.url
-    page.reload()
-    expect(title_of(page)).to_have_text("Sessions")
-    press(page, "Sign out")
-    expect(title_of(page)).to_have_text("Sign in")
-    assert page.evaluate("sessionStorage.length + localStorage.length") == 0
+def test_the_banners_link_signs_in_until_signing_out_and_leaves_no_key_in_the_address(browser, app):
+    with inspector(browser, app.proxy) as page:
+        expect(title_of(page)).to_have_text("Sessions")
+        assert ADMIN_KEY not in page.url
+        page.reload()
+        expect(title_of(page)).to_have_text("Sessions")
+        press(page, "Sign out")
+        expect(title_of(page)).to_have_text("Sign in")
+        assert page.evaluate("sessionStorage.length + localStorage.length") == 0
 
 
-@pytest.mark.parametrize("wrong", ["guess", "密钥"])
-def test_a_wrong_key_is_named_and_the_right_one_leads_on_to_the_link(browser, app, wrong):
+def test_a_wrong_key_is_named_and_the_right_one_leads_on_to_the_link(browser, app):
     with inspector(browser, app.proxy, key=None, refusals=True) as page:
         visit(page, "knowledge")
-        sign_in(page, wrong)
-        expect(page.get_by_role("alert")).to_have_text("That is not this proxy's admin key.")
+        for wrong in ("guess", "密钥"):
+            sign_in(page, wrong)
+            expect(page.get_by_label("Admin key")).to_be_empty()
+            expect(page.get_by_role("alert")).to_have_text("That is not this proxy's admin key.")
         sign_in(page, f" {ADMIN_KEY} ")
         expect(title_of(page)).to_have_text("Knowledge")
 
 
 def test_links_and_the_back_button_move_between_pages(page, app):
     app.send([user("Where do puffins nest?")])
+    visit(page, "sessions")
     page.get_by_label("User").fill(app.person)
     press(page, "Filter")
     page.get_by_role("link", name="Where do puffins nest?").click()
