@@ -22,7 +22,7 @@ def embed(texts):
 
 def index_of(transcript, stop, vectors=True):
     texts = [text_to_embed(transcript, chunk) for chunk in chunks_of(transcript, stop)]
-    return RecallIndex.build(transcript, stop, embed(texts) if vectors else None, RecallSettings())
+    return RecallIndex.build(transcript, stop, embed(texts) if vectors else None)
 
 
 def history(*said, turns=4):

@@ -34,8 +34,8 @@ class Indexes:
 
     async def of(self, turn: Turn, stop: int, embedder: Embedder) -> RecallIndex:
         """The index of the messages before `stop`."""
-        transcript, settings = turn.transcript, turn.policy.recall
-        key = (transcript.prefixes[stop], transcript.tokenizer, embedder.name, settings)
+        transcript = turn.transcript
+        key = (transcript.prefixes[stop], transcript.tokenizer, embedder.name)
         if index := self._indexes.get(key):
             return index
         if index := self._without_vectors.get(key):
@@ -44,7 +44,7 @@ class Indexes:
         matrix = None
         with turn.fallbacks.on_failure():
             matrix = await self._matrix(turn, await asyncio.to_thread(_texts, transcript, stop), embedder)
-        index = await asyncio.to_thread(RecallIndex.build, transcript, stop, matrix, settings)
+        index = await asyncio.to_thread(RecallIndex.build, transcript, stop, matrix)
         if matrix is None:
             self._without_vectors[key] = index
         elif index.nbytes + 1000 < INDEX_BYTES:

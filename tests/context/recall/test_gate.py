@@ -67,3 +67,36 @@ def test_spare_pins_reach_a_request_nearest_first():
     assert "I never eat meat." in result.block.partition("Supporting:")[0]
     assert [result.block.count(pin) for pin in pins] == [1, 1, 1]
     assert not recall(folded, "What is the capital of Mongolia?", spare_pins=spare).hits
+
+
+def repetitive(fact, ask, reply):
+    return [*exchange(fact), *(message for n in range(30) for message in exchange(ask.format(n), reply.format(n)))]
+
+
+@pytest.mark.parametrize(
+    "folded",
+    [
+        repetitive("My locker code is 4471.", "Which type is item {}?", "Item {} is of the usual type and size."),
+        repetitive("我的储物柜密码是 4471。", "介绍一下第{}个话题。", "第{}个话题进展顺利，型号没有变化。"),
+    ],
+    ids=["english", "chinese"],
+)
+@pytest.mark.parametrize(
+    "question",
+    [
+        "What is my blood type?",
+        "What is my passport number?",
+        "What did I say earlier about zebras?",
+        "what about quantum tunnelling?",
+        "Tell me a joke about penguins.",
+        "我的护照号码是多少？",
+        "黑洞是怎么形成的？",
+        "那量子力学呢？",
+    ],
+)
+def test_the_one_odd_message_among_filler_does_not_answer_every_question(folded, question):
+    assert not recall(folded, question).hits
+
+
+def test_a_thing_that_the_user_owns_is_enough_though_the_rest_is_new():
+    assert "Seabird" in recall(history("My kayak is a Seabird."), "Which factory manufactured my kayak?").block

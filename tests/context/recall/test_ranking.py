@@ -48,3 +48,16 @@ def test_the_first_question_is_found_by_its_place():
 def test_a_question_that_makes_no_sense_alone_borrows_from_the_one_before():
     folded = history("Our venue is Elm Hall, which seats 80.", "Go on.")
     assert "seats 80" in recall(folded, "And how big is it?", tail=exchange("Which is our venue?", "Elm Hall.")).block
+
+
+def test_among_long_replies_a_question_that_names_no_one_prefers_the_user():
+    reply = "A server may use any port. Which port a server should use is a matter of habit."
+    folded = history("The server is on port 8421.", [user("Go on."), assistant(reply)])
+    assert "8421" in best_match(recall(folded, "Which port does the server use?"))
+
+
+def test_a_message_of_the_users_comes_back_with_its_code():
+    code = "\n".join(f"total_{n} = add(left_{n}, right_{n})" for n in range(40))
+    said = f"The invoice job crashes on leap days.\n\n{code}"
+    others = (f"Is the invoice job number {n} worth a look?" for n in range(40))
+    assert said in recall(history(said, *others, turns=1), "When does the invoice job crash?", budget=700).block

@@ -143,7 +143,7 @@ def test_a_vector_from_another_embedder_is_ignored():
 
 def test_vectors_that_do_not_match_the_chunks_are_refused():
     with pytest.raises(ValueError, match="2 chunks need as many vectors, not 1"):
-        RecallIndex.build(transcript_of(exchange("Hi.")), 2, embed(["Hi."]), DEFAULTS)
+        RecallIndex.build(transcript_of(exchange("Hi.")), 2, embed(["Hi."]))
 
 
 PIECES = [

@@ -16,6 +16,7 @@ from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.intent import Intent, topic_of
 from context_mode.context.recall.postings import Occurrences
 from context_mode.context.recall.settings import RecallSettings
+from context_mode.context.recall.thesaurus import Sense, everyone, senses_in
 from context_mode.context.recall.words import is_character, topic_terms, words
 from context_mode.context.text import plain, terms, width
 from context_mode.context.transcript import Transcript
@@ -23,6 +24,7 @@ from context_mode.context.transcript import Transcript
 MOST_CLUES = 48
 MOST_GUESSES = 6
 MOST_SCANS = 3
+MOST_SENSES = 6
 # Short words are a slip away from many others.
 SHORTEST_NAME = 4
 SHORTEST_WORD = 6
@@ -30,6 +32,7 @@ SHORTEST_SCAN = 7
 CHARACTER_WEIGHT = 0.5
 # Most pairs of characters straddle two words, so one that is found nowhere says little.
 STRADDLING_WEIGHT = 0.25
+SENSE_WEIGHT = 0.8
 SCAN_WEIGHT = 0.8
 ASIDE_WEIGHT = 0.4
 STANDS_ALONE = 3
@@ -48,18 +51,26 @@ class Clue(NamedTuple):
     """Its rarity in the conversation, less for a doubtful match. It is greatest for a clue that is found nowhere."""
     is_entity: bool = False
 
+    @property
+    def is_topical(self) -> bool:
+        """Single characters help to rank, but are too common to show that a chunk is on the topic."""
+        return not is_character(self.key)
+
 
 def clues_for(
     question: str, intent: Intent, index: RecallIndex, transcript: Transcript, settings: RecallSettings
 ) -> list[Clue]:
     topic = topic_of(question)
     topic = " , ".join([topic, *_synonyms(topic, settings.synonyms)])
-    clues = [_word_clue(word, index) for word in dict.fromkeys(words(topic))]
+    asked = list(dict.fromkeys(words(topic)))
+    clues = [_word_clue(word, index) for word in asked]
     clues += [_clue(key, _spelled(key, index), index, is_entity=True) for key in dict.fromkeys(entities(topic))]
     known = {clue.key for clue in clues}
     for key in dict.fromkeys(_compounds(topic)):
         if key not in known and (found := _spelled(key, index)):
             clues.append(_clue(key, found, index, is_entity=True))
+    for sense in (*senses_in(asked)[:MOST_SENSES], *([everyone()] if intent.about_people else ())):
+        clues = _with_sense(clues, sense, index)
     clues += _scanned(topic, clues, index, transcript)
     unknown = [at for at, clue in enumerate(clues) if not clue.found and _guessable(clue)]
     for at in sorted(unknown, key=lambda at: not clues[at].is_entity)[:MOST_GUESSES]:
@@ -74,6 +85,28 @@ def _focused(clues: list[Clue], asked: str, whole: str) -> list[Clue]:
         return clues
     asides = {*words(whole), *entities(whole)} - {*words(asked), *entities(asked)}
     return [clue._replace(weight=clue.weight * ASIDE_WEIGHT) if clue.key in asides else clue for clue in clues]
+
+
+def _with_sense(clues: list[Clue], sense: Sense, index: RecallIndex) -> list[Clue]:
+    """A word is one clue as written and another in any form, so that the very word counts for more."""
+    if not (found := occurrences_of(sense, index)):
+        return clues
+    written = [clue for clue in clues if ("".join(terms(clue.key)) if clue.is_entity else clue.key) in sense.asked]
+    if any(clue.found and len(clue.found.chunks) == len(found.chunks) and clue.is_topical for clue in written):
+        return clues
+    # That the word itself is absent no longer says that the topic is.
+    absent = {clue.key: clue.is_entity for clue in written if not clue.found}
+    kept = [clue for clue in clues if clue.key not in absent]
+    key = next((clue.key for clue in written if clue.is_topical), sense.name)
+    return [*kept, _clue(key, found, index, SENSE_WEIGHT, any(absent.values()))]
+
+
+def occurrences_of(sense: Sense, index: RecallIndex) -> Occurrences | None:
+    held = [found.chunks for word in sense.said if (found := _spelled(word, index))]
+    if not held:
+        return None
+    rows = np.unique(np.concatenate(held))
+    return Occurrences(rows, np.ones_like(rows))
 
 
 def _word_clue(word: str, index: RecallIndex) -> Clue:

@@ -10,7 +10,6 @@ from context_mode.context.recall.chunks import Chunk, chunks_of
 from context_mode.context.recall.corrections import Ledger
 from context_mode.context.recall.postings import Postings
 from context_mode.context.recall.profiles import profiles_of, speaker_of
-from context_mode.context.recall.settings import RecallSettings
 from context_mode.context.recall.vectors import Vectors
 from context_mode.context.transcript import Transcript
 
@@ -36,13 +35,7 @@ class RecallIndex:
     """The ledger as last extended into a tail, with the prefix hash that it reached."""
 
     @classmethod
-    def build(
-        cls,
-        transcript: Transcript,
-        stop: int,
-        vectors: NDArray[np.float32] | None,
-        settings: RecallSettings | None = None,
-    ) -> "RecallIndex":
+    def build(cls, transcript: Transcript, stop: int, vectors: NDArray[np.float32] | None) -> "RecallIndex":
         """`vectors` has a unit row for each of `chunks_of(transcript, stop)`. One index serves any settings."""
         messages, chunks = transcript.messages[:stop], chunks_of(transcript, stop)
         if vectors is not None and len(vectors) != len(chunks):

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from context_mode.context.recall.clues import Clue
+from context_mode.context.recall.clues import Clue, occurrences_of
 from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.profiles import profiles_of
+from context_mode.context.recall.thesaurus import people_in
 from context_mode.context.recall.words import is_character
 from context_mode.context.transcript import Transcript
 
@@ -21,6 +22,7 @@ MOST_WORDS = 16
 # It is sure where it points if it says this little.
 FEW_WORDS = 6
 RARE_CHUNKS = 16
+MOST_PEOPLE = 2
 
 
 def links_from(
@@ -28,16 +30,23 @@ def links_from(
 ) -> NDArray[np.float64]:
     """From 0 to 1, how strongly each chunk is linked to one of the rows `leads`, which come best first."""
     links, asked = np.zeros(len(index)), {clue.key for clue in clues}
+    by_user = index.chunks["by_user"]
     for place, lead in enumerate(leads):
         trust = 1 / math.sqrt(place + 1)
         # A lead gains as much as it can lend, so that it stays ahead of what it leads to.
         links[lead] = max(links[lead], trust)
-        others = [word for word in _words_of(lead, index, transcript) if word not in asked and not is_character(word)]
+        said = _words_of(lead, index, transcript)
+        # A person is worth following however often they come up.
+        for person in people_in(said)[:MOST_PEOPLE] if by_user[lead] else ():
+            if found := occurrences_of(person, index):
+                rows = found.chunks[by_user[found.chunks]]
+                links[rows] = np.maximum(links[rows], trust)
+        others = [word for word in said if word not in asked and not is_character(word)]
         for word in others if len(others) <= MOST_WORDS else ():
             if (found := index.words.find(word)) and len(found.chunks) <= min(RARE_CHUNKS, len(index) / 4):
                 rows = found.chunks
                 # One person's words for a thing are the likelier to mean the same thing.
-                same_side = index.chunks["by_user"][rows] == index.chunks["by_user"][lead]
+                same_side = by_user[rows] == by_user[lead]
                 strength = trust * min(1, FEW_WORDS / len(others))
                 links[rows] = np.maximum(links[rows], strength * (1 + same_side) / 2)
     return links

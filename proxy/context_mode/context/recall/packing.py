@@ -57,7 +57,7 @@ class Packing:
         text = passage.of(self.transcript)
         if text in self._taken or self.transcript.messages[passage.position].digest in self._in_tail:
             return []
-        parts = list(self._unseen(passage, text))
+        parts = list(self._unseen(passage, text)) if self.shown else [passage]
         if not tokens or parts != [passage]:
             tokens = sum(map(self._count, parts))
         corrections = sorted({new for part in parts for new in corrections_of(part, self.corrected)})
@@ -74,7 +74,7 @@ class Packing:
 
     def _unseen(self, passage: Passage, text: str) -> Iterator[Passage]:
         """The passage, less the sentences that the head holds."""
-        suspect = self.shown and any(map(self.shown.__contains__, _RUN.findall(text)))
+        suspect = any(map(self.shown.__contains__, _RUN.findall(text)))
         repeats = [span for span in sentences(text) if self._is_shown(span.of(text))] if suspect else []
         if not repeats:
             yield passage

@@ -16,7 +16,6 @@ from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.intent import Intent
 from context_mode.context.recall.links import links_from
 from context_mode.context.recall.vectors import Floats
-from context_mode.context.recall.words import is_character
 from context_mode.context.text import terms
 from context_mode.context.transcript import Transcript
 
@@ -34,6 +33,7 @@ FROM_EARLIER = (0.5, 0.35)
 FROM_LATER = (0.35, 0.2)
 FROM_SAME_MESSAGE = 0.5
 USER = 5.0
+QUIET_SHARE = 0.35
 SPEAKER = 4.0
 NEWS = 0.7
 LENGTH = 1.0
@@ -58,7 +58,14 @@ class Ranking:
     """It holds a clue."""
     coverage: Scores
     """The share of the question's clues, by weight, that the chunk holds."""
+    held: NDArray[np.int64]
+    """How many different clues those are."""
     likeness: Scores
+    meaning: Scores
+    """Likeness that holds from zero as well as from the conversation's centre."""
+    context: Scores
+    """From 0 to 1, how near the clues are."""
+    links: Scores
     names_speaker: bool
 
 
@@ -71,17 +78,24 @@ def rank(
     clues = [clue for clue in clues if not any(name.startswith(clue.key) for name in speakers)]
     weights, counts = _table(clues, len(index))
     worded = counts.sum(axis=0) > 0
+    coverage, held = _coverage(clues, len(index))
     cosines = index.vectors.likeness(vector) if index.vectors else None
     likeness = np.zeros(len(index)) if cosines is None else cosines.astype(np.float64)
+    meaning = likeness
+    if index.vectors and vector is not None and cosines is not None:
+        meaning = np.minimum(likeness, index.vectors.cosines(vector))
     match = WORDS * _standard(_bm25(index, weights, counts)) + MEANING * _standard(likeness)
     context, timely = _context(weights, counts), _timely(index, intent)
     prior = _prior(index, intent) + SPEAKER * spoken + TIME_ASKED_FOR * timely
     # A question that names a speaker has no one left to identify.
-    links = links_from([] if speakers else _leads(match + prior, worded), index, transcript, clues)
+    links = links_from(
+        [] if speakers else _leads(match + prior, held > 0 if held.any() else worded), index, transcript, clues
+    )
     scores = _with_neighbours(index, match) + CONTEXT * _standard(context) + LINKS * links + prior
-    related = worded | (context > RELATED_CONTEXT * context.max()) | (likeness > RELATED_LIKENESS)
+    context /= context.max() or 1
+    related = worded | (context > RELATED_CONTEXT) | (likeness > RELATED_LIKENESS)
     related |= spoken | (links > 0) | (timely > 0.5)
-    return Ranking(scores.round(4), related, worded, _coverage(clues, len(index)), likeness, bool(speakers))
+    return Ranking(scores.round(4), related, worded, coverage, held, likeness, meaning, context, links, bool(speakers))
 
 
 def _speakers_named(index: RecallIndex, clues: Sequence[Clue]) -> dict[str, int]:
@@ -100,17 +114,18 @@ def _table(clues: Sequence[Clue], size: int) -> tuple[Floats, Floats]:
     return np.array([weight for weight, _ in found], np.float32).reshape(-1, 1), counts
 
 
-def _coverage(clues: Sequence[Clue], size: int) -> Scores:
-    """Weights are evened out, or the conversation's main topic would count for nothing beside one unknown word.
-
-    Single characters help to rank, but are too common to show that a chunk is on the topic.
-    """
-    topical = [clue for clue in clues if not is_character(clue.key)]
-    held = np.zeros(size)
+def _coverage(clues: Sequence[Clue], size: int) -> tuple[Scores, NDArray[np.int64]]:
+    """Weights are evened out, or the conversation's main topic would count for nothing beside one unknown word."""
+    topical = [clue for clue in clues if clue.is_topical]
+    coverage = np.zeros(size)
+    # A word may be a clue twice over, as a name or in its other forms.
+    numbers = {clue.key: number for number, clue in enumerate(topical)}
+    holds = np.zeros((len(topical), size), bool)
     for clue in topical:
         if clue.found:
-            held[clue.found.chunks] += math.sqrt(clue.weight)
-    return held / (sum(math.sqrt(clue.weight) for clue in topical) or 1)
+            coverage[clue.found.chunks] += math.sqrt(clue.weight)
+            holds[numbers[clue.key], clue.found.chunks] = True
+    return coverage / (sum(math.sqrt(clue.weight) for clue in topical) or 1), holds.sum(axis=0)
 
 
 def _bm25(index: RecallIndex, weights: Floats, counts: Floats) -> Scores:
@@ -160,8 +175,16 @@ def _prior(index: RecallIndex, intent: Intent) -> Scores:
     news = novelty + chunks["personal"] + chunks["dated"] + chunks["names"]
     bulk = np.log(np.maximum(chunks["message_tokens"] / LONG_MESSAGE_TOKENS, 1))
     recency = RECENCY * np.linspace(0, 1, len(index))
-    prior: Scores = USER * intent.about_user * chunks["by_user"] + NEWS * news - LENGTH * bulk + recency
+    # "Which port does the server use?" names no one, but it was the user who knew.
+    user = USER * (intent.about_user or (not intent.about_assistant and _is_drowned_out(index)))
+    prior: Scores = user * chunks["by_user"] + NEWS * news - LENGTH * bulk + recency
     return prior
+
+
+def _is_drowned_out(index: RecallIndex) -> bool:
+    """Long replies hold a question's words by their bulk alone."""
+    tokens = index.chunks["tokens"]
+    return bool(tokens[index.chunks["by_user"]].sum() < QUIET_SHARE * tokens.sum())
 
 
 def _timely(index: RecallIndex, intent: Intent) -> Scores:

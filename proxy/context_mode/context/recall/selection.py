@@ -14,9 +14,10 @@ import numpy as np
 from context_mode.context.recall.chunks import Chunk
 from context_mode.context.recall.clues import clues_for
 from context_mode.context.recall.corrections import Passage
-from context_mode.context.recall.gate import UNRELATED, Allowance, allowance_for, searching
+from context_mode.context.recall.focus import in_focus
+from context_mode.context.recall.gate import UNRELATED, Allowance, allowance_for, is_strange, searching
 from context_mode.context.recall.index import RecallIndex
-from context_mode.context.recall.intent import Intent, is_elliptical, topic_of
+from context_mode.context.recall.intent import Intent, is_elliptical, may_change_subject, topic_of
 from context_mode.context.recall.layout import Corrected, Hit, arranged, written
 from context_mode.context.recall.packing import Offer, Packing, Result
 from context_mode.context.recall.preferences import ranked_pins
@@ -35,6 +36,8 @@ FRAME_TOKENS = 36
 PIN_SHARE = 0.1
 LEAST_ROOM = 250
 MOST_OFFERS = 300
+WHOLE_MESSAGES = 6
+WHOLE_MESSAGE_TOKENS = 700
 
 
 class Recall(NamedTuple):
@@ -70,11 +73,15 @@ def select(
     question = transcript.question
     if question is None or not (index := index.before(question)):
         return Recall(reason="nothing earlier is folded")
-    query = query_of(transcript)
+    query, asked = query_of(transcript), _edges(transcript.messages[question].text)
+    if query != asked and _opens_a_subject(asked, index, transcript, settings):
+        query, query_vector = asked, None
     intent = Intent.of(query)
     clues = clues_for(query, intent, index, transcript, settings)
     ranking = rank(index, transcript, clues, intent, query_vector)
     allowance = allowance_for(index, transcript, ranking, clues, intent, gated)
+    if allowance.share:
+        allowance = allowance._replace(rows=allowance.rows & in_focus(index, transcript, ranking, clues, intent, shown))
     corrected = _corrected(index, transcript, question + 1)
     packing = Packing(transcript, range(index.stop, question + 1), shown, corrected, budget - FRAME_TOKENS)
     # What the question itself corrects may share no word with it.
@@ -112,6 +119,11 @@ def search(
     return _finished(found, packing, budget, settings, allowance.reason)
 
 
+def _opens_a_subject(asked: str, index: RecallIndex, transcript: Transcript, settings: RecallSettings) -> bool:
+    """After a question on the venue, "what about parking?" asks more of it only if parking has come up."""
+    return may_change_subject(asked) and is_strange(clues_for(asked, Intent.of(asked), index, transcript, settings))
+
+
 def _edges(text: str) -> str:
     return text if len(text) <= 2 * QUERY_EDGE else f"{text[:QUERY_EDGE]}\n{text[-QUERY_EDGE:]}"
 
@@ -140,8 +152,19 @@ def _offers(
     rows = np.flatnonzero(allowance.rows & (index.chunks["position"] >= _oldest(transcript, settings)))
     rows = rows[np.argsort(-ranking.scores[rows], kind="stable")][:MOST_OFFERS]
     chunks = index.chunks[list(Chunk._fields)][rows].tolist()
-    for (position, start, stop, tokens), score in zip(chunks, ranking.scores[rows].tolist(), strict=True):
-        yield Offer(Passage(position, start, stop), score, tokens)
+    offered: set[int] = set()
+    for place, (row, chunk) in enumerate(zip(rows.tolist(), chunks, strict=True)):
+        # The code in a user's message seldom has the words of the question beside it, but is part of what was said.
+        whole = place < WHOLE_MESSAGES and _is_brief_and_the_users(index, row)
+        for part in (row, *(index.rows_of(chunk[0]) if whole else ())):
+            if part not in offered:
+                offered.add(part)
+                position, start, stop, tokens = chunk if part == row else index.chunk(part)
+                yield Offer(Passage(position, start, stop), ranking.scores.item(row), tokens)
+
+
+def _is_brief_and_the_users(index: RecallIndex, row: int) -> bool:
+    return bool(index.chunks["by_user"][row] and index.chunks["message_tokens"][row] <= WHOLE_MESSAGE_TOKENS)
 
 
 def _finished(results: list[Result], packing: Packing, budget: int, settings: RecallSettings, reason: str) -> Recall:

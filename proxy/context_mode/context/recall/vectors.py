@@ -38,6 +38,10 @@ class Vectors:
         cosines: Floats = (_dots(self.rows, offset) - self.centre @ offset) / self.lengths
         return cosines / np.float32(max(float(np.linalg.norm(offset)), 1e-3))
 
+    def cosines(self, vector: Floats) -> Floats:
+        """From zero. Seen from the centre of a repetitive history, any question is like its one odd message."""
+        return _dots(self.rows, vector)
+
     @property
     def nbytes(self) -> int:
         return self.rows.nbytes + self.centre.nbytes + self.lengths.nbytes

@@ -55,4 +55,4 @@ def words(text: str) -> list[str]:
 
 
 def is_character(word: str) -> bool:
-    return len(word) == 1 and bool(_HAN.match(word))
+    return len(word) == 1 and "\u4e00" <= word <= "\u9fff"
