@@ -175,3 +175,33 @@ def test_an_old_id_of_a_rare_kind_outlasts_newer_ones_of_a_common_kind():
     pages = [json.dumps([{"seat_id": f"ST{page}{n}0"} for n in range(9)]) for page in range(9)]
     messages = [user("Go."), *tool_round('{"voucher_id": "voucher_7731902"}'), *tool_round(*pages)]
     assert "voucher_7731902" in memory(messages, budget=120)
+
+
+@pytest.mark.parametrize(
+    "reaction",
+    [
+        "Haha my cat just walked over the keyboard",
+        "I 100% agree, Marta.",
+        "I am so excited about everything!",
+        "哈哈我家猫踩了键盘",
+    ],
+)
+def test_a_reaction_is_left_out(reaction):
+    assert memory([*exchange(reaction), *exchange(PRICE)]) == f"Confirmed facts:\n- {PRICE}"
+
+
+def test_a_pending_item_goes_once_it_is_reported_done():
+    said = ["I still need to call the printer.", "I still need to order glaze.", "I called the printer, that's done."]
+    assert memory([message for text in said for message in exchange(text)]).endswith(f"Pending items:\n- {said[1]}")
+
+
+def test_a_bare_figure_is_kept_only_with_what_was_asked():
+    assert "告诉我窑厂的电话。 助手：010-5550123。" in memory(exchange("告诉我窑厂的电话。", "010-5550123。"))
+    assert memory(exchange("好的。", "010-5550123。")) == ""
+
+
+def test_a_draft_in_another_language_gives_way_to_quotes():
+    chinese = exchange("这台电窑原价 8600，现价 7200。", "好的。")
+    assert memory(chinese, Draft(goal=("Buy a kiln.",))) == memory(chinese)
+    assert memory(exchange(PRICE), Draft(goal=("购买电窑。",))) == memory(exchange(PRICE))
+    assert "购买电窑。" in memory(chinese, Draft(goal=("购买电窑。",)))

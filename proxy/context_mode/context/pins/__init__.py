@@ -3,6 +3,7 @@
     prose, pasted       which sentences of a message are the user's own
     english, chinese    whether one sentence binds later turns, read from its grammar (`reading`)
     statements          which sentences make one pin: records, lists, a rule and its neighbour
+    asides              what else comes with a request, kept on the benefit of the doubt
     claims, choices     what a pin is for or against, so that two can be compared
     withdrawals         what a later message takes back
     standing            the pins in force

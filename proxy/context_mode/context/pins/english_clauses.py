@@ -27,6 +27,8 @@ _REQUEST = one_of(r"""
     (?:i|we) (?:\w+ ){0,2}(?:want|need|like|expect|ask) you to
     (?:prefer|rather|appreciate|(?:love|like) it|great|helpful|nice)(?: it)? (?:if |that )?you(?: could| would| did)?
     you (?:must|should|shall|need to|have to|are to|ought to|will(?= only| always| never| not| act| re))|kindly
+    would it be (?:possible to|too much to ask(?: for| that you)?)
+    is it (?:possible|ok|okay) (?:for you )?to(?= skip| keep| leave| avoid| drop| stick| always| only)
     (?:(?<!to )(?<!will )remember|do not forget|^try|be careful|your (?:job|task|role) is) to
 """)
 _IS_REQUEST = re.compile(rf"\b{_REQUEST}\b")
@@ -37,7 +39,7 @@ _NOTA_BENE = re.compile(
 )
 _OPENER = one_of(r"""
     and|but|so|also|oh|ok|okay|now|then|just|well|yes|hey|actually|btw|by the way|plus|first|lastly|finally|again
-    however|instead|\d{1,2}[.)]|[-*•#]{1,4}
+    however|instead|right(?=$)|\d{1,2}[.)]|[-*•#]{1,4}
 """)
 _BREAK = re.compile(
     r"[,;:(\]—–…](?!\d)|\.\.|(?<=\w\w\w)[.!] | - | (?=(?:and|but|so|then|please) )|(?<=now on) |(?<=ing forward) "

@@ -93,7 +93,8 @@ STANCES = (
         rf"we§(?: have| had)?(?: {ADVERB}| finally)? "
         rf"(?:decided|agreed|chose|chosen|picked|settled|opted|ruled out|rejected)\b",
         rf"\b(?:let us|we§ (?:will|shall|are(?: going to)?))(?: {ADVERB})? (?:not )?{_CHOOSE}\b",
-        r"\b(?:(?:final|the|our|my) (?:decision|choice|call) is|it is (?:decided|settled))\b",
+        r"\b(?:(?:final|the|our|my) (?:decision|choice|call) is|(?:it|that) is (?:decided|settled|final))\b",
+        r"^¦(?:settled|agreed|final answer)¦(?!i |that |it )",
     ),
     *signs(
         STRONG,
@@ -126,7 +127,7 @@ STANCES = (
         rf"i§(?<!think i§)(?: have| will| am)?(?: {ADVERB})? (?:decided (?:on|against|not to|to {_CHOOSE})"
         r"|(?:go|stick)(?:ing)? with|settled on|ruled out|(?:chose|picked) [^¦]{1,60} over)\b",
         r"¦(?:going with|decided (?:on|to)|switch(?:ing)? to) "
-        r"|¦(?!how|what|there|here)[\w.+-]+(?: [\w.+-]+)? it is\W?$",
+        r"|¦(?!how|what|there|here)[\w.+-]+(?: [\w.+-]+)? it is\W?(?:$|¦)",
         r"^¦[\w.+-]+ over [\w.+-]+ ?(?:\W?$|¦|for|because)",
     ),
     *signs(

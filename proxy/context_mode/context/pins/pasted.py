@@ -68,11 +68,10 @@ _ABOUT_RULES = re.compile(
 LONGEST_LEAD_IN = 300
 
 
-def marked_off(text: str) -> list[Span]:
-    """Fenced blocks, tagged blocks, long quotations, and lines of code or logs. They may overlap."""
+def enclosed(text: str) -> list[Span]:
+    """Fenced blocks, tagged blocks and long quotations. They may overlap."""
     quotes = (Span(*match.span()) for match in _LONG_QUOTE.finditer(text))
-    machine = (line for line in lines(text) if is_machine_line(line.of(text)))
-    return [*_fenced(text), *_tagged(text), *quotes, *machine]
+    return [*_fenced(text), *_tagged(text), *quotes]
 
 
 def lines(text: str) -> Iterator[Span]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
 from context_mode.context.message import Message
-from context_mode.context.pins.pasted import document_start, is_machine_line, lines, marked_off
+from context_mode.context.pins.pasted import document_start, enclosed, is_machine_line, lines
 from context_mode.context.pins.reading import one_of
 from context_mode.context.text import Span, sentences
 
@@ -14,6 +14,8 @@ IMPERSONAL_RUN = 900
 # Nobody types this much. Between its two ends, saying "I" no longer shows who is speaking.
 TYPED_LENGTH = 12_000
 END_LENGTH = 2_000
+# Of a message that is far longer still, only this much is read at each end.
+READ_LENGTH = 60_000
 LONGEST_QUOTE = 400
 CLOSING_LINES = 12
 
@@ -43,6 +45,7 @@ _RULE_HEADING = re.compile(
     re.IGNORECASE,
 )
 _RULED_LINE = re.compile(r"\s{0,3}(?:-{3,80}|={3,80}|\*{3,80}|_{3,80})\s{0,3}")
+_BLANKED = re.compile(r"\n{8,}")
 _WORDY = re.compile(r"[^\W\d_]")
 
 
@@ -62,7 +65,7 @@ def _is_command_output(message: Message) -> bool:
     text = message.text.lstrip()
     if _OUTPUT.match(text) and not text.lower().startswith("traceback"):
         return True
-    rows = [row for row in text.splitlines() if row.strip()]
+    rows = [row for line in lines(_blanked(text, _unread(text))) if (row := line.of(text)).strip()]
     if len(rows) < 2 or not is_machine_line(rows[0]) or rows[0].startswith(">"):
         return False
     # A person who pastes output goes on to say something about it.
@@ -73,10 +76,16 @@ def _is_command_output(message: Message) -> bool:
 def _own_words(message: Message) -> tuple[Span, ...]:
     if message.role != "user" or is_command_output(message):
         return ()
-    text = _blanked(message.text, marked_off(message.text))
+    text = _blanked(message.text, _unread(message.text))
+    machine = [line for line in lines(text) if is_machine_line(line.of(text))]
+    text = _blanked(text, [*enclosed(message.text), *machine])
     text = _blanked(text, list(_announced(text, message.text)))
     text = _blanked(text, list(_unannounced(text)))
     return tuple(span for span in _with_whole_quotes(text) if _WORDY.search(text, *span))
+
+
+def _unread(text: str) -> list[Span]:
+    return [Span(READ_LENGTH, len(text) - READ_LENGTH)] if len(text) > 2 * READ_LENGTH else []
 
 
 def _blanked(text: str, spans: Sequence[Span]) -> str:
@@ -168,10 +177,18 @@ def _is_spoken(text: str, pieces: Sequence[Span], at: int) -> bool:
     return bool(_PERSONAL.search(body) or (at in {0, len(pieces) - 1} and _ORDER.match(body)))
 
 
+def _sentences_left(text: str) -> Iterator[Span]:
+    """Steps over what was blanked, where every character would end a sentence."""
+    start = 0
+    for stop, resume in (*(gap.span() for gap in _BLANKED.finditer(text)), (len(text), 0)):
+        yield from (Span(start + span.start, start + span.stop) for span in sentences(text[start:stop]))
+        start = resume
+
+
 def _with_whole_quotes(text: str) -> Iterator[Span]:
     """Sentences, except that a full stop inside a short quotation ends none."""
     held = None
-    for span in sentences(text):
+    for span in _sentences_left(text):
         if held and span.stop - held.start <= LONGEST_QUOTE and "\n" not in text[held.stop : span.start]:
             span = Span(held.start, span.stop)
         elif held:

@@ -16,6 +16,8 @@ LIKELY = 0.7
 """An instruction that may have been meant for one task only."""
 POSSIBLE = 0.62
 """As often a passing remark as a rule."""
+FAINT = 0.5
+"""It speaks of the answers or to the assistant, and may be asking for something."""
 HINT = 0.4
 """A liking, a habit or a plan, mentioned in passing."""
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from context_mode.context.message import Message
+from context_mode.context.pins.asides import asides_in
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.prose import own_words
 from context_mode.context.pins.reading import LIKELY
@@ -44,18 +45,26 @@ def pins_in(message: Message, settings: PinSettings) -> tuple[Pin, ...]:
 def standing_pins(transcript: Transcript, stop: int, settings: PinSettings, nominated: Sequence[str] = ()) -> list[Pin]:
     """In conversation order. A nominated quote counts only if the user's own words hold it."""
     messages = transcript.messages[:stop]
-    stated = [replace(pin, position=at) for at, message in enumerate(messages) for pin in pins_in(message, settings)]
+    stated = _stated(messages, settings)
     for quote in nominated[:MOST_NOMINATIONS]:
         stated = _with_nomination(stated, quote, messages)
-    stated = _without_repeats(stated)
-    strongest = set(sorted(stated, key=lambda pin: (-pin.weight, -pin.position))[:MOST_PINS])
+    stated = _without_repeats([*stated, *asides_in(transcript, stop, stated)])
     retractions = list(_retractions(transcript, 0))
     standing = []
-    for pin in filter(strongest.__contains__, stated):
+    for pin in _strongest(stated):
         left, amendments = _after(pin, retractions)
         if left:
             standing += [left, *(amendment for amendment in amendments if amendment.position < stop)]
-    return sorted(_without_repeats(standing), key=lambda pin: pin.position)
+    return sorted(
+        _without_repeats(standing), key=lambda pin: (pin.position, messages[pin.position].text.find(pin.text))
+    )
+
+
+def withdrawn_pins(transcript: Transcript, stop: int) -> list[Pin]:
+    """Those stated before `stop` that were taken back, in whole or in part."""
+    retractions = list(_retractions(transcript, 0))
+    stated = _stated(transcript.messages[:stop], PinSettings()) if retractions else []
+    return [pin for pin in _strongest(stated) if _after(pin, retractions)[0] != pin]
 
 
 def withdraws(transcript: Transcript, since: int, pins: Sequence[Pin]) -> bool:
@@ -68,6 +77,16 @@ def still_standing(pins: Sequence[Pin], transcript: Transcript) -> list[Pin]:
     """Pins from elsewhere, without what this transcript takes back. An operator's pin is not the user's to take."""
     retractions = list(_retractions(transcript, 0))
     return [left for pin in pins if (left := _after(pin, retractions)[0])]
+
+
+def _stated(messages: Sequence[Message], settings: PinSettings) -> list[Pin]:
+    said = ((at, message) for at, message in enumerate(messages) if message.role == "user")
+    return [replace(pin, position=at) for at, message in said for pin in pins_in(message, settings)]
+
+
+def _strongest(pins: Sequence[Pin]) -> list[Pin]:
+    kept = set(sorted(pins, key=lambda pin: (-pin.weight, -pin.position))[:MOST_PINS])
+    return [pin for pin in pins if pin in kept]
 
 
 def _retractions(transcript: Transcript, since: int) -> Iterator[_Said]:

@@ -39,7 +39,7 @@ def write_memory(transcript: Transcript, stop: int, draft: Draft | None, *, budg
     said = [message.text[:200] for message in messages if message.role == "user" and not is_output(message)]
     chinese = is_chinese("".join(reversed(said[-20:])))
     notes = [
-        *(checked_notes(draft, messages, outdated) if draft else ()),
+        *(checked_notes(draft, messages, outdated) if draft and _is_in_language(draft, said, chinese) else ()),
         *speech_notes(messages, outdated, chinese),
         *report_notes(messages, outdated, chinese),
         *step_notes(transcript, stop),
@@ -53,6 +53,12 @@ def write_memory(transcript: Transcript, stop: int, draft: Draft | None, *, budg
     while transcript.tokenizer.count(text := memory.text(notes)) > budget and memory.kept:
         memory.drop_last()
     return text
+
+
+def _is_in_language(draft: Draft, said: Sequence[str], chinese: bool) -> bool:
+    """Notes in another language draw the model into answering in it. Quotes serve in their place."""
+    text = "".join(line for lines in draft.sections.values() for line in lines)
+    return not text.isascii() if chinese else not is_chinese(text) or not all(map(str.isascii, said))
 
 
 def _return_on(note: Note, stop: int) -> float:

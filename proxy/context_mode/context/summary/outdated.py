@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from context_mode.context.pins.settings import PinSettings
-from context_mode.context.pins.standing import pins_in, standing_pins
+from context_mode.context.pins.standing import withdrawn_pins
 from context_mode.context.recall.corrections import Passage, corrections_in
 from context_mode.context.summary.notes import literals_of
 from context_mode.context.text import terms
@@ -37,13 +36,10 @@ class Outdated:
             firsts.setdefault(new, old)
             for passage in old, new:
                 sentences.setdefault(passage.position, []).append(_bare(passage.of(transcript)))
-        settings, withdrawn = PinSettings(), []
-        standing = {pin.text for pin in standing_pins(transcript, stop, settings)}
-        for position, message in enumerate(transcript.messages[:stop]):
-            for pin in pins_in(message, settings) if message.role == "user" else ():
-                if pin.text not in standing:
-                    withdrawn.append(pin.text)
-                    sentences.setdefault(position, []).append(_bare(pin.text))
+        withdrawn = []
+        for pin in withdrawn_pins(transcript, stop):
+            withdrawn.append(pin.text)
+            sentences.setdefault(pin.position, []).append(_bare(pin.text))
         changes = [Change(new.position, old.of(transcript), new.of(transcript)) for new, old in firsts.items()]
         return cls(
             changes, withdrawn, [(old.of(transcript), new.of(transcript)) for old, new in corrections], sentences

@@ -28,6 +28,7 @@ _CONCLUSION = re.compile(
 )
 # The pattern is slow, and few replies have any of its words.
 _CONCLUSION_HINTS = ("结", "conclusion", "outcome", "takeaway", "verdict", "bottom line", "tl;dr", "turn summary")
+_ASKS = re.compile(r"[?？]$|^(?i:(?:please )?(?:tell|give) me)\b|告诉我|多少|[查问]一?下")
 _FIGURE = re.compile(r"\d\d|[$€£¥]\d|\d ?[%万元天个]|\w/\w+[./]")
 
 
@@ -42,8 +43,9 @@ def report_notes(messages: Sequence[Message], outdated: Outdated, chinese: bool)
         ends_loop = follows_output and not goes_on
         is_answer = before.role == "user" and not follows_output and width(message.text) < BARE_WIDTH
         for quote in message.derive(_quotes, ends_loop):
-            if not outdated.covers(position, quote.text):
-                question = before.derive(_question) if is_answer else ""
+            question = before.derive(_question) if is_answer else ""
+            # A bare figure whose question cannot be shown could be taken for anything.
+            if (question or any(map(str.isalpha, quote.text))) and not outdated.covers(position, quote.text):
                 worth = quote.worth * (PROCESS if position in concluded else 1)
                 yield replace(quote, text=question + speaker + quote.text, worth=worth, position=position)
 
@@ -67,7 +69,7 @@ def _question(message: Message) -> str:
     """The closing question, unless it has a figure of its own, which may since have been corrected."""
     closing = message.text[-QUOTE_WIDTH:]
     last = "".join(span.of(closing) for span in list(sentences(closing))[-1:])
-    return f"{quoted(last)} " if last.endswith(("?", "？")) and not re.search(r"\d", last) else ""
+    return f"{quoted(last)} " if _ASKS.search(last) and not re.search(r"\d", last) else ""
 
 
 def _quotes(message: Message, ends_loop: bool) -> tuple[Note, ...]:

@@ -10,6 +10,7 @@ from context_mode.context.shrink.commands import is_output_at
 from context_mode.context.summary.notes import MOST_QUOTES, Note, literals_of, quoted, unstamped
 from context_mode.context.summary.outdated import Outdated
 from context_mode.context.summary.sections import Section
+from context_mode.context.text import terms
 
 PLAIN_STATEMENT = 18
 FIGURE = 50
@@ -40,8 +41,8 @@ _CUES = tuple(
             Section.GOAL,
             45,
             r"\b(?:goal|objective|(?:i|we)(?: want| need|'d like| would like| plan| hope| aim) to"
-            r"|(?:i'm|i am|we're|we are) (?:trying|planning|building|working on|writing|looking))\b"
-            r"|目标|目的|我们?(?:想|要|打算|计划|希望|正在)",
+            r"|(?:i'm|i am|we're|we are) (?:trying|planning|building|launching|working on|writing|looking))\b"
+            r"|目标|目的|我们?(?:想|要|打算|计划|希望|正在|在做)",
         ),
         (
             Section.PROFILE,
@@ -49,12 +50,13 @@ _CUES = tuple(
             r"\b(?:my name|call me|i(?:'m| am) (?:an?|from|\d+|allergic|based)"
             r"|i (?:live|work|study|own|prefer|speak|grew up)"
             r"|my (?:wife|husband|partner|son|daughter|kids?|children|job|birthday|address|email|phone))\b"
-            r"|我(?:叫|是|姓|住|今年|喜欢|不喜欢|从事|对.{1,6}过敏|在.{1,12}(?:工作|上班|上学))"
+            r"|我(?:叫|是|姓|住|今年|不?喜欢\w|从事|对.{1,6}过敏|在.{1,12}(?:工作|上班|上学))"
             r"|我的?(?:妻子|老婆|老公|儿子|女儿|孩子)",
         ),
         (Section.FACTS, 28, r"\b(?:i|my|we|our)\b|我"),
     )
 )
+_PENDING = next(cue for section, _, cue in _CUES if section is Section.PENDING)
 _REQUEST = re.compile(
     r"[?？]\W{0,3}$|[吗呢]\W{0,3}$|^(?:please )?(?:tell|explain|describe|give|show|write|list|can|could|what|how|why)\b"
     r"|^(?:请|帮我|麻烦)|^(?:介绍|讲讲|说说|解释)",
@@ -66,10 +68,35 @@ _COURTESY = re.compile(
     r"|^\W*(?:谢谢|感谢|你好|您好|好的|嗯|再见|继续)",
     re.IGNORECASE,
 )
+# Laughter, agreement, feelings of the moment and compliments. They answer the last message, and tell nothing later.
+_REACTION = re.compile(
+    r"\b(?:(?:ha){2,4}|lol|lmao|omg|wow|glad|congrat\w+|can['’]?t wait|i (?:\S+ )?(?:agree|wish|bet|hope|appreciate)"
+    r"|(?:so|super|really|very) (?:excited|happy|proud|grateful|thankful|sorry|cool|sweet)"
+    r"|(?:sounds?|looks?|that['’]s|that is) (?:\w+ )?(?:great|good|awesome|amazing|fun|lovely|nice|cool|wonderful))\b"
+    r"|哈哈|嘿嘿|呵呵|笑死|太[棒好]了|真不错|说得对",
+    re.IGNORECASE,
+)
+# "I painted this" means nothing away from its message.
+_POINTS_ELSEWHERE = re.compile(r"\b(?:it|them|this|that|these|those|you|your)\b(?! \w{4})|^(?:they|it|here)\b", re.I)
+_VOCATIVE = re.compile(r", [A-Z][a-z]{1,15}(?=[,.!?])|\b100 ?%(?= agree| sure| right)")
+_DONE = re.compile(r"\b(?:done|finished|sorted|completed|taken care of|already)\b|已经|搞定|完成了|[好完]了", re.I)
 _WEIGHTY = re.compile(r"[^\W\d\u3040-\u9fff]{4,}|[\u3040-\u9fff]{2}")
 
 
-def speech_notes(messages: Sequence[Message], outdated: Outdated, chinese: bool) -> Iterator[Note]:
+def speech_notes(messages: Sequence[Message], outdated: Outdated, chinese: bool) -> list[Note]:
+    notes = list(_spoken(messages, outdated, chinese))
+    reports = [note for note in notes if note.section is not Section.PENDING and _DONE.search(note.text)]
+    done = [(note.position, frozenset(terms(note.text))) for note in reports[-MOST_QUOTES:]]
+    return [note for note in notes if note.section is not Section.PENDING or not _is_done(note, done)]
+
+
+def _is_done(pending: Note, done: Sequence[tuple[int, frozenset[str]]]) -> bool:
+    """Whether a later report that something is done has most of this item's words, and at least two."""
+    words = {word for word in terms(_PENDING.sub(" ", pending.text)) if _WEIGHTY.match(word)}
+    return any(at > pending.position and len(words & said) >= max(2, 0.6 * len(words)) for at, said in done)
+
+
+def _spoken(messages: Sequence[Message], outdated: Outdated, chinese: bool) -> Iterator[Note]:
     for position, message in enumerate(messages):
         quotes = message.derive(_quotes) if message.role == "user" and not is_output_at(messages, position) else ()
         if quotes and _sets_a_task(quotes[0], messages[position + 1 : position + 3]):
@@ -97,18 +124,27 @@ def _quotes(message: Message) -> tuple[Note, ...]:
 
 
 def _weighed(text: str) -> Note:
-    """A question or a courtesy is worth only its figures, and a fragment little."""
-    body = unstamped(text)
+    """A question, a courtesy or a reaction is worth only its figures, and a fragment little."""
+    body = _VOCATIVE.sub("", unstamped(text)) if _REACTION.search(text) else unstamped(text)
     cued = ((section, worth) for section, worth, cue in _CUES if cue.search(text))
     section, worth = next(cued, (Section.FACTS, PLAIN_STATEMENT))
     substance = len(_WEIGHTY.findall(_COURTESY.sub("", body)))
-    if section is Section.FACTS and (_REQUEST.search(body) or substance < 3):
+    literals = literals_of(body)
+    if section is Section.FACTS and (substance < 3 or _is_passing(body, bool(literals))):
         worth = 0
     elif body.endswith(("?", "？")):
         worth //= 3
-    literals = literals_of(body)
     has_figure = not all(map(str.isalpha, literals))
     if worth or has_figure:
         worth += FIGURE * has_figure + LITERAL * min(len(literals), 4)
     share = 1.0 if section is Section.PROFILE else min(1.0, (substance + len(literals)) / 4)
     return Note(section, text, worth * share, literals=literals if has_figure else frozenset())
+
+
+def _is_passing(body: str, has_literals: bool) -> bool:
+    if _REQUEST.search(body) or _REACTION.search(body):
+        return True
+    is_cheer = body.endswith("!") and not re.search(r"(?i)\b(?:my|our|last|next|yesterday|tomorrow)\b", body)
+    return not (has_literals or _DONE.search(body)) and (
+        is_cheer or (len(body) < 60 and bool(_POINTS_ELSEWHERE.search(body)))
+    )
