@@ -61,3 +61,8 @@ def test_a_message_of_the_users_comes_back_with_its_code():
     said = f"The invoice job crashes on leap days.\n\n{code}"
     others = (f"Is the invoice job number {n} worth a look?" for n in range(40))
     assert said in recall(history(said, *others, turns=1), "When does the invoice job crash?", budget=700).block
+
+
+def test_a_third_step_leads_from_a_fact_through_a_name_to_a_relation():
+    folded = history("我表姐叫沈佳。", "表姐在厦门当导游。", "沈佳养了鹦鹉。", "我邻居在包头开车。")
+    assert "厦门" in recall(folded, "养鹦鹉的那位在哪个城市？").block

@@ -10,9 +10,10 @@ import numpy as np
 
 from context_mode.context.recall.chunks import text_to_embed
 from context_mode.context.recall.clues import Clue
-from context_mode.context.recall.gate import AKIN, ALIKE, MOST, NEARLY_ALL, PART, Rows
+from context_mode.context.recall.gate import AKIN, ALIKE, MOST, NEARLY_ALL, PART
 from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.intent import Intent, is_elliptical
+from context_mode.context.recall.postings import Rows
 from context_mode.context.recall.profiles import profiles_of
 from context_mode.context.recall.ranking import Ranking
 from context_mode.context.text import sentences
@@ -33,17 +34,20 @@ def in_focus(
     if ranking.names_speaker or intent.at_the_start or intent.just_now or intent.about_people:
         return everything
     if not intent.wants_several and _stated_in_tail(index, transcript, clues):
-        return ranking.coverage > MOST
+        return ranking.coverage > NEARLY_ALL
     best = _settling(ranking, intent)
     if not 0 < len(best) <= FEW_CHUNKS:
         return everything
     chunks = index.chunks
     # What stands beside a chunk is quoted to make sense of it, so not if the head has the chunk itself.
     fresh = [row for row in best if not _is_shown(text_to_embed(transcript, index.chunk(row)), shown)]
+    whole = ranking.held[best].max() == len({clue.key for clue in clues if clue.is_topical and clue.found})
+    if whole and not fresh and not intent.wants_several:
+        return ranking.coverage >= min(MOST, ranking.coverage[best].min())
     beside = np.isin(chunks["turn"], chunks["turn"][fresh])
     informs = chunks["names"] | chunks["personal"] | (chunks["debuts"] > 1)
     nearby = ranking.worded & (ranking.context > NEARBY) & informs
-    if ranking.held[best].max() < len({clue.key for clue in clues if clue.is_topical and clue.found}):
+    if not whole:
         # A name may be in one message, and what is asked of it in a later one that has none of the words.
         nearby |= informs & (ranking.context > NEARBY)
     own = chunks["by_user"] & informs & ((ranking.links > 0) | ((ranking.meaning > AKIN) & chunks["personal"]))

@@ -9,18 +9,16 @@ from collections.abc import Sequence, Sized
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from context_mode.context.recall.chunks import text_to_embed
 from context_mode.context.recall.clues import Clue
 from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.intent import Intent
+from context_mode.context.recall.postings import Rows, Scores
 from context_mode.context.recall.profiles import profiles_of
-from context_mode.context.recall.ranking import Ranking, Scores
+from context_mode.context.recall.ranking import Ranking
 from context_mode.context.text import is_chinese
 from context_mode.context.transcript import Transcript
-
-Rows = NDArray[np.bool_]
 
 # Coverage, the share of a question's clues that a chunk holds.
 NEARLY_ALL = 0.7
@@ -77,6 +75,8 @@ def allowance_for(
     covered = sum(clue.key in recent for clue in topical) / max(len(topical), 1)
     if covered > max(ranking.coverage.max(), PART):
         share = NEW_TOPIC_SHARE if intent.asks_fact else FOLLOW_UP_SHARE
+        if intent.asks_fact:
+            rows |= index.chunks["by_user"] & (ranking.coverage > PART)
         return Allowance(share, rows, "the latest turns cover most of the question")
     sure = index.chunks["by_user"] | (ranking.held > 1) | (not is_strange(clues))
     if intent.asks_fact and (close & sure).any():

@@ -13,6 +13,9 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 Integers = NDArray[np.int32]
+# These two have an item for each chunk.
+Rows = NDArray[np.bool_]
+Scores = NDArray[np.float64]
 
 
 class Occurrences(NamedTuple):

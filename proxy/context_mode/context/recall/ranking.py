@@ -15,11 +15,10 @@ from context_mode.context.recall.clues import Clue
 from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.intent import Intent
 from context_mode.context.recall.links import links_from
+from context_mode.context.recall.postings import Rows, Scores
 from context_mode.context.recall.vectors import Floats
 from context_mode.context.text import terms
 from context_mode.context.transcript import Transcript
-
-Scores = NDArray[np.float64]
 
 WORDS = 0.5
 CONTEXT = 1.0
@@ -40,7 +39,6 @@ LENGTH = 1.0
 RECENCY = 0.3
 TIME_ASKED_FOR = 4.0
 LONG_MESSAGE_TOKENS = 130
-LEADS = 4
 # A name that opens this share of the chunks is a speaker's.
 SPEAKER_SHARE = 0.1
 RELATED_LIKENESS = 0.15
@@ -52,9 +50,9 @@ class Ranking:
     """Arrays have an item for each chunk."""
 
     scores: Scores
-    related: NDArray[np.bool_]
+    related: Rows
     """Something ties the chunk to the question, however loosely."""
-    worded: NDArray[np.bool_]
+    worded: Rows
     """It holds a clue."""
     coverage: Scores
     """The share of the question's clues, by weight, that the chunk holds."""
@@ -88,9 +86,8 @@ def rank(
     context, timely = _context(weights, counts), _timely(index, intent)
     prior = _prior(index, intent) + SPEAKER * spoken + TIME_ASKED_FOR * timely
     # A question that names a speaker has no one left to identify.
-    links = links_from(
-        [] if speakers else _leads(match + prior, held > 0 if held.any() else worded), index, transcript, clues
-    )
+    holders = np.zeros_like(worded) if speakers else held > 0 if held.any() else worded
+    links = links_from(match + prior, holders, coverage, index, transcript, clues)
     scores = _with_neighbours(index, match) + CONTEXT * _standard(context) + LINKS * links + prior
     context /= context.max() or 1
     related = worded | (context > RELATED_CONTEXT) | (likeness > RELATED_LIKENESS)
@@ -140,7 +137,7 @@ def _context(weights: Floats, counts: Floats) -> Scores:
     rows = np.arange(counts.shape[1], dtype=np.float32)
     far = np.float32(200)
 
-    def distance(held: NDArray[np.bool_]) -> Floats:
+    def distance(held: Rows) -> Floats:
         gaps: Floats = np.minimum(rows - np.maximum.accumulate(np.where(held, rows, -far), axis=1), far)
         return gaps
 
@@ -148,12 +145,6 @@ def _context(weights: Floats, counts: Floats) -> Scores:
     backward = distance(counts[:, ::-1] > 0)[:, ::-1] * np.float32(np.log(CARRIED_BACK))
     scores: Scores = (weights * np.exp(np.maximum(onward, backward))).sum(axis=0, dtype=np.float64)
     return scores
-
-
-def _leads(scores: Scores, worded: NDArray[np.bool_]) -> list[int]:
-    rows = np.flatnonzero(worded)
-    best: list[int] = rows[np.argsort(-scores[rows], kind="stable")[:LEADS]].tolist()
-    return best
 
 
 def _with_neighbours(index: RecallIndex, match: Scores) -> Scores:
