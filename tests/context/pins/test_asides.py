@@ -76,6 +76,7 @@ def test_the_brief_for_one_task_does_not_crowd_out_another_rule():
     [
         "Prices in brackets would be handy.",
         "Two ideas per reply.",
+        "my fern died lol can u keep replies tiny",
         "Docstrings on any function you write.",
         "It would be grand if you added a proverb.",
         "Stop me when I ramble.",

@@ -20,7 +20,8 @@ _GENERIC = (
 )
 _AVERSE = one_of(r"""
     dislike|hate|detest|loathe|despise|abhor|avoid|refuse|boycott|shun|oppose|object to|abstain|refrain|dread
-    (?:steer|stay|keep|shy) (?:clear|away|off)|prefer|favou?r|would (?:\w+ )?(?:prefer|rather|sooner)|insist|require
+    (?:steer|stay|keep|shy) (?:clear|away|off)|prefer|favou?r|insist|require
+    would (?:\w+ )?(?:prefer|rather|sooner|hate)
     (?:learn|work|study|focus|concentrate|think|sleep|travel|do) (?:\w+ )?(?:best|better|most \w+)|thrive
     prioriti[sz]e|stick (?:to|with)|adhere to|opt for|gravitate|lean towards?|exclusively|choose (?:not )?to
 """)
@@ -47,7 +48,7 @@ _CHOOSE = (
 _UPSETS = one_of(r"""
     (?:bore|annoy|irritate|bother|disgust|scare|frighten)s? me
     (?:overwhelm|confuse|distract|frustrate|exhaust|drain|upset|lose)s? me
-    (?:terrif|horrif)(?:y|ies) me|(?:put|turn|stress|freak|creep|wear)s? me (?:off|out)
+    (?:terrif|horrif)(?:y|ies) me|(?:put|turn|stress|freak|creep|wear|trip|scare)s? me (?:off|out|up)
     (?:not|never) (?:agreed? with|appeal\w* to|work\w* for) me
     (?:gives?|makes?) me (?:a )?(?:headache|migraine|hives|rash|sick|ill|nause|dizzy|anxi|uncomfortable|itch|nervous)\w*
 """)

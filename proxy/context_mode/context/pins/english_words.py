@@ -5,7 +5,8 @@ import re
 from context_mode.context.pins.reading import one_of
 
 _CONTRACTION = re.compile(
-    r"\b(?:can'?t|cannot|won'?t|let'?s|im|pls|plz|(?:do|does|did|is|are|should)nt)\b|n't\b|'(?:m|re|ve|ll|d)\b"
+    r"\b(?:can'?t|cannot|won'?t|let'?s|im|pls|plz|ur|u(?= )|(?:do|does|did|is|are|should)nt)\b"
+    r"|n't\b|'(?:m|re|ve|ll|d)\b"
     r"|(?:(?<=\bit)|(?<=\bthat)|(?<=\bthere)|(?<=\bhere)|(?<=\bwhat)|(?<=\bshe)|(?<=\bhe))'s\b"
 )
 _SPELT_OUT = {
@@ -15,6 +16,8 @@ _SPELT_OUT = {
     **dict.fromkeys(("pls", "plz"), "please"),
     **{f"{verb}nt": f"{verb} not" for verb in ("do", "does", "did", "is", "are", "should")},
     "im": "i am",
+    "u": "you",
+    "ur": "your",
     "n't": " not",
     "'m": " am",
     "'re": " are",

@@ -37,6 +37,7 @@ def fit_pins(pins: Sequence[Pin], budget: int, tokenizer: Tokenizer) -> tuple[li
     )
     favoured = set(_within(opening, costs, budget * OPENING_SHARE))
     faint = [at for at in ranked if ASIDE <= pins[at].weight <= POSSIBLE and at not in favoured]
+    faint.sort(key=lambda at: pins[at].weight > FAINT)
     favoured.update(_within(faint, costs, budget * FAINT_SHARE))
     chosen = []
     for at in sorted(ranked, key=lambda at: (pins[at].source != "operator", at not in favoured)):
