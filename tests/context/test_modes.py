@@ -33,8 +33,8 @@ def step(messages, budget, standing=None, mode=Mode.HYBRID):
 def line_of(messages, budget):
     standing, made = Compaction(), []
     for stop in range(1, len(messages) + 1, 2):
-        if (standing := step(messages[:stop], budget, standing)).length == stop:
-            made.append(standing)
+        if (now := step(messages[:stop], budget, standing)) != standing:
+            made.append(standing := now)
     return made
 
 
@@ -62,7 +62,7 @@ def test_the_next_cut_is_known_ahead():
     history, budget = small_talk(200), budget_of(8192)
     first, second, third = line_of(history, budget)[:3]
     for standing, made in [(Compaction(), first), (first, second), (second, third)]:
-        earlier = transcript_of(history[: made.length - 4])
+        earlier = transcript_of(history[: made.length - 3])
         assert modes.upcoming_place(Mode.HYBRID, earlier, budget, standing) == made.cut.at
 
 

@@ -41,7 +41,9 @@ def test_retrieval_mode_recalls_and_never_calls_a_model_to_summarise(app):
 
 
 def test_hybrid_mode_routes_each_turn(app):
-    questions = [[SYSTEM, QUESTION], [*HISTORY, user("Write a limerick about a walrus.")], [*HISTORY, QUESTION]]
+    history = [SYSTEM, *exchange("Where does the swallow nest?", "Under the eaves of the boathouse."), *HISTORY[1:]]
+    asked = user("Where did you say the swallow nests?")
+    questions = [[SYSTEM, asked], [*history, user("Write a limerick about a walrus.")], [*history, asked]]
     assert [app.send(messages).header("route") for messages in questions] == ["full", "compressed", "retrieval"]
 
 
@@ -81,7 +83,7 @@ def test_a_high_risk_turn_stays_whole_as_long_as_it_fits(app):
 
 
 def test_a_policy_can_compact_on_a_count_of_turns(app):
-    assert compactions(app.converse([SYSTEM, *small_talk(15)], policy="counted", mode="compressed")) == [6, 13]
+    assert compactions(app.converse([SYSTEM, *small_talk(15)], policy="counted", mode="compressed")) == [6, 12]
 
 
 def test_a_policy_can_cap_the_context_below_the_window(app):

@@ -62,3 +62,10 @@ def test_arguments_that_make_no_sense_get_an_explanation(app):
     app.answer = lambda call: "Sorry." if call.messages[-1]["role"] == "tool" else calling(TOOL, {"message": 9999})
     complete(app, stream=False)
     assert "from 1 to 123" in rounds(app)[1].messages[-1]["content"]
+
+
+@both_ways
+def test_rounds_that_outgrow_the_window_end_in_an_answer(app, stream):
+    thoughtful = calling(TOOL, {"query": "swallow"}) | {"reasoning_content": "Let me think. " * 1200}
+    app.answer = lambda call: "From memory." if call.body.get("tool_choice") == "none" else thoughtful
+    assert (complete(app, stream).choices[0].message.content, app.model.faults) == ("From memory.", [])

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import openai
 import pytest
 
@@ -94,3 +96,27 @@ def test_an_output_limit_that_leaves_no_room_is_lowered(app, key, messages):
     sent = app.send(messages, body={"max_tokens": None, key: 8000})
     assert (len(sent.attempts), sent.degraded) == (1, {"max_tokens_lowered"})
     assert 1900 < sent.call.body[key] <= 4096 - sent.call.tokens
+
+
+@pytest.mark.parametrize("cause", ["a large file", "an echoed value", "a dense prompt"])
+def test_one_odd_request_never_locks_others_out(app, cause):
+    file = {"type": "file", "file": {"file_id": "file-1"}}
+    odd = [user([{"type": "text", "text": "Read it."}, file])] if cause == "a large file" else medium(1)[:16]
+    if cause == "a dense prompt":
+        app.model.ratio = 4
+    else:
+        wording = "It exceeds the context window." if cause == "a large file" else "Bad: 'maximum context length is 10'"
+        app.answer = lambda call: refusal(400, wording) if call.messages[-1] == odd[-1] else "Fits."
+    with suppress(openai.BadRequestError):
+        app.proxy.admin.get(f"/requests/{app.send(odd).header('request')}")
+    app.model.ratio, plain = 1, [{"role": "system", "content": "Be kind. " * 400}, user("Hello.")]
+    assert app.send(plain, user="another").messages == plain
+
+
+def test_a_larger_window_brings_back_what_was_excerpted(app):
+    essay = user(" ".join(message["content"] for message in small_talk(33)))
+    history, small = [SYSTEM, *small_talk(20, seed=1), essay], app.name
+    app.model.window = 2000
+    assert "message_excerpted" in app.send(history).degraded
+    app.model.window, app.name = 4096, f"{small}-large"
+    assert essay["content"] in app.send(history).prompt

@@ -30,22 +30,22 @@ def opens_turn(messages: Sequence[Message], at: int) -> bool:
 
 
 def legal_places(transcript: Transcript, after: int = 0) -> list[int]:
-    """Before a user's own message, or before the assistant's next step in a tool loop."""
+    """Before a user's own message, or before any later step of the assistant's, which has no call pending."""
     messages = transcript.messages
-    first_user = next((at for at, message in enumerate(messages) if message.role == "user"), len(messages))
+    first_user = next((at for at, message in enumerate(messages) if message.role == "user"), 0)
     return [
         at
         for at in range(max(after + 1, first_user), len(messages))
-        if opens_turn(messages, at) or (messages[at].role == "assistant" and is_output_at(messages, at - 1))
+        if opens_turn(messages, at) or (messages[at].role == "assistant" and not opens_turn(messages, at - 1))
     ]
 
 
 def cut_at(transcript: Transcript, place: int) -> Cut:
     """A cut inside a tool loop keeps the message that set the task."""
     messages = transcript.messages
-    if place == 0 or messages[place].role == "user":
-        return Cut(place)
     users = [at for at in range(place) if messages[at].role == "user"]
+    if not users or messages[place].role == "user":
+        return Cut(place)
     return Cut(place, task=next((at for at in reversed(users) if opens_turn(messages, at)), users[0]))
 
 

@@ -24,7 +24,10 @@ class Budget:
     has_tools: bool = False
 
     @classmethod
-    def of(cls, policy: Policy, limits: Limits, fixed: int, output: int | None, has_tools: bool = False) -> "Budget":
+    def of(
+        cls, policy: Policy, limits: Limits, fixed: int, output: int | None, has_tools: bool = False, newest: int = 0
+    ) -> "Budget":
+        """`newest` is the size of the newest message: a long answer is given up before any of that is."""
         window = int((limits.window or UNBOUNDED) / limits.ratio)
         usable = int(window * (1 - MARGIN))
         if fixed + SMALLEST_ROOM > usable:
@@ -34,7 +37,10 @@ class Budget:
                 param="messages",
             )
         reserve = math.ceil(output / limits.ratio) if output else int(window * policy.budget.output)
-        prompt = usable - (min(reserve, (usable - fixed) // 2) if limits.includes_output else 0)
+        reserve = min(reserve, (usable - fixed) // 2)
+        if (beside_newest := usable - fixed - newest - window // 8) >= window * policy.budget.output:
+            reserve = min(reserve, beside_newest)
+        prompt = usable - (reserve if limits.includes_output else 0)
         if policy.max_context:
             # The cap saves money; it must not refuse what the model would take.
             cap = max(int(policy.max_context / limits.ratio), 2 * fixed)

@@ -1,6 +1,6 @@
 """A compaction: a cut, and what is kept of the messages before it. Once made it is stored, and never changes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from context_mode.context.budget import Budget
@@ -10,6 +10,7 @@ from context_mode.context.message import SYSTEM_ROLES
 from context_mode.context.pins.fitting import fit_pins
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.standing import standing_pins
+from context_mode.context.pins.withdrawals import retractions_in
 from context_mode.context.policy import Mode
 from context_mode.context.shrink.commands import is_output_at
 from context_mode.context.summary.draft import Draft
@@ -19,6 +20,7 @@ from context_mode.context.transcript import Transcript
 
 SUMMARY_TAG_TOKENS = 16
 MOST_SPARE_PINS = 400
+SMALL_INSTRUCTION_TOKENS = 100
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Compaction:
     """The default value is a conversation that has not been compacted."""
 
     length: int = 0
-    """How many messages the request had that it was made for."""
+    """It depends on this many messages, and stands for every request that begins with them."""
     reason: str = ""
     cut: Cut = field(default_factory=Cut)
     pins: tuple[Pin, ...] = ()
@@ -72,12 +74,19 @@ def compact(
         shown = "\n".join([kept.head.text, tail.text_before(transcript, cut.at)])
         summary = write_memory(transcript, cut.at, draft, budget=room, shown=shown)
     writer: Literal["model", "extractive", "none"] = "none" if not summary else "model" if draft else "extractive"
-    return Compaction(len(transcript), reason, cut, kept.pins, kept.spare_pins, kept.instructions, summary, writer)
+    return replace(kept, length=_depended_on(transcript, cut), reason=reason, summary=summary, writer=writer)
+
+
+def _depended_on(transcript: Transcript, cut: Cut) -> int:
+    """The newest question is left out if it shaped nothing, so that the compaction outlives a change to it."""
+    newest = (message for message in transcript.messages[transcript.answered :] if message.role == "user")
+    settled = transcript.said if any(map(retractions_in, newest)) else transcript.answered
+    return max(settled, cut.horizon, cut.at + 1, cut.stubs_before + 1)
 
 
 def _constraints(transcript: Transcript, cut: Cut, budget: Budget, nominated: tuple[str, ...], room: int) -> Compaction:
     room -= block_tokens(Compaction(cut=cut).head.text, transcript.tokenizer)
-    instructions = _instructions(transcript, cut.at, min(room, max(budget.pins, budget.room // 3)))
+    instructions = _instructions(transcript, cut.at, min(room, 2 * budget.room // 3), budget.pins)
     room -= sum(transcript.tokens(at, at + 1) for at in instructions)
     pins = standing_pins(transcript, cut.at, budget.policy.pins, nominated)
     if cut.task not in dict(cut.excerpts):
@@ -86,12 +95,15 @@ def _constraints(transcript: Transcript, cut: Cut, budget: Budget, nominated: tu
     return Compaction(cut=cut, pins=tuple(kept), spare_pins=tuple(spare[:MOST_SPARE_PINS]), instructions=instructions)
 
 
-def _instructions(transcript: Transcript, stop: int, room: int) -> tuple[int, ...]:
-    """Each once and the newest first, since some clients add a system message on every turn."""
+def _instructions(transcript: Transcript, stop: int, room: int, room_for_small: int) -> tuple[int, ...]:
+    """Each once, and the newest first. Some clients add a short one on every turn, so those have a smaller room."""
     kept: dict[str, int] = {}
     for at in reversed(range(stop)):
-        message = transcript.messages[at]
-        if message.role in SYSTEM_ROLES and message.digest not in kept and transcript.tokens(at, at + 1) <= room:
+        message, size = transcript.messages[at], transcript.tokens(at, at + 1)
+        if message.role not in SYSTEM_ROLES or message.digest in kept:
+            continue
+        is_small = size < SMALL_INSTRUCTION_TOKENS
+        if size <= (min(room, room_for_small) if is_small else room):
             kept[message.digest] = at
-            room -= transcript.tokens(at, at + 1)
+            room, room_for_small = room - size, room_for_small - size * is_small
     return tuple(sorted(kept.values()))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from context_mode.context.boundaries import cut_at, ends_subtask, legal_places
 from context_mode.context.budget import Budget
 from context_mode.context.errors import ContextLengthError
+from context_mode.context.message import SYSTEM_ROLES
 from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
 
@@ -106,12 +107,16 @@ def _excerpts(
     """The task and the newest unit are served first, and older messages share what is left."""
     sizes = Tail.of(transcript, cut).sizes
     wants = {at: min(size, earlier.get(at, size)) for at, size in sizes.items()}
+    instructions = [at for at in wants if transcript.messages[at].role in SYSTEM_ROLES]
+    if sum(wants[at] for at in instructions) <= 2 * room // 3:
+        room -= sum(wants.pop(at) for at in instructions)
     first = {at: size for at, size in wants.items() if at >= newest_from or at in (cut.task, transcript.question)}
     older = {at: size for at, size in wants.items() if at not in first}
     least = sum(min(size, 2 * SMALLEST_EXCERPT) for size in older.values())
     if sum(first.values()) + least > room + spare:
-        # What has to be shortened anyway also leaves room for the turns that follow.
-        first = _share_out(first, min(room, budget.working) - min(least, budget.working // 4))
+        # Text that has to be shortened anyway also leaves room for the turns that follow. An image is all or nothing.
+        has_media = any(transcript.messages[at].media_tokens for at in first)
+        first = _share_out(first, (room if has_media else min(room, budget.working)) - min(least, budget.working // 4))
     left = room - sum(first.values())
     if sum(older.values()) > left:
         older = _share_out(older, min(left, max(least, budget.working - sum(first.values()))))

@@ -17,6 +17,7 @@ RATIO_STEP = 0.1
 LARGEST_RATIO = 4.0
 # Below this, the chat template's own tokens drown the tokenizer's difference.
 SMALLEST_SAMPLE = 300
+AMPLE_SAMPLE = 4000
 BLIND_SHRINK = 0.75
 
 
@@ -29,7 +30,8 @@ class Limits:
 
     def after_usage(self, counted: int, reported: int) -> "Limits":
         """A ratio rises at once and falls only by two steps or more, so that it does not flap."""
-        if counted < SMALLEST_SAMPLE or reported < counted / 2:
+        # A prompt that is small beside the window is no guide to those that come near it.
+        if counted < max(SMALLEST_SAMPLE, min(AMPLE_SAMPLE, (self.window or 0) // 8)) or reported < counted / 2:
             return self
         ratio = _stepped(reported / counted)
         return replace(self, ratio=ratio) if ratio > self.ratio or self.ratio - ratio > 1.5 * RATIO_STEP else self
@@ -50,6 +52,10 @@ class Limits:
             ratio = _stepped(max(learned.ratio, (limit - output) / counted) + RATIO_STEP)
             return replace(learned, ratio=ratio)
         return replace(learned, window=max(256, int((counted * learned.ratio + output) * BLIND_SHRINK) // 128 * 128))
+
+    def stricter(self, other: "Limits") -> "Limits":
+        window = min(filter(None, (self.window, other.window)), default=None)
+        return Limits(window, self.includes_output or other.includes_output, max(self.ratio, other.ratio))
 
     def holds(self, counted: int, output: int) -> bool:
         return self.window is None or counted * self.ratio + (output if self.includes_output else 0) <= self.window

@@ -1,6 +1,6 @@
 """When to compact. A mode is a function from a transcript and a budget to a plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction, memory_budget, settle_cut
@@ -32,7 +32,8 @@ class Compact:
     reason: str
     by_count: bool = False
     optional: bool = False
-    same_cut: bool = False
+    cut: Cut | None = None
+    """Set if only the head or the excerpts are to change."""
 
 
 def acting_mode(mode: Mode, transcript: Transcript, budget: Budget) -> Mode:
@@ -69,10 +70,12 @@ def plan(mode: Mode, transcript: Transcript, budget: Budget, standing: Compactio
         return Keep(standing, "restored by the operator") if fits else Compact("the restored messages do not fit")
     if size > budget.prompt:
         return Compact("the request would not fit")
-    if standing.length == len(transcript):
-        return Keep(standing, standing.reason)
     if standing.pins and withdraws(transcript, standing.length, standing.pins):
-        return Compact("the user took back a pinned rule", same_cut=True)
+        return Compact("the user took back a pinned rule", cut=standing.cut)
+    if whole := _without_needless_excerpts(mode, transcript, budget, standing):
+        return Compact("the window has room for what was excerpted", cut=whole)
+    if standing.length and standing.length >= transcript.answered:
+        return Keep(standing, standing.reason)
     by_count = _count_reached(transcript, budget, since=standing.length)
     if size <= _trigger(mode, budget, standing) and not by_count:
         return Keep(standing, "between compactions")
@@ -86,8 +89,8 @@ def plan(mode: Mode, transcript: Transcript, budget: Budget, standing: Compactio
 
 def cut_for(order: Compact, mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction) -> Cut | None:
     """None if the compaction is optional and would gain too little."""
-    if order.same_cut:
-        return standing.cut
+    if order.cut:
+        return order.cut
     span = _span(mode, transcript, budget, standing)
     if order.by_count:
         cut = deep_cut(transcript, standing.cut, budget, tail=0)
@@ -103,6 +106,14 @@ def cut_for(order: Compact, mode: Mode, transcript: Transcript, budget: Budget, 
 def upcoming_place(mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction) -> int | None:
     """Where the next compaction will cut, once that is known: its summary can be written ahead."""
     return planned_place(transcript, standing.cut, budget, _span(mode, transcript, budget, standing))
+
+
+def _without_needless_excerpts(mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction) -> Cut | None:
+    """After a switch to a larger model."""
+    if not standing.cut.excerpts:
+        return None
+    whole = replace(standing, cut=replace(standing.cut, excerpts=()))
+    return whole.cut if whole.tokens(transcript) + memory_budget(transcript, budget, mode) <= budget.room else None
 
 
 def _trigger(mode: Mode, budget: Budget, standing: Compaction) -> int:

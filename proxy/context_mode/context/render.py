@@ -17,7 +17,7 @@ from context_mode.context.transcript import Transcript
 class Prompt:
     messages: list[Json]
     positions: list[int | None]
-    """Where each message comes from; None for system text."""
+    """Where each message comes from; None for system text, and for a head that stands alone."""
     stable: int
     """How many leading messages the next turn will repeat."""
     changed: bool
@@ -38,6 +38,9 @@ def render(transcript: Transcript, tail: Tail, head: Head, brought: str, system_
         stable = len(system) + list(kept).index(users[-1])
     if users and head.text:
         kept[users[0]] = _prefixed(kept[users[0]], head.text)
+    elif head.text:
+        # An agent whose task is in its system text has no user message to carry the head.
+        system, stable = [*system, {"role": "user", "content": head.text}], stable + 1
     changed = bool(any(system_additions) or tail.shortened or len(kept) < len(transcript) or head.text or brought)
     return Prompt([*system, *kept.values()], [*(None for _ in system), *kept], stable, changed)
 

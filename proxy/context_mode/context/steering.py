@@ -73,7 +73,8 @@ class Steering:
         if not (self.pins or self.carried_summary or self.correction):
             return self
         tokenizer, part = transcript.tokenizer, budget.room // 5
-        pins, _ = fit_pins(self.pins, part, tokenizer)
+        operators = Head([pin for pin in self.pins if pin.source == "operator"]).tokens(tokenizer)
+        pins, _ = fit_pins(self.pins, min(part + operators, budget.room // 2), tokenizer)
         correction = self.correction and replace(self.correction, text=tokenizer.clip(self.correction.text, part))
         carried = tokenizer.clip(self.carried_summary, part)
         return replace(self, pins=tuple(pins), carried_summary=carried, correction=correction)

@@ -9,7 +9,15 @@ from functools import cached_property
 from itertools import accumulate, takewhile
 from operator import eq
 
-from context_mode.context.message import SYSTEM_ROLES, Json, KnownMessages, Message, digest_of, read_message
+from context_mode.context.message import (
+    RESULT_ROLES,
+    SYSTEM_ROLES,
+    Json,
+    KnownMessages,
+    Message,
+    digest_of,
+    read_message,
+)
 from context_mode.context.tokens import Tokenizer
 
 
@@ -67,6 +75,18 @@ class Transcript:
     def question(self) -> int | None:
         """The position of the newest user message."""
         return self.user_before(len(self))
+
+    @cached_property
+    def said(self) -> int:
+        """The length without a prefill or trailing system messages, which the next request will not repeat."""
+        spoken = (at + 1 for at in reversed(range(len(self))) if self.messages[at].role in {"user", *RESULT_ROLES})
+        return next(spoken, len(self))
+
+    @cached_property
+    def answered(self) -> int:
+        """The length without the newest question too, which a client may edit, or dress up for one turn."""
+        replies = (at + 1 for at in reversed(range(self.said)) if self.messages[at].role not in {"user", *SYSTEM_ROLES})
+        return next(replies, 0)
 
     def holds(self, length: int, prefix: str) -> bool:
         return length <= len(self) and self.prefixes[length] == prefix

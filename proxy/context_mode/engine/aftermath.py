@@ -81,7 +81,8 @@ class Aftermath:
         # The usage of several rounds is their sum, which says nothing about one prompt.
         if usage and not prepared.offers_tool:
             limits = prepared.target.limits.after_usage(prepared.layers.total, usage.prompt_tokens)
-            await self.windows.learn(turn, prepared.target, limits)
+            if limits != prepared.target.limits and not prepared.has_media:
+                await self.windows.learn(turn, prepared.target, limits)
         if answer.text or answer.calls:
             await self.finder.link_reply(turn, answer.message)
         new_from = await self.journal.write_history(turn)

@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 from context_mode.context.errors import ContextModeError
 from context_mode.engine.fallbacks import log_bug
+
+Result = TypeVar("Result")
 
 
 class Background:
     def __init__(self, limit: int, on_loss: Callable[[], None]) -> None:
         self._limit = limit
         self._on_loss = on_loss
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, object]) -> None:
         if len(self._tasks) >= self._limit:
@@ -24,6 +26,13 @@ class Background:
         task.add_done_callback(self._tasks.discard)
         # A task that is cancelled before its first step never awaits its work.
         task.add_done_callback(lambda _: work.close())
+
+    async def shielded(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """Waits for `work`, which goes on if the waiter is cancelled."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return await asyncio.shield(task)
 
     async def _run(self, work: Coroutine[Any, Any, object]) -> None:
         try:

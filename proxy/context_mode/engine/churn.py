@@ -24,10 +24,11 @@ async def keeps_rewriting(store: Store, turn: Turn) -> bool:
         f"churn:{{{owner}}}:{digest_of(transcript.messages[first].digest, transcript.messages[second].digest)}": second
         for first, second in pairwise(recent)
     }
-    counts = []
-    for at, data in zip(marks.values(), await store.get(list(marks)), strict=True):
+    # An agent may repeat itself, but then the earlier place is still in its history.
+    counts, own = [], set(transcript.prefixes)
+    for data in await store.get(list(marks)):
         prefix, _, count = (data or b"").decode(errors="replace").partition(" ")
-        if count.isdecimal() and prefix != transcript.prefixes[at + 1]:
+        if count.isdecimal() and prefix not in own:
             counts.append(int(count) + 1)
     # Stock phrases are shared by many conversations, so it takes a run of exchanges to be the same one.
     rewrites = max(counts) if len(counts) >= min(3, max(1, len(marks) // 2)) else 0

@@ -1,12 +1,13 @@
 """Finds the compaction that stands for a request, and makes a new one when its mode asks for it.
 
-A compaction is stored under the prefix hash of the request that it was made for, and only if none is
+A compaction is stored under the prefix hash of the messages that it depends on, and only if none is
 there. So edits and forks find their own, and replicas that race send the same bytes.
 """
 
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from cachetools import TTLCache
@@ -65,7 +66,7 @@ class Compactor:
         """Has the next summary written before it is needed, for a conversation that is under way."""
         drafts, budget = self._drafts_for(turn, prepared.mode), prepared.budget
         if drafts and (place := modes.upcoming_place(prepared.mode, turn.transcript, budget, prepared.compaction)):
-            await drafts.write_ahead(turn, prepared.target.route, budget, place)
+            await drafts.write_ahead(turn, prepared.target, budget, place)
 
     async def keep_alive(self, turn: Turn, prepared: Prepared) -> None:
         if prepared.compaction.length:
@@ -80,7 +81,7 @@ class Compactor:
         with turn.fallbacks.on_bug(Fallback.SUMMARY_FAILED):
             draft: Draft | None = None
             if cut.at and (drafts := self._drafts_for(turn, mode)) and Fallback.STORE_UNAVAILABLE not in turn.fallbacks:
-                draft = await drafts.for_cut(turn, target.route, budget, cut.at)
+                draft = await drafts.for_cut(turn, target, budget, cut.at)
             return await asyncio.to_thread(compact, turn.transcript, cut, draft, budget, mode, reason)
         # The head of retrieval mode has the pins and no summary.
         return await asyncio.to_thread(compact, turn.transcript, cut, None, budget, Mode.RETRIEVAL, reason)
@@ -103,28 +104,35 @@ class Compactor:
                     with turn.fallbacks.on_failure():
                         return _checked(data, length)
                 if unsaved and (kept := self._unsaved.get(key)):
-                    turn.fallbacks.add(Fallback.STORE_UNAVAILABLE)
-                    return kept
+                    return await self._save(turn, key, kept, adopts=lambda _: True)
         return None
 
-    async def _commit(
-        self, turn: Turn, target: Target, budget: Budget, mode: Mode, standing: Compaction, made: Compaction
-    ) -> Compaction:
-        """Returns the compaction that stands: this one, or a rival's that was stored first."""
-        key, data, ttl = _key(turn, mode, made), encode(made), turn.policy.retention
+    async def _save(self, turn: Turn, key: str, made: Compaction, adopts: Callable[[Compaction], bool]) -> Compaction:
+        """Returns the one that stands: `made`, or a rival's that was stored first. Memory serves if the store fails."""
+        data, ttl, stands = encode(made), turn.policy.retention, made
         self._unsaved[key] = made
         with turn.fallbacks.on_failure():
             await self._store.apply([PutFields(session_key(turn.session.id, Part.OWNED), {key: b""})], ttl)
             if (winner := await self._store.put_if_absent(key, data, ttl)) != data:
                 with turn.fallbacks.on_failure():
-                    if (rival := _checked(winner, made.length)).tokens(turn.transcript) <= budget.room:
-                        self._unsaved.pop(key, None)
-                        return rival
-                # What was there is damaged, or was made for a larger window.
-                await self._store.apply([Put(key, data)], ttl)
+                    stands = rival if adopts(rival := _checked(winner, made.length)) else made
+                if stands is made:
+                    await self._store.apply([Put(key, data)], ttl)
             self._unsaved.pop(key, None)
+        return stands
+
+    async def _commit(
+        self, turn: Turn, target: Target, budget: Budget, mode: Mode, standing: Compaction, made: Compaction
+    ) -> Compaction:
+        def serves(rival: Compaction) -> bool:
+            """What is stored may have been made for another window."""
+            return rival != standing and rival.tokens(turn.transcript) <= budget.room
+
+        if (stands := await self._save(turn, _key(turn, mode, made), made, serves)) is not made:
+            return stands
+        with turn.fallbacks.on_failure():
             checkpoint = _checkpoint(turn, target, budget, standing, made)
-            await self._checkpoints.save(checkpoint, turn.policy.checkpoints, ttl)
+            await self._checkpoints.save(checkpoint, turn.policy.checkpoints, turn.policy.retention)
         self._metrics.compactions.labels(made.writer).inc()
         fields = {"session": turn.session.id, "reason": made.reason, "folded": made.cut.at, "summary": made.writer}
         log.info("compaction", extra={"fields": fields | {"pins": len(made.pins)}})

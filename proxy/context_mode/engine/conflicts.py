@@ -45,7 +45,7 @@ class Conflicts:
             return []
         if turn.policy.conflicts.check != "model" or self._side_calls is None:
             return contradictions(text, pins)
-        target = await self._side_calls.target(turn, prepared.target.route)
+        target = await self._side_calls.target(turn, prepared.target)
         text = turn.transcript.tokenizer.clip(text, min(CHECKED_TOKENS, prepared.budget.window // 4))
         answer = await self._side_calls.ask(turn, target, conflict_question(text, pins), VERDICT_TOKENS)
         return read_conflict_reply(answer.text, text, pins)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from context_mode.context.errors import UpstreamError
+from context_mode.context.errors import ContextLengthError, UpstreamError
+from context_mode.context.limits import Limits
 from context_mode.context.message import Json
 from context_mode.context.policy import Policy
 from context_mode.context.request import ChatRequest
@@ -49,25 +50,37 @@ class Dispatcher:
         return attempt
 
     async def _fit_and_send(self, turn: Turn, route: Route) -> Attempt:
-        target = await self._windows.target(turn, route)
+        prepared, sure_of_size, named = await self._first_fit(turn, route), True, None
+        first = prepared.target
         for refits_left in reversed(range(MOST_REFITS + 1)):
-            prepared = await self._preparer.prepare(turn, target)
             added = time.time() - turn.time
             try:
                 reply = await self.send(turn, prepared, prepared.body)
             except UpstreamError as error:
                 return Attempt(prepared, error, added)
-            if not (reply.overflow and refits_left):
+            if not ((overflow := reply.overflow) and refits_left):
                 break
             await reply.aclose()
             turn.fallbacks.add(Fallback.OVERFLOW_REFITTED)
             turn.fallbacks.discard(Fallback.WINDOW_UNKNOWN)
-            limits = target.limits.after_overflow(
-                prepared.layers.total, prepared.output_limit, reply.overflow.limit, reply.overflow.prompt_tokens
+            sure_of_size, named = sure_of_size and not prepared.has_media, overflow.limit or named
+            limits = prepared.target.limits.after_overflow(
+                prepared.layers.total, prepared.output_limit, overflow.limit, overflow.prompt_tokens
             )
-            await self._windows.learn(turn, target, limits)
-            target = replace(target, limits=limits)
+            prepared = await self._preparer.prepare(turn, replace(prepared.target, limits=limits))
+        # Everybody's requests depend on what is learned, so it is shared only once it has been seen to work.
+        if reply.status == 200 and not reply.overflow and prepared.target != first:
+            stated_only = first.limits.stricter(Limits(named, includes_output=False))
+            await self._windows.learn(turn, first, prepared.target.limits if sure_of_size else stated_only)
         return Attempt(prepared, reply, added)
+
+    async def _first_fit(self, turn: Turn, route: Route) -> Prepared:
+        """What was learned may be wrong, and only the upstream can say so. It alone is no reason to refuse."""
+        target = await self._windows.target(turn, route)
+        if target.limits != target.stated:
+            with suppress(ContextLengthError):
+                return await self._preparer.prepare(turn, target)
+        return await self._preparer.prepare(turn, replace(target, limits=target.stated))
 
     async def send(self, turn: Turn, prepared: Prepared, body: Json) -> Reply:
         route, prompt, policy = prepared.target.route, prepared.prompt, turn.policy

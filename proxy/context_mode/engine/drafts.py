@@ -2,21 +2,22 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 
 from context_mode.context.budget import Budget
 from context_mode.context.errors import ContextModeError, StoreError
 from context_mode.context.message import digest_of
 from context_mode.context.summary.draft import Draft, RejectedDraft
+from context_mode.engine.background import Background
 from context_mode.engine.churn import keeps_rewriting
 from context_mode.engine.codec import decode, encode
 from context_mode.engine.fallbacks import Fallback, Fallbacks
 from context_mode.engine.sessions.erasure import erase_if_deleted
 from context_mode.engine.sessions.keys import Part, prefix_key, session_key
 from context_mode.engine.summariser import Summariser
-from context_mode.engine.turn import Turn
+from context_mode.engine.turn import Target, Turn
 from context_mode.storage.store import Drop, Put, PutFields, Store
-from context_mode.upstream.routes import Route
 
 POLL_SECONDS = 0.05
 FAILURE_SECONDS = 60
@@ -31,40 +32,48 @@ class Outcome:
 
     draft: Draft | None = None
     failure: Fallback | None = None
+    borrowed: bool = False
+    """The draft is that of a cut shortly before."""
 
 
 class Drafts:
-    def __init__(self, store: Store, summariser: Summariser) -> None:
+    def __init__(self, store: Store, summariser: Summariser, jobs: Background) -> None:
+        self._jobs = jobs
         self._store = store
         self._summariser = summariser
 
-    async def for_cut(self, turn: Turn, route: Route, budget: Budget, place: int) -> Draft | None:
+    async def for_cut(self, turn: Turn, own: Target, budget: Budget, place: int) -> Draft | None:
         """Waits up to the policy's deadline. None means that the summary will be extractive."""
-        outcome, deadline = Outcome(), turn.policy.summary.deadline
+        outcome = Outcome()
         with turn.fallbacks.on_failure():
-            try:
-                async with asyncio.timeout(deadline):
-                    while (found := await self._find_or_write(turn, route, budget, place, deadline)) is None:  # noqa: ASYNC110
-                        await asyncio.sleep(POLL_SECONDS)
-                    outcome = found
-            except TimeoutError:
-                outcome = Outcome(failure=Fallback.SUMMARY_LATE)
+            # The work outlives a client that leaves, since its retry will want the same draft.
+            outcome = await self._jobs.shielded(self._by_the_deadline(turn, own, budget, place))
         if outcome.failure:
             turn.fallbacks.add(outcome.failure)
         return outcome.draft
 
-    async def write_ahead(self, turn: Turn, route: Route, budget: Budget, place: int) -> None:
+    async def _by_the_deadline(self, turn: Turn, own: Target, budget: Budget, place: int) -> Outcome:
+        deadline = turn.policy.summary.deadline
+        with suppress(TimeoutError):
+            async with asyncio.timeout(deadline):
+                while True:
+                    if outcome := await self._find_or_write(turn, own, budget, place, deadline):
+                        return outcome
+                    await asyncio.sleep(POLL_SECONDS)
+        return Outcome(failure=Fallback.SUMMARY_LATE)
+
+    async def write_ahead(self, turn: Turn, own: Target, budget: Budget, place: int) -> None:
         seconds = AHEAD_DEADLINES * turn.policy.summary.deadline
         try:
             async with asyncio.timeout(seconds):
-                await self._find_or_write(turn, route, budget, place, seconds)
+                await self._find_or_write(turn, own, budget, place, seconds)
         except TimeoutError:
             late = Put(_key(turn, place), encode(Outcome(failure=Fallback.SUMMARY_LATE)))
             await self._store.apply([late], max(FAILURE_SECONDS, seconds))
         await erase_if_deleted(self._store, turn)
 
     async def _find_or_write(
-        self, turn: Turn, route: Route, budget: Budget, place: int, seconds: float
+        self, turn: Turn, own: Target, budget: Budget, place: int, seconds: float
     ) -> Outcome | None:
         """None while somebody else is writing it."""
         key, ticket = _key(turn, place), secrets.token_bytes(8)
@@ -75,19 +84,22 @@ class Drafts:
         # The last holder of the lease may have finished since the first look.
         if outcome := await self._stored(turn, key):
             return outcome
-        outcome = await self._write(turn, route, budget, place)
+        outcome = await self._write(turn, own, budget, place)
         owned = PutFields(session_key(turn.session.id, Part.OWNED), {key: b""})
         await self._store.apply([owned], turn.policy.retention)
         ttl = FAILURE_SECONDS if outcome.failure else turn.policy.retention
         await self._store.apply([Put(key, encode(outcome)), Drop(f"{key}:lease")], ttl)
         return outcome
 
-    async def _write(self, turn: Turn, route: Route, budget: Budget, place: int) -> Outcome:
+    async def _write(self, turn: Turn, own: Target, budget: Budget, place: int) -> Outcome:
+        start, previous = await self._newest_before(turn, place)
+        if previous and turn.transcript.tokens(start, place) < budget.tail // 2:
+            # Too little is new to pay for. Code adds its facts, and the next draft starts from the same place.
+            return Outcome(previous, borrowed=True)
         if await keeps_rewriting(self._store, turn):
             return Outcome(failure=Fallback.HISTORY_REWRITTEN)
-        start, previous = await self._newest_before(turn, place)
         try:
-            return Outcome(await self._summariser.draft(turn, route, budget, previous, start, place))
+            return Outcome(await self._summariser.draft(turn, own, budget, previous, start, place))
         except RejectedDraft:
             return Outcome(failure=Fallback.SUMMARY_REJECTED)
         except StoreError:
@@ -105,8 +117,8 @@ class Drafts:
         places = range(place - 1, 0, -1)[:FARTHEST_DRAFT]
         for earlier, data in zip(places, await self._store.get([_key(turn, at) for at in places]), strict=True):
             with Fallbacks().on_failure():
-                if data and (draft := decode(Outcome, data).draft):
-                    return earlier, draft
+                if data and (outcome := decode(Outcome, data)).draft and not outcome.borrowed:
+                    return earlier, outcome.draft
         return 0, None
 
 

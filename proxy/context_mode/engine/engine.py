@@ -96,7 +96,9 @@ class Engine:
         options = replace(options, person=options.person or request.person)
         seed = json.dumps([options.tenant, options.person, options.resume])
         transcript = await parts.reader.read(request, tokenizer_for(route.model), seed)
-        carried = await parts.checkpoints.resumed(options, policy.retention, fallbacks)
+        carried = await parts.checkpoints.resumed(
+            options, policy.retention, fallbacks, under_way=transcript.answered > 1
+        )
         session = await parts.finder.find(transcript, options, fallbacks)
         steering = Steering.of(transcript, session.edits, carried)
         turn_id = new_id(session.id)

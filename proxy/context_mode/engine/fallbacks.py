@@ -32,6 +32,8 @@ class Fallback(StrEnum):
     OVERFLOW_REFITTED = auto()
     MAX_TOKENS_LOWERED = auto()
     MESSAGE_EXCERPTED = auto()
+    PINS_LEFT_OUT = auto()
+    CHECKPOINT_LOST = auto()
     MODEL_FALLBACK = auto()
     FIXED_REPLY = auto()
 

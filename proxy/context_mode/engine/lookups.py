@@ -4,10 +4,13 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
+from context_mode.context.budget import output_that_fits
 from context_mode.context.errors import UpstreamError
 from context_mode.context.message import Json, read_message
 from context_mode.context.recall_tool import Lookup, is_ours, read_back
+from context_mode.context.request import OUTPUT_LIMIT_KEYS
 from context_mode.engine.dispatch import Dispatcher
+from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.retriever import Retriever
 from context_mode.engine.turn import Prepared, Turn
 from context_mode.upstream.answer import Answer, answer_of, answer_of_stream
@@ -95,11 +98,23 @@ class Lookups:
         if self._room < 2 * LEAST_RESULT_TOKENS:
             self._rounds_left = 0
         await self._reply.aclose()
-        self._reply = await self._dispatcher.send(self._turn, self._prepared, self._next_body())
+        if self._room >= 0:
+            self._reply = await self._dispatcher.send(self._turn, self._prepared, self._next_body())
+        if self._room < 0 or self._reply.overflow:
+            # The rounds have outgrown the window, so the model answers from the prompt alone.
+            self._turn.fallbacks.add(Fallback.OVERFLOW_REFITTED)
+            self._messages, self._rounds_left = list(self._prepared.body["messages"]), 0
+            await self._reply.aclose()
+            self._reply = await self._dispatcher.send(self._turn, self._prepared, self._next_body())
         return True
 
     def _next_body(self) -> Json:
         body = self._prepared.body | {"messages": list(self._messages)}
+        if asked := self._prepared.output_limit:
+            allowed = output_that_fits(
+                self._prepared.target.limits, self._prepared.budget.prompt - max(0, self._room), asked
+            )
+            body |= {key: allowed for key in OUTPUT_LIMIT_KEYS if body.get(key)}
         if self._rounds_left:
             return body
         # Some providers refuse a history with calls but no tools.

@@ -75,7 +75,7 @@ class Parts:
         self.windows = Windows(store, self.gateway, config.window)
         journal = Journal(store)
         side_calls = SideCalls(self.routes, self.gateway, self.windows, journal, self.recording)
-        drafts = Drafts(store, Summariser(side_calls)) if config.calls_models else None
+        drafts = Drafts(store, Summariser(side_calls), self.thinking) if config.calls_models else None
         self.compactor = Compactor(store, drafts, self.checkpoints, self.metrics)
         self.preparer = Preparer(self.compactor, self.retriever)
         self.dispatcher = Dispatcher(self.gateway, self.windows, self.preparer)

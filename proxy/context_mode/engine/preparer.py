@@ -27,6 +27,8 @@ class Preparer:
 
     async def prepare(self, turn: Turn, target: Target) -> Prepared:
         own = turn.transcript.system_tokens + turn.request.schema_tokens(turn.transcript.tokenizer)
+        if target.limits.window is None:
+            turn.fallbacks.add(Fallback.WINDOW_UNKNOWN)
         with turn.fallbacks.on_bug(Fallback.REWRITE_FAILED):
             return await self._rewritten(turn, target, own)
         return _untouched(turn, target, own)
@@ -36,8 +38,9 @@ class Preparer:
         rules = rules_text(turn.policy.rules)
         offers_tool = turn.policy.recall.tool and may_offer_tool(request)
         fixed = own + (block_tokens(rules, tokenizer) + FRAMING_TOKENS if rules else 0)
-        whole = Budget.of(turn.policy, target.limits, fixed, request.output_limit, request.has_tools or offers_tool)
-        turn = replace(turn, steering=turn.steering.within(whole, transcript))
+        has_tools, newest = request.has_tools or offers_tool, transcript.tokens(max(0, transcript.said - 1))
+        whole = Budget.of(turn.policy, target.limits, fixed, request.output_limit, has_tools, newest)
+        turn = _steered_within(turn, whole)
         set_aside = turn.steering.tokens(tokenizer) + (RECALL_TOOL_TOKENS if offers_tool else 0)
         budget = replace(whole, fixed=fixed + set_aside)
 
@@ -63,6 +66,13 @@ class Preparer:
         return Prepared(
             target, budget, mode, kept, head, tail, brought, prompt, body, own + transcript.tokens(), layers
         )
+
+
+def _steered_within(turn: Turn, budget: Budget) -> Turn:
+    steering = turn.steering.within(budget, turn.transcript)
+    if len(steering.pins) < len(turn.steering.pins):
+        turn.fallbacks.add(Fallback.PINS_LEFT_OUT)
+    return replace(turn, steering=steering)
 
 
 def _untouched(turn: Turn, target: Target, own: int) -> Prepared:

@@ -1,6 +1,7 @@
 """The proxy's own questions to a model. They share nothing with the client's request but its key, and are billed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from context_mode.context.errors import ContextLengthError, UpstreamError
 from context_mode.context.message import Json, read_message
@@ -10,7 +11,7 @@ from context_mode.engine.turn import Target, Turn
 from context_mode.engine.windows import Windows
 from context_mode.upstream.answer import Answer, answer_of
 from context_mode.upstream.gateway import Gateway
-from context_mode.upstream.routes import Route, Routes
+from context_mode.upstream.routes import Routes
 
 # These refuse `max_tokens`.
 _REASONING_MODELS = ("gpt-5", "gpt-6", "o1", "o3", "o4")
@@ -26,10 +27,12 @@ class SideCalls:
         self._journal = journal
         self._recording = recording
 
-    async def target(self, turn: Turn, own: Route) -> Target:
+    async def target(self, turn: Turn, own: Target) -> Target:
+        """`own` is the request's, which in a refit knows more than has been shared."""
         model = turn.policy.summary.model
-        route = self._routes.resolve(model)[0] if model else own
-        return await self._windows.target(turn, route, own_model=route == own)
+        route = self._routes.resolve(model)[0] if model else own.route
+        target = await self._windows.target(turn, route, own_model=route == own.route)
+        return replace(target, limits=target.limits.stricter(own.limits)) if route == own.route else target
 
     async def ask(self, turn: Turn, target: Target, messages: Sequence[Json], max_tokens: int) -> Answer:
         """An overflow is learned from, and raised as `ContextLengthError`."""
@@ -42,7 +45,8 @@ class SideCalls:
         if overflow := reply.overflow:
             counted = sum(read_message(message).size(turn.transcript.tokenizer) for message in messages)
             limits = target.limits.after_overflow(counted, max_tokens, overflow.limit, overflow.prompt_tokens)
-            await self._windows.learn(turn, target, limits)
+            if overflow.limit:
+                await self._windows.learn(turn, target, limits)
             raise ContextLengthError(f"{route.name} refused the proxy's own request as too long.")
         if reply.status != 200:
             raise UpstreamError(f"{route.name} answered the proxy's own request with {reply.status}.")

@@ -10,8 +10,7 @@ from context_mode.context.policy import Mode
 from context_mode.context.summary.draft import Draft, read_draft
 from context_mode.context.summary.prompts import PROMPT_TOKENS, pieces, summary_request
 from context_mode.engine.side_calls import SideCalls
-from context_mode.engine.turn import Turn
-from context_mode.upstream.routes import Route
+from context_mode.engine.turn import Target, Turn
 
 ASSUMED_WINDOW = 8192
 LARGEST_PIECE = 100_000
@@ -25,19 +24,19 @@ class Summariser:
         self._side_calls = side_calls
 
     async def draft(
-        self, turn: Turn, route: Route, budget: Budget, previous: Draft | None, start: int, stop: int
+        self, turn: Turn, own: Target, budget: Budget, previous: Draft | None, start: int, stop: int
     ) -> Draft | None:
         """`previous` covers the messages before `start`. None if there is nothing to say."""
         try:
-            return await self._roll(turn, route, budget, previous, start, stop)
+            return await self._roll(turn, own, budget, previous, start, stop)
         except ContextLengthError:
             # The refusal has taught the real limits.
-            return await self._roll(turn, route, budget, previous, start, stop)
+            return await self._roll(turn, own, budget, previous, start, stop)
 
     async def _roll(
-        self, turn: Turn, route: Route, budget: Budget, draft: Draft | None, start: int, stop: int
+        self, turn: Turn, own: Target, budget: Budget, draft: Draft | None, start: int, stop: int
     ) -> Draft | None:
-        transcript, target = turn.transcript, await self._side_calls.target(turn, route)
+        transcript, target = turn.transcript, await self._side_calls.target(turn, own)
         window = int((target.limits.window or ASSUMED_WINDOW) / target.limits.ratio * 0.95)
         length = min(max(SHORTEST_DRAFT, memory_budget(transcript, budget, Mode.HYBRID)), window // 6)
         output = min(length + THINKING_TOKENS, window // 4)

@@ -6,7 +6,7 @@ from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction
 from context_mode.context.head import Head
 from context_mode.context.limits import Limits
-from context_mode.context.message import Json
+from context_mode.context.message import Json, read_message
 from context_mode.context.modes import Keep
 from context_mode.context.passages import Passage
 from context_mode.context.pins.pin import Pin
@@ -48,6 +48,8 @@ class Turn:
 class Target:
     route: Route
     limits: Limits
+    stated: Limits
+    """The limits as configured or discovered, before anything was learned."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,15 @@ class Prepared:
     @property
     def compacted(self) -> bool:
         return self.kept.just_made
+
+    @property
+    def has_media(self) -> bool:
+        """The size of an image or a file is a guess, so such a prompt teaches nothing about the tokenizer."""
+        return any(
+            read_message(message).media_tokens
+            for message in self.prompt.messages
+            if isinstance(message.get("content"), list)
+        )
 
     @property
     def offers_tool(self) -> bool:

@@ -6,7 +6,6 @@ from cachetools import LRUCache
 
 from context_mode.context.limits import Limits, Script, script_of
 from context_mode.engine.codec import decode, encode
-from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.turn import Target, Turn
 from context_mode.storage.store import Put, Store
 from context_mode.upstream.gateway import Gateway
@@ -35,13 +34,11 @@ class Windows:
         limits = Limits((turn.policy.window if own_model else route.window) or self._configured)
         if limits.window is None and (found := await self._gateway.window(route, turn.options.caller)):
             limits = Limits(found.tokens, found.includes_output)
-        learned = await self._learned(turn, route)
+        stated, learned = limits, await self._learned(turn, route)
         if learned.window and learned.window < (limits.window or learned.window + 1):
             limits = replace(limits, window=learned.window)
-        if limits.window is None and own_model:
-            turn.fallbacks.add(Fallback.WINDOW_UNKNOWN)
         ratio = learned.ratios.get(script_of(turn.transcript), 1.0)
-        return Target(route, Limits(limits.window, limits.includes_output or learned.includes_output, ratio))
+        return Target(route, Limits(limits.window, limits.includes_output or learned.includes_output, ratio), stated)
 
     async def learn(self, turn: Turn, target: Target, limits: Limits) -> None:
         """Shares what `limits` knows that `target` did not."""
@@ -51,8 +48,7 @@ class Windows:
             learned = replace(learned, window=limits.window)
         if limits.includes_output and not known.includes_output:
             learned = replace(learned, includes_output=True)
-        # The size of an image or a file is a guess, so such a prompt says nothing about the tokenizer.
-        if limits.ratio != known.ratio and not any(message.media_tokens for message in turn.transcript.messages):
+        if limits.ratio != known.ratio:
             learned = replace(learned, ratios=learned.ratios | {script_of(turn.transcript): limits.ratio})
         if learned != earlier:
             self._last_read[target.route.identity] = learned

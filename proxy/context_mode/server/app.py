@@ -5,7 +5,7 @@ import gc
 import logging
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -38,14 +38,12 @@ def create_app(config: ServerConfig) -> Starlette:
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        stop = asyncio.Event()
-        async with engine, asyncio.TaskGroup() as watching:
+        async with engine, AsyncExitStack() as running:
             if config.engine.policies:
-                watching.create_task(reload_on_change(engine, config.engine.policies, stop))
+                running.callback(asyncio.create_task(reload_on_change(engine, config.engine.policies)).cancel)
             # What start-up made lives for ever, and would slow every full collection.
             gc.freeze()
             yield
-            stop.set()
 
     cors = Middleware(
         CORSMiddleware,
@@ -85,7 +83,9 @@ def require_keys_beyond_loopback(config: ServerConfig, holds_keys: bool) -> None
 async def _refusal(request: Request, cause: Exception) -> Response:
     error = _as_error(request, cause)
     log.info("refused", extra={"fields": {"status": error.status, "code": error.code}})
-    return Response(encode_json(error.as_openai()), error.status, media_type="application/json")
+    # uvicorn closes the connection after a bug, so the client must not plan to use it again.
+    headers = {"connection": "close"} if error.status == 500 else None
+    return Response(encode_json(error.as_openai()), error.status, headers, media_type="application/json")
 
 
 def _as_error(request: Request, cause: Exception) -> ContextModeError:

@@ -1,5 +1,6 @@
 """Runs the application under uvicorn, in one process or several."""
 
+import faulthandler
 import logging
 import os
 import socket
@@ -73,6 +74,7 @@ def _listen(config: ServerConfig) -> socket.socket:
 
 
 def _worker_app(config: ServerConfig) -> Starlette:
+    faulthandler.enable()
     configure_logs(config.json_logs)
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     return create_app(config)

@@ -43,10 +43,10 @@ def test_a_users_pin_can_be_removed_and_put_back(app):
 
 def test_a_pin_that_the_window_has_no_room_for_says_so(app):
     sent = app.send([user("Plan a trip.")])
-    pins = [app.edit(sent, "POST", "pins", {"text": f"{word} " * 450}) for word in ("red", "tan")]
+    pins = [app.edit(sent, "POST", "pins", {"text": f"{word} " * 450}) for word in ("red", "tan", "sky", "ash", "sea")]
     states = {pin["id"]: pin["state"] for pin in app.session(sent)["pins"]}
     prompt = app.send(then([user("Plan a trip.")], "Go on.")).prompt
-    assert sorted(states.values()) == ["pinned", "spare"]
+    assert set(states.values()) == {"pinned", "spare"}
     assert all((pin["text"] in prompt) == (states[pin["id"]] == "pinned") for pin in pins)
 
 

@@ -109,8 +109,8 @@ def _edit(
     compaction: Compaction | None = None,
 ) -> Edit:
     """The text of a restore is the id of its checkpoint."""
-    tip = present.tip
-    return Edit(new_id(present.session), time.time(), tip.length, tip.prefix, action, text, compaction or Compaction())
+    length, prefix = present.tip.anchor or (present.tip.length, present.tip.prefix)
+    return Edit(new_id(present.session), time.time(), length, prefix, action, text, compaction or Compaction())
 
 
 def _with(present: Present, *new: Edit) -> list[Edit]:

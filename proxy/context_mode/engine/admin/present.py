@@ -46,7 +46,9 @@ class Present:
     damaged: bool
 
     def holds(self, length: int, prefix: str) -> bool:
-        return (length, prefix) == (self.tip.length, self.tip.prefix) or self.transcript.holds(length, prefix)
+        return (length, prefix) in {self.tip.anchor, (self.tip.length, self.tip.prefix)} or self.transcript.holds(
+            length, prefix
+        )
 
     def can_restore(self, checkpoint: Checkpoint) -> bool:
         return checkpoint.kind != "imported" and self.transcript.holds(checkpoint.length, checkpoint.prefix)

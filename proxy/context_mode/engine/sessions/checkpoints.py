@@ -2,18 +2,21 @@
 
 from dataclasses import replace
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from context_mode.context.errors import NotFoundError
 from context_mode.context.head import Head
 from context_mode.context.steering import Carried
 from context_mode.engine.codec import decode, encode
-from context_mode.engine.fallbacks import Fallbacks
+from context_mode.engine.fallbacks import Fallback, Fallbacks
 from context_mode.engine.options import Options
 from context_mode.engine.sessions.keys import Part, session_key
 from context_mode.engine.sessions.records import Checkpoint
 from context_mode.engine.sessions.session import session_of
 from context_mode.storage.store import DropFields, PutFields, Store
+
+# How long a conversation can go on from memory when the store has failed or been emptied.
+REMEMBERED_SECONDS = 3600
 
 
 def carried_by(head: Head) -> Carried:
@@ -24,7 +27,7 @@ def carried_by(head: Head) -> Carried:
 class Checkpoints:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._while_store_fails: LRUCache[str, Checkpoint] = LRUCache(256)
+        self._last_read: TTLCache[str, Checkpoint] = TTLCache(256, REMEMBERED_SECONDS)
 
     async def save(self, checkpoint: Checkpoint, keep: int, ttl: float) -> None:
         """The oldest beyond `keep` go. No request depends on them: compactions are stored apart."""
@@ -33,16 +36,22 @@ class Checkpoints:
         dropped = [DropFields(key, surplus)] if surplus else []
         await self._store.apply([PutFields(key, {checkpoint.id: encode(checkpoint)}), *dropped], ttl)
 
-    async def resumed(self, options: Options, ttl: float, fallbacks: Fallbacks) -> Carried | None:
+    async def resumed(self, options: Options, ttl: float, fallbacks: Fallbacks, *, under_way: bool) -> Carried | None:
         """What `X-Context-Resume` brings. Another tenant's or person's checkpoint seems not to exist."""
         if not options.resume:
             return None
-        checkpoint = self._while_store_fails.get(options.resume)
-        with fallbacks.on_failure():
-            checkpoint = self._while_store_fails[options.resume] = await self._hold(options.resume, ttl)
-        if checkpoint and (checkpoint.tenant != options.tenant or checkpoint.person not in {"", options.person}):
-            raise _unknown(options.resume)
-        return checkpoint.carried if checkpoint else None
+        checkpoint = self._last_read.get(options.resume)
+        try:
+            with fallbacks.on_failure():
+                checkpoint = await self._hold(options.resume, ttl)
+                if not _belongs(checkpoint, options):
+                    raise _unknown(options.resume)
+                self._last_read[options.resume] = checkpoint
+        except NotFoundError:
+            if not under_way:
+                raise
+            fallbacks.add(Fallback.CHECKPOINT_LOST)
+        return checkpoint.carried if checkpoint and _belongs(checkpoint, options) else None
 
     async def _hold(self, checkpoint_id: str, ttl: float) -> Checkpoint:
         """A copy is kept, so that newer checkpoints do not push out one that a conversation stands on."""
@@ -54,7 +63,11 @@ class Checkpoints:
         return decode(Checkpoint, found[checkpoint_id])
 
     def clear(self) -> None:
-        self._while_store_fails.clear()
+        self._last_read.clear()
+
+
+def _belongs(checkpoint: Checkpoint, options: Options) -> bool:
+    return checkpoint.tenant == options.tenant and checkpoint.person in {"", options.person}
 
 
 def _unknown(checkpoint_id: str) -> NotFoundError:

@@ -24,6 +24,8 @@ from context_mode.storage.store import Change, Put, PutFields, Store
 
 NEAR, FAR = 8, 2000
 DISTINCT_MESSAGES, DISTINCT_TOKENS = 3, 100
+BEYOND_EXAMPLES = 8
+LONGEST_TITLE = 80
 NOBODY = b"?"
 CONTEST_SECONDS = 3600
 
@@ -53,8 +55,8 @@ class SessionFinder:
     def _remembered(self, transcript: Transcript, fresh: Session) -> Session:
         """While the store fails, an operator's pins stay in force in the sessions that this process has served."""
         for session in self._edited.values():
-            tip = session.tip
-            if tip and tip.length >= DISTINCT_MESSAGES and transcript.holds(tip.length, tip.prefix):
+            anchor = session.tip and session.tip.anchor
+            if anchor and anchor[0] >= DISTINCT_MESSAGES and transcript.holds(*anchor):
                 return session
         return self._edited.get(fresh.id, fresh)
 
@@ -65,8 +67,11 @@ class SessionFinder:
         session = _placed(await self._load(linked.decode(errors="replace"), fallbacks), transcript)
         if _is_opening(transcript):
             return replace(fresh, contested=session.continues)
-        distinct = length >= DISTINCT_MESSAGES and transcript.tokens(0, length) >= DISTINCT_TOKENS
-        return session if session.tip and (session.continues or distinct) else fresh
+        if session.tip is None:
+            return fresh
+        # A few exchanges that never came through as turns may be examples that an app gives everybody.
+        is_own = session.tip.continued or bool(session.tip.person) or length >= BEYOND_EXAMPLES
+        return session if session.continues or (is_own and _is_distinct(transcript, length)) else fresh
 
     async def _newest_link(self, transcript: Transcript) -> tuple[int, bytes | None]:
         lengths = range(len(transcript), 0, -1)
@@ -89,7 +94,7 @@ class SessionFinder:
             return
         changes: list[Change] = [PutFields(session_key(session.id, Part.ABOUT), {TIP: encode(_tip(turn))})]
         # An edit of the newest question leaves only the history before it in common.
-        lengths = {len(transcript), transcript.question or len(transcript)}
+        lengths = {transcript.said, transcript.answered or transcript.said}
         links = [] if turn.options.session else [prefix_key("link", transcript, length) for length in lengths]
         if session.contested:
             await self._store.apply([Put(link, NOBODY) for link in links], CONTEST_SECONDS)
@@ -101,7 +106,7 @@ class SessionFinder:
         """The model's answer tells apart people who opened alike."""
         if not _is_opening(turn.transcript) or turn.options.session:
             return
-        prefix = digest_of(turn.transcript.prefixes[-1], read_message(reply).digest)
+        prefix = digest_of(turn.transcript.prefixes[turn.transcript.said], read_message(reply).digest)
         link, owner = line_key("link", turn.transcript, prefix), turn.session.id.encode()
         if not turn.session.contested:
             await self._store.apply([Put(link, owner)], turn.policy.retention)
@@ -111,16 +116,26 @@ class SessionFinder:
 
 def _is_opening(transcript: Transcript) -> bool:
     """Nothing has been said but, at most, a greeting and the first user message."""
-    return len(transcript) <= 2 and transcript.question in {None, len(transcript) - 1}
+    return transcript.said <= 2 and transcript.question in {None, transcript.said - 1}
+
+
+def _is_distinct(transcript: Transcript, length: int) -> bool:
+    return length >= DISTINCT_MESSAGES and transcript.tokens(0, length) >= DISTINCT_TOKENS
 
 
 def _placed(session: Session, transcript: Transcript) -> Session:
-    if session.tip is None:
+    if (tip := session.tip) is None:
         return session
-    continues = transcript.holds(session.tip.length, session.tip.prefix)
+    repeats = bool(tip.anchor and transcript.holds(*tip.anchor))
+    rephrases = False
+    if tip.answered and transcript.holds(*tip.answered) and _is_distinct(transcript, tip.answered[0]):
+        # A tool loop has no newest question to leave out.
+        asked = tip.answered[0] < tip.length and transcript.messages[tip.answered[0] - 1].role == "assistant"
+        rephrases = asked and (tip.anchor == tip.answered or (not repeats and transcript.turns[-1] > tip.turns))
+    continues = repeats or rephrases
     asks_for_title = bool(_SIDE_TASK.search(_user_text(transcript, [transcript.question or 0])[:400]))
-    unrelated = not continues and _is_opening(transcript) and session.tip.length > 2
-    return replace(session, continues=continues, side=asks_for_title or unrelated)
+    unrelated = not continues and _is_opening(transcript) and tip.length > 2
+    return replace(session, continues=continues, rephrases=rephrases, side=asks_for_title or unrelated)
 
 
 def _user_text(transcript: Transcript, positions: Sequence[int]) -> str:
@@ -128,8 +143,14 @@ def _user_text(transcript: Transcript, positions: Sequence[int]) -> str:
     return next((message.text for message in messages if message.role == "user"), "")
 
 
+def _title(opening: str) -> str:
+    line = " ".join(opening[: 4 * LONGEST_TITLE].split())
+    return line if len(line) <= LONGEST_TITLE else f"{line[: LONGEST_TITLE - 1].rstrip()}…"
+
+
 def _tip(turn: Turn) -> Tip:
     options, transcript, earlier = turn.options, turn.transcript, turn.session.tip
+    anchor = transcript.answered if turn.session.rephrases else transcript.said
     return Tip(
         tenant=options.tenant,
         person=options.person,
@@ -142,9 +163,12 @@ def _tip(turn: Turn) -> Tip:
         prefix=transcript.prefixes[-1],
         tokens=transcript.system_tokens + transcript.tokens(),
         turns=transcript.turns[-1] if transcript.turns else 0,
-        title=" ".join(_user_text(transcript, range(4))[:300].split())[:80],
+        title=_title(_user_text(transcript, range(4))),
         model=turn.request.model,
         mode=turn.mode.value,
         policy=turn.policy_name,
         resume=options.resume,
+        anchor=(anchor, transcript.prefixes[anchor]),
+        answered=(transcript.answered, transcript.prefixes[transcript.answered]),
+        continued=bool(earlier and (earlier.continued or len(transcript) > earlier.length)),
     )

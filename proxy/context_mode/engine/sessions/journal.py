@@ -94,7 +94,7 @@ def _listing(turn: Turn) -> list[Change]:
 def view_of(turn: Turn, prepared: Prepared, texts: Texts) -> View:
     transcript, prompt, brought = turn.transcript, prepared.prompt, prepared.brought
     system = tuple(map(texts.add_message, transcript.raw_system))
-    sent_system = prompt.messages[: prompt.positions.count(None)]
+    sent_system = [message for message in prompt.messages[: prompt.positions.count(None)] if message["role"] != "user"]
     pins, summary, note = map(texts.add, prepared.head.blocks)
     return View(
         length=len(transcript),

@@ -29,6 +29,12 @@ class Tip:
     mode: str
     policy: str
     resume: str = ""
+    anchor: tuple[int, str] | None = None
+    """The length and prefix hash that the next request will repeat, where an operator's edit hangs."""
+    answered: tuple[int, str] | None = None
+    """The same without the newest question."""
+    continued: bool = False
+    """The session has had more than one turn."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ class Session:
     edits: tuple[Edit, ...] = ()
     continues: bool = False
     """The request extends the session's newest one."""
+    rephrases: bool = False
+    """Its client does not repeat a question as it was first sent: it adds retrieved text for one turn, say."""
     side: bool = False
     contested: bool = False
     """Somebody else has just opened with the same words."""
