@@ -49,12 +49,9 @@ class Clue(NamedTuple):
     found: Occurrences | None
     weight: float
     """Its rarity in the conversation, less for a doubtful match. It is greatest for a clue that is found nowhere."""
-    is_entity: bool = False
-
-    @property
-    def is_topical(self) -> bool:
-        """Single characters help to rank, but are too common to show that a chunk is on the topic."""
-        return not is_character(self.key)
+    is_entity: bool
+    is_topical: bool
+    """Single characters help to rank, but are too common to show that a chunk is on the topic."""
 
 
 def clues_for(
@@ -120,7 +117,8 @@ def _clue(
     key: str, found: Occurrences | None, index: RecallIndex, certainty: float = 1, is_entity: bool = False
 ) -> Clue:
     holders = len(found.chunks) if found else 0
-    return Clue(key, found, certainty * math.log((len(index) + 1) / max(holders, 0.5)), is_entity)
+    weight = certainty * math.log((len(index) + 1) / max(holders, 0.5))
+    return Clue(key, found, weight, is_entity, not is_character(key))
 
 
 def _spelled(key: str, index: RecallIndex) -> Occurrences | None:

@@ -55,7 +55,7 @@ def _best(scores: Scores, among: Rows, count: int) -> list[int]:
 def _step(leads: Sequence[int], index: RecallIndex, transcript: Transcript, clues: Sequence[Clue]) -> Scores:
     """The rows `leads` come best first."""
     links, asked = np.zeros(len(index)), {clue.key for clue in clues}
-    by_user = index.chunks["by_user"]
+    by_user, rare = index.chunks["by_user"], min(RARE_CHUNKS, len(index) / 4)
     for place, lead in enumerate(leads):
         trust = 1 / math.sqrt(place + 1)
         # A lead gains as much as it can lend, so that it stays ahead of what it leads to.
@@ -68,7 +68,7 @@ def _step(leads: Sequence[int], index: RecallIndex, transcript: Transcript, clue
                 links[rows] = np.maximum(links[rows], trust * min(1, math.sqrt(FEW_MENTIONS / len(rows))))
         others = [word for word in said if word not in asked and not is_character(word)]
         for word in others if len(others) <= MOST_WORDS else ():
-            if (found := index.words.find(word)) and len(found.chunks) <= min(RARE_CHUNKS, len(index) / 4):
+            if (found := index.words.find(word)) and len(found.chunks) <= rare:
                 rows = found.chunks
                 # One person's words for a thing are the likelier to mean the same thing.
                 same_side = by_user[rows] == by_user[lead]
