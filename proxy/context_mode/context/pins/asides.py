@@ -39,7 +39,7 @@ _GREETING = re.compile(r"\W*(?:(?:hi|hello|hey|good \w+|are you there)\b|[你您
 _CLAUSE_END = re.compile(r"[,;:(](?!\d)| - |[—–]| (?=(?:but|also|btw|oh) )")
 _LEAD = re.compile(
     r"(?:\[[^\]]{1,40}\])?\W*(?:(?:(?:hi|hello|hey)(?: there)?|ok(?:ay)?|so|and|but|also|oh|btw|by the way|well|now"
-    r"|please|actually|anyway)\b\W*|(?:[你您]好|请问?|麻烦你?|另外|对了)\W*){0,4}"
+    r"|please|actually|anyway|ha(?:ha)?|ah|hm+|lol)\b\W*|(?:[你您]好|请问?|麻烦你?|另外|对了)\W*){0,4}"
 )
 _QUESTION = re.compile(
     r"(?:what|whats|which|how|why|where|who)\b|(?:any|is|are|do|does|did|have|should|when|(?:can|could) i)\b.*\?"
