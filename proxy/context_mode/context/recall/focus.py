@@ -35,7 +35,7 @@ def in_focus(
         return everything
     if not intent.wants_several and _stated_in_tail(index, transcript, clues):
         return ranking.coverage > NEARLY_ALL
-    best = _settling(ranking, intent)
+    best = _settling(ranking, clues, intent)
     if not 0 < len(best) <= FEW_CHUNKS:
         return everything
     chunks = index.chunks
@@ -56,11 +56,12 @@ def in_focus(
     return rows
 
 
-def _settling(ranking: Ranking, intent: Intent) -> list[int]:
+def _settling(ranking: Ranking, clues: Sequence[Clue], intent: Intent) -> list[int]:
     holds = ranking.held > 0
     if len(holds) > SHORT_HISTORY:
         holds = (ranking.coverage > NEARLY_ALL) & (ranking.held > 1) & (not intent.wants_several)
-        holds &= (ranking.meaning[holds] > ALIKE).any()
+        # Meaning must confirm it, which in Chinese it cannot.
+        holds &= (ranking.meaning[holds] > ALIKE).any() and all(clue.is_topical for clue in clues)
     elif holds.sum() > FEW_CHUNKS and not intent.wants_several:
         holds = ranking.coverage > NEARLY_ALL
     rows: list[int] = np.flatnonzero(holds).tolist()
