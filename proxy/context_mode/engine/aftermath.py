@@ -69,6 +69,10 @@ class Aftermath:
         self.metrics.requests.labels(Mode.OFF.value, Mode.FULL.value, status).inc()
         log.info("request", extra={"fields": {"status": status, "mode": Mode.OFF.value, "route": Mode.FULL.value}})
 
+    async def note_session(self, turn: Turn) -> None:
+        with turn.fallbacks.on_failure():
+            await self.finder.advance(turn)
+
     async def record_unsent(self, turn: Turn) -> None:
         """The request was refused, or its client left. It is still the session's newest, which an operator may open."""
         log.info("request not sent", extra={"fields": {"id": turn.id, "mode": turn.mode.value}})

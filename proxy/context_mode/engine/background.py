@@ -53,3 +53,17 @@ class Background:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+class Deferred:
+    """Work that runs once: after `delay`, or as soon as somebody needs it done."""
+
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, None]], delay: float) -> None:
+        self._work = work
+        self._task: asyncio.Task[None] | None = None
+        self._timer = asyncio.get_running_loop().call_later(delay, self.start)
+
+    def start(self) -> asyncio.Task[None]:
+        self._timer.cancel()
+        self._task = self._task or asyncio.create_task(self._work())
+        return self._task

@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 from cachetools import TTLCache
 
@@ -33,8 +34,8 @@ from context_mode.storage.store import Put, PutFields, Store, Touch
 
 log = logging.getLogger(__name__)
 
-NEAR = 48
-FAR = 5000
+# In ever longer strides, since the standing compaction is usually near.
+LOOK_BACK = (0, 16, 76, 136, 500, 5000)
 
 
 class Compactor:
@@ -93,7 +94,7 @@ class Compactor:
         """The newest one made for a prefix of this request."""
         transcript, variant = turn.transcript, _variant(turn, mode)
         lengths = range(len(transcript), 0, -1)
-        for batch in filter(None, (lengths[:NEAR], lengths[NEAR : 8 * NEAR], lengths[8 * NEAR : FAR])):
+        for batch in filter(None, (lengths[start:stop] for start, stop in pairwise(LOOK_BACK))):
             keys = [prefix_key("compaction", transcript, length, variant) for length in batch]
             stored: list[bytes | None] = [None] * len(keys)
             with turn.fallbacks.on_failure():

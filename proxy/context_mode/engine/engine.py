@@ -56,18 +56,15 @@ class Engine:
             return Completion(reply)
 
         turn = await self._open(request, options, routes[0], policy_name, policy, mode)
-        # The session is noted while the model thinks.
-        advancing = asyncio.create_task(self._advance(turn))
+        recording = Recording(turn, parts.aftermath, parts.recording)
         async with AsyncExitStack() as unless_answered:
-            unless_answered.callback(lambda: parts.recording.start(parts.aftermath.record_unsent(turn)))
+            unless_answered.callback(recording.abandon)
             attempt = await parts.dispatcher.dispatch(turn, routes)
             if isinstance(attempt.result, Reply):
                 unless_answered.push_async_callback(attempt.result.aclose)
-            await advancing
             reply = await self._reply(turn, attempt)
             unless_answered.pop_all()
-        recording = Recording(turn, attempt, reply, parts.aftermath, parts.recording)
-        return Completion(recording.watched(), turn, attempt.prepared)
+        return Completion(recording.watch(attempt, reply), turn, attempt.prepared)
 
     async def build(self, request: ChatRequest, options: Options, *, dry: bool = False) -> tuple[Turn, Prepared] | None:
         """What would be sent, for a caller that sends it itself; None in mode `off`. A `dry` run changes nothing."""
@@ -78,7 +75,7 @@ class Engine:
         turn = replace(await self._open(request, options, route, policy_name, policy, mode), dry=dry)
         prepared = await parts.preparer.prepare(turn, await parts.windows.target(turn, route))
         if not dry:
-            await self._advance(turn)
+            await parts.aftermath.note_session(turn)
             parts.recording.start(parts.aftermath.record(turn, prepared, 200, time.time() - turn.time, Answer()))
         return turn, prepared
 
@@ -103,10 +100,6 @@ class Engine:
         steering = Steering.of(transcript, session.edits, carried)
         turn_id = new_id(session.id)
         return Turn(turn_id, now, request, options, policy_name, policy, mode, transcript, session, steering, fallbacks)
-
-    async def _advance(self, turn: Turn) -> None:
-        with turn.fallbacks.on_failure():
-            await self.parts.finder.advance(turn)
 
     async def _reply(self, turn: Turn, attempt: Attempt) -> Reply:
         result = attempt.result

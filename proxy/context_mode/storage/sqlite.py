@@ -1,20 +1,26 @@
-"""The store for one machine. Calls run on one thread, in the order made, and never block the event loop."""
+"""The store for one machine. Calls take effect in the order made, and no write or large read blocks the event loop.
+
+Waking a thread takes ten times as long as a small read, so one is done in place while that thread is idle. In WAL mode
+a reader waits for no other process.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from context_mode.context.errors import StoreError
 from context_mode.storage import sqlite_tables as tables
-from context_mode.storage.sqlite_file import SqliteFile
+from context_mode.storage.sqlite_file import Query, SqliteFile
 from context_mode.storage.store import Change, Drop, DropFields
 from context_mode.storage.worker import Worker
 
 Result = TypeVar("Result")
 
 CLOSE_SECONDS = 5.0
+FEW = 64
 
 
 class SqliteStore:
@@ -27,16 +33,20 @@ class SqliteStore:
         self._housekeeping: asyncio.Task[None] | None = None
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
-        return await self._run(lambda: self._file.read(lambda db: tables.get(db, keys)))
+        query = partial(tables.get, keys=keys)
+        return await self._read(query, small=query if len(keys) <= FEW else None)
 
     async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
         return await self._run(lambda: self._file.write(lambda db: tables.put_if_absent(db, key, value, ttl)))
 
     async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
-        return await self._run(lambda: self._file.read(lambda db: tables.fields(db, key, names)))
+        query = partial(tables.fields, key=key, names=names)
+        if names is None:
+            return await self._read(query, small=partial(tables.few_fields, key=key, most=FEW))
+        return await self._read(query, small=query if len(names) <= FEW else None)
 
     async def top(self, key: str, limit: int, offset: int = 0) -> list[str]:
-        return await self._run(lambda: self._file.read(lambda db: tables.top(db, key, limit, offset)))
+        return await self._read(lambda db: tables.top(db, key, limit, offset), small=None)
 
     async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
         deletes = any(isinstance(change, Drop | DropFields) for change in changes)
@@ -51,6 +61,11 @@ class SqliteStore:
             with suppress(StoreError, TimeoutError):
                 await asyncio.wait_for(self._worker.run(self._finish), CLOSE_SECONDS)
         self._worker.stop()
+
+    async def _read(self, query: Query[Result], small: Query[Result | None] | None) -> Result:
+        if small and self._worker.is_idle and (found := self._file.glance(small)) is not None:
+            return found
+        return await self._run(lambda: self._file.read(query))
 
     async def _run(self, job: Callable[[], Result]) -> Result:
         if self._housekeeping is None or self._housekeeping.done():

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class SqliteFile:
-    """Blocking, and for one thread."""
+    """Blocking, and for one thread at a time."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -45,6 +45,12 @@ class SqliteFile:
                 return query(self._connection())
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"SQLite at {self._path} failed: {error}.") from error
+
+    def glance(self, query: Query[Result]) -> Result | None:
+        """A read that neither opens nor repairs the file. None if `read` must do that."""
+        with suppress(sqlite3.Error):
+            return query(self._db) if self._db else None
+        return None
 
     def write(self, query: Query[Result], *, deletes: bool = False) -> Result:
         self._log_holds_deleted |= deletes
@@ -74,7 +80,7 @@ class SqliteFile:
             with suppress(FileExistsError):
                 self._path.touch(mode=0o600, exist_ok=False)
             self._inode = self._current_inode()
-            db = sqlite3.connect(self._path, timeout=LOCK_WAIT_MS / 1000, isolation_level=None)
+            db = sqlite3.connect(self._path, timeout=LOCK_WAIT_MS / 1000, isolation_level=None, check_same_thread=False)
             try:
                 self._prepare(db)
             except (sqlite3.Error, StoreError):

@@ -22,6 +22,7 @@ SCHEMA = (
 )
 # Within every SQLite's limit on parameters.
 BATCH = 900
+_FIELDS = "SELECT name, value FROM keys CROSS JOIN fields USING (key) WHERE key = ? AND expires > ?"
 
 
 def get(db: sqlite3.Connection, keys: Sequence[str]) -> list[bytes | None]:
@@ -31,10 +32,15 @@ def get(db: sqlite3.Connection, keys: Sequence[str]) -> list[bytes | None]:
 
 
 def fields(db: sqlite3.Connection, key: str, names: Sequence[str] | None) -> dict[str, bytes]:
-    query = "SELECT name, value FROM keys CROSS JOIN fields USING (key) WHERE key = ? AND expires > ?"
     live = [encode(key), time.time()]
-    rows = db.execute(query, live) if names is None else _among(db, f"{query} AND name IN", live, names)
+    rows = db.execute(_FIELDS, live) if names is None else _among(db, f"{_FIELDS} AND name IN", live, names)
     return {decode(name): value for name, value in rows}
+
+
+def few_fields(db: sqlite3.Connection, key: str, most: int) -> dict[str, bytes] | None:
+    """All of them, unless there are more than `most`."""
+    rows = db.execute(f"{_FIELDS} LIMIT ?", (encode(key), time.time(), most + 1)).fetchall()
+    return {decode(name): value for name, value in rows} if len(rows) <= most else None
 
 
 def top(db: sqlite3.Connection, key: str, limit: int, offset: int) -> list[str]:
@@ -120,5 +126,5 @@ def _among(
     for at in range(0, len(names), BATCH):
         batch = [encode(name) for name in names[at : at + BATCH]]
         # Few sizes of list, so that few statements are compiled and cached.
-        batch += batch[:1] * (-len(batch) % (1 if len(batch) < 8 else 60))
+        batch += batch[:1] * (-len(batch) % (1 if len(batch) <= 16 else 60))
         yield from db.execute(f"{query} ({','.join('?' * len(batch))})", [*parameters, *batch])

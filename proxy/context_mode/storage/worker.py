@@ -21,6 +21,7 @@ class Worker:
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._threads = [threading.Thread(target=self._serve, name=name, daemon=True) for _ in range(threads)]
         self._stopped = False
+        self._unfinished: set[Future[Any]] = set()
         for thread in self._threads:
             thread.start()
 
@@ -30,8 +31,13 @@ class Worker:
         if self._jobs.qsize() >= self._backlog:
             raise StoreError(f"{self._name} is overloaded: {self._backlog} calls are waiting.")
         outcome: Future[Result] = Future()
+        self._unfinished.add(outcome)
         self._jobs.put((job, outcome))
         return await asyncio.wrap_future(outcome)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._unfinished or self._stopped)
 
     def stop(self) -> None:
         """The threads end once the calls already given are done."""
@@ -46,7 +52,9 @@ class Worker:
 
     def _settle(self, job: Callable[[], Any], outcome: Future[Any]) -> None:
         if not outcome.set_running_or_notify_cancel():
+            self._unfinished.discard(outcome)
             return
+        outcome.add_done_callback(self._unfinished.discard)
         try:
             outcome.set_result(job())
         except Exception as error:  # noqa: BLE001 - the thread boundary: the caller gets it
