@@ -48,9 +48,10 @@ class Retriever:
             # and shares that with the model's own lookups.
             free = min(free, budget.recall(mode) // (2 if turn.policy.recall.tool else 1) - SLACK)
         rules = await self._lasting_rules(turn, head, tail, free)
-        free -= block_tokens(render_pins(rules), tokenizer)
+        blocks = [render_pins(rules)]
+        free -= block_tokens(blocks[-1], tokenizer)
         passages = await self._passages(turn, free // 2 if horizon else free) if mode.recalls else []
-        blocks = [render_pins(rules), render_passages(passages) if passages else ""]
+        blocks.append(render_passages(passages) if passages else "")
         free -= block_tokens(blocks[-1], tokenizer)
         recall = Recall()
         if horizon and mode.recalls:

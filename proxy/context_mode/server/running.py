@@ -1,6 +1,7 @@
 """Runs the application under uvicorn, in one process or several."""
 
 import faulthandler
+import gc
 import logging
 import os
 import socket
@@ -25,6 +26,8 @@ from context_mode.server.logs import configure_logs
 KEEP_ALIVE_SECONDS = 75
 # A worker thread gives way to the event loop this often, so that a huge request does not stall streams.
 THREAD_SWITCH_SECONDS = 0.001
+# A long request makes thousands of objects and few cycles. At Python's defaults it would set off full collections.
+COLLECTION_THRESHOLDS = (20_000, 10, 50)
 
 
 def run(config: ServerConfig) -> None:
@@ -76,6 +79,7 @@ def _listen(config: ServerConfig) -> socket.socket:
 def _worker_app(config: ServerConfig) -> Starlette:
     faulthandler.enable()
     configure_logs(config.json_logs)
+    gc.set_threshold(*COLLECTION_THRESHOLDS)
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     return create_app(config)
 

@@ -1,6 +1,7 @@
 """A store behind a breaker: no call waits long, and a large call is given time in line with its size."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 from context_mode.storage.breaker import Breaker, Patience
 from context_mode.storage.store import Change, Put, PutFields, Store
@@ -9,16 +10,27 @@ SECONDS_PER_KEY = 1 / 5000
 SECONDS_PER_BYTE = 1 / 5_000_000
 
 
+class Glancing(Protocol):
+    """A store that can often answer a small read with no waiting at all. None means that it cannot now."""
+
+    def get_at_once(self, keys: Sequence[str]) -> list[bytes | None] | None: ...
+
+    def fields_at_once(self, key: str, names: Sequence[str] | None) -> dict[str, bytes] | None: ...
+
+
 class GuardedStore:
     """Only silence opens the circuit. A full disk fails each write at once, and reads go on."""
 
-    def __init__(self, store: Store, name: str, patience: Patience) -> None:
+    def __init__(self, store: Store, name: str, patience: Patience, glancing: Glancing | None = None) -> None:
+        self._glancing = glancing
         self._store = store
         self._breaker = Breaker(name, patience, store.ping)
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         if not keys:
             return []
+        if self._glancing and (found := self._glancing.get_at_once(keys)) is not None:
+            return found
         return await self._breaker.call(lambda: self._store.get(keys), extra_time=len(keys) * SECONDS_PER_KEY)
 
     async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
@@ -26,6 +38,8 @@ class GuardedStore:
         return await self._breaker.call(lambda: self._store.put_if_absent(key, value, ttl), extra_time=extra_time)
 
     async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
+        if self._glancing and (found := self._glancing.fields_at_once(key, names)) is not None:
+            return found
         return await self._breaker.call(lambda: self._store.fields(key, names))
 
     async def top(self, key: str, limit: int, offset: int = 0) -> list[str]:

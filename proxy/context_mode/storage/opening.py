@@ -14,7 +14,8 @@ SQLITE_PATIENCE = Patience(timeout=2.0, in_process=True)
 
 def open_store(data_dir: Path, redis_url: str | None) -> Store:
     if not redis_url:
-        return GuardedStore(SqliteStore(data_dir / "state.sqlite3"), "SQLite", SQLITE_PATIENCE)
+        file = SqliteStore(data_dir / "state.sqlite3")
+        return GuardedStore(file, "SQLite", SQLITE_PATIENCE, glancing=file)
     # Those who use no Redis do not wait for its client to load.
     from context_mode.storage.redis import RedisStore
 

@@ -7,7 +7,6 @@ a reader waits for no other process.
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,21 +31,25 @@ class SqliteStore:
         self._tidy_every = tidy_every
         self._housekeeping: asyncio.Task[None] | None = None
 
+    def get_at_once(self, keys: Sequence[str]) -> list[bytes | None] | None:
+        return self._glance(lambda db: tables.get(db, keys)) if len(keys) <= FEW else None
+
+    def fields_at_once(self, key: str, names: Sequence[str] | None) -> dict[str, bytes] | None:
+        if names is None:
+            return self._glance(lambda db: tables.few_fields(db, key, FEW))
+        return self._glance(lambda db: tables.fields(db, key, names)) if len(names) <= FEW else None
+
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
-        query = partial(tables.get, keys=keys)
-        return await self._read(query, small=query if len(keys) <= FEW else None)
+        return await self._run(lambda: self._file.read(lambda db: tables.get(db, keys)))
 
     async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
         return await self._run(lambda: self._file.write(lambda db: tables.put_if_absent(db, key, value, ttl)))
 
     async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
-        query = partial(tables.fields, key=key, names=names)
-        if names is None:
-            return await self._read(query, small=partial(tables.few_fields, key=key, most=FEW))
-        return await self._read(query, small=query if len(names) <= FEW else None)
+        return await self._run(lambda: self._file.read(lambda db: tables.fields(db, key, names)))
 
     async def top(self, key: str, limit: int, offset: int = 0) -> list[str]:
-        return await self._read(lambda db: tables.top(db, key, limit, offset), small=None)
+        return await self._run(lambda: self._file.read(lambda db: tables.top(db, key, limit, offset)))
 
     async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
         deletes = any(isinstance(change, Drop | DropFields) for change in changes)
@@ -62,10 +65,8 @@ class SqliteStore:
                 await asyncio.wait_for(self._worker.run(self._finish), CLOSE_SECONDS)
         self._worker.stop()
 
-    async def _read(self, query: Query[Result], small: Query[Result | None] | None) -> Result:
-        if small and self._worker.is_idle and (found := self._file.glance(small)) is not None:
-            return found
-        return await self._run(lambda: self._file.read(query))
+    def _glance(self, query: Query[Result]) -> Result | None:
+        return self._file.glance(query) if self._worker.is_idle else None
 
     async def _run(self, job: Callable[[], Result]) -> Result:
         if self._housekeeping is None or self._housekeeping.done():

@@ -32,6 +32,7 @@ __all__ = ["Hit", "Recall", "query_of", "search", "select"]
 # A long message asks its question at the start or at the end.
 QUERY_EDGE = 600
 ELLIPTICAL_TERMS = 2
+LONGEST_ELLIPSIS = 100
 FRAME_TOKENS = 36
 PIN_SHARE = 0.1
 LEAST_ROOM = 250
@@ -52,7 +53,7 @@ def query_of(transcript: Transcript) -> str:
     if transcript.question is None:
         return ""
     question = _edges(transcript.messages[transcript.question].text)
-    previous = transcript.user_before(transcript.question)
+    previous = transcript.user_before(transcript.question) if len(question) <= LONGEST_ELLIPSIS else None
     if previous is not None and is_elliptical(question) and len(topic_terms(topic_of(question))) <= ELLIPTICAL_TERMS:
         return f"{transcript.messages[previous].text[-QUERY_EDGE:]}\n{question}"
     return question

@@ -29,10 +29,11 @@ LONGEST_TITLE = 80
 NOBODY = b"?"
 CONTEST_SECONDS = 3600
 
+_SIDE_WORDS = ("title", "tags", "follow-up", "标题")
 _SIDE_TASK = re.compile(
     r"\b(?:generate|create|write|suggest|give)\b.{0,60}\b(?:title|tags|follow-up questions)\b.{0,80}"
     r"\b(?:chat|conversation|thread|session)\b|(?:对话|聊天|会话).{0,30}标题|标题.{0,30}(?:对话|聊天|会话)",
-    re.IGNORECASE | re.DOTALL,
+    re.DOTALL,
 )
 
 
@@ -133,9 +134,13 @@ def _placed(session: Session, transcript: Transcript) -> Session:
         asked = tip.answered[0] < tip.length and transcript.messages[tip.answered[0] - 1].role == "assistant"
         rephrases = asked and (tip.anchor == tip.answered or (not repeats and transcript.turns[-1] > tip.turns))
     continues = repeats or rephrases
-    asks_for_title = bool(_SIDE_TASK.search(_user_text(transcript, [transcript.question or 0])[:400]))
+    asks_for_title = _is_side_task(_user_text(transcript, [transcript.question or 0])[:400].lower())
     unrelated = not continues and _is_opening(transcript) and tip.length > 2
     return replace(session, continues=continues, rephrases=rephrases, side=asks_for_title or unrelated)
+
+
+def _is_side_task(text: str) -> bool:
+    return any(word in text for word in _SIDE_WORDS) and bool(_SIDE_TASK.search(text))
 
 
 def _user_text(transcript: Transcript, positions: Sequence[int]) -> str:
