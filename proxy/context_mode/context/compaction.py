@@ -1,6 +1,7 @@
 """A compaction: a cut, and what is kept of the messages before it. Once made it is stored, and never changes."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from context_mode.context.budget import Budget
@@ -39,7 +40,7 @@ class Compaction:
     summary: str = ""
     writer: Literal["model", "extractive", "none"] = "none"
 
-    @property
+    @cached_property
     def head(self) -> Head:
         return Head(self.pins, self.summary, note_on(self.cut.at, self.cut.task))
 

@@ -28,7 +28,9 @@ class ChatRequest:
         _expect(isinstance(messages, list) and bool(messages), "messages", "a list of at least one message")
         _expect(len(messages) <= MOST_MESSAGES, "messages", f"no longer than {MOST_MESSAGES:,} messages")
         for number, message in enumerate(messages):
-            check_message(message, number)
+            is_plain = type(message) is dict and len(message) == 2 and type(message.get("content")) is str
+            if not (is_plain and message.get("role") in ("user", "assistant")):
+                check_message(message, number)
         for key in OUTPUT_LIMIT_KEYS:
             limit = body.get(key)
             _expect(limit is None or (isinstance(limit, int | float) and abs(limit) < 1e12), key, "a number")
@@ -77,8 +79,6 @@ def check_message(message: Any, number: int) -> None:
     if not (message["role"].isascii() and len(message["role"]) <= 32):
         raise _mistake(f"messages[{number}].role", "a role such as user or assistant")
     content = message.get("content")
-    if len(message) == 2 and isinstance(content, str):
-        return
     if not (content is None or isinstance(content, str) or (isinstance(content, list) and all(map(_is_part, content)))):
         raise _mistake(f"messages[{number}].content", "a string or a list of content parts")
     if not _are_objects(calls := message.get("tool_calls")) or not all(map(_is_call, calls or ())):

@@ -89,6 +89,8 @@ class Steering:
         return pin.text not in self.removed and all(pin.text != own.text for own in self.pins)
 
     def head(self, compaction: Compaction) -> Head:
+        if not (self.pins or self.removed or self.carried_summary or self.correction):
+            return compaction.head
         parts = [f"{RESUMED}\n{self.carried_summary}"] if self.carried_summary else []
         if self.correction is None:
             parts.append(compaction.summary)

@@ -30,6 +30,7 @@ class Transcript:
     prefixes: Sequence[str]
     """`prefixes[n]` is the hash of the first `n` messages."""
     tokenizer: Tokenizer
+    _known_offsets: Sequence[int] = (0,)
 
     @classmethod
     def read(
@@ -45,7 +46,11 @@ class Transcript:
         added = [read_message(message, known) for message in history[same:]]
         prefixes = accumulate((message.digest for message in added), digest_of, initial=self.prefixes[same])
         messages = [*self.messages[:same], *added]
-        return Transcript(raw[:start], system, history, messages, [*self.prefixes[:same], *prefixes], self.tokenizer)
+        # `offsets` is there only if it has been asked for, and this is no time to count.
+        offsets = vars(self).get("offsets", self._known_offsets)[: same + 1]
+        return Transcript(
+            raw[:start], system, history, messages, [*self.prefixes[:same], *prefixes], self.tokenizer, offsets
+        )
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -54,10 +59,16 @@ class Transcript:
     def system_tokens(self) -> int:
         return sum(message.size(self.tokenizer) for message in self.system)
 
+    @property
+    def uncounted(self) -> Sequence[Message]:
+        return self.messages[len(self._known_offsets) - 1 :]
+
     @cached_property
     def offsets(self) -> Sequence[int]:
         """`offsets[n]` is the size of the first `n` messages."""
-        return list(accumulate((message.size(self.tokenizer) for message in self.messages), initial=0))
+        *known, last = self._known_offsets
+        sizes = (message.size(self.tokenizer) for message in self.uncounted)
+        return [*known, *accumulate(sizes, initial=last)]
 
     def tokens(self, start: int = 0, stop: int | None = None) -> int:
         return self.offsets[-1 if stop is None else stop] - self.offsets[start]

@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 from cachetools import TTLCache
@@ -46,6 +47,8 @@ class Compactor:
         self._checkpoints = checkpoints
         self._metrics = metrics
         self._unsaved: TTLCache[str, Compaction] = TTLCache(512, ttl=300)
+        # A standing compaction is read on every turn, and its head is rendered once.
+        self._decoded = lru_cache(maxsize=512)(_checked)
 
     async def settle(self, turn: Turn, target: Target, budget: Budget, mode: Mode) -> modes.Keep:
         transcript, restore = turn.transcript, turn.steering.restore
@@ -75,6 +78,7 @@ class Compactor:
 
     def clear(self) -> None:
         self._unsaved.clear()
+        self._decoded.cache_clear()
 
     async def _compact(
         self, turn: Turn, target: Target, budget: Budget, mode: Mode, cut: Cut, reason: str
@@ -103,7 +107,7 @@ class Compactor:
             for length, key, data in zip(batch, keys, stored, strict=True):
                 if data:
                     with turn.fallbacks.on_failure():
-                        return _checked(data, length)
+                        return self._decoded(data, length)
                 if unsaved and (kept := self._unsaved.get(key)):
                     return await self._save(turn, key, kept, adopts=lambda _: True)
         return None

@@ -37,7 +37,7 @@ class Reader:
             transcript = earlier.revised(raw, self)
         if line:
             self._recent[line] = transcript, size
-        new = [message for message in (*transcript.system, *transcript.messages) if message.is_new]
+        new = [message for message in (*transcript.system, *transcript.uncounted) if message.is_new]
         if sum(map(_weight, new)) > INLINE_NEW_CHARACTERS:
             await asyncio.to_thread(lambda: [message.size(tokenizer) for message in new])
         return transcript

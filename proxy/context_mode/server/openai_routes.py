@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.routing import Route
 
 from context_mode.context.errors import RequestError
@@ -41,7 +40,7 @@ class OpenAIRoutes:
             Route("/v1/{path:path}", self.other, methods=["GET", "POST", "PUT", "PATCH", "DELETE"]),
         ]
 
-    async def chat(self, request: Request) -> Response:
+    async def chat(self, request: Request) -> Relayed:
         client = self.access.client(request)
         options, data = options_of(request.headers, client), await read_bytes(request)
         chat = await asyncio.to_thread(_chat_request, data) if len(data) > INLINE_BYTES else _chat_request(data)
@@ -53,7 +52,7 @@ class OpenAIRoutes:
 
         return Relayed(complete)
 
-    async def models(self, request: Request) -> Response:
+    async def models(self, request: Request) -> Relayed:
         client = self.access.client(request)
 
         async def listed() -> Answered:
@@ -66,7 +65,7 @@ class OpenAIRoutes:
 
         return Relayed(listed)
 
-    async def other(self, request: Request) -> Response:
+    async def other(self, request: Request) -> Relayed:
         client = self.access.client(request)
         path, data = request.path_params["path"], await read_bytes(request)
         if self.access.client_keys:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
-from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from context_mode.context.errors import UpstreamError
@@ -14,11 +13,10 @@ from context_mode.upstream.reply import Reply
 Fetch = Callable[[], Awaitable[tuple[Reply, Mapping[str, str]]]]
 
 
-class Relayed(Response):
-    """`fetch` gives the reply and our own headers. The request's body must have been read."""
+class Relayed:
+    """An ASGI response. `fetch` gives the reply and our own headers. The request's body must have been read."""
 
     def __init__(self, fetch: Fetch) -> None:
-        super().__init__()
         self._fetch = fetch
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

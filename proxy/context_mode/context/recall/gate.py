@@ -6,6 +6,7 @@ has come up by chance, so a match is close only if it is nearly whole, or if wor
 """
 
 from collections.abc import Sequence, Sized
+from string import punctuation, whitespace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,8 @@ from context_mode.context.recall.clues import Clue
 from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.intent import Intent
 from context_mode.context.recall.postings import Rows, Scores
-from context_mode.context.recall.profiles import profiles_of
 from context_mode.context.recall.ranking import Ranking
-from context_mode.context.text import is_chinese
+from context_mode.context.text import is_chinese, plain
 from context_mode.context.transcript import Transcript
 
 # Coverage, the share of a question's clues that a chunk holds.
@@ -34,10 +34,13 @@ AGREES = 0.1
 RARE_CHUNKS = 8
 RARE_SHARE = 0.01
 RECENT_MESSAGES = 4
-RECENT_CHUNKS = 16
+RECENT_CHARACTERS = 10_000
+SHORTEST_STEM = 3
 NEW_TOPIC_SHARE = 0.4
 FOLLOW_UP_SHARE = 0.15
 UNRELATED = "nothing earlier is related"
+
+_TO_SPACES = bytes.maketrans((punctuation + whitespace).encode(), b" " * len(punctuation + whitespace))
 
 
 class Allowance(NamedTuple):
@@ -62,7 +65,7 @@ def allowance_for(
     if reason := _leans(ranking, intent):
         has_lead = _has_lead(index, ranking, meaning, clues, intent)
         return Allowance(1, ranking.related, reason) if has_lead else _nothing(ranking)
-    recent = _recent_keys(index, transcript) if gated else set()
+    recent = _recent_keys(index, transcript, clues) if gated else set()
     close = _close(index, ranking, meaning, clues, recent)
     if intent.asks_fact:
         close |= index.chunks["by_user"] & (ranking.held > 1) & (ranking.coverage > SOME) & (ranking.meaning > AKIN)
@@ -178,11 +181,21 @@ def _bearing(index: RecallIndex, ranking: Ranking, meaning: Scores, intent: Inte
     return rows
 
 
-def _recent_keys(index: RecallIndex, transcript: Transcript) -> set[str]:
-    """The words and entities of the exchanges just before the question, where those are still in the tail."""
+def _recent_keys(index: RecallIndex, transcript: Transcript, clues: Sequence[Clue]) -> set[str]:
+    """The clues that the exchanges just before the question hold, where those are still in the tail.
+
+    Looking for a few stems is far quicker than stemming every word of a long reply.
+    """
     stop = transcript.question or 0
-    keys: set[str] = set()
-    for message in transcript.messages[max(index.stop, stop - RECENT_MESSAGES) : stop]:
-        for profile in message.derive(profiles_of, transcript.tokenizer)[:RECENT_CHUNKS]:
-            keys.update(profile.words.split(), profile.entities.split())
-    return keys
+    recent = transcript.messages[max(index.stop, stop - RECENT_MESSAGES) : stop]
+    text = " ".join(plain(message.full_text[:RECENT_CHARACTERS]) for message in recent).casefold()
+    spaced = b" %b " % text.encode().translate(_TO_SPACES)
+    joined = spaced.replace(b" ", b"")
+    return {clue.key for clue in clues if _as_written(clue).encode() in (joined if clue.is_entity else spaced)}
+
+
+def _as_written(clue: Clue) -> str:
+    """How a word with this stem begins. The stemmer turns a final y into i."""
+    if clue.is_entity or not clue.key.isascii():
+        return clue.key
+    return f" {clue.key} " if len(clue.key) < SHORTEST_STEM else f" {clue.key.removesuffix('i')}"

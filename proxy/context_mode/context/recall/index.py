@@ -1,11 +1,13 @@
 """What recall knows of the folded messages. It yields positions: the text always comes from the request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from context_mode.context.message import Arguments, Result
 from context_mode.context.recall.chunks import Chunk, chunks_of
 from context_mode.context.recall.corrections import Ledger
 from context_mode.context.recall.postings import Postings
@@ -33,6 +35,7 @@ class RecallIndex:
     ledger: Ledger
     _ahead: list[tuple[str, Ledger]] = field(default_factory=list)
     """The ledger as last extended into a tail, with the prefix hash that it reached."""
+    _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def build(cls, transcript: Transcript, stop: int, vectors: NDArray[np.float32] | None) -> "RecallIndex":
@@ -67,6 +70,12 @@ class RecallIndex:
 
     def __len__(self) -> int:
         return len(self.chunks)
+
+    def derive(self, function: Callable[["RecallIndex", *Arguments], Result], *arguments: *Arguments) -> Result:
+        """What no question changes is worked out once."""
+        if (key := (function, arguments)) not in self._derived:
+            self._derived[key] = function(self, *arguments)
+        return cast(Result, self._derived[key])
 
     def chunk(self, row: int) -> Chunk:
         return Chunk(*self.chunks[row].item()[: len(Chunk._fields)])

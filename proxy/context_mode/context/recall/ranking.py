@@ -77,11 +77,10 @@ def rank(
     weights, counts = _table(clues, len(index))
     worded = counts.sum(axis=0) > 0
     coverage, held = _coverage(clues, len(index))
-    cosines = index.vectors.likeness(vector) if index.vectors else None
-    likeness = np.zeros(len(index)) if cosines is None else cosines.astype(np.float64)
-    meaning = likeness
-    if index.vectors and vector is not None and cosines is not None:
-        meaning = np.minimum(likeness, index.vectors.cosines(vector))
+    likeness = meaning = np.zeros(len(index))
+    if cosines := index.vectors and index.vectors.cosines(vector):
+        likeness = cosines[0].astype(np.float64)
+        meaning = np.minimum(likeness, cosines[1])
     match = WORDS * _standard(_bm25(index, weights, counts)) + MEANING * _standard(likeness)
     context, timely = _context(weights, counts), _timely(index, intent)
     prior = _prior(index, intent) + SPEAKER * spoken + TIME_ASKED_FOR * timely
@@ -96,10 +95,14 @@ def rank(
 
 
 def _speakers_named(index: RecallIndex, clues: Sequence[Clue]) -> dict[str, int]:
-    shares = np.bincount(index.chunks["speaker"]) / len(index)
-    speakers = {index.speakers[number]: number for number in np.flatnonzero(shares >= SPEAKER_SHARE).tolist()}
     keys = {clue.key for clue in clues}
-    return {name: number for name, number in speakers.items() if name and not keys.isdisjoint(terms(name))}
+    return {name: number for name, number in index.derive(_speakers).items() if not keys.isdisjoint(terms(name))}
+
+
+def _speakers(index: RecallIndex) -> dict[str, int]:
+    shares = np.bincount(index.chunks["speaker"]) / len(index)
+    frequent = np.flatnonzero(shares >= SPEAKER_SHARE).tolist()
+    return {name: number for number in frequent if (name := index.speakers[number])}
 
 
 def _table(clues: Sequence[Clue], size: int) -> tuple[Floats, Floats]:
@@ -147,10 +150,15 @@ def _context(weights: Floats, counts: Floats) -> Scores:
     return scores
 
 
-def _with_neighbours(index: RecallIndex, match: Scores) -> Scores:
+def _messages(index: RecallIndex) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Each message's first row, and each row's message."""
     opens = np.diff(index.chunks["position"], prepend=-1) > 0
-    owners = np.cumsum(opens) - 1
-    best = np.maximum.reduceat(match, np.flatnonzero(opens))
+    return np.flatnonzero(opens), np.cumsum(opens) - 1
+
+
+def _with_neighbours(index: RecallIndex, match: Scores) -> Scores:
+    firsts, owners = index.derive(_messages)
+    best = np.maximum.reduceat(match, firsts)
     lent = np.zeros(len(best))
     for gap, (earlier, later) in enumerate(zip(FROM_EARLIER, FROM_LATER, strict=True), 1):
         lent[gap:] = np.maximum(lent[gap:], earlier * best[:-gap])
@@ -160,15 +168,20 @@ def _with_neighbours(index: RecallIndex, match: Scores) -> Scores:
 
 
 def _prior(index: RecallIndex, intent: Intent) -> Scores:
-    """How likely a chunk is to be wanted, whatever the topic. News names things, dates them and brings new words."""
+    """How likely a chunk is to be wanted, whatever the topic."""
+    # "Which port does the server use?" names no one, but it was the user who knew.
+    by_user = intent.about_user or (not intent.about_assistant and index.derive(_is_drowned_out))
+    return index.derive(_prior_for, by_user, intent.just_now)
+
+
+def _prior_for(index: RecallIndex, by_user: bool, just_now: bool) -> Scores:
+    """News names things, dates them and brings new words."""
     chunks = index.chunks
-    novelty = np.log1p(np.minimum(chunks["debuts"], 4)) * (not intent.just_now)
+    novelty = np.log1p(np.minimum(chunks["debuts"], 4)) * (not just_now)
     news = novelty + chunks["personal"] + chunks["dated"] + chunks["names"]
     bulk = np.log(np.maximum(chunks["message_tokens"] / LONG_MESSAGE_TOKENS, 1))
     recency = RECENCY * np.linspace(0, 1, len(index))
-    # "Which port does the server use?" names no one, but it was the user who knew.
-    user = USER * (intent.about_user or (not intent.about_assistant and _is_drowned_out(index)))
-    prior: Scores = user * chunks["by_user"] + NEWS * news - LENGTH * bulk + recency
+    prior: Scores = USER * by_user * chunks["by_user"] + NEWS * news - LENGTH * bulk + recency
     return prior
 
 
@@ -180,11 +193,14 @@ def _is_drowned_out(index: RecallIndex) -> bool:
 
 def _timely(index: RecallIndex, intent: Intent) -> Scores:
     """Near 1 for the turns that "what I just said" or "my first question" points at."""
+    if not (intent.just_now or intent.at_the_start):
+        return np.zeros(len(index))
     turns = index.chunks["turn"]
     timely: Scores = intent.just_now * 0.93 ** (turns[-1] - turns) + intent.at_the_start * 0.6 ** (turns - turns[0])
     return timely
 
 
 def _standard(scores: Scores) -> Scores:
-    spread = scores.std()
-    return (scores - scores.mean()) / spread if spread > 1e-6 else np.zeros(len(scores))
+    centred = scores - scores.sum() / len(scores)
+    spread = math.sqrt(np.square(centred).sum() / len(scores))
+    return centred / spread if spread > 1e-6 else np.zeros(len(scores))

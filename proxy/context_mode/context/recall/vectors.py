@@ -19,6 +19,7 @@ DAMPING = 4
 class Vectors:
     rows: Floats
     centre: Floats
+    along_centre: Floats
     lengths: Floats
     """Of each row, from the centre."""
 
@@ -27,24 +28,23 @@ class Vectors:
         if rows is None or not rows.size:
             return None
         centre = rows.sum(axis=0) / np.float32(len(rows) + DAMPING)
-        squares = 1 - 2 * _dots(rows, centre) + centre @ centre
-        return cls(rows, centre, np.sqrt(np.maximum(squares, 1e-6)))
+        along_centre = _dots(rows, centre)
+        return cls(rows, centre, along_centre, np.sqrt(np.maximum(1 - 2 * along_centre + centre @ centre, 1e-6)))
 
-    def likeness(self, vector: Floats | None) -> Floats | None:
-        """A cosine for each row; None for a vector that is missing, empty or from another embedder."""
+    def cosines(self, vector: Floats | None) -> tuple[Floats, Floats] | None:
+        """For each row, one from the centre and one from zero. None for a vector that is missing, empty or foreign.
+
+        Seen from the centre of a repetitive history, any question is like its one odd message, so both are needed.
+        """
         if vector is None or vector.shape != self.centre.shape or not vector.any():
             return None
-        offset = vector - self.centre
-        cosines: Floats = (_dots(self.rows, offset) - self.centre @ offset) / self.lengths
-        return cosines / np.float32(max(float(np.linalg.norm(offset)), 1e-3))
-
-    def cosines(self, vector: Floats) -> Floats:
-        """From zero. Seen from the centre of a repetitive history, any question is like its one odd message."""
-        return _dots(self.rows, vector)
+        offset, from_zero = vector - self.centre, _dots(self.rows, vector)
+        from_centre = (from_zero - self.along_centre - self.centre @ offset) / self.lengths
+        return from_centre / np.float32(max(float(np.linalg.norm(offset)), 1e-3)), from_zero
 
     @property
     def nbytes(self) -> int:
-        return self.rows.nbytes + self.centre.nbytes + self.lengths.nbytes
+        return self.rows.nbytes + self.centre.nbytes + 2 * self.lengths.nbytes
 
 
 def _dots(rows: Floats, vector: Floats) -> Floats:
