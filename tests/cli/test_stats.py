@@ -38,7 +38,7 @@ def test_stats_follow_the_traffic_from_none_to_short_to_long(app):
     assert bill["saved"] == pytest.approx(bill["cost_without_proxy"] - bill["cost"])
 
     spreads = stats["spreads"]
-    assert (spreads["turns"]["median"], spreads["turns"]["most"], spreads["turns"]["count"]) == (1, 37, 8)
+    assert (spreads["turns"]["median"], spreads["turns"]["most"], spreads["turns"]["count"]) == (1, 38, 8)
     assert spreads["recall_scores"]["count"] == 1 and spreads["topic_changes"]["most"] > 0
     assert "compaction.threshold" in [suggestion["setting"] for suggestion in stats["suggestions"]]
     assert json.loads(app.run("stats", "--sessions", 2, "--json").stdout)["sessions"] == 2

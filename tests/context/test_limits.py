@@ -19,7 +19,7 @@ from tests.support.strategies import seeded
     ],
 )
 def test_a_ratio_moves_in_coarse_steps_and_only_on_good_evidence(ratio, counted, reported, learned):
-    assert Limits(8192, ratio=ratio).after_usage(counted, reported).ratio == learned
+    assert Limits(4096, ratio=ratio).after_usage(counted, reported).ratio == learned
 
 
 def test_an_overflow_teaches_the_window_and_the_ratio():

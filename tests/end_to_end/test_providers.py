@@ -93,9 +93,10 @@ def test_a_tool_loop_with_thinking_runs_past_the_window(provider, options, strea
 @pytest.mark.parametrize("model", ["claude-4"])
 @pytest.mark.parametrize("client_marks", [False, True])
 def test_the_head_and_tail_stay_cached_while_the_recall_block_changes(provider, client_marks):
-    history = [SYSTEM, *small_talk(120, seed=2 + client_marks)]
-    usages = []
-    for subject in ("comets", "ferns", "canals", "owls"):
+    subjects, usages = ("herons", "kayaks", "mosaics", "trams"), []
+    asked = [message for subject in subjects for message in exchange(f"Are {subject} common here?", "Quite common.")]
+    history = [SYSTEM, *asked, *small_talk(120, seed=2 + client_marks)]
+    for subject in subjects:
         question = f"What did I ask earlier about {subject}?"
         marked = [{"type": "text", "text": question, "cache_control": {"type": "ephemeral"}}]
         usages.append(provider.ask([*history, user(marked if client_marks else question)]).usage)

@@ -25,16 +25,16 @@ def test_a_policy_can_name_another_model_or_none(app):
 
 def test_the_next_summary_is_written_before_it_is_needed(app):
     app.summarise = lambda call: "Goal: compare hobbies before choosing one"
-    history = [SYSTEM, *small_talk(45)]
+    history, written_ahead = [SYSTEM, *small_talk(45)], False
     for stop in range(2, len(history), 2):
         sent = app.send(history[:stop], mode="compressed")
         if sent.header("route") == "compressed":
             break
-        if sent.call.tokens > 2650:
-            eventually(lambda: app.side_calls)
-            app.summarise = lambda call: Stall()
+        if sent.call.tokens > 2750:
+            written_ahead = eventually(lambda: app.side_calls)
+    assert written_ahead
     assert "compare hobbies before choosing one" in sent.prompt
-    assert not sent.degraded
+    assert len({call.raw for call in app.side_calls}) == len(app.side_calls) <= 2
 
 
 @pytest.mark.parametrize(

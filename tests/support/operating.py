@@ -14,7 +14,9 @@ from tests.support.proxy import ADMIN_KEY, Proxy
 WINDOW = 4096
 RULE = "Never use tabs in my code."
 FACT = "The locker code is 48213."
-QUESTION = "What was the locker code?"
+QUESTION = "Where did you say the swallow nests?"
+# It holds no value and no rule, so only recall can bring it back.
+AWAY = exchange("Where does the swallow nest?", "Under the eaves of the boathouse.")
 POLICIES = {
     "forgetful": {"checkpoints": 2},
     "house": {"rules": ["Answer in French."]},
@@ -24,7 +26,7 @@ POLICIES = {
 
 def long_chat(turns=34, question=QUESTION):
     """34 turns pass the threshold and still fit the window."""
-    return [SYSTEM, *exchange(RULE), *exchange(FACT), *small_talk(turns), user(question)]
+    return [SYSTEM, *exchange(RULE), *exchange(FACT), *AWAY, *small_talk(turns), user(question)]
 
 
 def then(messages, text, turns=0):

@@ -41,6 +41,7 @@ TIME_ASKED_FOR = 4.0
 LONG_MESSAGE_TOKENS = 130
 # A name that opens this share of the chunks is a speaker's.
 SPEAKER_SHARE = 0.1
+COMPLETE = 0.55
 RELATED_LIKENESS = 0.15
 RELATED_CONTEXT = 0.1
 
@@ -88,6 +89,10 @@ def rank(
     holders = np.zeros_like(worded) if speakers else held > 0 if held.any() else worded
     links = links_from(match + prior, holders, coverage, index, transcript, clues)
     scores = _with_neighbours(index, match) + CONTEXT * _standard(context) + LINKS * links + prior
+    if intent.refers_back and not intent.about_user:
+        # If one chunk alone holds what is referred to, it is the best match, whoever wrote it.
+        complete = (held > 1) & (held == held.max()) & (coverage > COMPLETE)
+        scores[complete & (complete.sum() == 1)] = scores.max() + RECENCY
     context /= context.max() or 1
     related = worded | (context > RELATED_CONTEXT) | (likeness > RELATED_LIKENESS)
     related |= spoken | (links > 0) | (timely > 0.5)
