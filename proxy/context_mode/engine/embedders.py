@@ -66,8 +66,9 @@ class LocalEmbedder:
         sums = np.zeros((len(texts), weights.shape[1]), np.float32)
         for row, text in zip(sums, map(_cleaned, texts), strict=True):
             for at in range(0, len(text), SLICE_CHARACTERS):
-                tokens = tokenizer.encode(text[at : at + SLICE_CHARACTERS], add_special_tokens=False).ids
-                row += weights[tokens].sum(axis=0)
+                # Unlike `encode`, this lets other threads run meanwhile.
+                [encoded] = tokenizer.encode_batch_fast([text[at : at + SLICE_CHARACTERS]], add_special_tokens=False)
+                row += weights[encoded.ids].sum(axis=0)
         return _unit(sums)
 
     def _load(self) -> tuple[Any, Matrix]:

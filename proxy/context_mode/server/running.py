@@ -25,7 +25,7 @@ from context_mode.server.logs import configure_logs
 # Longer than the idle time of the usual load balancers, which otherwise reuse a connection as it closes.
 KEEP_ALIVE_SECONDS = 75
 # A worker thread gives way to the event loop this often, so that a huge request does not stall streams.
-THREAD_SWITCH_SECONDS = 0.001
+THREAD_SWITCH_SECONDS = 0.0002
 # A long request makes thousands of objects and few cycles. At Python's defaults it would set off full collections.
 COLLECTION_THRESHOLDS = (20_000, 10, 50)
 
