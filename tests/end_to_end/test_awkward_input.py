@@ -133,3 +133,13 @@ def test_a_correction_follows_what_it_corrects(app, said, corrected, question, o
     history = [*exchange(said), *small_talk(3), *exchange(corrected), *small_talk(70, seed=1)]
     prompt = app.send([*history, user(question)]).prompt
     assert prompt.rfind(new) > prompt.rfind(old)
+
+
+@pytest.mark.parametrize("text", ["whole", "cut \ud83d"], ids=["plain", "surrogate"])
+@pytest.mark.parametrize(("levels", "status"), [(200, 200), (201, 400)])
+def test_the_limit_on_nesting_is_exact(app, text, levels, status):
+    nested = text
+    for _ in range(levels - 1):
+        nested = [nested]
+    body = json.dumps({"model": app.name, "messages": [*small_talk(50), user("Go on.")], "novel": nested})
+    assert app.proxy.http.post("/v1/chat/completions", content=body).status_code == status

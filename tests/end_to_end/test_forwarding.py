@@ -129,7 +129,7 @@ def test_a_fixed_reply_never_replaces_an_answer_or_the_callers_mistake(app, stre
         ({"model": "m", "messages": HELLO}, {"X-Context-Mode": "turbo"}, "the modes are full"),
         ({"model": "m", "messages": HELLO}, {"X-Context-Policy": "suport"}, "did you mean 'support'"),
         ({"model": "m", "messages": HELLO}, {"X-Context-User": "u" * 300}, "longer than 256"),
-        (b'{"model":"m","messages":' + b"[" * 200 + b"]" * 200 + b"}", {}, "nested"),
+        (b'{"model":"m","messages":' + b"[" * 250 + b"]" * 250 + b"}", {}, "nested"),
         (b"[" * 100_000, {}, "nested"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

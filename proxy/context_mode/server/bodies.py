@@ -3,13 +3,15 @@
 import json
 from typing import Any
 
+from pydantic_core import from_json
 from starlette.requests import Request
 
 from context_mode.context.errors import RequestError
 
 LARGEST_BODY = 128 * 2**20
 MOST_VALUES = 4_000_000
-DEEPEST_NESTING = 128
+# Where pydantic's parser stops, too.
+DEEPEST_NESTING = 200
 
 
 async def read_bytes(request: Request) -> bytes:
@@ -29,6 +31,14 @@ def parse_json(data: bytes) -> Any:
     if len(data) > MOST_VALUES and data.count(b",") + data.count(b"[") + data.count(b"{") > MOST_VALUES:
         problem = f"The body holds more than {MOST_VALUES:,} commas and brackets."
         raise RequestError(problem, code="body_too_large", status=413)
+    try:
+        return from_json(data, cache_strings="keys")
+    except ValueError:
+        return _parse_leniently(data)
+
+
+def _parse_leniently(data: bytes) -> Any:
+    """Slower, but it takes half a surrogate pair, which apps send when they cut a text in the middle of an emoji."""
     try:
         value = json.loads(data)
     except RecursionError:
