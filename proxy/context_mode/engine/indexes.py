@@ -18,7 +18,8 @@ from context_mode.engine.turn import Turn
 from context_mode.storage.vectors import StoredChunk, Vectors
 
 INDEX_BYTES = 160_000_000
-REMEMBERED_VECTOR_BYTES = 64_000_000
+# About 24,000 chunks. The rest are read back from Chroma.
+REMEMBERED_VECTOR_BYTES = 32_000_000
 # After an embedder fails, a history goes without vectors for this long before it is tried again.
 RETRY_SECONDS = 5
 
