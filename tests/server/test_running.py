@@ -2,7 +2,11 @@ import json
 import resource
 import signal
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import psutil
 import pytest
@@ -11,7 +15,7 @@ from tests.support.app import App, write_policies
 from tests.support.conversations import SYSTEM, exchange, small_talk, user
 from tests.support.loopback import eventually
 from tests.support.model import Delay, ScriptedModel, Stall
-from tests.support.proxy import Proxy, run_command
+from tests.support.proxy import Proxy, clean_environment, run_command
 from tests.support.servers import free_port
 
 RULE = "Always quote prices without tax."
@@ -127,3 +131,16 @@ def test_sigterm_lets_a_stream_finish(app):
     app.proxy.process.wait(30)
     app.proxy.start()
     assert app.proxy.admin.get(f"/requests/{streaming.result().header('request')}").status_code == 200
+
+
+def test_a_request_sent_as_soon_as_the_log_says_listening_is_answered(tmp_path):
+    port = free_port()
+    command = [sys.executable, "-m", "context_mode", "serve", "--port", str(port), "--data-dir", str(tmp_path)]
+    with subprocess.Popen(command, env=clean_environment(), stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("listening" in line for line in server.stderr)
+            with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+                connection.request("GET", "/healthz")
+                assert connection.getresponse().status == 200
+        finally:
+            server.terminate()

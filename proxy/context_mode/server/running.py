@@ -69,6 +69,8 @@ def _listen(config: ServerConfig) -> socket.socket:
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((config.host, config.port))
+        # From here on, a client that comes before start-up ends waits and is not refused.
+        listener.listen()
     except OSError as error:
         listener.close()
         problem = f"Cannot listen on {config.host}:{config.port}: {error.strerror}. Choose another --port or --host."
