@@ -153,6 +153,19 @@ def test_broken_yaml_is_located_without_quoting_a_key(tmp_path):
     assert "sk-secret" not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("content", "fix"),
+    [
+        ("model_list:\n  - model_name:\u00a0a\n    model_info: {}\n", "on line 2, replace the no-break space"),
+        ("# 注\u3000释\nmodel_list: *\n", "check the indentation"),
+    ],
+)
+def test_an_odd_space_is_blamed_only_where_it_breaks_the_layout(tmp_path, content, fix):
+    (path := tmp_path / "routes.yaml").write_bytes(content.encode())
+    with pytest.raises(ConfigError, match=fix):
+        Routes.load(path, None, {})
+
+
 def test_checking_routes_needs_no_http_library_and_relaying_no_litellm():
     script = f"""
 import asyncio, pathlib, sys

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from context_mode.context.errors import ConfigError
+from context_mode.context.yaml_slips import likely_fix
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -33,13 +34,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise ConfigError(f"{path} is larger than {LARGEST_FILE:,} bytes, too large for a file of settings")
-        data = yaml.load(path.read_bytes(), _Loader)
+        data = yaml.load(content := path.read_bytes(), _Loader)
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
-        raise ConfigError(f"{path}{line}: {error.problem}{hint}") from error
+        raise ConfigError(f"{path}{line}: {error.problem}{likely_fix(content)}") from error
     except yaml.YAMLError as error:
         raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     if not isinstance(data, dict | None):
@@ -59,6 +59,8 @@ def _explained(detail: ErrorDetails) -> str:
     problem = detail["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
     if detail["type"] == "model_type":
         problem = "must be a section, with its keys indented below it"
+    elif detail["type"] == "too_short":
+        problem = "needs at least one valid entry"
     elif detail["type"] == "string_type" and isinstance(detail["input"], dict):
         problem = "must be text; put a line that holds a colon in quotes"
     return f"{key}: {problem}" if key else problem

@@ -8,6 +8,7 @@ import yaml
 
 from context_mode.context.errors import ConfigError
 from context_mode.context.message import Json
+from context_mode.context.yaml_slips import likely_fix
 from context_mode.upstream.deployment import read_deployment, section
 from context_mode.upstream.events import as_object, as_objects
 from context_mode.upstream.route import Route
@@ -26,13 +27,14 @@ class RouteFile:
 
 def read_route_file(path: Path, environ: Mapping[str, str]) -> RouteFile:
     try:
-        return _read(yaml.safe_load(path.read_bytes()), environ)
+        return _read(yaml.safe_load(content := path.read_bytes()), environ)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}; give the path of a YAML file with a model_list") from None
     except yaml.MarkedYAMLError as error:
         # PyYAML's own message quotes the line, which may hold a key.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f'{path}, line {line}: not valid YAML; check the indentation, and quote any "*"') from None
+        fix = likely_fix(content) or '; check the indentation, and quote any "*"'
+        raise ConfigError(f"{path}, line {line}: not valid YAML{fix}") from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise ConfigError(f"{path}: not readable as YAML; save it as UTF-8 text") from None
     except ConfigError as error:
