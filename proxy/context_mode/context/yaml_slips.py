@@ -15,7 +15,8 @@ _SLIPS = {
 def likely_fix(content: bytes) -> str:
     """A clause to follow the parser's complaint, or nothing. It never quotes the file, which may hold keys."""
     for number, line in enumerate(content.splitlines(), 1):
+        after_layout = _LAYOUT.sub(b"", line, count=1)
         for slip, fix in _SLIPS.items():
-            if _LAYOUT.sub(b"", line, count=1).startswith(slip.encode()):
+            if after_layout.startswith(slip.encode()):
                 return f"; on line {number}, {fix}"
     return ""
