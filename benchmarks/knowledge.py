@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psutil
 
-from context_mode.engine.embedders import LOCAL, Embedders
-from context_mode.engine.knowledge.documents import Documents
+from context_mode.embeddings.embedders import LOCAL, Embedders
+from context_mode.knowledge.documents import Documents
 from context_mode.storage.chroma import open_vectors
 from context_mode.storage.opening import open_store
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 __all__ = ["ContextManager", "ContextModeError"]
 
 if TYPE_CHECKING:
-    from context_mode.context.errors import ContextModeError
+    from context_mode.errors import ContextModeError
     from context_mode.manager import ContextManager
 else:
 
     def __getattr__(name: str) -> object:
-        homes = {"ContextManager": "manager", "ContextModeError": "context.errors"}
+        homes = {"ContextManager": "manager", "ContextModeError": "errors"}
         if name not in homes:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{homes[name]}"), name)

@@ -15,17 +15,17 @@ from typing import Any, Literal, Protocol, Self
 
 from pydantic import TypeAdapter, ValidationError
 
-from context_mode.context.errors import ConfigError, RequestError
-from context_mode.context.formats.chat import check_message
-from context_mode.context.message import RESULT_ROLES, SYSTEM_ROLES, Json
 from context_mode.context.policy import WindowSize
 from context_mode.context.recall_tool import without_recall_tool
-from context_mode.context.request import Request
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.engine_thread import EngineThreads
 from context_mode.engine.options import DEFAULT_TENANT, Options, mode_named
 from context_mode.engine.standalone import DEFAULT_MODEL, build, own_caller
+from context_mode.errors import ConfigError, RequestError
+from context_mode.formats.chat import check_message
+from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Json
+from context_mode.formats.request import Request
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 Model = TypeVar("Model", bound=BaseModel)
 

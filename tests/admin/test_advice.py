@@ -4,8 +4,8 @@ from context_mode.admin.advice import Sample, suggestions
 from context_mode.admin.figures import Group, Spread
 from context_mode.admin.topics import topic_changes
 from context_mode.admin.totals import counters_in, totals_of
-from context_mode.context.formats.entries import read_message
 from context_mode.context.policy import Policy
+from context_mode.formats.entries import read_message
 from tests.support.conversations import exchange
 
 

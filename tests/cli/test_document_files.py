@@ -3,7 +3,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from context_mode.cli.document_files import files_under, text_of_file
-from context_mode.context.errors import RequestError
+from context_mode.errors import RequestError
 
 PAGE = """<!doctype html><title>Help</title><style>p {color: red}</style><nav>Home</nav><!-- draft -->
 <H2>Re<b>funds</b></H2><p>Within 30&nbsp;days,

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from context_mode.context.borrowing import borrowed, lost
-from context_mode.context.formats.entries import read_message
 from context_mode.context.transcript import Transcript
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.formats.entries import read_message
+from context_mode.upstream.tokenizers import tokenizer_for
 from tests.support.conversations import assistant, user
 
 BETWEEN = [message for n in range(10) for message in (user(f"Next, item {n}."), assistant("Noted."))]

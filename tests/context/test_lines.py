@@ -1,7 +1,7 @@
 import pytest
 
-from context_mode.context.formats.entries import read_message
 from context_mode.context.lines import Line, join_new, join_trimmed, mark_of
+from context_mode.formats.entries import read_message
 from tests.support.conversations import assistant, exchange, tool_round, user
 
 HISTORY = [message for n in range(6) for message in exchange(f"Ledger row {n} is due.", f"Row {n} is filed.")]

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from context_mode.context.passages import Passage, fit_passages, render_passages
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.upstream.tokenizers import tokenizer_for
 
 TOKENIZER = tokenizer_for("gpt-4o")
 

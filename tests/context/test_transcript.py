@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_mode.context.formats.content import IMAGE_TOKENS
-from context_mode.context.formats.entries import read_message
 from context_mode.context.transcript import Transcript
+from context_mode.formats.content import IMAGE_TOKENS
+from context_mode.formats.entries import read_message
 from tests.support.conversations import SYSTEM, assistant, small_talk, tokenizer, tool_round, transcript_of, user
 from tests.support.strategies import histories, seeded
 

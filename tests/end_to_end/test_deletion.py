@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from context_mode.engine.sessions.keys import Part, session_key
+from context_mode.sessions.keys import Part, session_key
 from context_mode.storage.redis import PREFIX
 from tests.support.app import write_policies
 from tests.support.conversations import exchange, user

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from context_mode.context.errors import ContextModeError
-from context_mode.context.request import Request
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
+from context_mode.errors import ContextModeError
+from context_mode.formats.request import Request
 from tests.support.app import App
 from tests.support.cluster import KEYS
 from tests.support.conversations import SYSTEM, exchange, small_talk, user

@@ -8,7 +8,7 @@ from collections import Counter
 import openai
 import pytest
 
-from context_mode.context.formats.replies.known import replies_of
+from context_mode.formats.replies.known import replies_of
 from tests.support.app import App
 from tests.support.cluster import KEYS
 from tests.support.conversations import SYSTEM, assistant, small_talk, user

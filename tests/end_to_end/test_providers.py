@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import openai
 import pytest
 
-from context_mode.context.formats.replies.known import replies_of
+from context_mode.formats.replies.known import replies_of
 from tests.support import anthropic, gemini
 from tests.support.conversations import SYSTEM, assistant, exchange, small_talk, user
 from tests.support.gateways import TOOLS, entry, routes_file

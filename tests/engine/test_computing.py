@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import pytest
 
-from context_mode.context.pauses import pause, pausing
-from context_mode.engine import computing
-from context_mode.engine.computing import SharedWork, compute, compute_if_slow, work_for
+from context_mode.jobs import computing
+from context_mode.jobs.computing import SharedWork, compute, compute_if_slow, work_for
+from context_mode.text.pauses import pause, pausing
 
 PATIENCE = 30
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from context_mode.engine.sessions import deletions as notices
-from context_mode.engine.sessions.deletions import Deletions, person_subject, session_subject
-from context_mode.engine.sessions.fence import Fence, SessionWriter
-from context_mode.engine.sessions.register import registered
+from context_mode.sessions import deletions as notices
+from context_mode.sessions.deletions import Deletions, person_subject, session_subject
+from context_mode.sessions.fence import Fence, SessionWriter
+from context_mode.sessions.register import registered
 from context_mode.storage.sqlite import SqliteStore
 from context_mode.storage.store import AddToFields, Put, PutFields, Rank
 

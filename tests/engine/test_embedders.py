@@ -6,13 +6,14 @@ import sys
 import numpy as np
 import pytest
 
-from context_mode.engine.embedders import REMOTE_BATCH, EmbedderError, Embedders, LocalEmbedder, RemoteEmbedder
+from context_mode.embeddings.embedders import REMOTE_BATCH, Embedders, LocalEmbedder, RemoteEmbedder
+from context_mode.errors import EmbedderError
 from context_mode.storage.breaker import Patience
 from tests.support.servers import eventually
 
 EMBED_MANY_SHORT_TEXTS = """
 import psutil, asyncio
-from context_mode.engine.embedders import LocalEmbedder
+from context_mode.embeddings.embedders import LocalEmbedder
 
 async def main():
     embedder, sizes = LocalEmbedder(), []
@@ -25,7 +26,7 @@ asyncio.run(main())
 """
 EMBED_AS_WORDLLAMA_DOES = """
 import asyncio, logging, pathlib
-from context_mode.engine.embedders import LocalEmbedder
+from context_mode.embeddings.embedders import LocalEmbedder
 
 ours = asyncio.run(LocalEmbedder().embed(["The train leaves at noon."]))
 assert not logging.root.handlers and logging.root.level == logging.WARNING

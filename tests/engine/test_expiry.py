@@ -7,12 +7,12 @@ from contextlib import aclosing
 
 import pytest
 
-from context_mode.engine.sessions.deletions import Deletions
-from context_mode.engine.sessions.erasure import erase
-from context_mode.engine.sessions.expiry import Expiry
-from context_mode.engine.sessions.fence import SessionWriter
-from context_mode.engine.sessions.keys import ALL_SESSIONS, Part, owner_of, session_key
-from context_mode.engine.sessions.register import sessions_of
+from context_mode.sessions.deletions import Deletions
+from context_mode.sessions.erasure import erase
+from context_mode.sessions.expiry import Expiry
+from context_mode.sessions.fence import SessionWriter
+from context_mode.sessions.keys import ALL_SESSIONS, Part, owner_of, session_key
+from context_mode.sessions.register import sessions_of
 from context_mode.storage.redis import PREFIX, RedisStore
 from context_mode.storage.store import Put, PutFields
 from tests.formats import story

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from context_mode.engine.fallbacks import Fallback
+from context_mode.fallbacks import Fallback
 
 
 def test_the_manual_explains_each_fallback_and_no_other():

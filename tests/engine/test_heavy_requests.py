@@ -10,15 +10,15 @@ from contextvars import copy_context
 
 import pytest
 
-from context_mode.context import message
-from context_mode.context.formats.known import FORMATS
-from context_mode.context.pauses import on_pause, pause
-from context_mode.context.request import Request
-from context_mode.engine import computing
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.engine.prepare import compactor
+from context_mode.formats import message
+from context_mode.formats.known import FORMATS
+from context_mode.formats.request import Request
+from context_mode.jobs import computing
+from context_mode.text.pauses import on_pause, pause
 from tests.support.anthropic import ScriptedAnthropic
 from tests.support.any_format import WRITERS
 from tests.support.app import write_policies

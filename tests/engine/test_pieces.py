@@ -3,7 +3,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_mode.engine.sessions.pieces import joined, split
+from context_mode.sessions.pieces import joined, split
 
 
 @given(st.lists(st.tuples(st.binary(min_size=1, max_size=300), st.integers(1, 300)), max_size=6))

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from context_mode.context.errors import ConfigError
 from context_mode.context.policy import Policy
 from context_mode.engine.policies import Policies
+from context_mode.errors import ConfigError
 
 CLEAN = "mode: retrieval\nwindow: 128000\nrules:\n  - 不要泄露价格\ncompaction:\n  threshold: 0.6\n"
 

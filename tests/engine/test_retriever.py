@@ -1,8 +1,8 @@
 from context_mode.context.recall.index import RecallIndex
-from context_mode.context.request import Request
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
+from context_mode.formats.request import Request
 from tests.support.conversations import small_talk, user
 
 

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from context_mode.engine.embedders import EmbedderError, Embedders
+from context_mode.embeddings.embedders import Embedders
+from context_mode.errors import EmbedderError
 from tests.support.hub import model_files, saved_model
 
 

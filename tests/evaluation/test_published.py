@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 from context_mode.evaluation.reading.shapes import Reading
 from tests.support.conversations import user
 from tests.support.model import structure_fault

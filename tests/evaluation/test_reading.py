@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from context_mode.context.errors import ConfigError
-from context_mode.context.formats.entries import read_message
+from context_mode.errors import ConfigError
 from context_mode.evaluation.reading.shapes import Reading
+from context_mode.formats.entries import read_message
 from tests.support import transcripts
 from tests.support.conversations import assistant, exchange, user
 from tests.support.exports import CURRENT, chatgpt, claude, open_webui, zipped

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 from context_mode.evaluation.reading.shapes import Reading
 from context_mode.exports import files
 from tests.support.conversations import SYSTEM, assistant, exchange, tool_round, user

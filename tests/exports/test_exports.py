@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 from context_mode.exports import files
 from context_mode.exports.known import chat_of, read_chats
 from tests.support.exports import CURRENT, NODES, START, chatgpt, claude, open_webui, zipped

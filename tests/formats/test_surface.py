@@ -1,6 +1,6 @@
 from context_mode.context.compaction import Compaction
 from context_mode.context.steering import Edit
-from context_mode.engine.codec import decode
+from context_mode.storage.codec import decode
 from tests.formats import story, surface
 
 

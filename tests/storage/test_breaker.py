@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage.breaker import Breaker, Patience
 from context_mode.storage.worker import Worker
 from tests.support.servers import eventually

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from context_mode.context.errors import ConfigError, StoreError
+from context_mode.errors import ConfigError, StoreError
 from context_mode.storage.chroma import open_vectors
 from context_mode.storage.format import FORMAT_VERSION, NewerFormatError
 from context_mode.storage.vectors import Edition, StoredChunk, StoredPassage

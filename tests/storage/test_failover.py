@@ -4,7 +4,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 
 import pytest
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage.format import UnusableStoreError
 from context_mode.storage.opening import open_store
 from context_mode.storage.store import AddToFields, Put

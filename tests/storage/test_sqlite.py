@@ -7,7 +7,7 @@ from contextlib import aclosing, closing
 
 import pytest
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage import sqlite_file, sqlite_residue
 from context_mode.storage.format import FORMAT_VERSION, NewerFormatError
 from context_mode.storage.sqlite import SqliteStore
@@ -29,7 +29,7 @@ asyncio.run(main())
 """
 FILL_THE_DISK = """
 import asyncio, pathlib, resource, sys
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage.opening import open_store
 from context_mode.storage.store import Put
 

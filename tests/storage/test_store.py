@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage.opening import open_store
 from context_mode.storage.store import AddToFields, Drop, DropFields, Lasting, Put, PutFields, Rank, Touch, Unrank
 from tests.support.servers import HOST, RedisServer, eventually

@@ -4,7 +4,7 @@ import json
 import random
 
 from context_mode.context.transcript import Transcript
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.upstream.tokenizers import tokenizer_for
 
 SYSTEM = {"role": "system", "content": "You answer questions carefully."}
 SUBJECTS = ["comets", "baking", "tides", "origami", "volcanoes", "cycling", "ferns", "lanterns", "owls", "canals"]

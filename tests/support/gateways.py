@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from context_mode.context.formats.replies.known import replies_of
+from context_mode.formats.replies.known import replies_of
 from context_mode.upstream.gateway import Caller, Gateway
 from context_mode.upstream.routes import Routes
 from tests.support.anthropic import ScriptedAnthropic

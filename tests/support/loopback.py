@@ -12,7 +12,7 @@ from typing import Any
 
 from aiohttp import web
 
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.upstream.tokenizers import tokenizer_for
 
 
 @dataclass

@@ -9,7 +9,7 @@ from context_mode.context.recall.index import RecallIndex, passages_of
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import select
 from context_mode.context.recall.settings import RecallSettings
-from context_mode.engine.embedders import LocalEmbedder
+from context_mode.embeddings.embedders import LocalEmbedder
 from tests.support.conversations import exchange, small_talk, transcript_of, user
 
 _embedder = cache(LocalEmbedder)

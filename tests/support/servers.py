@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 import redis
 
-from context_mode.context.errors import ContextModeError
+from context_mode.errors import ContextModeError
 
 HOST = "127.0.0.1"
 

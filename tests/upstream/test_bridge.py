@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from context_mode.context.errors import RequestError, UpstreamError
-from context_mode.context.formats.replies.known import replies_of
+from context_mode.errors import RequestError, UpstreamError
+from context_mode.formats.replies.known import replies_of
 from context_mode.upstream.caller import Caller
 from tests.support.conversations import user
 from tests.support.gateways import drained, linked

@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.context.formats.replies.answer import Usage
+from context_mode.formats.replies.answer import Usage
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.routes import Route
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from context_mode.context.errors import RequestError, UpstreamError
-from context_mode.context.formats.events import DONE, events_of
+from context_mode.errors import RequestError, UpstreamError
+from context_mode.formats.events import DONE, events_of
 from context_mode.upstream.gateway import Caller
 from tests.support.conversations import user
 from tests.support.gateways import TOOLS, WAYS, drained, linked

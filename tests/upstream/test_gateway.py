@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from context_mode.context.errors import NotFoundError, RequestError, UpstreamError
+from context_mode.errors import NotFoundError, RequestError, UpstreamError
 from context_mode.upstream.gateway import Caller
 from context_mode.upstream.routes import Routes
 from tests.support.conversations import user

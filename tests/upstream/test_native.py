@@ -2,7 +2,7 @@
 
 import pytest
 
-from context_mode.context.errors import NotFoundError
+from context_mode.errors import NotFoundError
 from context_mode.upstream import streams
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.native import as_relay

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from context_mode.context.errors import ConfigError, NotFoundError
+from context_mode.errors import ConfigError, NotFoundError
 from context_mode.upstream.routes import Routes
 from tests.support.gateways import entry, routes_file
 

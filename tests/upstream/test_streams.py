@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.events import DONE, encode_event
+from context_mode.errors import UpstreamError
+from context_mode.formats.events import DONE, encode_event
 from context_mode.upstream import streams
 from tests.support.gateways import drained
 

@@ -9,7 +9,7 @@ from context_mode.admin.figures import Group, Spread, Suggestion
 from context_mode.admin.shadow_shapes import Finding, ShadowTotals
 from context_mode.admin.shapes import Totals
 from context_mode.context.policy import Mode, Policy
-from context_mode.engine.fallbacks import Fallback
+from context_mode.fallbacks import Fallback
 
 ENOUGH_SESSIONS = 5
 ENOUGH_TRIMMED = 3

@@ -7,21 +7,21 @@ from dataclasses import replace
 from typing import TypeVar
 
 from context_mode.admin.totals import counters_in
-from context_mode.context.errors import NotFoundError
 from context_mode.context.policy import Policy
 from context_mode.context.transcript import Transcript
-from context_mode.engine.codec import DamagedRecordError, decode
-from context_mode.engine.computing import compute
 from context_mode.engine.engine import Engine
-from context_mode.engine.fallbacks import Fallbacks
 from context_mode.engine.policies import DEFAULT
-from context_mode.engine.sessions.fence import SessionWriter
-from context_mode.engine.sessions.keys import EXPIRING_PARTS, Part, session_key
-from context_mode.engine.sessions.records import Checkpoint, Tip
-from context_mode.engine.sessions.session import TIP, Session, session_of
-from context_mode.engine.sessions.texts import load_history
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.errors import DamagedRecordError, NotFoundError
+from context_mode.fallbacks import Fallbacks
+from context_mode.jobs.computing import compute
+from context_mode.sessions.fence import SessionWriter
+from context_mode.sessions.keys import EXPIRING_PARTS, Part, session_key
+from context_mode.sessions.records import Checkpoint, Tip
+from context_mode.sessions.session import TIP, Session, session_of
+from context_mode.sessions.texts import load_history
+from context_mode.storage.codec import decode
 from context_mode.storage.store import Change, Touch
+from context_mode.upstream.tokenizers import tokenizer_for
 
 Record = TypeVar("Record")
 

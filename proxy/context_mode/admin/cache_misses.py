@@ -1,6 +1,6 @@
 """Why a provider read less from its cache than the request before had left there. It goes by the two records alone."""
 
-from context_mode.engine.sessions.records import RequestRecord
+from context_mode.sessions.records import RequestRecord
 
 # No provider is sure to cache a shorter prompt.
 SHORTEST_CACHED = 4096

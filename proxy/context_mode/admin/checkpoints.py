@@ -11,24 +11,24 @@ from context_mode.admin.messages import Said
 from context_mode.admin.present import Present, present_of
 from context_mode.admin.shapes import CheckpointDetail, Stage
 from context_mode.context.compaction import Compaction, compact
-from context_mode.context.errors import NotFoundError, RequestError
-from context_mode.context.formats.chat import check_message
-from context_mode.context.formats.format import MOST_MESSAGES
 from context_mode.context.policy import Mode
 from context_mode.context.steering import Steering
 from context_mode.context.summary.draft import Draft
 from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
-from context_mode.engine.codec import DamagedRecordError, encode
-from context_mode.engine.computing import compute
 from context_mode.engine.policies import DEFAULT
-from context_mode.engine.sessions.checkpoints import Checkpoints, carried_by
-from context_mode.engine.sessions.keys import Part, session_key
-from context_mode.engine.sessions.records import Checkpoint, Layers, Tip
-from context_mode.engine.sessions.session import TIP, new_id, session_id, session_of
-from context_mode.engine.sessions.texts import history_changes
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.errors import DamagedRecordError, NotFoundError, RequestError
+from context_mode.formats.chat import check_message
+from context_mode.formats.format import MOST_MESSAGES
+from context_mode.jobs.computing import compute
+from context_mode.sessions.checkpoints import Checkpoints, carried_by
+from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.records import Checkpoint, Layers, Tip
+from context_mode.sessions.session import TIP, new_id, session_id, session_of
+from context_mode.sessions.texts import history_changes
+from context_mode.storage.codec import encode
 from context_mode.storage.store import PutFields
+from context_mode.upstream.tokenizers import tokenizer_for
 
 ON_DEMAND = "taken on demand"
 # Each request of a resumed conversation reads the whole record.

@@ -11,16 +11,16 @@ from propcache.api import cached_property
 from context_mode.admin.messages import Block, Fate, Origin, Seen, Sent, SentPart
 from context_mode.admin.quotations import Quotations, joined
 from context_mode.context.blocks import Label, body_of
-from context_mode.context.formats.entries import read_message
 from context_mode.context.head import SEPARATOR
-from context_mode.context.language.sentences import Span
 from context_mode.context.memory.quoting import Quote, refilled
-from context_mode.context.message import SYSTEM_ROLES, Json
 from context_mode.context.past import Recalled
 from context_mode.context.render import Prompt, carrier, first_user, render
 from context_mode.context.tail import Tail, lasting_before
 from context_mode.context.transcript import Transcript
-from context_mode.engine.sessions.records import View
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import SYSTEM_ROLES, Json
+from context_mode.sessions.records import View
+from context_mode.text.sentences import Span
 
 _KINDS = {"pinned_rules": "rules", "recalled_messages": "recall"}
 # Quoted text cannot hold these tags: they are escaped in it.

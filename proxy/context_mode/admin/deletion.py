@@ -4,16 +4,15 @@ from contextlib import suppress
 
 from context_mode.admin.archive import Archive, missing
 from context_mode.admin.shapes import Deleted
-from context_mode.context.errors import NotFoundError
-from context_mode.engine.codec import DamagedRecordError
 from context_mode.engine.engine import Engine
-from context_mode.engine.fallbacks import Fallbacks
-from context_mode.engine.sessions.deletions import person_subject, session_subject
-from context_mode.engine.sessions.erasure import erase, has_parts
-from context_mode.engine.sessions.keys import owner_key, owner_of
-from context_mode.engine.sessions.records import Tip
-from context_mode.engine.sessions.register import Registered, registered, sessions_of
-from context_mode.engine.sessions.session import session_of
+from context_mode.errors import DamagedRecordError, NotFoundError
+from context_mode.fallbacks import Fallbacks
+from context_mode.sessions.deletions import person_subject, session_subject
+from context_mode.sessions.erasure import erase, has_parts
+from context_mode.sessions.keys import owner_key, owner_of
+from context_mode.sessions.records import Tip
+from context_mode.sessions.register import Registered, registered, sessions_of
+from context_mode.sessions.session import session_of
 from context_mode.storage.store import Drop
 
 LISTED_AT_ONCE = 100

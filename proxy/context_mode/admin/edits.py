@@ -10,15 +10,15 @@ from context_mode.admin.present import Present, present_of
 from context_mode.admin.shapes import Deleted, EditList, EditRow, PinRow, Restored, Summary
 from context_mode.admin.wording import LONGEST_PIN, LONGEST_SUMMARY, checked_text
 from context_mode.context.compaction import Compaction
-from context_mode.context.errors import NotFoundError, RequestError
-from context_mode.context.message import valid_text
 from context_mode.context.steering import Edit, room_for_text
 from context_mode.context.summary.corrections import amended, amendments_between
-from context_mode.engine.codec import encode
-from context_mode.engine.computing import compute
-from context_mode.engine.sessions.keys import Part, session_key
-from context_mode.engine.sessions.records import Checkpoint, Conflict
-from context_mode.engine.sessions.session import new_id, session_of
+from context_mode.errors import NotFoundError, RequestError
+from context_mode.formats.message import valid_text
+from context_mode.jobs.computing import compute
+from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.records import Checkpoint, Conflict
+from context_mode.sessions.session import new_id, session_of
+from context_mode.storage.codec import encode
 from context_mode.storage.store import Change, DropFields, PutFields
 
 MOST_EDITS = 100

@@ -1,6 +1,6 @@
 """What each fallback means, for somebody who has not read the manual."""
 
-from context_mode.engine.fallbacks import Fallback
+from context_mode.fallbacks import Fallback
 
 _INSTEAD = "so the summary only quotes the conversation"
 

@@ -4,7 +4,7 @@ import logging
 import re
 from io import BytesIO
 
-from context_mode.context.errors import RequestError
+from context_mode.errors import RequestError
 
 HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 MOST_BYTES = 100 << 20

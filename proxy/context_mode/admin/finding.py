@@ -8,15 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from context_mode.context.errors import RequestError
-from context_mode.context.formats.entries import read_message
-from context_mode.context.message import Message
 from context_mode.context.speakers import own_words
-from context_mode.engine.computing import compute_if_slow
-from context_mode.engine.sessions.keys import Part, session_key
-from context_mode.engine.sessions.pieces import joined
-from context_mode.engine.sessions.records import RequestRecord
-from context_mode.engine.sessions.texts import DIGEST_LENGTH, without_runs
+from context_mode.errors import RequestError
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import Message
+from context_mode.jobs.computing import compute_if_slow
+from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.pieces import joined
+from context_mode.sessions.records import RequestRecord
+from context_mode.sessions.texts import DIGEST_LENGTH, without_runs
 from context_mode.storage.store import Store
 
 LONGEST_QUERY = 200

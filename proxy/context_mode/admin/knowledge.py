@@ -7,9 +7,9 @@ from typing import NamedTuple
 from context_mode.admin.wording import checked_text
 from context_mode.context.passages import Passage, fit_passages
 from context_mode.engine.engine import Engine
-from context_mode.engine.knowledge.documents import DocumentInfo
 from context_mode.engine.options import Options
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.knowledge.documents import DocumentInfo
+from context_mode.upstream.tokenizers import tokenizer_for
 
 LONGEST_QUESTION = 10_000
 

@@ -12,29 +12,28 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from context_mode.admin.archive import Archive
 from context_mode.admin.shapes import Deleted, Imported, MemoryPage, MemoryRow
-from context_mode.context.errors import NotFoundError, RequestError
-from context_mode.context.formats.entries import read_message
 from context_mode.context.memory.conversations import Entry
 from context_mode.context.memory.index import Index
 from context_mode.context.memory.items import day_of
 from context_mode.context.memory.quoting import Quote
 from context_mode.context.memory.said import Said
-from context_mode.context.message import Json
 from context_mode.context.past import Remembered
 from context_mode.context.policy import Policy
-from context_mode.context.search.dialogue import rank
-from context_mode.context.search.query import Query
-from context_mode.context.search.vectors import Floats
-from context_mode.engine.computing import compute
-from context_mode.engine.embedders import EmbedderError
 from context_mode.engine.engine import Engine
-from context_mode.engine.memory.people import Person
-from context_mode.engine.memory.writer import Dated
-from context_mode.engine.sessions.fence import Fence, SessionWriter
-from context_mode.engine.sessions.keys import owner_of
-from context_mode.engine.sessions.records import View
-from context_mode.engine.sessions.session import session_id
-from context_mode.engine.sessions.texts import load_texts
+from context_mode.errors import EmbedderError, NotFoundError, RequestError
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import Json
+from context_mode.jobs.computing import compute
+from context_mode.memory.people import Person
+from context_mode.memory.writer import Dated
+from context_mode.sessions.fence import Fence, SessionWriter
+from context_mode.sessions.keys import owner_of
+from context_mode.sessions.records import View
+from context_mode.sessions.session import session_id
+from context_mode.sessions.texts import load_texts
+from context_mode.text.search.dialogue import rank
+from context_mode.text.search.query import Query
+from context_mode.text.search.vectors import Floats
 
 MEMORY_POLICY = "memory"
 MOST_IMPORTED_MESSAGES = 50_000

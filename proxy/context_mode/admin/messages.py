@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from context_mode.context.message import Json
 from context_mode.context.past import Recalled
+from context_mode.formats.message import Json
 
 Fate = Literal["kept", "shortened", "recalled", "pinned", "summarised", "left_out"]
 Origin = Literal["system", "message", "head", "lasting"]

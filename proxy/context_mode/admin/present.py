@@ -14,7 +14,6 @@ from context_mode.context.budget import Budget
 from context_mode.context.calibration import Sample
 from context_mode.context.changes.withdrawals import Said, withdrawals
 from context_mode.context.compaction import Compaction
-from context_mode.context.errors import ContextLengthError, NotFoundError
 from context_mode.context.head import block_tokens
 from context_mode.context.limits import Limits, stepped
 from context_mode.context.pins.pin import Pin
@@ -24,12 +23,12 @@ from context_mode.context.render import rules_text
 from context_mode.context.steering import Carried, Edit, Steering
 from context_mode.context.tail import Tail
 from context_mode.context.transcript import Transcript
-from context_mode.engine.codec import DamagedRecordError
-from context_mode.engine.fallbacks import Fallbacks
-from context_mode.engine.sessions.keys import Part
-from context_mode.engine.sessions.records import UNSENT, Checkpoint, Conflict, Layers, RequestRecord, Tip
-from context_mode.engine.sessions.texts import load_texts
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.errors import ContextLengthError, DamagedRecordError, NotFoundError
+from context_mode.fallbacks import Fallbacks
+from context_mode.sessions.keys import Part
+from context_mode.sessions.records import UNSENT, Checkpoint, Conflict, Layers, RequestRecord, Tip
+from context_mode.sessions.texts import load_texts
+from context_mode.upstream.tokenizers import tokenizer_for
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import regex
 from propcache.api import cached_property
 
-from context_mode.context.language.sentences import Span, sentences
+from context_mode.text.sentences import Span, sentences
 
 # Shorter runs of words, and shorter sentences, are shared by chance.
 SHORTEST_RUN = 6

@@ -13,19 +13,19 @@ from context_mode.admin.memories import Memories, Shown
 from context_mode.admin.messages import Seen, Sent
 from context_mode.admin.shadow import trial_row
 from context_mode.admin.shapes import Preview, Rating, RequestDetail, RequestList, RequestRow
-from context_mode.context.errors import RequestError
 from context_mode.context.policy import Mode
-from context_mode.context.request import Request
-from context_mode.engine.codec import encode
-from context_mode.engine.computing import compute
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
-from context_mode.engine.sessions.journal import SHARED_SECONDS, view_of
-from context_mode.engine.sessions.keys import Part, day_key, session_key
-from context_mode.engine.sessions.records import UNSENT, RequestRecord, View
-from context_mode.engine.sessions.session import session_of
-from context_mode.engine.sessions.texts import Texts, load_texts
 from context_mode.engine.turn import UNMANAGED, Prepared, Turn
+from context_mode.errors import RequestError
+from context_mode.formats.request import Request
+from context_mode.jobs.computing import compute
+from context_mode.sessions.journal import SHARED_SECONDS, view_of
+from context_mode.sessions.keys import Part, day_key, session_key
+from context_mode.sessions.records import UNSENT, RequestRecord, View
+from context_mode.sessions.session import session_of
+from context_mode.sessions.texts import Texts, load_texts
+from context_mode.storage.codec import encode
 from context_mode.storage.store import AddToFields, PutFields
 
 RATINGS = range(1, 6)

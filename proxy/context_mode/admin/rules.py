@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from context_mode.admin.shapes import Deleted, RuleList, RuleRow
 from context_mode.admin.wording import LONGEST_PIN, checked_text
-from context_mode.context.errors import NotFoundError, RequestError
-from context_mode.engine.memory.lasting_rules import LastingRules, rule_id
-from context_mode.engine.sessions.records import LastingRule
+from context_mode.errors import NotFoundError, RequestError
+from context_mode.memory.lasting_rules import LastingRules, rule_id
+from context_mode.sessions.records import LastingRule
 
 # Each of the person's requests weighs them all.
 MOST_RULES = 500

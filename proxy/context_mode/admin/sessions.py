@@ -19,13 +19,13 @@ from context_mode.admin.shapes import (
     Totals,
 )
 from context_mode.admin.totals import totals_of
-from context_mode.context.errors import RequestError
-from context_mode.engine.codec import DamagedRecordError, decode
-from context_mode.engine.computing import compute
 from context_mode.engine.options import DEFAULT_TENANT
-from context_mode.engine.sessions.keys import ALL_SESSIONS, Part, person_key, session_key
-from context_mode.engine.sessions.records import Checkpoint, Conflict, Tip
-from context_mode.engine.sessions.session import TIP
+from context_mode.errors import DamagedRecordError, RequestError
+from context_mode.jobs.computing import compute
+from context_mode.sessions.keys import ALL_SESSIONS, Part, person_key, session_key
+from context_mode.sessions.records import Checkpoint, Conflict, Tip
+from context_mode.sessions.session import TIP
+from context_mode.storage.codec import decode
 from context_mode.storage.store import Store
 
 LISTED_AT_ONCE = 500

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from context_mode.admin.caveats import counted_in
 from context_mode.admin.shadow_shapes import ShadowTotals, TrialRow
-from context_mode.engine.sessions.counters import TRIAL
-from context_mode.engine.sessions.records import RequestRecord
+from context_mode.sessions.counters import TRIAL
+from context_mode.sessions.records import RequestRecord
 
 ESTIMATE = "The policy's tokens and cost are estimates, for replies of the same length."
 BY_CHANCE = "“May have lost” compares wording only: it misses a paraphrase, and a long reply may match by chance."

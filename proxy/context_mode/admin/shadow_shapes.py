@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from context_mode.engine.sessions.records import Layers, Lost
+from context_mode.sessions.records import Layers, Lost
 
 
 @dataclass(frozen=True)

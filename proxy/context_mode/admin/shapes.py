@@ -9,11 +9,11 @@ from typing import Literal
 
 from context_mode.admin.messages import Said, Seen, Sent
 from context_mode.admin.shadow_shapes import ShadowTotals, TrialRow
-from context_mode.context.message import Json
 from context_mode.context.pins.pin import Pin
 from context_mode.context.steering import Carried
-from context_mode.engine.knowledge.documents import CollectionInfo, DocumentInfo
-from context_mode.engine.sessions.records import Cited, Conflict, Layers, Spending
+from context_mode.formats.message import Json
+from context_mode.knowledge.documents import CollectionInfo, DocumentInfo
+from context_mode.sessions.records import Cited, Conflict, Layers, Spending
 
 PinState = Literal["pinned", "in_tail", "spare"]
 Departure = Literal["taken_back", "replaced", "removed", "lost_conflict"]

@@ -15,11 +15,11 @@ from context_mode.admin.shadow_shapes import Finding
 from context_mode.admin.topics import topic_changes
 from context_mode.admin.totals import counters_in, totals_of
 from context_mode.context.policy import DAY
-from context_mode.engine.codec import DamagedRecordError
-from context_mode.engine.computing import compute
 from context_mode.engine.engine import Engine
-from context_mode.engine.sessions.keys import ALL_SESSIONS, Part, day_key
-from context_mode.engine.sessions.records import RequestRecord, Tip
+from context_mode.errors import DamagedRecordError
+from context_mode.jobs.computing import compute
+from context_mode.sessions.keys import ALL_SESSIONS, Part, day_key
+from context_mode.sessions.records import RequestRecord, Tip
 
 MOST_MESSAGES_READ = 20_000
 MOST_FINDINGS = 50

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from context_mode.context.boundaries import opens_turn
-from context_mode.context.language.languages import topic_terms
-from context_mode.context.message import Message
+from context_mode.formats.message import Message
+from context_mode.text.languages import topic_terms
 
 READ_CHARACTERS = 1000
 LOOK_BACK = 4

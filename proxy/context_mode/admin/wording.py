@@ -1,7 +1,7 @@
 """Checks the text that an operator hands in. It is never cut short: it is taken whole or refused."""
 
-from context_mode.context.errors import RequestError
-from context_mode.context.message import valid_text
+from context_mode.errors import RequestError
+from context_mode.formats.message import valid_text
 
 LONGEST_PIN = 2000
 LONGEST_SUMMARY = 40_000

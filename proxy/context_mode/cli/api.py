@@ -12,7 +12,7 @@ import httpx
 
 from context_mode.cli.flags import data_dir_flag, flag
 from context_mode.cli.printing import echo_json, echo_lines, inert
-from context_mode.context.errors import ConfigError, ContextModeError, RequestError
+from context_mode.errors import ConfigError, ContextModeError, RequestError
 from context_mode.server.admin_key import KEY_FILE, URL_FILE, VARIABLE, find_admin_key
 from context_mode.server.config import is_loopback
 

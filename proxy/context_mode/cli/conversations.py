@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from context_mode.cli.flags import Command, data_dir_flag, flag
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 if TYPE_CHECKING:
     from context_mode.evaluation.cases import Conversation

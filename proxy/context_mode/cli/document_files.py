@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from context_mode.admin.file_text import HTML_SUFFIXES, MOST_BYTES, file_text
-from context_mode.context.errors import RequestError
+from context_mode.errors import RequestError
 
 SUFFIXES = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst", *HTML_SUFFIXES, ".pdf")
 

@@ -10,7 +10,7 @@ from rich.table import Column
 
 from context_mode.cli.printing import counted
 from context_mode.cli.reports import echo, echo_json, echo_table, figures, one_line, plain_table, progress
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 from context_mode.evaluation.run import Evaluation
 from context_mode.evaluation.scores import Agreement, Coverage, Score
 

@@ -10,8 +10,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 from context_mode.cli.api import Answer, Api, tenant_option, through_api
 from context_mode.cli.document_files import files_under, text_of_file
 from context_mode.cli.printing import counted, inert, section, table, when
-from context_mode.context.errors import RequestError
-from context_mode.engine.sentence_models import DEFAULT_FOR_DOCUMENTS, is_on_hub
+from context_mode.embeddings.sentence_models import DEFAULT_FOR_DOCUMENTS, is_on_hub
+from context_mode.errors import RequestError
 
 _COLLECTION = click.option("--collection", "-c", default="default", show_default=True, help="The collection's name.")
 _EMBEDDERS = f"onnx:REPOSITORY, onnx:/FOLDER, local, or a LiteLLM embedding model.  [default: {DEFAULT_FOR_DOCUMENTS}]"

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from context_mode.context.errors import ContextModeError
+from context_mode.errors import ContextModeError
 
 COMMANDS = {
     "serve": "Run the proxy.",

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 
 from context_mode.cli.api import Answer, Api, tenant_option, through_api
 from context_mode.cli.printing import counted, opening, table
-from context_mode.context.errors import RequestError
+from context_mode.errors import RequestError
 from context_mode.exports.chats import Chat
 from context_mode.exports.known import read_chats
 

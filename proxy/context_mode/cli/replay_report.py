@@ -17,11 +17,11 @@ from context_mode.cli.reports import (
     plain_table,
     progress,
 )
-from context_mode.context.errors import ConfigError
-from context_mode.context.formats.entries import read_message
-from context_mode.context.message import Json
+from context_mode.errors import ConfigError
 from context_mode.evaluation.cases import Conversation
 from context_mode.evaluation.replay import Replayed, Replayer, Step, requests_in
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import Json
 
 # In a narrower terminal the messages are left out, and the figures stay whole.
 WIDE = 130

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
-from context_mode.context.message import valid_text
+from context_mode.formats.message import valid_text
 
 PIPED_WIDTH = 160
 

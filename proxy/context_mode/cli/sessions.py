@@ -12,7 +12,7 @@ from context_mode.cli.api import Answer, Api, tenant_option, through_api
 from context_mode.cli.document_files import text_of_file
 from context_mode.cli.flags import FILE
 from context_mode.cli.printing import as_json, counted
-from context_mode.context.errors import RequestError
+from context_mode.errors import RequestError
 
 _YES = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 

@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
-from context_mode.context.formats.entries import entry_of, read_message
 from context_mode.context.tail import Tail
 from context_mode.context.transcript import Transcript
+from context_mode.formats.entries import entry_of, read_message
 
 
 def within_bytes(transcript: Transcript, tail: Tail, limit: int | None) -> Tail:

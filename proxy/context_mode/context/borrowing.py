@@ -13,13 +13,13 @@ from functools import cache
 from itertools import filterfalse
 from typing import NamedTuple
 
-from context_mode.context.formats.events import decode_json
-from context_mode.context.language.languages import topic_words
-from context_mode.context.language.sentences import sentences
-from context_mode.context.language.words import LONGEST_WORD, stem, terms
-from context_mode.context.literals import identifiers
-from context_mode.context.message import Message, valid_text
 from context_mode.context.transcript import Transcript
+from context_mode.formats.events import decode_json
+from context_mode.formats.message import Message, valid_text
+from context_mode.text.languages import topic_words
+from context_mode.text.literals import identifiers
+from context_mode.text.sentences import sentences
+from context_mode.text.words import LONGEST_WORD, stem, terms
 
 # A word weighs 1 if one message holds it, and next to nothing if all do.
 LEAST_BORROWED = 0.5

@@ -5,15 +5,15 @@ A cut at a legal place leaves a tail that opens with a user message and holds on
 
 from collections.abc import Sequence
 
-from context_mode.context.formats.legality import forbidden_places
-from context_mode.context.language.languages import Cue, has_cue, opens_with
-from context_mode.context.message import Message
-from context_mode.context.pauses import pausing
 from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
 from context_mode.context.work import continues_task, task_before
 from context_mode.context.work.settings import AgentSettings
+from context_mode.formats.legality import forbidden_places
+from context_mode.formats.message import Message
+from context_mode.text.languages import Cue, has_cue, opens_with
+from context_mode.text.pauses import pausing
 
 # How far back the work that a reply closes may lie, behind a few short exchanges.
 CLOSING_MESSAGES = 8

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from context_mode.context.errors import ContextLengthError
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode, Policy
+from context_mode.errors import ContextLengthError
 
 UNBOUNDED = 10**9
 # Chat templates frame messages in slightly different ways.

@@ -12,7 +12,6 @@ from context_mode.context.changes.review import Review
 from context_mode.context.changes.withdrawals import may_withdraw
 from context_mode.context.cuts import fitted
 from context_mode.context.head import SEPARATOR, SEPARATOR_TOKENS, Head, block_tokens, note_on
-from context_mode.context.message import SYSTEM_ROLES
 from context_mode.context.pins.choosing import Candidates, Room
 from context_mode.context.pins.company import one_line
 from context_mode.context.pins.pin import Pin
@@ -23,6 +22,7 @@ from context_mode.context.summary.memory import quoted_replies, written_notes
 from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
 from context_mode.context.work import outcomes, project_rules, working_state
+from context_mode.formats.message import SYSTEM_ROLES
 
 TAG_TOKENS = 16
 SMALL_INSTRUCTION_TOKENS = 100

@@ -9,12 +9,12 @@ from itertools import chain
 
 from context_mode.context.boundaries import cut_at, ends_subtask, legal_places
 from context_mode.context.budget import Budget
-from context_mode.context.errors import ContextLengthError
-from context_mode.context.message import SYSTEM_ROLES
 from context_mode.context.shrink.excerpts import least_size
 from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
 from context_mode.context.work import files_in_use
+from context_mode.errors import ContextLengthError
+from context_mode.formats.message import SYSTEM_ROLES
 
 SMALLEST_EXCERPT = 64
 # Stubs alone will do if they leave the tail below this share of what triggers a compaction.

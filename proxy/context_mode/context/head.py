@@ -9,7 +9,7 @@ from context_mode.context.blocks import Label, block
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.quoting import render_pins
 from context_mode.context.tail import Cut
-from context_mode.context.tokens import Tokenizer
+from context_mode.text.tokens import Tokenizer
 
 SEPARATOR = "\n\n"
 SEPARATOR_TOKENS = 2

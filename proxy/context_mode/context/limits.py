@@ -7,9 +7,9 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from context_mode.context.language.words import script_of as script_of_text
-from context_mode.context.message import Message
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message
+from context_mode.text.words import script_of as script_of_text
 
 Script = str
 """`latin`, `han`, `cyrillic` and the like, or `mixed`."""

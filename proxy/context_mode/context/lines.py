@@ -10,8 +10,8 @@ from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
-from context_mode.context.language.languages import is_question, topic_terms
-from context_mode.context.message import RESULT_ROLES, Message, digest_of
+from context_mode.formats.message import RESULT_ROLES, Message, digest_of
+from context_mode.text.languages import is_question, topic_terms
 
 # Some clients always send a greeting, or the first exchange, and then skip to the end.
 LONGEST_KEPT_OPENING = 2

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction, memory_budget, settle_cut
 from context_mode.context.cuts import deep_cut, next_cut, planned_place
-from context_mode.context.errors import ContextLengthError
 from context_mode.context.payback import Moment
 from context_mode.context.pins.standing import withdraws
 from context_mode.context.policy import Mode
 from context_mode.context.signals import is_high_risk, is_knowledge_heavy
 from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
+from context_mode.errors import ContextLengthError
 
 # A compaction that frees less of the tail's span than this costs more in cache misses than it saves.
 LEAST_GAIN = 0.15

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from context_mode.context.message import digest_of
 from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import digest_of
 
 # A block that stays is read from the cache some twenty times, at a tenth of the price of sending a token again.
 RESENT_PER_KEPT_TOKEN = 2

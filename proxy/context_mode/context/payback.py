@@ -8,8 +8,8 @@ counted on.
 from dataclasses import dataclass
 
 from context_mode.context.boundaries import ends_task
-from context_mode.context.message import RESULT_ROLES
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import RESULT_ROLES
 
 # The summariser is sent no more of one tool result than about this.
 SUMMARISED_RESULT_TOKENS = 400

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from context_mode.context.blocks import block
-from context_mode.context.formats.events import as_object, as_objects, decode_json
-from context_mode.context.formats.replies.rounds.known import SPLICES
-from context_mode.context.formats.replies.rounds.splice import Tool
-from context_mode.context.message import Json, valid_text
-from context_mode.context.request import Request
 from context_mode.context.transcript import Transcript
+from context_mode.formats.events import as_object, as_objects, decode_json
+from context_mode.formats.message import Json, valid_text
+from context_mode.formats.replies.rounds.known import SPLICES
+from context_mode.formats.replies.rounds.splice import Tool
+from context_mode.formats.request import Request
 
 NAME = "recall_conversation"
 _TOOL = Tool(

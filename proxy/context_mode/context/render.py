@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from context_mode.context.formats.content import SEPARATOR
-from context_mode.context.formats.entries import entry_of, is_setting
-from context_mode.context.message import Json
 from context_mode.context.tail import Tail
 from context_mode.context.transcript import Transcript
+from context_mode.formats.content import SEPARATOR
+from context_mode.formats.entries import entry_of, is_setting
+from context_mode.formats.message import Json
 
 Placed = tuple[int | None, Json]
 

@@ -3,10 +3,10 @@
 import regex
 
 from context_mode.context.boundaries import opens_turn
-from context_mode.context.language.languages import Cue, has_cue
-from context_mode.context.language.words import folded
-from context_mode.context.message import Message
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message
+from context_mode.text.languages import Cue, has_cue
+from context_mode.text.words import folded
 
 _PRICE = regex.compile(r"\p{Sc} ?\d|\d ?\p{Sc}")
 RECENT_TURNS = 3

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from context_mode.context.compaction import Compaction
-from context_mode.context.message import SYSTEM_ROLES, digest_of
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import SYSTEM_ROLES, digest_of
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from context_mode.context.pins.fitting import fit_pins
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.standing import still_standing
 from context_mode.context.summary.corrections import ADDED, Amendment, amended, amendments_between
-from context_mode.context.tokens import Tokenizer
 from context_mode.context.transcript import Transcript
+from context_mode.text.tokens import Tokenizer
 
 OVERRULES = (
     "{when} the operator corrected the summary{points}. On what they wrote, the summary prevails over anything "

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from context_mode.context.formats.entries import lasting_parts, read_message
-from context_mode.context.message import Json
 from context_mode.context.shrink.excerpts import excerpted
 from context_mode.context.shrink.stubs import stubbed
 from context_mode.context.transcript import Transcript
+from context_mode.formats.entries import lasting_parts, read_message
+from context_mode.formats.message import Json
 
 
 @dataclass(frozen=True)

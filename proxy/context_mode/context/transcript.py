@@ -11,12 +11,12 @@ from operator import eq
 
 from propcache.api import cached_property
 
-from context_mode.context.formats.entries import KnownMessages, entry_of, read_message
-from context_mode.context.message import RESULT_ROLES, SYSTEM_ROLES, Call, Json, Message, digest_of
-from context_mode.context.pauses import pausing
 from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.speakers.opening import opening_length
-from context_mode.context.tokens import Tokenizer
+from context_mode.formats.entries import KnownMessages, entry_of, read_message
+from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Call, Json, Message, digest_of
+from context_mode.text.pauses import pausing
+from context_mode.text.tokens import Tokenizer
 
 MOVING_NOTE_DEPTH = 12
 

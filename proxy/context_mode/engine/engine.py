@@ -6,16 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from context_mode.context.errors import ContextLengthError, StoreError
-from context_mode.context.message import Json
 from context_mode.context.policy import DAY, Mode
-from context_mode.context.request import Request
+from context_mode.embeddings.embedders import Embedders
 from context_mode.engine.config import Config
-from context_mode.engine.embedders import Embedders
-from context_mode.engine.fallbacks import Fallback
-from context_mode.engine.knowledge.documents import Documents
-from context_mode.engine.memory.lasting_rules import LastingRules
-from context_mode.engine.memory.memory import Memory
 from context_mode.engine.models.side_calls import SideCalls
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.options import Choice, Options
@@ -39,20 +32,27 @@ from context_mode.engine.record.rule_watch import RuleWatch
 from context_mode.engine.resources import Resources
 from context_mode.engine.send.refits import Refits
 from context_mode.engine.send.sender import Sender, another_route_may_help
-from context_mode.engine.sessions.checkpoints import Checkpoints
-from context_mode.engine.sessions.deletions import Deletions
-from context_mode.engine.sessions.expiry import Expiry
-from context_mode.engine.sessions.fence import SessionWriter
-from context_mode.engine.sessions.finder import SessionFinder
-from context_mode.engine.sessions.histories import Histories
-from context_mode.engine.sessions.journal import Journal
-from context_mode.engine.sessions.session import session_id
 from context_mode.engine.shadow.forwarder import Forwarder, ShadowIds
 from context_mode.engine.shadow.trials import Trials
-from context_mode.engine.tokenizers import tokenizer_for
 from context_mode.engine.turn import Prepared, Turn
+from context_mode.errors import ContextLengthError, StoreError
+from context_mode.fallbacks import Fallback
+from context_mode.formats.message import Json
+from context_mode.formats.request import Request
+from context_mode.knowledge.documents import Documents
+from context_mode.memory.lasting_rules import LastingRules
+from context_mode.memory.memory import Memory
+from context_mode.sessions.checkpoints import Checkpoints
+from context_mode.sessions.deletions import Deletions
+from context_mode.sessions.expiry import Expiry
+from context_mode.sessions.fence import SessionWriter
+from context_mode.sessions.finder import SessionFinder
+from context_mode.sessions.histories import Histories
+from context_mode.sessions.journal import Journal
+from context_mode.sessions.session import session_id
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
+from context_mode.upstream.tokenizers import tokenizer_for
 
 EXPIRY_SECONDS = 600
 

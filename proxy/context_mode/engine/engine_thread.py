@@ -10,11 +10,10 @@ from contextlib import closing, suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from context_mode.context.errors import ConfigError
 from context_mode.engine.config import Config
-from context_mode.engine.embedders import EmbedderError
 from context_mode.engine.engine import Engine
 from context_mode.engine.standalone import standalone
+from context_mode.errors import ConfigError, EmbedderError
 
 Result = TypeVar("Result")
 

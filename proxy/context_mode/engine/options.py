@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from context_mode.context.errors import RequestError
 from context_mode.context.policy import Mode, Policy
 from context_mode.engine.policies import DEFAULT, Policies
+from context_mode.errors import RequestError
 from context_mode.upstream.caller import Caller
 
 DEFAULT_TENANT = "default"

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from context_mode.context.errors import ConfigError, RequestError
 from context_mode.context.policy import Policy
+from context_mode.errors import ConfigError, RequestError
 from context_mode.yaml_files import read_yaml, validated
 
 DEFAULT = "default"

@@ -1,7 +1,7 @@
 """A cost in uncached prompt tokens. It needs only the proportions of a model's prices, which its family tells."""
 
-from context_mode.context.formats.replies.answer import Usage
 from context_mode.context.payback import Prices
+from context_mode.formats.replies.answer import Usage
 
 # Anthropic's one-hour write costs twice a fresh token, against 1.25 times for the usual one.
 LONG_WRITE_PREMIUM = 0.75

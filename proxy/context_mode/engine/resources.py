@@ -4,17 +4,17 @@ import asyncio
 import logging
 import os
 
-from context_mode.context.errors import ConfigError, StoreError
-from context_mode.engine.background import Background
 from context_mode.engine.config import Config
 from context_mode.engine.metrics import Metrics
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.errors import ConfigError, StoreError
+from context_mode.jobs.background import Background
 from context_mode.storage.chroma import open_vectors
 from context_mode.storage.format import UnusableStoreError
 from context_mode.storage.no_vectors import NoVectors
 from context_mode.storage.opening import open_store
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Routes
+from context_mode.upstream.tokenizers import tokenizer_for
 
 MOST_RECORDINGS = 1000
 MOST_MODEL_JOBS = 200

@@ -8,11 +8,11 @@ from pathlib import Path
 from shutil import rmtree
 from tempfile import mkdtemp
 
-from context_mode.context.request import Request
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.engine.turn import Prepared, Turn
+from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.providers import usual_key
 

@@ -5,26 +5,26 @@ from dataclasses import dataclass, field
 
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.entries import read_message
-from context_mode.context.formats.markers import asked_lifetime
-from context_mode.context.formats.replies.answer import Answer, Usage
 from context_mode.context.head import Head
 from context_mode.context.limits import Limits
-from context_mode.context.message import Json
 from context_mode.context.modes import Keep
 from context_mode.context.past import Added, Past
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.render import Prompt
-from context_mode.context.request import Request
 from context_mode.context.steering import Steering
 from context_mode.context.tail import Tail
 from context_mode.context.transcript import Transcript
-from context_mode.engine.fallbacks import Fallback, Fallbacks
 from context_mode.engine.options import Options
-from context_mode.engine.sessions.fence import SessionWriter
-from context_mode.engine.sessions.records import Layers
-from context_mode.engine.sessions.session import Session
+from context_mode.errors import UpstreamError
+from context_mode.fallbacks import Fallback, Fallbacks
+from context_mode.formats.entries import read_message
+from context_mode.formats.markers import asked_lifetime
+from context_mode.formats.message import Json
+from context_mode.formats.replies.answer import Answer, Usage
+from context_mode.formats.request import Request
+from context_mode.sessions.fence import SessionWriter
+from context_mode.sessions.records import Layers
+from context_mode.sessions.session import Session
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
 from context_mode.upstream.traits import Traits

@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from context_mode.context.language.words import terms
-from context_mode.context.message import Message
-from context_mode.context.search.keys import unspaced_parts
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message
+from context_mode.text.search.keys import unspaced_parts
+from context_mode.text.words import terms
 
 Baseline = Callable[[Transcript, int], Sequence[int]]
 """The positions, before the newest message, to keep in so many tokens."""

@@ -5,17 +5,17 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, model_validator
 
-from context_mode.context.errors import RequestError
-from context_mode.context.formats.chat import check_message
-from context_mode.context.formats.entries import entry_of, read_message
-from context_mode.context.formats.format import Format
-from context_mode.context.formats.known import CHAT
-from context_mode.context.message import Json, Message
 from context_mode.context.policy import WindowSize
-from context_mode.context.request import Request
 from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.speakers.prose import own_words
+from context_mode.errors import RequestError
 from context_mode.exports.checking import Lenient, Text, lower_keys
+from context_mode.formats.chat import check_message
+from context_mode.formats.entries import entry_of, read_message
+from context_mode.formats.format import Format
+from context_mode.formats.known import CHAT
+from context_mode.formats.message import Json, Message
+from context_mode.formats.request import Request
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 OPENING = 40

@@ -5,21 +5,21 @@ from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from context_mode.context.errors import ContextLengthError, UpstreamError
-from context_mode.context.formats.entries import read_message
-from context_mode.context.formats.events import as_object, decode_json
-from context_mode.context.formats.format import Format
-from context_mode.context.formats.replies.known import replies_of
-from context_mode.context.message import Json, Message
 from context_mode.context.policy import Mode, Policy
-from context_mode.context.request import Request
 from context_mode.context.transcript import Transcript
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.engine.standalone import build, own_caller
-from context_mode.engine.tokenizers import tokenizer_for
+from context_mode.errors import ContextLengthError, UpstreamError
 from context_mode.evaluation.baselines import Baseline
+from context_mode.formats.entries import read_message
+from context_mode.formats.events import as_object, decode_json
+from context_mode.formats.format import Format
+from context_mode.formats.message import Json, Message
+from context_mode.formats.replies.known import replies_of
+from context_mode.formats.request import Request
 from context_mode.upstream.reply import Reply
+from context_mode.upstream.tokenizers import tokenizer_for
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from context_mode.context.borrowing import Borrowed, borrowed, lost
-from context_mode.context.formats.entries import is_setting
-from context_mode.context.message import Json, Message
 from context_mode.context.transcript import Transcript
 from context_mode.evaluation.cases import Conversation
 from context_mode.evaluation.contenders import Sent, Trial
 from context_mode.evaluation.scores import Coverage, Result
 from context_mode.evaluation.scoring import share_answered
+from context_mode.formats.entries import is_setting
+from context_mode.formats.message import Json, Message
 
 # Forks of one conversation open alike, and are no strangers to each other.
 OPENING = 2

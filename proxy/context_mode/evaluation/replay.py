@@ -5,21 +5,21 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from context_mode.context.errors import ConfigError, ContextLengthError
-from context_mode.context.formats.entries import entry_of, read_message
-from context_mode.context.message import Json
 from context_mode.context.policy import Mode
-from context_mode.context.request import Request
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
-from context_mode.engine.sessions.records import Layers
 from context_mode.engine.standalone import DEFAULT_MODEL, build, standalone
-from context_mode.engine.tokenizers import tokenizer_for
 from context_mode.engine.turn import Prepared, Turn
+from context_mode.errors import ConfigError, ContextLengthError
 from context_mode.evaluation.cases import Conversation
+from context_mode.formats.entries import entry_of, read_message
+from context_mode.formats.message import Json
+from context_mode.formats.request import Request
+from context_mode.sessions.records import Layers
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.route import Route
+from context_mode.upstream.tokenizers import tokenizer_for
 
 DEFAULT_WINDOW = 4096
 

@@ -5,14 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from context_mode.context.borrowing import Borrowed, borrowed
-from context_mode.context.errors import ConfigError, ContextLengthError, ContextModeError, UpstreamError
-from context_mode.context.formats.entries import read_message
-from context_mode.context.message import Json, Message
 from context_mode.context.policy import Mode
-from context_mode.context.request import Request
 from context_mode.engine.config import Config
 from context_mode.engine.policies import Policies
 from context_mode.engine.standalone import DEFAULT_MODEL, standalone
+from context_mode.errors import ConfigError, ContextLengthError, ContextModeError, UpstreamError
 from context_mode.evaluation.baselines import bm25, sliding_window
 from context_mode.evaluation.cases import Case, Conversation, Probe
 from context_mode.evaluation.contenders import BaselineContender, Contender, PolicyContender, Sent, Trial
@@ -20,6 +17,9 @@ from context_mode.evaluation.real_replies import Judge, scored, strangers_to
 from context_mode.evaluation.replay import listed_window, requests_in
 from context_mode.evaluation.scores import Coverage, Result, Score
 from context_mode.evaluation.scoring import share_answered, share_kept
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import Json, Message
+from context_mode.formats.request import Request
 
 DEFAULT_WINDOW = 8192
 REPLAYED_CASES = 5

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 
-from context_mode.context.message import Json
+from context_mode.formats.message import Json
 
 NORMAL_95 = 1.96
 

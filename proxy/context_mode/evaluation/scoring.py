@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from statistics import fmean
 
-from context_mode.context.language.words import terms
+from context_mode.text.words import terms
 
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？]")
 _NUMBER_DRESSING = re.compile(r"(?<=\d)(?:,(?=\d{3})|(?:st|nd|rd|th)\b)")

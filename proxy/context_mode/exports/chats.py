@@ -6,7 +6,7 @@ from datetime import datetime
 from html import escape
 from typing import NamedTuple
 
-from context_mode.context.message import Json, digest_of
+from context_mode.formats.message import Json, digest_of
 
 
 class Attachment(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from context_mode.context.errors import ConfigError
-from context_mode.context.message import Json, valid_text
+from context_mode.errors import ConfigError
+from context_mode.formats.message import Json, valid_text
 
 _PLAIN_WORDS = {"missing": "is missing", "too_short": "must not be empty", "model_type": "must be a JSON object"}
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 LARGEST_FILE = 512 << 20
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 from context_mode.exports.chatgpt import ChatGpt
 from context_mode.exports.chats import Chat
 from context_mode.exports.checking import fields_of, located

@@ -7,8 +7,8 @@ from hmac import compare_digest
 
 from starlette.requests import Request
 
-from context_mode.context.errors import RequestError
 from context_mode.engine.options import DEFAULT_TENANT
+from context_mode.errors import RequestError
 from context_mode.server.client_keys import ClientKey, fingerprint
 from context_mode.server.config import is_loopback
 from context_mode.upstream.caller import Caller, bearer_token

@@ -4,7 +4,7 @@ import os
 import secrets
 from pathlib import Path
 
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 VARIABLE = "CONTEXT_MODE_ADMIN_KEY"
 KEY_FILE = "admin.key"

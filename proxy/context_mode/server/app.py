@@ -14,11 +14,11 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from context_mode.context.errors import ConfigError, ContextModeError, RequestError
-from context_mode.context.formats.events import encode_json
-from context_mode.context.formats.replies.known import replies_of
 from context_mode.engine.engine import Engine
-from context_mode.engine.fallbacks import log_bug
+from context_mode.errors import ConfigError, ContextModeError, RequestError
+from context_mode.fallbacks import log_bug
+from context_mode.formats.events import encode_json
+from context_mode.formats.replies.known import replies_of
 from context_mode.server.access import Access, format_name_of
 from context_mode.server.admin.routes import admin_routes
 from context_mode.server.admin_key import ensure_admin_key

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic_core import from_json
 from starlette.requests import Request
 
-from context_mode.context.errors import RequestError
 from context_mode.engine.config import Config
+from context_mode.errors import RequestError
 
 LARGEST_BODY = 128 * 2**20
 MOST_VALUES = 4_000_000

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from starlette.datastructures import Headers
 
-from context_mode.context.errors import RequestError
 from context_mode.context.policy import Mode
 from context_mode.engine.engine import Completion
 from context_mode.engine.options import Options, mode_named
 from context_mode.engine.turn import UNMANAGED
+from context_mode.errors import RequestError
 from context_mode.server.access import Client
 
 LONGEST_VALUE = 256

@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from context_mode.context.errors import StoreError
 from context_mode.engine.engine import Engine
+from context_mode.errors import StoreError
 
 
 def health_routes(engine: Engine) -> list[Route]:

@@ -9,21 +9,21 @@ from functools import partial
 from starlette.requests import Request
 from starlette.routing import Route
 
-from context_mode.context.errors import NotFoundError, RequestError
-from context_mode.context.formats.events import as_object, as_objects, decode_json, encode_json
-from context_mode.context.formats.format import Format
-from context_mode.context.formats.known import FORMATS, MESSAGES, RESPONSES
-from context_mode.context.formats.replies.held import ids_cited
-from context_mode.context.formats.replies.models import model_list
-from context_mode.context.request import Request as ModelRequest
-from context_mode.engine.computing import compute
 from context_mode.engine.engine import Engine
-from context_mode.engine.sessions.fence import SessionWriter
+from context_mode.errors import NotFoundError, RequestError
+from context_mode.formats.events import as_object, as_objects, decode_json, encode_json
+from context_mode.formats.format import Format
+from context_mode.formats.known import FORMATS, MESSAGES, RESPONSES
+from context_mode.formats.replies.held import ids_cited
+from context_mode.formats.replies.models import model_list
+from context_mode.formats.request import Request as ModelRequest
+from context_mode.jobs.computing import compute
 from context_mode.server.access import Access, Client
 from context_mode.server.bodies import parse_json, read_bytes
 from context_mode.server.headers import headers_of, options_of
 from context_mode.server.holdings import Holdings
 from context_mode.server.relay import Fetch, Relayed
+from context_mode.sessions.fence import SessionWriter
 from context_mode.upstream.overflow import overflow_of
 from context_mode.upstream.passthrough import model_of
 from context_mode.upstream.reply import JSON_TYPE, Reply

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from starlette.types import Receive, Scope, Send
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.replies.known import Replies, replies_of
+from context_mode.errors import UpstreamError
+from context_mode.formats.replies.known import Replies, replies_of
 from context_mode.upstream.reply import Reply
 
 Fetch = Callable[[], Awaitable[tuple[Reply, Mapping[str, str]]]]

@@ -4,9 +4,9 @@ import asyncio
 import logging
 from pathlib import Path
 
-from context_mode.context.errors import ConfigError
 from context_mode.engine.engine import Engine
 from context_mode.engine.policies import Policies
+from context_mode.errors import ConfigError
 
 log = logging.getLogger(__name__)
 

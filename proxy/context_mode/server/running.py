@@ -17,8 +17,8 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from context_mode.context.errors import ConfigError
 from context_mode.engine.metrics import SHARED_FOLDER_VARIABLE
+from context_mode.errors import ConfigError
 from context_mode.server.admin_key import URL_FILE, ensure_admin_key
 from context_mode.server.app import create_app
 from context_mode.server.config import ServerConfig, inspector_link

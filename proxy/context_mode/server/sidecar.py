@@ -21,8 +21,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 
-from context_mode.context.errors import ContextModeError
 from context_mode.engine.policies import Policies
+from context_mode.errors import ContextModeError
 from context_mode.server.app import create_app
 from context_mode.server.config import ServerConfig
 from context_mode.server.running import Server, listen

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from context_mode.context.errors import ContextModeError, StoreError
+from context_mode.errors import ContextModeError, StoreError
 
 Result = TypeVar("Result")
 

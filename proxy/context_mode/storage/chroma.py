@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage.breaker import Breaker, Patience
 from context_mode.storage.chroma_client import PASSAGES, ChromaClient, Verb
 from context_mode.storage.chroma_process import ChromaProcess

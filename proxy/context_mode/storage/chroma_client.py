@@ -11,7 +11,7 @@ from base64 import b64encode
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from context_mode.context.errors import ConfigError, StoreError
+from context_mode.errors import ConfigError, StoreError
 from context_mode.storage.format import FORMAT_VERSION, check_format
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage.chroma_client import PASSAGES, PREFIX, WRITES, ChromaClient, Verb
 from context_mode.storage.chroma_files import ChromaFiles
 

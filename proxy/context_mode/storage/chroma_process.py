@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from context_mode.context.errors import ConfigError, StoreError
+from context_mode.errors import ConfigError, StoreError
 from context_mode.storage.chroma_client import Verb
 
 EXIT_SECONDS = 1.5

@@ -1,6 +1,6 @@
 """The version of what is stored. A release never reads or changes data of a format newer than its own."""
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 
 FORMAT_VERSION = 1
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage.breaker import Breaker, Patience, Result
 from context_mode.storage.store import Change, Put, PutFields, Store
 

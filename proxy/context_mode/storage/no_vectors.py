@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage.vectors import Edition, StoredChunk, StoredPassage, Vector
 
 NO_DOCUMENTS = "Documents are kept in Chroma, and no Chroma server was given."

@@ -9,7 +9,7 @@ from typing import Any
 from redis.asyncio import RedisCluster
 from redis.exceptions import ClusterCrossSlotError, ClusterDownError, RedisError
 
-from context_mode.context.errors import ConfigError, StoreError
+from context_mode.errors import ConfigError, StoreError
 from context_mode.storage.format import FORMAT_VERSION, UnusableStoreError, check_format, decode, encode
 from context_mode.storage.redis_servers import FAILURES, SERVERS
 from context_mode.storage.redis_url import BAD_URL, SENTINEL_FORM, RedisUrl

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage import sqlite_tables as tables
 from context_mode.storage.sqlite_file import Query, SqliteFile
 from context_mode.storage.store import Change, Drop, DropFields, Unrank

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from filelock import FileLock
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 from context_mode.storage.format import FORMAT_VERSION, check_format
 from context_mode.storage.sqlite_residue import Residue
 from context_mode.storage.sqlite_tables import SCHEMA, has_expired, purge

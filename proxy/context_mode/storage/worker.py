@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from context_mode.context.errors import StoreError
+from context_mode.errors import StoreError
 
 Result = TypeVar("Result")
 

@@ -6,9 +6,9 @@ LiteLLM reads its own controls from the same keywords: a host, a key, a callback
 import json
 from collections.abc import Iterator
 
-from context_mode.context.errors import RequestError
-from context_mode.context.formats.events import as_object, as_objects
-from context_mode.context.message import Json
+from context_mode.errors import RequestError
+from context_mode.formats.events import as_object, as_objects
+from context_mode.formats.message import Json
 from context_mode.upstream.route import Route
 
 _FIELDS = frozenset(

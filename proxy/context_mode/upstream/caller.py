@@ -6,7 +6,7 @@ Its key and account go only where its key is the one in use, and the headers of 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from context_mode.context.errors import RequestError, UpstreamError
+from context_mode.errors import RequestError, UpstreamError
 from context_mode.upstream.route import Route
 
 _CREDENTIALS = frozenset({"authorization", "x-api-key", "api-key"})

@@ -10,10 +10,10 @@ from typing import Any
 
 from propcache.api import cached_property
 
-from context_mode.context.formats.events import as_count
-from context_mode.context.formats.replies.answer import Usage
-from context_mode.context.message import Json
 from context_mode.context.payback import Prices
+from context_mode.formats.events import as_count
+from context_mode.formats.message import Json
+from context_mode.formats.replies.answer import Usage
 from context_mode.upstream.providers import SELF_HOSTED, litellm_file
 from context_mode.upstream.route import Route
 

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from context_mode.context.errors import ConfigError
-from context_mode.context.formats.events import as_object
-from context_mode.context.message import Json
 from context_mode.context.settings import Seconds, Tokens
+from context_mode.errors import ConfigError
+from context_mode.formats.events import as_object
+from context_mode.formats.message import Json
 from context_mode.upstream import providers
 from context_mode.upstream.route import Route
 

@@ -1,11 +1,11 @@
 """Each provider's rules for an outgoing body. Pure: a body is never changed in place, nor copied without need."""
 
-from context_mode.context.formats import chat_dialects
-from context_mode.context.formats.format import Format
-from context_mode.context.formats.known import CHAT, MESSAGES, RESPONSES
-from context_mode.context.formats.markers import has_markers, with_breakpoints, with_markers
-from context_mode.context.message import Json
-from context_mode.context.request import Request
+from context_mode.formats import chat_dialects
+from context_mode.formats.format import Format
+from context_mode.formats.known import CHAT, MESSAGES, RESPONSES
+from context_mode.formats.markers import has_markers, with_breakpoints, with_markers
+from context_mode.formats.message import Json
+from context_mode.formats.request import Request
 from context_mode.upstream.route import Route
 from context_mode.upstream.traits import Traits
 

@@ -4,9 +4,9 @@ import asyncio
 import re
 from dataclasses import dataclass
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.events import as_count, as_object, as_objects, decode_json
-from context_mode.context.message import Json
+from context_mode.errors import UpstreamError
+from context_mode.formats.events import as_count, as_object, as_objects, decode_json
+from context_mode.formats.message import Json
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.providers import OLLAMA
 from context_mode.upstream.relay import Relay, url_of

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from cachetools import LRUCache, TTLCache
 
-from context_mode.context.errors import NotFoundError, UpstreamError
-from context_mode.context.formats.events import as_count, as_object, as_objects, decode_json, encode_json
-from context_mode.context.formats.replies.answer import Answer, Usage
-from context_mode.context.formats.replies.known import replies_of
-from context_mode.context.formats.replies.models import model_entry, model_list
-from context_mode.context.message import Json
+from context_mode.errors import NotFoundError, UpstreamError
+from context_mode.formats.events import as_count, as_object, as_objects, decode_json, encode_json
+from context_mode.formats.message import Json
+from context_mode.formats.replies.answer import Answer, Usage
+from context_mode.formats.replies.known import replies_of
+from context_mode.formats.replies.models import model_entry, model_list
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.discovery import Window

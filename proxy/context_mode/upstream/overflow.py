@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from context_mode.context.formats.events import as_count, as_object, decode_json
-from context_mode.context.message import Json
+from context_mode.formats.events import as_count, as_object, decode_json
+from context_mode.formats.message import Json
 
 # Some servers quote the request after the message, where it could say anything.
 _READ = 2000

@@ -3,8 +3,8 @@
 import re
 from urllib.parse import quote
 
-from context_mode.context.errors import NotFoundError
-from context_mode.context.formats.events import as_object, decode_json, encode_json
+from context_mode.errors import NotFoundError
+from context_mode.formats.events import as_object, decode_json, encode_json
 
 _SEGMENT = re.compile(r"(?!\.+$)[\w.:@+=,~-]{1,512}")
 _FORM_MODEL = re.compile(

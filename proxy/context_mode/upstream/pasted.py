@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 ACCEPTED = "context_mode_ignores"
 """The key under which the operator lists the guards that may go unenforced."""

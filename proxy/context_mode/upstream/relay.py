@@ -10,9 +10,9 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.events import as_object, decode_json, encode_json
-from context_mode.context.message import Json
+from context_mode.errors import UpstreamError
+from context_mode.formats.events import as_object, decode_json, encode_json
+from context_mode.formats.message import Json
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.overflow import overflow_of
 from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, scrub, scrub_answer

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from context_mode.context.errors import ConfigError
-from context_mode.context.formats.events import as_object, as_objects
-from context_mode.context.message import Json
+from context_mode.errors import ConfigError
+from context_mode.formats.events import as_object, as_objects
+from context_mode.formats.message import Json
 from context_mode.upstream.deployment import read_deployment, section, unused_in
 from context_mode.upstream.pasted import ACCEPTED, Pasted
 from context_mode.upstream.route import Route

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from context_mode.context.errors import ConfigError, NotFoundError
+from context_mode.errors import ConfigError, NotFoundError
 from context_mode.upstream import providers
 from context_mode.upstream.deployment import checked_key, checked_url, read_deployment
 from context_mode.upstream.route import Route

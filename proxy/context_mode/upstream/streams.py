@@ -5,10 +5,10 @@ import re
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.events import encode_json, events_of
-from context_mode.context.formats.replies.known import replies_of
-from context_mode.context.message import Json
+from context_mode.errors import UpstreamError
+from context_mode.formats.events import encode_json, events_of
+from context_mode.formats.message import Json
+from context_mode.formats.replies.known import replies_of
 from context_mode.upstream.overflow import overflow_of
 from context_mode.upstream.reply import JSON_TYPE, Reply, is_stale_reasoning, scrub, scrub_answer
 

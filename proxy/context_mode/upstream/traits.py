@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from context_mode.context.message import Json
 from context_mode.context.payback import Prices
+from context_mode.formats.message import Json
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.route import Route
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.events import as_count, as_object, decode_json, encode_json
-from context_mode.context.message import Json
+from context_mode.errors import UpstreamError
+from context_mode.formats.events import as_count, as_object, decode_json, encode_json
+from context_mode.formats.message import Json
 from context_mode.upstream.overflow import error_of, overflow_of
 from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, scrub
 from context_mode.upstream.route import Route

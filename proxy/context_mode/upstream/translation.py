@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from context_mode.context.formats.events import DONE, as_object, encode_event, encode_json
-from context_mode.context.message import Json
+from context_mode.formats.events import DONE, as_object, encode_event, encode_json
+from context_mode.formats.message import Json
 from context_mode.upstream.arguments import chat_arguments, route_arguments
 from context_mode.upstream.reply import JSON_TYPE, Reply, scrub_answer
 from context_mode.upstream.route import Route

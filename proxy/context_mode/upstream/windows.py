@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.events import as_count
-from context_mode.context.message import digest_of
+from context_mode.errors import UpstreamError
+from context_mode.formats.events import as_count
+from context_mode.formats.message import digest_of
 from context_mode.upstream import providers
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.catalog import Catalog

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from context_mode.cli.run.clients import client_for
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 PROXY = "http://127.0.0.1:1"
 

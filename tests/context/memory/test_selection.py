@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import pytest
 
-from context_mode.context.formats.entries import read_message
 from context_mode.context.memory.conversations import Conversation, Entry
 from context_mode.context.memory.index import Index
 from context_mode.context.memory.items import Item, day_of, packed
@@ -11,8 +10,9 @@ from context_mode.context.memory.quoting import Quote, emptied, refilled
 from context_mode.context.memory.said import Said
 from context_mode.context.memory.selection import Question, select
 from context_mode.context.pins.settings import PinSettings
-from context_mode.context.search.query import Query
-from context_mode.engine.embedders import LocalEmbedder
+from context_mode.embeddings.embedders import LocalEmbedder
+from context_mode.formats.entries import read_message
+from context_mode.text.search.query import Query
 from tests.support.conversations import small_talk, tokenizer, user
 
 START = 1_750_000_000

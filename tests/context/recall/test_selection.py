@@ -13,8 +13,8 @@ from context_mode.context.recall.layout import LEAD_IN, OPERATOR_PREVAILS
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import search, select
 from context_mode.context.recall.settings import RecallSettings
-from context_mode.context.search.query import Query
 from context_mode.context.transcript import Transcript
+from context_mode.text.search.query import Query
 from tests.support.conversations import assistant, exchange, small_talk, tokenizer, tool_round, transcript_of, user
 from tests.support.recall import embed, first_found, history, index_of, recall
 

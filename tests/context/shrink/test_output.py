@@ -1,8 +1,8 @@
 import pytest
 
-from context_mode.context.formats.entries import read_message
-from context_mode.context.message import Message
 from context_mode.context.shrink.output import read_output, reports_error
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import Message
 
 
 def output_of(text):

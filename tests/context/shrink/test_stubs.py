@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from context_mode.context.formats.entries import read_message
 from context_mode.context.shrink.stubs import stub, stubbed
+from context_mode.formats.entries import read_message
 from tests.support.conversations import assistant, tokenizer, tool_round, transcript_of, user
 
 NOISE = "compiling a module\n" * 200

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.formats.entries import read_message
 from context_mode.context.speakers.prose import is_command_output, own_words
+from context_mode.formats.entries import read_message
 from tests.support.conversations import assistant, user
 
 HANDBOOK = "Staff must wear a badge at all times. Visitors are never left alone in the store room. " * 12

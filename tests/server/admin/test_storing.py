@@ -9,7 +9,7 @@ import openai
 import pytest
 import yaml
 
-from context_mode.engine.sessions.keys import session_key
+from context_mode.sessions.keys import session_key
 from context_mode.storage.redis import PREFIX
 from tests.support.conversations import exchange, user
 from tests.support.loopback import eventually

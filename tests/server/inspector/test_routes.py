@@ -1,6 +1,6 @@
 import re
 
-from context_mode.engine.fallbacks import Fallback
+from context_mode.fallbacks import Fallback
 from context_mode.server.inspector.routes import STATIC
 from tests.support.conversations import user
 

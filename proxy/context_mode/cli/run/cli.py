@@ -19,7 +19,7 @@ from context_mode.cli.run.ledger import Ledger
 from context_mode.cli.run.report import print_report
 from context_mode.cli.run.sidecar import Sidecar
 from context_mode.cli.serve import PORT, server_config, server_flags
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 from context_mode.server.config import ServerConfig
 from context_mode.upstream.deployment import checked_url
 from context_mode.upstream.routes import UPSTREAM_KEY

@@ -13,7 +13,7 @@ from typing import Self
 
 import httpx
 
-from context_mode.context.errors import ConfigError, ContextModeError
+from context_mode.errors import ConfigError, ContextModeError
 from context_mode.server.config import ServerConfig
 
 KEPT_LOGS = 50

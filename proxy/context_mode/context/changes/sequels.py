@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import regex
 
 from context_mode.context.changes.statements import Sentence, Statement, Wording, statements, wording_of
-from context_mode.context.language.languages import Cue
 from context_mode.context.transcript import Transcript
+from context_mode.text.languages import Cue
 
 MOST_SEQUELS = 2
 # Only the newest sentences that hold a word are compared, which keeps the work linear.

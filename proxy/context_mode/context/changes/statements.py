@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from context_mode.context.language.languages import Cue, cues_in, is_question, topic_terms
-from context_mode.context.language.sentences import Span
-from context_mode.context.language.words import terms, words
-from context_mode.context.message import Message, digest_of
 from context_mode.context.speakers import Kind, kind_at, own_words
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message, digest_of
+from context_mode.text.languages import Cue, cues_in, is_question, topic_terms
+from context_mode.text.sentences import Span
+from context_mode.text.words import terms, words
 
 LONGEST_SENTENCE = 600
 # Of a message with more sentences than this, the first and the last are read.

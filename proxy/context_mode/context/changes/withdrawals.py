@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from context_mode.context.changes.statements import Sentence, sentences_of, wording_of
-from context_mode.context.language.languages import Cue, cues_in, has_cue
-from context_mode.context.language.sentences import Span
-from context_mode.context.language.words import folded, terms, words
-from context_mode.context.message import Message
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message
+from context_mode.text.languages import Cue, cues_in, has_cue
+from context_mode.text.sentences import Span
+from context_mode.text.words import folded, terms, words
 
 # Only the newest sentences that hold a word are compared, which keeps the work linear.
 MOST_COMPARED = 32

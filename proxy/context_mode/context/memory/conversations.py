@@ -15,7 +15,7 @@ from rapidfuzz.fuzz import ratio
 
 from context_mode.context.memory.items import Item
 from context_mode.context.memory.said import Said, newest_exchange
-from context_mode.context.message import digest_of
+from context_mode.formats.message import digest_of
 
 # Many conversations open with the same short exchange, so one tells them apart only for a while.
 DISTINCT_CHARACTERS = 200

@@ -14,10 +14,10 @@ from context_mode.context.memory.conversations import Conversation
 from context_mode.context.memory.items import Chunk, Item, Sort, Statement, unpacked
 from context_mode.context.memory.quoting import Quote
 from context_mode.context.past import Remembered
-from context_mode.context.pauses import pausing
-from context_mode.context.search.dialogue import Dialogue
-from context_mode.context.search.postings import Numbers, WordIndex
-from context_mode.context.search.vectors import Floats, Vectors
+from context_mode.text.pauses import pausing
+from context_mode.text.search.dialogue import Dialogue
+from context_mode.text.search.postings import Numbers, WordIndex
+from context_mode.text.search.vectors import Floats, Vectors
 
 # Between the message numbers of two conversations, so that the end of one is no neighbour of the next.
 APART = 10

@@ -14,17 +14,17 @@ import numpy as np
 from pydantic import ConfigDict
 
 from context_mode.context.changes.statements import Wording, sentences_of, stamp_of
-from context_mode.context.formats.entries import read_message
-from context_mode.context.language.languages import Cue, has_cue
 from context_mode.context.memory.said import Said
 from context_mode.context.pins.company import links_in
 from context_mode.context.pins.ranking import Rank, ranks_in
 from context_mode.context.pins.settings import PinSettings
-from context_mode.context.search.chunks import chunks
-from context_mode.context.search.dialogue import personal_signs
-from context_mode.context.search.postings import postings_of
-from context_mode.context.search.vectors import Floats
-from context_mode.context.tokens import Tokenizer
+from context_mode.formats.entries import read_message
+from context_mode.text.languages import Cue, has_cue
+from context_mode.text.search.chunks import chunks
+from context_mode.text.search.dialogue import personal_signs
+from context_mode.text.search.postings import postings_of
+from context_mode.text.search.vectors import Floats
+from context_mode.text.tokens import Tokenizer
 
 MOST_STATEMENTS = 8
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from context_mode.context.changes import Changes
 from context_mode.context.changes.statements import Statement as Sentence
-from context_mode.context.language.sentences import Span
 from context_mode.context.memory.index import Index
+from context_mode.text.sentences import Span
 
 MOST_COMPARED = 4
 # Cosines of the local embedder's. "I'm vegetarian" and "I eat meat again" are near, with no word in common.

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from context_mode.context.language.languages import Cue, has_cue
-from context_mode.context.language.words import terms
 from context_mode.context.memory.index import Index
-from context_mode.context.search.dialogue import QUIET_SHARE, Ranking, rank
-from context_mode.context.search.keys import is_code
-from context_mode.context.search.matching import match
-from context_mode.context.search.query import Query
-from context_mode.context.search.vectors import Floats
+from context_mode.text.languages import Cue, has_cue
+from context_mode.text.search.dialogue import QUIET_SHARE, Ranking, rank
+from context_mode.text.search.keys import is_code
+from context_mode.text.search.matching import match
+from context_mode.text.search.query import Query
+from context_mode.text.search.vectors import Floats
+from context_mode.text.words import terms
 
 MOST_MATCHES = 200
 # The share of a query's words that a chunk holds, plus its cosine. The person's own words need less.

@@ -8,15 +8,15 @@ from collections.abc import Iterable, Sequence
 from itertools import dropwhile
 from typing import NamedTuple
 
-from context_mode.context.language.sentences import sentences
-from context_mode.context.language.words import width, words
-from context_mode.context.message import Message, digest_of
-from context_mode.context.pauses import pausing
 from context_mode.context.pins.company import spoken
 from context_mode.context.speakers import Kind, kind_at, own_words
 from context_mode.context.speakers.chores import orders_a_label
 from context_mode.context.speakers.markup import Author, blocks_in
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message, digest_of
+from context_mode.text.pauses import pausing
+from context_mode.text.sentences import sentences
+from context_mode.text.words import width, words
 
 GAP = " … "
 # Of a longer message, the start and the end are remembered.

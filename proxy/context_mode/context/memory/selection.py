@@ -16,9 +16,9 @@ from context_mode.context.memory.quoting import HEADING_TOKENS, LABEL_TOKENS, LE
 from context_mode.context.memory.said import Said
 from context_mode.context.memory.standing import standing
 from context_mode.context.past import Remembered
-from context_mode.context.search.query import Query
-from context_mode.context.search.vectors import Floats
-from context_mode.context.tokens import Tokenizer
+from context_mode.text.search.query import Query
+from context_mode.text.search.vectors import Floats
+from context_mode.text.tokens import Tokenizer
 
 # Sequels are sought for the best statements only, which keeps a large memory quick.
 MOST_FOLLOWED_UP = 24

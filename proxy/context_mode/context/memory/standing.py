@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
-from context_mode.context.language.languages import Cue, has_cue
 from context_mode.context.memory.index import Index
 from context_mode.context.memory.items import Sort
 from context_mode.context.pins.lasting import bears_on
-from context_mode.context.search.dialogue import Marks
-from context_mode.context.search.query import Query
-from context_mode.context.search.vectors import Floats
+from context_mode.text.languages import Cue, has_cue
+from context_mode.text.search.dialogue import Marks
+from context_mode.text.search.query import Query
+from context_mode.text.search.vectors import Floats
 
 MOST_OF_A_SORT = 4
 # The spread that chance is taken to give the local embedder's cosines. It is set low where a miss would cost most.

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import regex
 
 from context_mode.context.changes.statements import Wording
-from context_mode.context.language.languages import LANGUAGES, Cue, Language, cues_in, has_cue, language_of
-from context_mode.context.language.sentences import sentences
-from context_mode.context.language.words import words
+from context_mode.text.languages import LANGUAGES, Cue, Language, cues_in, has_cue, language_of
+from context_mode.text.sentences import sentences
+from context_mode.text.words import words
 
 # Shorter text may be a name, a command or the user's next rule, which need not be in the language of the replies.
 SHORTEST_JUDGED = 200

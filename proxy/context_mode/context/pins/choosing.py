@@ -15,14 +15,14 @@ from context_mode.context.changes import Change, Changes
 from context_mode.context.changes.review import Review
 from context_mode.context.changes.statements import Statement, statements
 from context_mode.context.changes.withdrawals import Said, withdrawals
-from context_mode.context.language.words import folded
-from context_mode.context.pauses import pausing
 from context_mode.context.pins.company import context_of, date_of, is_fragment, links_in, one_line
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.quoting import label, outcome_note, quoted, render_pins
 from context_mode.context.pins.ranking import Rank, ranks_in
 from context_mode.context.pins.settings import PinSettings
 from context_mode.context.transcript import Transcript
+from context_mode.text.pauses import pausing
+from context_mode.text.words import folded
 
 # From this weight on, a sentence may take room that other layers lend.
 WEIGHTY = 0.75

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from context_mode.context.changes.statements import Statement, Wording, sentences_of, stamp_of
-from context_mode.context.language.languages import Cue, has_cue, is_question, opens_with, topic_words
-from context_mode.context.language.numerals import ordinals
-from context_mode.context.language.sentences import sentences
-from context_mode.context.message import Message
 from context_mode.context.speakers import Kind, kind_at
+from context_mode.formats.message import Message
+from context_mode.text.languages import Cue, has_cue, is_question, opens_with, topic_words
+from context_mode.text.numerals import ordinals
+from context_mode.text.sentences import sentences
 
 # A sentence with no more words of its own than this leans on another, if it has a word such as "it".
 LEANING_WORDS = 3

@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from context_mode.context.changes.statements import LONGEST_SENTENCE, Wording, wording_of
-from context_mode.context.language.languages import Cue, has_cue
-from context_mode.context.language.sentences import sentences
-from context_mode.context.message import Json
 from context_mode.context.pins.breaches import breach, language_named
 from context_mode.context.pins.pin import Pin
+from context_mode.formats.message import Json
+from context_mode.text.languages import Cue, has_cue
+from context_mode.text.sentences import sentences
 
 LONGEST_TEXT = 20_000
 # A text this short may be a new rule, and is read as one.

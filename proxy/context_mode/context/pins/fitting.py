@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.quoting import label, quoted, render_pins
-from context_mode.context.tokens import Tokenizer
+from context_mode.text.tokens import Tokenizer
 
 __all__ = ["fit_pins", "render_pins"]
 

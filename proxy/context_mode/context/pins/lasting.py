@@ -3,9 +3,9 @@
 from difflib import SequenceMatcher
 
 from context_mode.context.changes.statements import Wording, wording_of
-from context_mode.context.language.languages import Cue, cues_in, topic_terms
-from context_mode.context.language.words import script_of, terms
 from context_mode.context.pins.conflicts import is_against
+from context_mode.text.languages import Cue, cues_in, topic_terms
+from context_mode.text.words import script_of, terms
 
 # Cosines of WordLlama vectors. Unrelated sentences fall near 0, and a missed rule costs more than a spare one.
 CLOSE = 0.15

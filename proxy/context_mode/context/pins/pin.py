@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from context_mode.context.message import digest_of
+from context_mode.formats.message import digest_of
 
 
 @dataclass(frozen=True, slots=True)

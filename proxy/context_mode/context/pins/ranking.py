@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from context_mode.context.changes.statements import Wording, sentences_of
-from context_mode.context.language.languages import Cue
-from context_mode.context.language.words import width, words
-from context_mode.context.literals import identifiers
-from context_mode.context.message import Message
 from context_mode.context.pins.company import links_in
 from context_mode.context.pins.settings import PinSettings
+from context_mode.formats.message import Message
+from context_mode.text.languages import Cue
+from context_mode.text.literals import identifiers
+from context_mode.text.words import width, words
 
 # What each signal is worth. They combine like independent chances, so that a weight stays under 1.
 WORTH = {

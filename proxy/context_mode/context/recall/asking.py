@@ -9,16 +9,16 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from context_mode.context.changes.statements import stamp_of
-from context_mode.context.language.languages import Cue, has_cue, topic_words
-from context_mode.context.language.words import stem, terms, words
-from context_mode.context.message import Message
 from context_mode.context.recall.index import SHORTEST_SPELLING, RecallIndex
 from context_mode.context.recall.settings import RecallSettings
-from context_mode.context.search.dialogue import Marks
-from context_mode.context.search.keys import literal_key, literals
-from context_mode.context.search.query import Query
 from context_mode.context.speakers import Kind, kind_at, own_words
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message
+from context_mode.text.languages import Cue, has_cue, topic_words
+from context_mode.text.search.dialogue import Marks
+from context_mode.text.search.keys import literal_key, literals
+from context_mode.text.search.query import Query
+from context_mode.text.words import stem, terms, words
 
 RECENT_MESSAGES = 4
 RECENT_CHARACTERS = 10_000

@@ -9,19 +9,19 @@ import numpy as np
 
 from context_mode.context.changes import Changes
 from context_mode.context.changes.statements import stamp_of
-from context_mode.context.language.languages import is_question
-from context_mode.context.language.sentences import Span, sentences
-from context_mode.context.language.words import terms, words
-from context_mode.context.message import Message
-from context_mode.context.pauses import pausing
-from context_mode.context.search.chunks import chunks
-from context_mode.context.search.dialogue import Dialogue, Marks, personal_signs
-from context_mode.context.search.postings import WordIndex, postings_of
-from context_mode.context.search.vectors import Floats, Vectors
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.speakers.thoughts import spoken_spans
-from context_mode.context.tokens import Tokenizer
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message
+from context_mode.text.languages import is_question
+from context_mode.text.pauses import pausing
+from context_mode.text.search.chunks import chunks
+from context_mode.text.search.dialogue import Dialogue, Marks, personal_signs
+from context_mode.text.search.postings import WordIndex, postings_of
+from context_mode.text.search.vectors import Floats, Vectors
+from context_mode.text.sentences import Span, sentences
+from context_mode.text.tokens import Tokenizer
+from context_mode.text.words import terms, words
 
 # A label that opens this share of the messages is a speaker's name.
 SPEAKER_SHARE = 0.1

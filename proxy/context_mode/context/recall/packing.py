@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from context_mode.context.changes import Change
-from context_mode.context.language.sentences import Span, sentences
-from context_mode.context.language.words import stem, terms, width
 from context_mode.context.pins.pin import Pin
 from context_mode.context.recall.index import Passage, RecallIndex
 from context_mode.context.recall.layout import LABEL_TOKENS
-from context_mode.context.search.query import Query
 from context_mode.context.transcript import Transcript
+from context_mode.text.search.query import Query
+from context_mode.text.sentences import Span, sentences
+from context_mode.text.words import stem, terms, width
 
 # Anything shorter, such as "Yes.", may be in the prompt by chance, and means something else each time.
 SHORTEST_REPEAT = 12

@@ -8,17 +8,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from context_mode.context.pauses import pausing
 from context_mode.context.recall.asking import pointed, query_of, recent_stems, widened
 from context_mode.context.recall.index import Passage, RecallIndex
 from context_mode.context.recall.layout import Hit, merged, written
 from context_mode.context.recall.packing import Packing, Prompt
 from context_mode.context.recall.settings import RecallSettings
-from context_mode.context.search.dialogue import Ranking, rank
-from context_mode.context.search.need import COVERED
-from context_mode.context.search.query import Query
-from context_mode.context.search.vectors import Floats
 from context_mode.context.transcript import Transcript
+from context_mode.text.pauses import pausing
+from context_mode.text.search.dialogue import Ranking, rank
+from context_mode.text.search.need import COVERED
+from context_mode.text.search.query import Query
+from context_mode.text.search.vectors import Floats
 
 NOTHING_FOLDED = "nothing before the question is folded"
 FRAME_TOKENS = 40

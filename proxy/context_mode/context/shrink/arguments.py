@@ -6,10 +6,10 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
-from context_mode.context.message import valid_text
 from context_mode.context.shrink.output import leaves
 from context_mode.context.shrink.segments import Segments
-from context_mode.context.tokens import Tokenizer
+from context_mode.formats.message import valid_text
+from context_mode.text.tokens import Tokenizer
 
 # Shorter strings, such as ids and paths, are never cut.
 LEAST_STRING_TOKENS = 40

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from context_mode.context.formats.entries import entry_of, read_message
-from context_mode.context.message import FRAMING_TOKENS, RESULT_ROLES, Json, Message
 from context_mode.context.shrink.arguments import fair_share, shrink_arguments
 from context_mode.context.shrink.segments import Segments
 from context_mode.context.speakers.kinds import Kind, kind_at
-from context_mode.context.tokens import Tokenizer
 from context_mode.context.transcript import Transcript
+from context_mode.formats.entries import entry_of, read_message
+from context_mode.formats.message import FRAMING_TOKENS, RESULT_ROLES, Json, Message
+from context_mode.text.tokens import Tokenizer
 
 QUESTION_EDGE = 600
 # Images give way only when they leave less than this for the words.

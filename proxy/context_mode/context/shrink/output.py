@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from context_mode.context.language.languages import Cue, has_cue, opens_with
-from context_mode.context.literals import identifiers
-from context_mode.context.message import Message, valid_text
-from context_mode.context.pauses import pausing
 from context_mode.context.speakers.commands import result_text
+from context_mode.formats.message import Message, valid_text
+from context_mode.text.languages import Cue, has_cue, opens_with
+from context_mode.text.literals import identifiers
+from context_mode.text.pauses import pausing
 
 MAX_ERRORS = 6
 MAX_FINDS = 2000

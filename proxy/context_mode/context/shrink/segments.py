@@ -9,14 +9,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from context_mode.context.language.words import width
-from context_mode.context.pauses import pausing
-from context_mode.context.search.chunks import pieces
-from context_mode.context.search.matching import clues_for
-from context_mode.context.search.postings import WordIndex, postings_of
-from context_mode.context.search.query import Query
 from context_mode.context.shrink.output import reports_error, shape_of
-from context_mode.context.tokens import Tokenizer
+from context_mode.text.pauses import pausing
+from context_mode.text.search.chunks import pieces
+from context_mode.text.search.matching import clues_for
+from context_mode.text.search.postings import WordIndex, postings_of
+from context_mode.text.search.query import Query
+from context_mode.text.tokens import Tokenizer
+from context_mode.text.words import width
 
 GAP = "[…]"
 GAP_TOKENS = 4

@@ -1,12 +1,12 @@
 """Short stand-ins for old output. A stub keeps errors, ids and paths, and says that the rest is left out."""
 
-from context_mode.context.formats.entries import entry_of
-from context_mode.context.message import Json, Message
 from context_mode.context.shrink.arguments import shrink_arguments
 from context_mode.context.shrink.output import Find, by_label, read_output
 from context_mode.context.speakers.kinds import Kind, kind_at
-from context_mode.context.tokens import Tokenizer
 from context_mode.context.transcript import Transcript
+from context_mode.formats.entries import entry_of
+from context_mode.formats.message import Json, Message
+from context_mode.text.tokens import Tokenizer
 
 STUB_TOKENS = 120
 # The ids in a list of records are the point of it, so its stub may grow to a third of it.

@@ -1,7 +1,7 @@
 """Requests that a client makes on its own account, beside a conversation."""
 
-from context_mode.context.language.languages import Cue, has_cue, is_question, may_have_cue
-from context_mode.context.language.sentences import sentences
+from context_mode.text.languages import Cue, has_cue, is_question, may_have_cue
+from context_mode.text.sentences import sentences
 
 READ = 400
 

@@ -3,8 +3,8 @@
 import json
 import re
 
-from context_mode.context.message import Call, Message
 from context_mode.context.speakers.markup import Author, blocks_in
+from context_mode.formats.message import Call, Message
 
 SHELL = "shell"
 LABEL_LENGTH = 400

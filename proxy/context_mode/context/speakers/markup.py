@@ -8,8 +8,8 @@ from enum import Enum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
-from context_mode.context.language.sentences import Span
-from context_mode.context.message import Message
+from context_mode.formats.message import Message
+from context_mode.text.sentences import Span
 
 LONGEST_LABEL = 300
 # A shorter pair of tags inside a sentence is talked about, as in "wrap it in <a></a>".

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from context_mode.context.language.languages import Cue, has_cue
-from context_mode.context.message import Message
 from context_mode.context.speakers.markup import Author, blocks_in, opens_as_rule_file
+from context_mode.formats.message import Message
+from context_mode.text.languages import Cue, has_cue
 
 LONGEST_OPENING = 16
 # The client writes the replies in its opening too, and they say no more than that the text has arrived.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from context_mode.context.language.languages import Cue, has_cue, is_question, topic_words
-from context_mode.context.language.sentences import Span, sentences
-from context_mode.context.language.words import words
+from context_mode.text.languages import Cue, has_cue, is_question, topic_words
+from context_mode.text.sentences import Span, sentences
+from context_mode.text.words import words
 
 SAMPLE_LINES = 40
 LONGEST_REMARK = 400

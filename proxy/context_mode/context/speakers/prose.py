@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from context_mode.context.language.sentences import Span, sentences
-from context_mode.context.message import Message
 from context_mode.context.speakers.commands import is_labelled_result
 from context_mode.context.speakers.markup import Author, blocks_in
 from context_mode.context.speakers.pasted import announced, is_machine_line, is_remark, unannounced
+from context_mode.formats.message import Message
+from context_mode.text.sentences import Span, sentences
 
 # Of a huge message, only this much is read at each end.
 READ_LENGTH = 60_000

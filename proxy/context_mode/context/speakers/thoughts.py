@@ -2,8 +2,8 @@
 
 import re
 
-from context_mode.context.language.sentences import Span
-from context_mode.context.message import Message
+from context_mode.formats.message import Message
+from context_mode.text.sentences import Span
 
 _TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>", re.IGNORECASE)
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from context_mode.context.changes import Change
 from context_mode.context.changes.review import CONTROLS
 from context_mode.context.changes.statements import wording_of
-from context_mode.context.language.languages import is_question, topic_terms
-from context_mode.context.language.numerals import numbers, values
-from context_mode.context.language.sentences import sentences
-from context_mode.context.language.words import folded, script_of
-from context_mode.context.literals import identifiers
-from context_mode.context.message import Message
 from context_mode.context.pins.company import spoken
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.summary.draft import HEADINGS, Draft
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message
+from context_mode.text.languages import is_question, topic_terms
+from context_mode.text.literals import identifiers
+from context_mode.text.numerals import numbers, values
+from context_mode.text.sentences import sentences
+from context_mode.text.words import folded, script_of
 
 # A line under no heading must have this many words from the conversation. "They talked about things" has fewer.
 LEAST_GROUNDS = 4

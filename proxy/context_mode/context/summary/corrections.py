@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from rapidfuzz import fuzz, process
 
-from context_mode.context.language.sentences import Span, sentences
+from context_mode.text.sentences import Span, sentences
 
 ADDED = "Written by the operator:"
 # Two sentences that share this much of their wording, out of 100, are versions of one.

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from context_mode.context.changes.review import LABELS, Review
-from context_mode.context.errors import ContextModeError
-from context_mode.context.language.languages import Cue, has_cue
-from context_mode.context.language.words import words
-from context_mode.context.message import Json, valid_text
 from context_mode.context.summary.pieces import SPEAKER
+from context_mode.errors import ContextModeError
+from context_mode.formats.message import Json, valid_text
+from context_mode.text.languages import Cue, has_cue
+from context_mode.text.words import words
 
 # The field of a draft that each heading fills. Models reword the headings, so their last words are what is matched.
 HEADINGS = {

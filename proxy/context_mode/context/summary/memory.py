@@ -10,7 +10,7 @@ from context_mode.context.pins.choosing import Candidates
 from context_mode.context.summary.checking import checked_notes
 from context_mode.context.summary.draft import HEADINGS, Draft
 from context_mode.context.summary.replies import Quote, literals_of, reply_quotes
-from context_mode.context.tokens import Tokenizer
+from context_mode.text.tokens import Tokenizer
 
 REPLIES = "Some of what the assistant said in messages that are left out, oldest first:"
 NOTES = (

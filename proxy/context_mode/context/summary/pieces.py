@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from context_mode.context.changes.review import CONTROLS
 from context_mode.context.changes.statements import Statement, stamp_of
-from context_mode.context.message import Message
 from context_mode.context.pins.choosing import Candidates
 from context_mode.context.pins.company import spoken
 from context_mode.context.pins.quoting import quoted
 from context_mode.context.shrink.arguments import fair_share
 from context_mode.context.shrink.stubs import STUB_TOKENS, stub
 from context_mode.context.speakers import Kind, kind_at
-from context_mode.context.tokens import Tokenizer
+from context_mode.formats.message import Message
+from context_mode.text.tokens import Tokenizer
 
 LEAST_QUOTE_TOKENS = 40
 # The most that a number and a speaker's label add to a line.

@@ -1,9 +1,9 @@
 """What a model is asked: to bring its notes up to date, and to review the user's sentences by number."""
 
 from context_mode.context.changes.review import CONTROLS
-from context_mode.context.message import Json
 from context_mode.context.summary.draft import Draft
 from context_mode.context.summary.pieces import Piece, escaped
+from context_mode.formats.message import Json
 
 PROMPT_TOKENS = 500
 """A request takes at most this, besides its two pieces and the lines of the previous draft."""

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from context_mode.context.changes import Changes
 from context_mode.context.changes.statements import sentences_of, stamp_of
-from context_mode.context.language.languages import Cue, has_cue, is_question
-from context_mode.context.language.numerals import numbers
-from context_mode.context.language.sentences import sentences
-from context_mode.context.language.words import width
-from context_mode.context.literals import identifiers
-from context_mode.context.message import Message
 from context_mode.context.pins.company import one_line, spoken
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message
+from context_mode.text.languages import Cue, has_cue, is_question
+from context_mode.text.literals import identifiers
+from context_mode.text.numerals import numbers
+from context_mode.text.sentences import sentences
+from context_mode.text.words import width
 
 QUOTE_LENGTH = 320
 CONCLUSION_LENGTH = 480

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from context_mode.context.language.languages import Cue, has_cue
-from context_mode.context.literals import is_path
 from context_mode.context.shrink.output import leaves
 from context_mode.context.work.steps import Step
+from context_mode.text.languages import Cue, has_cue
+from context_mode.text.literals import is_path
 
 LONGEST_COMMAND = 2000
 LONGEST_NAME = 64

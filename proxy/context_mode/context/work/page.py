@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from context_mode.context.language.words import width
-from context_mode.context.literals import is_path
-from context_mode.context.pauses import pausing
 from context_mode.context.shrink.output import Find, by_label
-from context_mode.context.tokens import Tokenizer
+from context_mode.text.literals import is_path
+from context_mode.text.pauses import pausing
+from context_mode.text.tokens import Tokenizer
+from context_mode.text.words import width
 
 # After this many entries that do not fit, the room is taken for full.
 MOST_MISSES = 60

@@ -5,11 +5,11 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile, zip_longest
 
-from context_mode.context.tokens import Tokenizer
 from context_mode.context.work.page import Entry, Section
 from context_mode.context.work.settings import AgentSettings, is_among
 from context_mode.context.work.steps import Step
 from context_mode.context.work.tasks import LONGEST_NUDGE, Task
+from context_mode.text.tokens import Tokenizer
 
 # The shares of the budget that one request, and one answer, may take.
 REQUEST_SHARE = 0.5

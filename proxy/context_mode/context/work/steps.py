@@ -8,12 +8,12 @@ from typing import Any
 
 from propcache.api import cached_property
 
-from context_mode.context.message import RESULT_ROLES, Call, Message
-from context_mode.context.pauses import pausing
 from context_mode.context.shrink.output import Output, json_in, leaves, one_line, read_output
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.speakers.commands import call_answered
 from context_mode.context.transcript import Transcript
+from context_mode.formats.message import RESULT_ROLES, Call, Message
+from context_mode.text.pauses import pausing
 
 VALUE_LENGTH = 100
 LINE_LENGTH = 140

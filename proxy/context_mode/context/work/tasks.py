@@ -8,10 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from context_mode.context.language.languages import Cue, is_question, opens_with, topic_words
-from context_mode.context.language.sentences import sentences
-from context_mode.context.message import Message
-from context_mode.context.pauses import pausing
 from context_mode.context.shrink.output import one_line
 from context_mode.context.speakers import Kind, kind_at, own_words
 from context_mode.context.speakers.commands import written_call
@@ -20,6 +16,10 @@ from context_mode.context.speakers.opening import hands_over_files
 from context_mode.context.transcript import Transcript
 from context_mode.context.work.settings import AgentSettings, is_among
 from context_mode.context.work.steps import Step, step_at
+from context_mode.formats.message import Message
+from context_mode.text.languages import Cue, is_question, opens_with, topic_words
+from context_mode.text.pauses import pausing
+from context_mode.text.sentences import sentences
 
 LONGEST_NUDGE = 400
 OUTCOME_LENGTH = 200

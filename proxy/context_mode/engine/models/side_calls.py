@@ -4,20 +4,20 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from context_mode.context.errors import ContextLengthError, UpstreamError
-from context_mode.context.formats.entries import read_message
-from context_mode.context.formats.format import Question
-from context_mode.context.formats.known import CHAT
-from context_mode.context.formats.replies.answer import Answer, Usage
-from context_mode.context.message import Json
 from context_mode.context.payback import Prices
-from context_mode.engine.background import Background
-from context_mode.engine.computing import compute
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.relative_cost import relative_cost
-from context_mode.engine.sessions.journal import Journal
-from context_mode.engine.sessions.records import Spending
 from context_mode.engine.turn import Target, Turn
+from context_mode.errors import ContextLengthError, UpstreamError
+from context_mode.formats.entries import read_message
+from context_mode.formats.format import Question
+from context_mode.formats.known import CHAT
+from context_mode.formats.message import Json
+from context_mode.formats.replies.answer import Answer, Usage
+from context_mode.jobs.background import Background
+from context_mode.jobs.computing import compute
+from context_mode.sessions.journal import Journal
+from context_mode.sessions.records import Spending
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Routes
 

@@ -9,10 +9,10 @@ from cachetools import LRUCache
 
 from context_mode.context.calibration import AGREEING_SAMPLES, Sample, ratio_after, window_after
 from context_mode.context.limits import Limits, Script, script_of
-from context_mode.context.message import digest_of
-from context_mode.engine.codec import decode, encode
 from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.engine.turn import Exchange, Target, Turn
+from context_mode.formats.message import digest_of
+from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Route

@@ -14,13 +14,14 @@ from typing import NamedTuple
 from cachetools import TTLCache
 
 from context_mode.context.compaction import Compaction
-from context_mode.context.message import digest_of
 from context_mode.context.policy import Mode
 from context_mode.context.spoken import Spoken
-from context_mode.engine.codec import DamagedRecordError, decode, encode
-from context_mode.engine.sessions.fence import Fence
-from context_mode.engine.sessions.keys import line_key, prefix_key
 from context_mode.engine.turn import Turn
+from context_mode.errors import DamagedRecordError
+from context_mode.formats.message import digest_of
+from context_mode.sessions.fence import Fence
+from context_mode.sessions.keys import line_key, prefix_key
+from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store, Touch
 
 # In ever longer strides, since what is sought is usually near.

@@ -10,16 +10,16 @@ from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction, compact
 from context_mode.context.policy import Mode
 from context_mode.context.tail import Cut, Tail
-from context_mode.engine.background import Background
-from context_mode.engine.computing import compute, compute_if_slow
-from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.metrics import Metrics
 from context_mode.engine.prepare.compactions import Compactions
 from context_mode.engine.prepare.drafts import Drafts
-from context_mode.engine.sessions.checkpoints import Checkpoints, carried_by
-from context_mode.engine.sessions.records import Checkpoint, Layers
-from context_mode.engine.sessions.session import new_id
 from context_mode.engine.turn import Exchange, Prepared, Target, Turn
+from context_mode.fallbacks import Fallback
+from context_mode.jobs.background import Background
+from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode.sessions.checkpoints import Checkpoints, carried_by
+from context_mode.sessions.records import Checkpoint, Layers
+from context_mode.sessions.session import new_id
 
 log = logging.getLogger(__name__)
 

@@ -5,16 +5,16 @@ import secrets
 from dataclasses import dataclass
 
 from context_mode.context.budget import Budget
-from context_mode.context.errors import ContextModeError, StoreError
-from context_mode.context.message import digest_of
 from context_mode.context.summary.draft import Draft, RejectedDraft
-from context_mode.engine.background import Background
-from context_mode.engine.codec import decode, encode
-from context_mode.engine.fallbacks import Fallback, Fallbacks
 from context_mode.engine.prepare.rewritten_history import keeps_rewriting
 from context_mode.engine.prepare.summariser import Summariser
-from context_mode.engine.sessions.keys import prefix_key
 from context_mode.engine.turn import Target, Turn
+from context_mode.errors import ContextModeError, StoreError
+from context_mode.fallbacks import Fallback, Fallbacks
+from context_mode.formats.message import digest_of
+from context_mode.jobs.background import Background
+from context_mode.sessions.keys import prefix_key
+from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Drop, Put, Store
 
 POLL_SECONDS = 0.05

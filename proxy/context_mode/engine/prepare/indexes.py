@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 from cachetools import LRUCache, TTLCache
 
-from context_mode.context.errors import StoreError
-from context_mode.context.message import digest_of
 from context_mode.context.recall.index import RecallIndex, passages_of
 from context_mode.context.transcript import Transcript
-from context_mode.engine.background import Background
-from context_mode.engine.computing import compute
-from context_mode.engine.embedders import Embedder, Matrix
-from context_mode.engine.fallbacks import Fallback
+from context_mode.embeddings.embedders import Embedder, Matrix
 from context_mode.engine.turn import Turn
+from context_mode.errors import StoreError
+from context_mode.fallbacks import Fallback
+from context_mode.formats.message import digest_of
+from context_mode.jobs.background import Background
+from context_mode.jobs.computing import compute
 from context_mode.storage.vectors import StoredChunk, Vectors
 
 INDEX_BYTES = 160_000_000

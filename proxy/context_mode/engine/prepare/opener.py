@@ -4,21 +4,21 @@ import json
 import time
 from dataclasses import replace
 
-from context_mode.context.request import Request
 from context_mode.context.steering import Steering
-from context_mode.engine.computing import work_for
-from context_mode.engine.fallbacks import Fallbacks
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.prepare.reader import Reader
-from context_mode.engine.sessions.checkpoints import Checkpoints
-from context_mode.engine.sessions.deletions import Deletions
-from context_mode.engine.sessions.fence import SessionWriter
-from context_mode.engine.sessions.finder import SessionFinder
-from context_mode.engine.sessions.histories import Histories
-from context_mode.engine.sessions.session import new_id
-from context_mode.engine.tokenizers import tokenizer_for
 from context_mode.engine.turn import Turn
+from context_mode.fallbacks import Fallbacks
+from context_mode.formats.request import Request
+from context_mode.jobs.computing import work_for
+from context_mode.sessions.checkpoints import Checkpoints
+from context_mode.sessions.deletions import Deletions
+from context_mode.sessions.fence import SessionWriter
+from context_mode.sessions.finder import SessionFinder
+from context_mode.sessions.histories import Histories
+from context_mode.sessions.session import new_id
 from context_mode.upstream.routes import Route
+from context_mode.upstream.tokenizers import tokenizer_for
 
 
 class Opener:

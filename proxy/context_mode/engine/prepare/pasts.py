@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from context_mode.context.memory.quoting import emptied
 from context_mode.context.past import Past
-from context_mode.engine.codec import DamagedRecordError, decode, encode
-from context_mode.engine.memory.reader import MemoryReader
 from context_mode.engine.prepare.compactions import look_back
-from context_mode.engine.sessions.keys import prefix_key
 from context_mode.engine.turn import Turn
+from context_mode.errors import DamagedRecordError
+from context_mode.memory.reader import MemoryReader
+from context_mode.sessions.keys import prefix_key
+from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
 
 # One that was stored further back than this is stored again, so that the search stays short.

@@ -7,22 +7,22 @@ from context_mode.context import modes
 from context_mode.context.attachments import within_bytes
 from context_mode.context.budget import Budget, output_that_fits
 from context_mode.context.compaction import Compaction
-from context_mode.context.errors import ContextLengthError, ContextModeError
 from context_mode.context.head import Head, block_tokens
-from context_mode.context.message import FRAMING_TOKENS, Json
 from context_mode.context.past import Added, Past, frame_of
 from context_mode.context.payback import Moment
 from context_mode.context.policy import Mode
 from context_mode.context.recall_tool import RECALL_TOOL_TOKENS, may_offer_tool, with_recall_tool
 from context_mode.context.render import Prompt, carrier, render, rules_text
 from context_mode.context.tail import Cut, Tail
-from context_mode.engine.computing import SharedWork, compute_if_slow
-from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.prepare.compactor import Compactor
 from context_mode.engine.prepare.pasts import Pasts
 from context_mode.engine.prepare.retriever import Retriever
-from context_mode.engine.sessions.records import Layers
 from context_mode.engine.turn import Frame, Prepared, Target, Turn
+from context_mode.errors import ContextLengthError, ContextModeError
+from context_mode.fallbacks import Fallback
+from context_mode.formats.message import FRAMING_TOKENS, Json
+from context_mode.jobs.computing import SharedWork, compute_if_slow
+from context_mode.sessions.records import Layers
 from context_mode.upstream.dialects import takes_tools
 
 

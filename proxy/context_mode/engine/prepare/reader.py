@@ -6,12 +6,12 @@ from operator import itemgetter
 
 from cachetools import LRUCache
 
-from context_mode.context.formats.entries import read_message
-from context_mode.context.message import Json, Message
-from context_mode.context.request import Request
-from context_mode.context.tokens import Tokenizer
 from context_mode.context.transcript import Transcript, leading_system_count
-from context_mode.engine.computing import SharedWork, compute, compute_if_slow
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import Json, Message
+from context_mode.formats.request import Request
+from context_mode.jobs.computing import SharedWork, compute, compute_if_slow
+from context_mode.text.tokens import Tokenizer
 
 # Room for two histories of two million tokens, or a thousand of five thousand.
 REMEMBERED_CHARACTERS = 32_000_000

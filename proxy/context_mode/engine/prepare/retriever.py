@@ -15,16 +15,16 @@ from context_mode.context.policy import Mode
 from context_mode.context.recall.asking import query_of, typed_last
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, search, select
-from context_mode.context.search.query import Query
 from context_mode.context.tail import Tail
-from context_mode.engine.computing import compute, compute_if_slow
-from context_mode.engine.embedders import LOCAL, Embedder, Embedders, Matrix, is_hosted
-from context_mode.engine.fallbacks import Fallback
-from context_mode.engine.knowledge.documents import Documents
-from context_mode.engine.memory.lasting_rules import LastingRules
-from context_mode.engine.memory.reader import MemoryReader
+from context_mode.embeddings.embedders import LOCAL, Embedder, Embedders, Matrix, is_hosted
 from context_mode.engine.prepare.indexes import Indexes
 from context_mode.engine.turn import Frame, Turn
+from context_mode.fallbacks import Fallback
+from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode.knowledge.documents import Documents
+from context_mode.memory.lasting_rules import LastingRules
+from context_mode.memory.reader import MemoryReader
+from context_mode.text.search.query import Query
 
 SLACK = 8
 INLINE_TOKENS = 400_000

@@ -6,8 +6,8 @@ It shows itself by bringing the same recent exchanges under a different prefix.
 
 from itertools import pairwise
 
-from context_mode.context.message import digest_of
 from context_mode.engine.turn import Turn
+from context_mode.formats.message import digest_of
 from context_mode.storage.store import Put, Store
 
 RECENT_MESSAGES = 24

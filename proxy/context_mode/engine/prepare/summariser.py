@@ -7,7 +7,6 @@ from typing import NamedTuple
 from context_mode.context.budget import Budget
 from context_mode.context.changes.review import read_review
 from context_mode.context.compaction import memory_budget
-from context_mode.context.errors import ContextLengthError, ContextModeError
 from context_mode.context.limits import Limits
 from context_mode.context.pins.choosing import Candidates
 from context_mode.context.policy import Mode
@@ -15,9 +14,10 @@ from context_mode.context.summary.draft import Draft, read_reply
 from context_mode.context.summary.pieces import LEAST_QUOTE_TOKENS, Piece, earlier, pieces
 from context_mode.context.summary.prompts import PROMPT_TOKENS, REVIEW_TOKENS, summary_request
 from context_mode.context.transcript import Transcript
-from context_mode.engine.computing import compute
 from context_mode.engine.models.side_calls import SideCalls
 from context_mode.engine.turn import Target, Turn
+from context_mode.errors import ContextLengthError, ContextModeError
+from context_mode.jobs.computing import compute
 
 ASSUMED_WINDOW = 8192
 LARGEST_PIECE = 100_000

@@ -10,18 +10,18 @@ from enum import StrEnum, auto
 from cachetools import TTLCache
 
 from context_mode.context.caching import REACH, Cache, Forecast, Habits, Outline, Written
-from context_mode.context.formats.entries import KnownMessages, read_message
-from context_mode.context.formats.markers import breakpoint_stops, marker_stops
-from context_mode.context.formats.replies.answer import Answer, Usage
-from context_mode.context.message import FRAMING_TOKENS, SYSTEM_ROLES, Json, Message, digest_of
 from context_mode.context.policy import DAY
-from context_mode.context.request import Request
-from context_mode.engine.codec import decode, encode
-from context_mode.engine.computing import compute_if_slow
-from context_mode.engine.fallbacks import Fallbacks
 from context_mode.engine.relative_cost import relative_cost
-from context_mode.engine.sessions.records import Spending
 from context_mode.engine.turn import Prepared, Target, Turn
+from context_mode.fallbacks import Fallbacks
+from context_mode.formats.entries import KnownMessages, read_message
+from context_mode.formats.markers import breakpoint_stops, marker_stops
+from context_mode.formats.message import FRAMING_TOKENS, SYSTEM_ROLES, Json, Message, digest_of
+from context_mode.formats.replies.answer import Answer, Usage
+from context_mode.formats.request import Request
+from context_mode.jobs.computing import compute_if_slow
+from context_mode.sessions.records import Spending
+from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
 from context_mode.upstream.gateway import Gateway
 

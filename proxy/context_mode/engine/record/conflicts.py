@@ -6,19 +6,19 @@ from dataclasses import replace
 from typing import Literal
 
 from context_mode.context.changes import Changes
-from context_mode.context.language.languages import Cue, has_cue
-from context_mode.context.message import digest_of
 from context_mode.context.pins.conflicts import conflict_question, contradictions, read_conflict_reply
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.standing import still_standing
-from context_mode.engine.codec import decode, encode
-from context_mode.engine.computing import compute, compute_if_slow
-from context_mode.engine.fallbacks import Fallbacks
 from context_mode.engine.models.side_calls import SideCalls
-from context_mode.engine.sessions.keys import Part, session_key
-from context_mode.engine.sessions.records import Conflict
 from context_mode.engine.turn import Prepared, Turn
+from context_mode.fallbacks import Fallbacks
+from context_mode.formats.message import digest_of
+from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.records import Conflict
+from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import PutFields, Store
+from context_mode.text.languages import Cue, has_cue
 
 MOST_PINS = 40
 CHECKED_TOKENS = 3000

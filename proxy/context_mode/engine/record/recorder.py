@@ -3,18 +3,18 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from context_mode.context.formats.entries import read_message
-from context_mode.context.formats.replies.answer import Answer, Usage
-from context_mode.context.message import Json
-from context_mode.engine.fallbacks import Fallback
-from context_mode.engine.memory.arrivals import Arrivals
 from context_mode.engine.options import Choice
 from context_mode.engine.prepare.indexes import Indexes
 from context_mode.engine.record.books import Books, is_billed
-from context_mode.engine.sessions.finder import SessionFinder
-from context_mode.engine.sessions.journal import Journal
-from context_mode.engine.sessions.records import Spending, Trial
 from context_mode.engine.turn import Exchange, Prepared, Turn
+from context_mode.fallbacks import Fallback
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import Json
+from context_mode.formats.replies.answer import Answer, Usage
+from context_mode.memory.arrivals import Arrivals
+from context_mode.sessions.finder import SessionFinder
+from context_mode.sessions.journal import Journal
+from context_mode.sessions.records import Spending, Trial
 
 FollowUp = Callable[[Exchange], Awaitable[None]]
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Self
 
-from context_mode.context.errors import ContextModeError
-from context_mode.context.formats.replies.known import replies_of
-from context_mode.engine.background import Background, Deferred
 from context_mode.engine.record.failures import failure_of
 from context_mode.engine.record.recorder import Recorder
 from context_mode.engine.record.reporter import Reporter
 from context_mode.engine.record.tap import CLIENT_LEFT, Tap
 from context_mode.engine.turn import Answered, Attempt, Turn
+from context_mode.errors import ContextModeError
+from context_mode.formats.replies.known import replies_of
+from context_mode.jobs.background import Background, Deferred
 from context_mode.upstream.reply import Reply
 
 # The session is noted while the model thinks, but not while its request is still on the way out.

@@ -4,10 +4,10 @@ import logging
 import time
 
 from context_mode.context.policy import Mode
-from context_mode.context.request import Request
-from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.metrics import Metrics
 from context_mode.engine.turn import UNMANAGED, Prepared, Turn
+from context_mode.fallbacks import Fallback
+from context_mode.formats.request import Request
 
 log = logging.getLogger(__name__)
 

@@ -1,11 +1,11 @@
 """Looks at the rules that a request states: whether they should outlive it, and whether anything goes against them."""
 
-from context_mode.context.message import valid_text
 from context_mode.context.pins.standing import rules_stated
-from context_mode.engine.computing import compute_if_slow
-from context_mode.engine.memory.lasting_rules import LastingRules
 from context_mode.engine.record.conflicts import Conflicts
 from context_mode.engine.turn import Exchange
+from context_mode.formats.message import valid_text
+from context_mode.jobs.computing import compute_if_slow
+from context_mode.memory.lasting_rules import LastingRules
 
 
 class RuleWatch:

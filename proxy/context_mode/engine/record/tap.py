@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.replies.answer import Answer
-from context_mode.context.formats.replies.known import replies_of
-from context_mode.engine.computing import compute
 from context_mode.engine.record.failures import failure_of
+from context_mode.errors import UpstreamError
+from context_mode.formats.replies.answer import Answer
+from context_mode.formats.replies.known import replies_of
+from context_mode.jobs.computing import compute
 from context_mode.upstream.reply import Reply
 
 CLIENT_LEFT = 499

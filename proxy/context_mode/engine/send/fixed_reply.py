@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.events import encode_json
-from context_mode.context.formats.replies.answer import Envelope
-from context_mode.context.formats.replies.known import Replies, replies_of
-from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.turn import Turn
+from context_mode.errors import UpstreamError
+from context_mode.fallbacks import Fallback
+from context_mode.formats.events import encode_json
+from context_mode.formats.replies.answer import Envelope
+from context_mode.formats.replies.known import Replies, replies_of
 from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Reply
 
 

@@ -4,18 +4,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from itertools import takewhile
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.entries import read_message
-from context_mode.context.formats.events import as_object, decode_json, encode_json, events_of
-from context_mode.context.formats.known import FORMATS
-from context_mode.context.formats.replies.answer import Answer, Usage
-from context_mode.context.formats.replies.known import replies_of
-from context_mode.context.formats.replies.rounds.known import SPLICES
-from context_mode.context.formats.replies.rounds.splice import KEEP_ALIVE
-from context_mode.context.message import FRAMING_TOKENS, Json
 from context_mode.context.recall.settings import RecallSettings
 from context_mode.context.recall_tool import NAME, Lookup, read_back, without_recall_tool
 from context_mode.context.transcript import Transcript
+from context_mode.errors import UpstreamError
+from context_mode.formats.entries import read_message
+from context_mode.formats.events import as_object, decode_json, encode_json, events_of
+from context_mode.formats.known import FORMATS
+from context_mode.formats.message import FRAMING_TOKENS, Json
+from context_mode.formats.replies.answer import Answer, Usage
+from context_mode.formats.replies.known import replies_of
+from context_mode.formats.replies.rounds.known import SPLICES
+from context_mode.formats.replies.rounds.splice import KEEP_ALIVE
 from context_mode.upstream.reply import Reply
 
 LEAST_RESULT_TOKENS = 80

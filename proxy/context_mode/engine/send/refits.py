@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from context_mode.context.calibration import CUT_BELOW, SMALLEST_CUT_PROMPT, Sample
-from context_mode.context.formats.entries import read_message
-from context_mode.context.formats.replies.known import replies_of
 from context_mode.context.limits import Limits
-from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.turn import Attempt, Prepared, Target, Turn
+from context_mode.fallbacks import Fallback
+from context_mode.formats.entries import read_message
+from context_mode.formats.replies.known import replies_of
 from context_mode.upstream.reply import Overflow, Reply
 
 MOST_REFITS = 3

@@ -7,20 +7,20 @@ from functools import partial, reduce
 from operator import add, setitem
 
 from context_mode.context.budget import output_that_fits
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.events import encode_json
-from context_mode.context.formats.known import CHAT
-from context_mode.context.formats.replies.answer import Usage
-from context_mode.context.formats.replies.known import replies_of
-from context_mode.context.message import Json
 from context_mode.context.policy import Policy
-from context_mode.context.request import Request
-from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.prepare.retriever import Retriever
 from context_mode.engine.send.fixed_reply import or_fixed_reply
 from context_mode.engine.send.lookups import Lookups
 from context_mode.engine.send.usage_chunks import UsageChunks
 from context_mode.engine.turn import Answered, Attempt, Prepared, Target, Turn
+from context_mode.errors import UpstreamError
+from context_mode.fallbacks import Fallback
+from context_mode.formats.events import encode_json
+from context_mode.formats.known import CHAT
+from context_mode.formats.message import Json
+from context_mode.formats.replies.answer import Usage
+from context_mode.formats.replies.known import replies_of
+from context_mode.formats.request import Request
 from context_mode.upstream.dialects import conform
 from context_mode.upstream.gateway import Caller, Gateway
 from context_mode.upstream.reply import JSON_TYPE, Reply

@@ -8,21 +8,21 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from context_mode.context.errors import UpstreamError
-from context_mode.context.formats.entries import read_message
-from context_mode.context.formats.events import encode_json
 from context_mode.context.policy import Mode
-from context_mode.context.request import Request
 from context_mode.context.transcript import leading_system_count
-from context_mode.engine.background import Background
-from context_mode.engine.fallbacks import Fallback
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.record.recorder import Recorder
 from context_mode.engine.record.reporter import Reporter
 from context_mode.engine.record.tap import Tap
 from context_mode.engine.send.sender import Sender
-from context_mode.engine.sessions.session import new_id, session_id
 from context_mode.engine.shadow.trials import Forwarded, Trials
+from context_mode.errors import UpstreamError
+from context_mode.fallbacks import Fallback
+from context_mode.formats.entries import read_message
+from context_mode.formats.events import encode_json
+from context_mode.formats.request import Request
+from context_mode.jobs.background import Background
+from context_mode.sessions.session import new_id, session_id
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
 

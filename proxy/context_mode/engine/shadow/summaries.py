@@ -1,8 +1,6 @@
 """What a model's summary would have used. Its prompts are built as for a real call, and its replies taken as full."""
 
 from context_mode.context.budget import Budget
-from context_mode.context.formats.entries import read_message
-from context_mode.context.formats.replies.answer import Usage
 from context_mode.context.limits import Limits
 from context_mode.context.pins.choosing import Candidates
 from context_mode.context.summary.draft import Draft
@@ -10,6 +8,8 @@ from context_mode.context.summary.pieces import earlier, pieces
 from context_mode.context.summary.prompts import summary_request
 from context_mode.context.transcript import Transcript
 from context_mode.engine.prepare.summariser import Sizes
+from context_mode.formats.entries import read_message
+from context_mode.formats.replies.answer import Usage
 
 
 def summary_calls(transcript: Transcript, budget: Budget, folded: range, limits: Limits) -> list[Usage]:

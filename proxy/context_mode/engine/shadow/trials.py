@@ -7,20 +7,14 @@ from context_mode.context.borrowing import lost
 from context_mode.context.budget import Budget
 from context_mode.context.calibration import AGREEING_SAMPLES, Sample, ratio_after
 from context_mode.context.compaction import Compaction
-from context_mode.context.errors import ContextLengthError, NotFoundError, RequestError
-from context_mode.context.formats.entries import KnownMessages, read_message
-from context_mode.context.formats.replies.answer import Answer, Usage
 from context_mode.context.head import Head
 from context_mode.context.limits import Limits
 from context_mode.context.past import Added, Past
 from context_mode.context.payback import Prices
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.render import render
-from context_mode.context.request import Request
 from context_mode.context.tail import Cut, Tail
-from context_mode.engine.computing import compute
-from context_mode.engine.embedders import LOCAL
-from context_mode.engine.fallbacks import Fallbacks
+from context_mode.embeddings.embedders import LOCAL
 from context_mode.engine.models.side_calls import SideCalls
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.options import Choice, Options
@@ -31,11 +25,17 @@ from context_mode.engine.record.books import Bill, Books, is_billed
 from context_mode.engine.record.recorder import Recorder
 from context_mode.engine.record.tap import Tap
 from context_mode.engine.send.sender import conformed
-from context_mode.engine.sessions.histories import Histories
-from context_mode.engine.sessions.journal import Journal
-from context_mode.engine.sessions.records import Layers, Lost, Spending, Trial
 from context_mode.engine.shadow.summaries import summary_calls
 from context_mode.engine.turn import Exchange, Frame, Prepared, Target, Turn
+from context_mode.errors import ContextLengthError, NotFoundError, RequestError
+from context_mode.fallbacks import Fallbacks
+from context_mode.formats.entries import KnownMessages, read_message
+from context_mode.formats.replies.answer import Answer, Usage
+from context_mode.formats.request import Request
+from context_mode.jobs.computing import compute
+from context_mode.sessions.histories import Histories
+from context_mode.sessions.journal import Journal
+from context_mode.sessions.records import Layers, Lost, Spending, Trial
 from context_mode.upstream.reply import Overflow
 from context_mode.upstream.routes import Route
 

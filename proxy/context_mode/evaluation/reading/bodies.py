@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from context_mode.context.formats.events import as_objects, as_text, decode_json
-from context_mode.context.formats.format import Format
-from context_mode.context.formats.known import CHAT, MESSAGES, RESPONSES
-from context_mode.context.formats.replies.known import replies_of
-from context_mode.context.message import Json
 from context_mode.evaluation.cases import Conversation
 from context_mode.exports.checking import fields_of
+from context_mode.formats.events import as_objects, as_text, decode_json
+from context_mode.formats.format import Format
+from context_mode.formats.known import CHAT, MESSAGES, RESPONSES
+from context_mode.formats.message import Json
+from context_mode.formats.replies.known import replies_of
 
 _REQUEST_KEYS = ("request", "request_body", "proxy_server_request", "body", "params", "input")
 _RESPONSE_KEYS = ("response", "response_body", "body")

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import AliasChoices, Field
 
-from context_mode.context.formats.content import parts_in
-from context_mode.context.formats.known import MESSAGES
-from context_mode.context.message import Json
 from context_mode.evaluation.cases import Conversation
 from context_mode.exports.chats import current_branch
 from context_mode.exports.checking import Lenient, Moment, Text, fields_of
+from context_mode.formats.content import parts_in
+from context_mode.formats.known import MESSAGES
+from context_mode.formats.message import Json
 
 _SPEAKERS = ("user", "assistant")
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from context_mode.context.message import Json
 from context_mode.evaluation.cases import Case, Probe
 from context_mode.exports.checking import Lenient, Text
+from context_mode.formats.message import Json
 
 SYSTEM_TEXT = "Answer questions about this conversation briefly."
 ADVERSARIAL = 5

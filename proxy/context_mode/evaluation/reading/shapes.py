@@ -5,8 +5,7 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from context_mode.context.errors import ConfigError
-from context_mode.context.formats.known import RESPONSES
+from context_mode.errors import ConfigError
 from context_mode.evaluation.cases import Case, Conversation, read_raw_message
 from context_mode.evaluation.reading import claude_code, codex
 from context_mode.evaluation.reading.bodies import is_other_call, logged_in
@@ -17,6 +16,7 @@ from context_mode.exports.chats import Chat
 from context_mode.exports.checking import fields_of, located
 from context_mode.exports.files import Record, Source, records_in, sources_in
 from context_mode.exports.known import chat_of, is_export
+from context_mode.formats.known import RESPONSES
 
 Line = TypeVar("Line")
 

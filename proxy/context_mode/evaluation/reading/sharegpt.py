@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BeforeValidator, Field, field_validator
 
-from context_mode.context.formats.content import as_arguments, written
-from context_mode.context.message import Json
 from context_mode.evaluation.cases import Conversation
 from context_mode.exports.checking import Lenient, Text
+from context_mode.formats.content import as_arguments, written
+from context_mode.formats.message import Json
 
 _SPEAKERS = {
     "system": ("system",),

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from context_mode.context.formats.events import as_text
-from context_mode.context.formats.known import RESPONSES
-from context_mode.context.message import Json
 from context_mode.context.transcript import Transcript
 from context_mode.engine.standalone import DEFAULT_MODEL
-from context_mode.engine.tokenizers import tokenizer_for
 from context_mode.evaluation.cases import Conversation, read_raw_message
 from context_mode.evaluation.reading.bodies import Logged
+from context_mode.formats.events import as_text
+from context_mode.formats.known import RESPONSES
+from context_mode.formats.message import Json
+from context_mode.upstream.tokenizers import tokenizer_for
 
 # Many people share a first exchange, so one that differs after it is no rewording.
 LEAST_SHARED = 4

@@ -5,9 +5,9 @@ from typing import Any
 
 from starlette.requests import Request
 
-from context_mode.context.errors import RequestError
-from context_mode.engine.computing import compute
 from context_mode.engine.options import DEFAULT_TENANT
+from context_mode.errors import RequestError
+from context_mode.jobs.computing import compute
 from context_mode.server.bodies import parse_json
 
 

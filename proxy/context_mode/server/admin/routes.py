@@ -15,13 +15,13 @@ from context_mode.admin.fallback_words import FALLBACK_WORDS
 from context_mode.admin.file_text import file_text
 from context_mode.admin.knowledge import AddedDocument, Tenant
 from context_mode.admin.shapes import CollectionList, Deleted, DocumentList, Preview, SessionPage
-from context_mode.context.errors import RequestError
-from context_mode.context.formats.format import Format
-from context_mode.context.formats.known import CHAT, FORMATS, MESSAGES, RESPONSES
-from context_mode.context.request import Request as ModelRequest
-from context_mode.engine.computing import compute
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import DEFAULT_TENANT
+from context_mode.errors import RequestError
+from context_mode.formats.format import Format
+from context_mode.formats.known import CHAT, FORMATS, MESSAGES, RESPONSES
+from context_mode.formats.request import Request as ModelRequest
+from context_mode.jobs.computing import compute
 from context_mode.server.access import Access, Client
 from context_mode.server.admin.asked import Asked, text_in
 from context_mode.server.bodies import read_bytes

@@ -7,11 +7,11 @@ from typing import Any
 
 from litellm.types.utils import ModelResponse, ModelResponseStream
 
-from context_mode.context.errors import ContextLengthError, ContextModeError, RequestError, UpstreamError
-from context_mode.context.formats.events import as_object, as_text, decode_json, encode_json, events_of, named_event
-from context_mode.context.formats.replies.held import needs_provider
-from context_mode.context.formats.replies.known import replies_of
-from context_mode.context.message import Json
+from context_mode.errors import ContextLengthError, ContextModeError, RequestError, UpstreamError
+from context_mode.formats.events import as_object, as_text, decode_json, encode_json, events_of, named_event
+from context_mode.formats.message import Json
+from context_mode.formats.replies.held import needs_provider
+from context_mode.formats.replies.known import replies_of
 from context_mode.upstream.arguments import valid_copy
 from context_mode.upstream.bridge.chat_body import chat_body
 from context_mode.upstream.bridge.crossing import Crossing

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Any, Protocol
 
-from context_mode.context.message import Json
+from context_mode.formats.message import Json
 
 
 class Crossing(Protocol):

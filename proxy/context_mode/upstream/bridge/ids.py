@@ -2,8 +2,8 @@
 
 import secrets
 
-from context_mode.context.formats.events import as_object, as_objects, as_text
-from context_mode.context.message import Json
+from context_mode.formats.events import as_object, as_objects, as_text
+from context_mode.formats.message import Json
 
 # Mistral takes no other length.
 _CALL_ID_LENGTH = 9

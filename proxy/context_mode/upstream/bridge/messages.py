@@ -6,7 +6,7 @@ from typing import Any, cast
 from litellm.llms.anthropic.messages.adapters.streaming_iterator import AnthropicStreamWrapper
 from litellm.llms.anthropic.messages.adapters.transformation import LiteLLMAnthropicMessagesAdapter
 
-from context_mode.context.message import Json
+from context_mode.formats.message import Json
 
 
 class MessagesCrossing:

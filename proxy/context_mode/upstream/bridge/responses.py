@@ -15,8 +15,8 @@ from litellm.responses.litellm_completion_transformation.compaction_trigger impo
 from litellm.responses.litellm_completion_transformation.streaming_iterator import LiteLLMCompletionStreamingIterator
 from litellm.responses.litellm_completion_transformation.transformation import LiteLLMCompletionResponsesConfig
 
-from context_mode.context.formats.events import as_objects
-from context_mode.context.message import Json
+from context_mode.formats.events import as_objects
+from context_mode.formats.message import Json
 
 
 class ResponsesCrossing:

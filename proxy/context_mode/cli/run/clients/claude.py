@@ -17,7 +17,7 @@ from context_mode.cli.run.clients.client import (
     table_at,
 )
 from context_mode.cli.run.clients.generic import ANTHROPIC, upstream_of
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 BASE_URL = "ANTHROPIC_BASE_URL"
 TOOL_SEARCH = "ENABLE_TOOL_SEARCH"

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 Settings = dict[str, Any]
 

@@ -9,7 +9,7 @@ from propcache.api import cached_property
 
 from context_mode.cli.run.clients.client import Client, Launch, Settings, merged, read_settings, table_at
 from context_mode.cli.run.clients.generic import OPENAI, upstream_of
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 SYSTEM_SETTINGS = Path("/etc/codex/config.toml")
 CHATGPT_SERVER = "https://chatgpt.com/backend-api/codex"

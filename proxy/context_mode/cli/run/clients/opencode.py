@@ -8,7 +8,7 @@ from propcache.api import cached_property
 
 from context_mode.cli.run.clients.client import Client, Launch, Settings, merged, parse_settings, table_at
 from context_mode.cli.run.clients.generic import ANTHROPIC, OPENAI, upstream_of
-from context_mode.context.errors import ConfigError
+from context_mode.errors import ConfigError
 
 INLINE_SETTINGS = "OPENCODE_CONFIG_CONTENT"
 VARIABLES = {ANTHROPIC: "ANTHROPIC_BASE_URL", OPENAI: "OPENAI_BASE_URL"}

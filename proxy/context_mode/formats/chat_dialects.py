@@ -1,0 +1,77 @@
+"""What some providers ask of a chat body beyond OpenAI's rules. A body that needs no edit is not copied."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from context_mode.formats.entries import entry_of
+from context_mode.formats.events import as_object, as_objects
+from context_mode.formats.message import Json
+
+# Google's stand-in for the signature of a call that Gemini did not make.
+_NO_SIGNATURE = "skip_thought_signature_validator"
+
+
+def with_unique_call_ids(body: Json) -> Json:
+    """Anthropic refuses an id that is used twice, as other models' ids are. A result follows its call by position."""
+    uses: Counter[str] = Counter()
+    awaited: defaultdict[str, deque[str]] = defaultdict(deque)
+
+    def renamed(call: Json) -> Json:
+        given = str(call.get("id"))
+        uses[given] += 1
+        awaited[given].append(given if uses[given] == 1 else f"{given}-use{uses[given]}")
+        return call | {"id": awaited[given][-1]}
+
+    messages = []
+    for message in body["messages"]:
+        if calls := as_objects(message.get("tool_calls")):
+            awaited.clear()
+            message = message | {"tool_calls": [renamed(call) for call in calls]}
+        elif message.get("role") == "tool" and (ids := awaited[str(message.get("tool_call_id"))]):
+            message = message | {"tool_call_id": ids.popleft()}
+        messages.append(message)
+    return body | {"messages": messages} if uses.total() > len(uses) else body
+
+
+def forgiving_stale_thinking(body: Json, defaults: Mapping[str, Any]) -> Json:
+    """Has Anthropic drop a thinking block whose past has changed, and not refuse the request."""
+    if _each_answer(body, lambda message: entry_of(message).without_reasoning() or {}) is body:
+        return body
+    options = {**defaults, **body}
+    thinking = as_object(options.get("thinking")) or {"type": "adaptive"}
+    is_off = thinking.get("type") not in ("enabled", "adaptive") or options.get("reasoning_effort") == "none"
+    if is_off or "block_binding" in thinking:
+        return body
+    if options.get("reasoning_effort") and not options.get("thinking"):
+        thinking["display"] = "summarized"  # As LiteLLM would have set it.
+    return body | {"thinking": thinking | {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}}
+
+
+def with_reasoning(body: Json, *, on_every_turn: bool) -> Json:
+    """Some providers refuse a call, or any turn, without its reasoning, which one from another model never had."""
+
+    def filled(message: Json) -> Json:
+        if not (on_every_turn or message.get("tool_calls")) or isinstance(message.get("reasoning_content"), str):
+            return message
+        return message | {"reasoning_content": message.get("reasoning") or " "}
+
+    return _each_answer(body, filled)
+
+
+def with_thought_signatures(body: Json) -> Json:
+    """Gemini signs the first call of each step. LiteLLM fills this gap itself on a translated route."""
+
+    def signed(message: Json) -> Json:
+        calls = as_objects(message.get("tool_calls"))
+        if not calls or calls[0].get("extra_content"):
+            return message
+        first = calls[0] | {"extra_content": {"google": {"thought_signature": _NO_SIGNATURE}}}
+        return message | {"tool_calls": [first, *calls[1:]]}
+
+    return _each_answer(body, signed)
+
+
+def _each_answer(body: Json, change: Callable[[Json], Json]) -> Json:
+    messages = [change(message) if message.get("role") == "assistant" else message for message in body["messages"]]
+    return body if messages == body["messages"] else body | {"messages": messages}

@@ -1,0 +1,51 @@
+"""Reads an entry of any format. An entry tells its own shape, so a stored one needs nothing beside it."""
+
+from collections.abc import Hashable, Iterable
+from typing import Protocol
+
+from context_mode.formats.entry import Entry
+from context_mode.formats.items import ITEMS, ItemsEntry
+from context_mode.formats.message import Json, Message, digest_of, valid_text
+from context_mode.formats.parts import PartsEntry
+
+
+class KnownMessages(Protocol):
+    def get(self, key: Hashable, /) -> Message | None: ...
+
+    def __setitem__(self, key: Hashable, message: Message, /) -> None: ...
+
+
+def entry_of(raw: Json) -> Entry:
+    return ItemsEntry(raw) if ITEMS in raw else PartsEntry(raw)
+
+
+def read_message(raw: Json, known: KnownMessages | None = None) -> Message:
+    """A message found in `known` is reused, with all that was derived from it."""
+    if len(raw) == 2 and type(text := raw.get("content")) is str:
+        message = Message(raw["role"], valid_text(text), (), digest_of(raw["role"], text))
+    else:
+        message = entry_of(raw).read()
+    if known is None:
+        return message
+    if earlier := known.get(key := message.key):
+        return earlier
+    known[key] = message
+    return message
+
+
+def lasting_parts(folded: Iterable[Json]) -> list[Json]:
+    """What must still be sent of these entries: tool definitions, settings, and a provider's own compaction."""
+    kept: list[Json] = []
+    for raw in folded:
+        part = entry_of(raw).lasting_part()
+        # Settings are sent apart from the rest, so it is the last one of its own side that a part will follow.
+        alike = (at for at in reversed(range(len(kept))) if is_setting(kept[at]) == is_setting(part))
+        if (at := next(alike, None)) is not None and (merged := entry_of(kept[at]).merged_with(part)):
+            kept[at] = merged
+        else:
+            kept.append(part)
+    return kept
+
+
+def is_setting(raw: Json) -> bool:
+    return entry_of(raw).role in ("system", "developer")

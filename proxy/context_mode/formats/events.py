@@ -1,0 +1,70 @@
+"""JSON and server-sent events on the wire. Reading never raises: what is not a JSON object is passed over."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from context_mode.formats.message import Json
+
+DONE = b"data: [DONE]\n\n"
+
+
+def encode_json(value: object) -> bytes:
+    # Escaping to ASCII lets half a surrogate pair through.
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def encode_event(event: Json) -> bytes:
+    return b"data: " + encode_json(event) + b"\n\n"
+
+
+def named_event(kind: str, /, **fields: Any) -> bytes:
+    """Messages and Responses give an event's type twice: as its name, and in its data."""
+    return b"event: " + encode_json(kind)[1:-1] + b"\n" + encode_event({"type": kind, **fields})
+
+
+def decode_json(data: bytes | str) -> Any:
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_count(value: object) -> int | None:
+    return value if type(value) is int and value >= 0 else None
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def first_count(*values: object) -> int:
+    """The first that is a count above zero."""
+    return next(filter(None, map(as_count, values)), 0)
+
+
+def has_event(data: bytes, kind: str) -> bool:
+    """Of this `type`. A burst may hold hundreds of events, so those before its first mention are not parsed."""
+    if (at := data.find(f'"{kind}"'.encode())) < 0:
+        return False
+    return any(event.get("type") == kind for event in events_of(data[data.rfind(b"\n\n", 0, at) + 1 :].lstrip()))
+
+
+def events_of(data: bytes) -> Iterator[Json]:
+    for event in data.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n\n"):
+        if event.startswith("data:") and "\n" not in event:
+            value = decode_json(event[5:])
+        elif event.startswith("error:"):  # Older llama.cpp.
+            value = {"error": decode_json(event[6:]) or event[6:]}
+        else:
+            value = decode_json("\n".join(line[5:] for line in event.split("\n") if line.startswith("data:")))
+        if isinstance(value, dict):
+            yield value

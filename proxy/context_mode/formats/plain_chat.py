@@ -1,0 +1,55 @@
+"""Makes messages that came from another format fit for any chat template.
+
+Templates want one system message, first, and never the same speaker twice in a row.
+"""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+from context_mode.formats.content import parts_in
+from context_mode.formats.events import as_objects
+from context_mode.formats.message import SYSTEM_ROLES, Json
+
+_STANDARD_FIELDS = ("role", "content", "name", "tool_call_id", "reasoning_content")
+_STANDARD_CALL_FIELDS = ("id", "type", "function", "extra_content")
+
+
+def alternating(messages: Iterable[Json]) -> list[Json]:
+    """A system message after the start is read as the user's."""
+    result: list[Json] = []
+    for message in messages:
+        if message["role"] in SYSTEM_ROLES:
+            is_leading = not result or result[-1]["role"] == "system"
+            message = message | {"role": "system" if is_leading else "user"}
+        if result and result[-1]["role"] == message["role"] != "tool":
+            result[-1] = _merged(result[-1], message)
+        else:
+            result.append(message)
+    return result
+
+
+def standard(message: Json) -> Json:
+    """Without cache markers, signatures and the like, and with text as a string: all that every server reads."""
+    fields = {key: message[key] for key in _STANDARD_FIELDS if message.get(key) is not None}
+    if calls := as_objects(message.get("tool_calls")):
+        fields["tool_calls"] = [{key: call[key] for key in _STANDARD_CALL_FIELDS if key in call} for call in calls]
+    parts: list[Json] = []
+    for kind, run in groupby(parts_in(message.get("content")), lambda part: part.get("type")):
+        if kind == "text":
+            parts.append({"type": "text", "text": "\n\n".join(part.get("text") or "" for part in run)})
+        else:
+            parts += [without_marker(part) for part in run]
+    is_text = all(part.get("type") == "text" for part in parts)
+    return fields | {"content": "".join(part["text"] for part in parts) if is_text else parts}
+
+
+def without_marker(part: Json) -> Json:
+    return {key: value for key, value in part.items() if key not in ("cache_control", "prompt_cache_breakpoint")}
+
+
+def _merged(first: Json, second: Json) -> Json:
+    merged = second | first | {"content": [*parts_in(first.get("content")), *parts_in(second.get("content"))]}
+    for key in ("tool_calls", "thinking_blocks"):
+        if both := [*as_objects(first.get(key)), *as_objects(second.get(key))]:
+            merged[key] = both
+    return merged

@@ -1,0 +1,74 @@
+"""What the model said and what it used, in terms that belong to no format."""
+
+import json
+from dataclasses import dataclass, field
+
+from context_mode.formats.events import as_objects, as_text
+from context_mode.formats.message import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What is billed. `prompt_tokens` includes the tokens read from the cache and those written to it."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    long_cache_write_tokens: int = 0
+    """Those of `cache_write_tokens` that are kept for an hour, at a higher price."""
+    is_sum: bool = False
+    """The model ran several times, so `prompt_tokens` is the size of no one prompt."""
+    context_tokens: int | None = None
+    """The size of the last prompt of a sum, where it is known."""
+
+    def __add__(self, later: "Usage") -> "Usage":
+        return Usage(
+            self.prompt_tokens + later.prompt_tokens,
+            self.completion_tokens + later.completion_tokens,
+            self.cached_tokens + later.cached_tokens,
+            self.cache_write_tokens + later.cache_write_tokens,
+            self.long_cache_write_tokens + later.long_cache_write_tokens,
+            is_sum=True,
+            context_tokens=later.context_tokens if later.is_sum else later.prompt_tokens,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A call that the client is to carry out. `arguments` is JSON, or a custom tool's free text."""
+
+    id: str
+    name: str
+    arguments: str
+
+    @classmethod
+    def of(cls, call_id: object, name: object, arguments: object) -> "ToolCall":
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
+        return cls(as_text(call_id), as_text(name), text)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    items: list[Json] = field(default_factory=list)
+    """The reply as the client would append it to the history of its next request."""
+    finish_reason: str | None = None
+    """In the words of chat completions: `stop`, `tool_calls`, `length` or `content_filter`."""
+    usage: Usage | None = None
+    says_something: bool = False
+    """It holds more than reasoning and white space: text, a call, a refusal, sound or a compaction."""
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """What a reply of the proxy's own says about itself."""
+
+    id: str
+    model: str
+    created: int
+
+
+def text_of_parts(content: object) -> str:
+    return "".join(as_text(part.get("text")) for part in as_objects(content))

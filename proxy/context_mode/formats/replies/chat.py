@@ -1,0 +1,182 @@
+"""Replies of chat completions. Only the first choice is read."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from context_mode.errors import ContextModeError
+from context_mode.formats.events import (
+    DONE,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    decode_json,
+    encode_event,
+    events_of,
+    first_count,
+)
+from context_mode.formats.message import Json
+from context_mode.formats.replies.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
+
+_STREAMED_TEXT = frozenset({"content", "refusal", "reasoning_content", "reasoning"})
+_ALSO_SPEAKS = ("tool_calls", "function_call", "refusal", "audio")
+
+
+class ChatReplies:
+    overflows_late = False
+
+    def answer_of(self, body: bytes) -> Answer:
+        response = as_object(decode_json(body))
+        choice = next(iter(as_objects(response.get("choices"))), {})
+        return _answer(as_object(choice.get("message")), choice.get("finish_reason"), _usage(response))
+
+    def answer_of_stream(self, data: bytes) -> Answer:
+        deltas: list[Json] = []
+        finish_reason = None
+        usage = None
+        for event in events_of(data):
+            if event.get("usage") or "timings" in event:
+                usage = _usage(event) or usage
+            for choice in as_objects(event.get("choices")):
+                if choice.get("usage"):  # Moonshot's place for it.
+                    usage = _usage(choice) or usage
+                if not choice.get("index"):
+                    deltas.append(as_object(choice.get("delta")))
+                    finish_reason = choice.get("finish_reason") or finish_reason
+        return _answer(_assemble(deltas), finish_reason, usage)
+
+    def is_preamble(self, event: Json) -> bool:
+        return False
+
+    def may_pause(self, events: bytes) -> bool:
+        return False
+
+    def has_end_marker(self, events: bytes) -> bool:
+        return events[-24:].rstrip().endswith((b"data: [DONE]", b"data:[DONE]"))
+
+    def concludes(self, events: bytes) -> bool:
+        return self.has_end_marker(events) or any(
+            event.get("error") or any(choice.get("finish_reason") for choice in as_objects(event.get("choices")))
+            for event in events_of(events)
+        )
+
+    def error_in(self, event: Json) -> Json | None:
+        return event if event.get("error") or event.get("object") == "error" else None
+
+    def error_body(self, error: ContextModeError) -> Json:
+        return error.as_openai()
+
+    def error_event(self, error: ContextModeError) -> bytes:
+        return encode_event(error.as_openai())
+
+    def fixed_reply(self, text: str, envelope: Envelope) -> Json:
+        usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        return _saying(text, envelope, "chat.completion", "message") | {"usage": usage}
+
+    def fixed_stream(self, text: str, envelope: Envelope) -> bytes:
+        return encode_event(_saying(text, envelope, "chat.completion.chunk", "delta")) + DONE
+
+
+def _saying(text: str, envelope: Envelope, kind: str, field: str) -> Json:
+    said = {"role": "assistant", "content": text, "refusal": None}
+    return {
+        "id": f"chatcmpl-{envelope.id}",
+        "object": kind,
+        "created": envelope.created,
+        "model": envelope.model,
+        "choices": [{"index": 0, "finish_reason": "stop", "logprobs": None, field: said}],
+    }
+
+
+def _usage(response: Json) -> Usage | None:
+    usage = as_object(response.get("usage"))
+    timings = as_object(response.get("timings"))
+    details = as_object(usage.get("prompt_tokens_details"))
+    reads = usage.get("prompt_cache_hit_tokens"), usage.get("cache_read_input_tokens"), timings.get("cache_n")
+    cached = first_count(details.get("cached_tokens"), usage.get("cached_tokens"), *reads)
+    written = first_count(usage.get("cache_creation_input_tokens"), details.get("cache_write_tokens"))
+    by_lifetime = as_object(details.get("cache_creation_token_details"))
+    lasting = first_count(by_lifetime.get("ephemeral_1h_input_tokens"))
+    if (prompt := as_count(usage.get("prompt_tokens"))) is not None:
+        return Usage(prompt, first_count(usage.get("completion_tokens")), cached, written, lasting)
+    if (fresh := as_count(timings.get("prompt_n"))) is not None:
+        return Usage(fresh + cached, first_count(timings.get("predicted_n")), cached)
+    return None
+
+
+def _answer(said: Json, finish_reason: object, usage: Usage | None) -> Answer:
+    fields = {key: value for key, value in said.items() if value is not None}
+    message: Json = {"role": "assistant", "content": None} | fields
+    text = as_text(message["content"]) or text_of_parts(message["content"])
+    return Answer(
+        text=text,
+        calls=[_call(call) for call in as_objects(message.get("tool_calls"))],
+        items=[message] if fields else [],
+        finish_reason=as_text(finish_reason) or None,
+        usage=usage,
+        says_something=bool(text.strip() or any(map(message.get, _ALSO_SPEAKS))),
+    )
+
+
+def _call(call: Json) -> ToolCall:
+    tool = as_object(call.get("function") or call.get("custom"))
+    return ToolCall.of(call.get("id"), tool.get("name"), tool.get("arguments", tool.get("input")))
+
+
+def _assemble(deltas: Iterable[Json]) -> Json:
+    message: Json = {}
+    texts: defaultdict[str, list[str]] = defaultdict(list)
+    pieces: defaultdict[str, list[Json]] = defaultdict(list)
+    for delta in deltas:
+        for key, value in delta.items():
+            if key in _STREAMED_TEXT:
+                if value:
+                    texts[key].append(value if isinstance(value, str) else text_of_parts(value))
+            elif isinstance(value, list):
+                pieces[key] += as_objects(value)
+            elif key == "function_call" and value:
+                pieces[key].append(as_object(value))
+    message |= {key: "".join(parts) for key, parts in texts.items()}
+    message |= {key: parts for key, parts in pieces.items() if parts}
+    for key, join in ("tool_calls", _calls), ("thinking_blocks", _thinking), ("function_call", _function):
+        if key in message:
+            message[key] = join(message[key])
+    return message
+
+
+def _calls(pieces: list[Json]) -> list[Json]:
+    calls: list[tuple[Json, list[Json]]] = []
+    open_calls: dict[int | None, tuple[Json, list[Json]]] = {}
+    for piece in pieces:
+        index = as_count(piece.get("index"))
+        # Some servers give every call the same index, or none: a new id starts a new call.
+        if index not in open_calls or (piece.get("id") and open_calls[index][0].get("id") not in (None, piece["id"])):
+            open_calls[index] = ({"type": "function"}, [])
+            calls.append(open_calls[index])
+        call, functions = open_calls[index]
+        call |= {key: value for key, value in piece.items() if value and key != "index"}
+        functions.append(as_object(piece.get("function")))
+    return [call | {"function": _function(functions)} for call, functions in calls]
+
+
+def _function(pieces: list[Json]) -> Json:
+    name = next((piece["name"] for piece in pieces if piece.get("name")), "")
+    arguments = (text for piece in pieces if isinstance(text := piece.get("arguments"), str))
+    return {"name": name, "arguments": "".join(arguments)}
+
+
+def _thinking(pieces: list[Json]) -> list[Json]:
+    """A signature ends a block. It may come alone, or with the block's whole text again."""
+    blocks: list[Json] = []
+    texts: list[str] = []
+    for piece in pieces:
+        text = str(piece.get("thinking") or "")
+        if piece.get("type") == "redacted_thinking":
+            blocks.append(piece)
+        elif piece.get("signature"):
+            before, texts = "".join(texts), []
+            whole = text if text.startswith(before) else before + text
+            blocks.append({"type": "thinking", "thinking": whole, "signature": piece["signature"]})
+        else:
+            texts.append(text)
+    return blocks

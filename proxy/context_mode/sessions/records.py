@@ -1,0 +1,242 @@
+"""What is stored about a session. This is the stored format: a field is never renamed, and a new one has a default."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from context_mode.context.compaction import Compaction
+from context_mode.context.head import Head, block_tokens
+from context_mode.context.past import Cited as Cited
+from context_mode.context.past import Recalled as Recalled
+from context_mode.context.pins.pin import Pin
+from context_mode.context.steering import Carried
+from context_mode.context.tail import Cut, Tail
+from context_mode.text.tokens import Tokenizer
+
+UNSENT = "unsent"
+"""The route of a request that the proxy refused, or whose client left before there was an answer."""
+
+
+@dataclass(frozen=True)
+class Tip:
+    """A session's newest request, side requests apart."""
+
+    tenant: str
+    person: str
+    name: str
+    project: str
+    created: float
+    time: float
+    request: str
+    length: int
+    prefix: str
+    tokens: int
+    turns: int
+    title: str
+    model: str
+    mode: str
+    policy: str
+    resume: str = ""
+    anchor: tuple[int, str] | None = None
+    """The length and prefix hash that the next request will repeat, where an operator's edit hangs."""
+    answered: tuple[int, str] | None = None
+    """The same without the newest question."""
+    continued: bool = False
+    """The session has had more than one turn."""
+    ends: tuple[str, ...] = ()
+    """The digests of its first message and of its newest question or result."""
+    marks: tuple[str, ...] = ()
+    """Without a name, what a trimmed request is compared with."""
+    trimmed: bool = False
+    """Its client has at some time dropped part of the history."""
+
+
+@dataclass(frozen=True)
+class Layers:
+    """A prompt's tokens. Constraints are system text, tools and pins; recall includes knowledge."""
+
+    constraints: int = 0
+    memory: int = 0
+    tail: int = 0
+    recall: int = 0
+
+    @classmethod
+    def of(cls, fixed: int, head: Head, tail: Tail, tokenizer: Tokenizer) -> "Layers":
+        pins, summary, note = (block_tokens(text, tokenizer) for text in head.blocks)
+        return cls(fixed + pins, summary + note, tail.tokens)
+
+    @property
+    def total(self) -> int:
+        return self.constraints + self.memory + self.tail + self.recall
+
+
+@dataclass(frozen=True)
+class View:
+    """Enough to rebuild what the client sent and what the model saw. Strings are digests in the session's texts."""
+
+    length: int
+    prefix: str
+    system: tuple[str, ...] = ()
+    sent_system: tuple[str, ...] = ()
+    cut: Cut = field(default_factory=Cut)
+    pins: str = ""
+    summary: str = ""
+    note: str = ""
+    brought: str = ""
+    shortened: str = ""
+    """A list of pairs: a position, and the digest of its stub or excerpt."""
+    pinned: tuple[int, ...] = ()
+    recalled: tuple[Recalled, ...] = ()
+    cited: tuple[Cited, ...] = ()
+    added: tuple[tuple[int, str], ...] | None = None
+    """The position and the digest of every brought block. None where `brought` is on the last user message."""
+    reasoning_from: int = 0
+    remembered: str = ""
+    """A list of pairs: a position, and the passages from memory that its blocks were emptied of."""
+
+
+@dataclass(frozen=True)
+class Spending:
+    """Costs are in US dollars, and None where the model has no known price."""
+
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+    reported: bool = False
+    """Whether the provider gave these counts; if not, they are the proxy's estimates."""
+    cost: float | None = None
+    cost_without_proxy: float | None = None
+    relative_cost: float = 0
+    """In uncached prompt tokens, like the next. 0 where not even the proportions of the prices are known."""
+    relative_cost_without_proxy: float = 0
+    prompt_tokens_without_proxy: int = 0
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Words of a reply, and the earlier sentence that holds them."""
+
+    text: str
+    position: int
+    source: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What the policy would have done with a request in mode `shadow`. No model saw any of it."""
+
+    mode: str
+    too_long: bool = False
+    """The model refused the request as too long, or silently cut it."""
+    refusal: str = ""
+    """The policy's own error. If there is one, it built no prompt."""
+    route: str = ""
+    reason: str = ""
+    recall_reason: str = ""
+    fallbacks: tuple[str, ...] = ()
+    changed: bool = False
+    compacted: bool = False
+    layers: Layers = field(default_factory=Layers)
+    view: View | None = None
+    spending: Spending = field(default_factory=Spending)
+    summaries: tuple[Spending, ...] = ()
+    """The calls that it would have paid for, and that were not made."""
+    lost: tuple[Lost, ...] | None = None
+    """What the real reply used and this prompt lacked. None if nothing was cut, or there was no reply."""
+
+    @property
+    def rescued(self) -> bool:
+        return self.too_long and not self.refusal
+
+
+@dataclass(frozen=True)
+class RequestRecord:
+    id: str
+    time: float
+    model: str
+    mode: str
+    policy: str
+    route: str
+    reason: str
+    recall_reason: str
+    fallbacks: tuple[str, ...]
+    status: int
+    window: int | None
+    tokens_before: int
+    layers: Layers
+    turn: int
+    added_ms: float
+    view: View
+    spending: Spending
+    compacted: bool = False
+    """A compaction took effect at this request."""
+    side: bool = False
+    """A request beside the conversation, such as one for a title."""
+    format: str = "chat"
+    follows: str = ""
+    """The request that was its session's newest before it."""
+    continues: bool = False
+    """Its history extends that request's."""
+    schemas: str = ""
+    """A digest of its tools and output schema."""
+    cache_seconds: float | None = None
+    """How long the provider is taken to keep its cache."""
+    error: str = ""
+    """Why there was no answer, or not all of one."""
+    trial: Trial | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The folded messages are those from `before.cut.at` to `after.cut.at` in the history that ends at `prefix`."""
+
+    id: str
+    time: float
+    reason: str
+    tenant: str
+    person: str
+    request: str
+    length: int
+    prefix: str
+    window: int | None
+    before: Compaction
+    after: Compaction
+    layers_before: Layers
+    layers_after: Layers
+    carried: Carried
+    kind: Literal["compaction", "manual", "imported"] = "compaction"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    id: str
+    time: float
+    request: str
+    pin: Pin
+    against: str
+    source: Literal["reply", "rule"]
+    position: int
+    """Of the message that holds `against`."""
+    stands: Literal["open", "pin", "new", "lapsed"] = "open"
+    """`lapsed` is never stored: the admin API gives it once the pin that was at stake is gone."""
+    times: int = 1
+    """How many replies have gone against the pin. `against` is from the first."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A person stated this rule in this project."""
+
+    text: str
+    project: str
+    session: str
+    time: float
+
+
+@dataclass(frozen=True)
+class LastingRule:
+    text: str
+    time: float
+    projects: tuple[str, ...] = ()
+    """Empty for a rule that was added by hand."""
+    removed: bool = False
+    """An operator removed it. It is kept only so that it is not promoted again."""

@@ -1,0 +1,65 @@
+"""A session as one request finds it, and the ids that lead back to it."""
+
+import re
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from context_mode.context.steering import Edit
+from context_mode.engine.options import DEFAULT_TENANT
+from context_mode.fallbacks import Fallbacks
+from context_mode.formats.message import digest_of
+from context_mode.sessions.records import Tip
+from context_mode.storage.codec import decode
+
+TIP = "tip"
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str
+    tip: Tip | None = None
+    edits: tuple[Edit, ...] = ()
+    continues: bool = False
+    """The request extends the session's newest one."""
+    rephrases: bool = False
+    """Its client does not repeat a question as it was first sent: it adds retrieved text for one turn, say."""
+    trims: bool = False
+    """Its client has dropped the start of the history since the last request."""
+    side: bool = False
+    contested: bool = False
+    """Somebody else has just opened with the same words."""
+
+    @classmethod
+    def read(cls, session: str, about: Mapping[str, bytes], fallbacks: Fallbacks) -> "Session":
+        tip, edits = None, []
+        for name, data in about.items():
+            with fallbacks.on_failure():
+                if name == TIP:
+                    tip = decode(Tip, data)
+                else:
+                    edits.append(decode(Edit, data))
+        return cls(session, tip, tuple(edits))
+
+
+def session_id(tenant: str, person: str, name: str = "") -> str:
+    """A plain name is its own id where there is only one owner. A client may send an id back as the name."""
+    slug, _, check = name.partition("~")
+    if not (_PLAIN_NAME.fullmatch(slug) and check in {"", _check(tenant, person, slug)}):
+        slug = digest_of(name)[:16] if name else secrets.token_hex(8)
+    return slug if (tenant, person) == (DEFAULT_TENANT, "") else f"{slug}~{_check(tenant, person, slug)}"
+
+
+def _check(tenant: str, person: str, slug: str) -> str:
+    return digest_of(tenant, person, slug)[:16]
+
+
+def new_id(session: str) -> str:
+    """For a request, a checkpoint, an edit or a conflict. Within a session, ids sort by time."""
+    return f"{session}:{time.time_ns() // 1000:013x}{secrets.token_hex(2)}"
+
+
+def session_of(record_id: str) -> str:
+    return record_id.rpartition(":")[0]

@@ -1,0 +1,125 @@
+"""What a message asks about: its words, less those of grammar and of small talk. "Thanks!" asks about nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
+
+from context_mode.text.languages import Cue, cues_in, has_cue, is_question, opens_with, topic_words
+from context_mode.text.search.keys import is_unspaced, literals
+from context_mode.text.sentences import sentences
+from context_mode.text.words import LONGEST_WORD, stem, words
+
+# People ask before what they paste, or after it, so a long message is read at its ends and in its questions.
+EDGE = 500
+SEARCHED_FOR_QUESTIONS = 10_000
+MOST_QUESTIONS = 4
+MOST_WORDS = 48
+# The weight of a word that is said around the question, and of one in the message that the question leans on.
+ASIDE = 0.4
+BORROWED = 0.7
+# The most that all the words around a question weigh, beside its own.
+ALL_ASIDES = 0.8
+# A question with more words than this stands alone.
+FEW_WORDS = 2
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str = ""
+    """What to embed."""
+    words: Mapping[str, float] = field(default_factory=dict)
+    """Each word or literal key, with its weight."""
+    compounds: Mapping[str, float] = field(default_factory=dict)
+    """Neighbouring words run together. They count where they are found: "user id" finds `userid`."""
+    asks: bool = False
+    asks_fact: bool = False
+    """It asks something, and not for advice or work."""
+    looks_back: bool = False
+    """Its wording says that the answer was given before: "remind me", "where did I…?"."""
+    leaning_to_user: float = 1
+    """How much likelier than usual the answer is in the user's own words."""
+
+    @classmethod
+    def of(cls, message: str, before: str = "") -> "Query":
+        """`before` is the same person's previous message, for a question such as "and how much is it?"."""
+        searched = _edges(message, SEARCHED_FOR_QUESTIONS)
+        asking = dict.fromkeys(filter(_asks, (span.of(searched) for span in sentences(searched))))
+        questions = [_edges(question, EDGE // 2) for question in asking][-MOST_QUESTIONS:]
+        asked = " ".join(questions)
+        text = _edges(message, EDGE).strip()
+        aside = _aside_weight(asked, text)
+        parts = [(asked, 1.0), (text, aside)]
+        facts = " ".join(question for question in questions if not has_cue(question, Cue.ADVICE))
+        refers_back = has_cue(text, Cue.REFERS_BACK)
+        is_own = has_cue(facts, Cue.FIRST_PERSON)
+        leaning = 2 if is_own else 0 if refers_back else 1
+        if before and asked and _leans(text):
+            parts.append((before[-EDGE:], BORROWED))
+            text = f"{before[-EDGE:]}\n{text}"
+        elif len(message) > 2 * EDGE and aside < 1:
+            text = asked
+        return cls(text, *_weighed(parts), bool(asked), bool(facts), is_own or refers_back, leaning)
+
+    @classmethod
+    def readings(cls, message: str, before: str = "") -> list["Query"]:
+        """As it stands, and as a follow-up if it may be one: "what's the price?" names no subject, or a new one."""
+        alone = cls.of(message)
+        may_follow = before and alone.asks and (len(alone.words) < FEW_WORDS or _leans(message[: 2 * EDGE]))
+        return list(filter(None, [alone, cls.of(f"{_edges(before, EDGE // 2)} {message}") if may_follow else None]))
+
+    @property
+    def is_pleasantry(self) -> bool:
+        """It asks nothing, names little, and holds small talk."""
+        return not self.asks and len(self.words) <= FEW_WORDS and has_cue(self.text, Cue.SMALL_TALK)
+
+    def __bool__(self) -> bool:
+        return bool(self.words)
+
+
+def _weighed(parts: Sequence[tuple[str, float]]) -> tuple[dict[str, float], dict[str, float]]:
+    """Words and compounds. Each has the weight of the first part that holds it."""
+    by_stem: dict[str, tuple[str, float]] = {}
+    compounds: dict[str, float] = {}
+    for part, weight in parts:
+        said = list(_topic(part))
+        del said[MOST_WORDS // 2 : -MOST_WORDS // 2]
+        for word in (*said, *literals(part)[:MOST_WORDS]):
+            by_stem.setdefault(stem(word), (word, weight))
+        for first, second in pairwise(said):
+            compounds.setdefault(first[-1] + second[0] if is_unspaced(first) else first + second, weight)
+    return dict(by_stem.values()), compounds
+
+
+def _asks(sentence: str) -> bool:
+    """A greeting such as "how are you?" does not."""
+    return is_question(sentence) and not _words_of(sentence, Cue.SMALL_TALK).issuperset(words(sentence))
+
+
+@lru_cache(maxsize=8)
+def _topic(text: str) -> tuple[str, ...]:
+    """Without the words that say how it is asked. Reading one query asks for the same few again and again."""
+    framing = _words_of(text, Cue.REFERS_BACK, Cue.ADVICE, Cue.SMALL_TALK)
+    return tuple(word[:LONGEST_WORD] for word in topic_words(text) if word not in framing)
+
+
+def _words_of(text: str, *cues: Cue) -> set[str]:
+    return {word for cue in cues for phrase in cues_in(text, cue) for word in words(phrase)}
+
+
+def _aside_weight(asked: str, text: str) -> float:
+    """However much is said around a question that can stand alone, such as a client's template, it weighs less."""
+    named = set(_topic(asked))
+    if len(named) < FEW_WORDS or (len(named) == FEW_WORDS and has_cue(asked, Cue.POINTER)):
+        return 1
+    return min(ASIDE, ALL_ASIDES * len(named) / min(len(set(_topic(text)) - named) or 1, MOST_WORDS))
+
+
+def _leans(text: str) -> bool:
+    """It points at something that it does not name."""
+    named = len(_topic(text))
+    return not named or (named <= FEW_WORDS and (has_cue(text, Cue.POINTER) or opens_with(text, Cue.FOLLOWS_ON)))
+
+
+def _edges(text: str, length: int) -> str:
+    return text if len(text) <= 2 * length else f"{text[:length]}\n{text[-length:]}"

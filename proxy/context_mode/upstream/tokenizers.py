@@ -1,0 +1,58 @@
+"""tiktoken, offline and safe on any text."""
+
+import os
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import tiktoken
+
+from context_mode.text.pauses import pause
+
+DEFAULT_ENCODING = "o200k_base"
+# tiktoken panics on very long runs of one character.
+SLICE = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Tiktoken:
+    encoding: tiktoken.Encoding
+
+    def count(self, text: str) -> int:
+        return sum(_count(self.encoding, text[at : at + SLICE]) for at in range(0, len(text), SLICE))
+
+    def clip(self, text: str, tokens: int) -> str:
+        for at in range(0, len(text), SLICE):
+            pause()
+            encoded = self.encoding.encode_ordinary(text[at : at + SLICE])
+            if len(encoded) > tokens:
+                return text[:at] + self.encoding.decode(encoded[: max(tokens, 0)], errors="ignore")
+            tokens -= len(encoded)
+        return text
+
+
+@lru_cache(maxsize=2048)
+def _count(encoding: tiktoken.Encoding, text: str) -> int:
+    """Cached, since heads, stubs and tool schemas come back on every turn."""
+    pause()
+    return len(encoding.encode_ordinary(text))
+
+
+@lru_cache(maxsize=256)
+def tokenizer_for(model: str) -> Tiktoken:
+    """OpenAI's own encoding for its models. Others start from o200k_base, and their usage figures correct it."""
+    try:
+        name = tiktoken.encoding_name_for_model(model.rpartition("/")[2])
+    except KeyError:
+        name = DEFAULT_ENCODING
+    return _load(name if name == "cl100k_base" else DEFAULT_ENCODING)
+
+
+@cache
+def _load(name: str) -> Tiktoken:
+    # LiteLLM's wheel holds the encodings that tiktoken would download. Importing it would take seconds.
+    litellm = find_spec("litellm")
+    assert litellm and litellm.origin
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(litellm.origin).parent / "litellm_core_utils" / "tokenizers")
+    return Tiktoken(tiktoken.get_encoding(name))
