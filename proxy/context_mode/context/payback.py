@@ -9,19 +9,11 @@ from dataclasses import dataclass
 
 from context_mode.context.boundaries import ends_task
 from context_mode.context.transcript import Transcript
+from context_mode.costs.prices import Prices
 from context_mode.formats.message import RESULT_ROLES
 
 # The summariser is sent no more of one tool result than about this.
 SUMMARISED_RESULT_TOKENS = 400
-
-
-@dataclass(frozen=True)
-class Prices:
-    """Each as a multiple of the price of a prompt token that is not cached."""
-
-    read: float = 1.0
-    write: float = 1.0
-    output: float = 4.0
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ from context_mode.engine.prepare.preparer import Preparer
 from context_mode.engine.prepare.reader import Reader
 from context_mode.engine.prepare.retriever import Retriever
 from context_mode.engine.prepare.summariser import Summariser
-from context_mode.engine.record.books import Books
 from context_mode.engine.record.conflicts import Conflicts
+from context_mode.engine.record.cost_estimator import CostEstimator
 from context_mode.engine.record.recorder import Recorder
 from context_mode.engine.record.recording import Recording
 from context_mode.engine.record.reporter import Reporter
@@ -110,10 +110,10 @@ class Engine:
             memory.writer.follow_up,
             rule_watch.follow_up,
         )
-        books = Books(store, gateway, self.reader)
-        self._recorder = Recorder(journal, finder, self.indexes, books, memory.arrivals, follow_ups)
+        costs = CostEstimator(store, self.reader)
+        self._recorder = Recorder(journal, finder, self.indexes, costs, memory.arrivals, follow_ups)
         preparing = (self._opener, self._windows, self._preparer, compactor, side_calls, self._histories)
-        trials = Trials(*preparing, books, journal, self._recorder, self.reader)
+        trials = Trials(*preparing, costs, journal, self._recorder, self.reader)
         self._shadow = Forwarder(self.sender, trials, self._recorder, self._reporter, resources.recordings)
         self._caches = (
             memory.people,

@@ -14,6 +14,7 @@ from context_mode.context.render import Prompt
 from context_mode.context.steering import Steering
 from context_mode.context.tail import Tail
 from context_mode.context.transcript import Transcript
+from context_mode.costs.prices import Prices, Tier
 from context_mode.engine.options import Options
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback, Fallbacks
@@ -75,6 +76,10 @@ class Turn:
         """After this long without a request, the provider's cache is taken to be cold."""
         asked = asked_lifetime(self.request.format, self.request.body) if traits.markers else None
         return self.policy.cache_lifetime or asked or traits.cache_seconds
+
+    def prices(self, traits: Traits, prompt_tokens: int) -> Prices | None:
+        """Returns the relative prices of a prompt of this size, for the request's service tier and cache lifetime."""
+        return traits.price_list.relative(prompt_tokens, Tier.of(self.request.body), self.cache_seconds(traits))
 
 
 @dataclass(frozen=True)

@@ -3,32 +3,24 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import median_low
-from typing import Any
 
 from propcache.api import cached_property
 
-from context_mode.context.payback import Prices
+from context_mode.costs.prices import FRESH, PRICE_KEYS, PriceList
 from context_mode.formats.events import as_count
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Usage
 from context_mode.upstream.providers import SELF_HOSTED, litellm_file
 from context_mode.upstream.route import Route
 
-_FRESH, _OUTPUT = "input_cost_per_token", "output_cost_per_token"
-_READ, _WRITE = "cache_read_input_token_cost", "cache_creation_input_token_cost"
-# Anthropic's longer lifetime, and OpenAI's.
-_LONG_WRITES = (f"{_WRITE}_above_1hr", f"{_WRITE}_above_12hr")
-_PRICES = "|".join((_FRESH, _OUTPUT, _READ, _WRITE, *_LONG_WRITES))
 _BREAKPOINTS = "supports_prompt_cache_breakpoint"
 _SHORTEST_CACHED = "prompt_cache_min_tokens"
 _THINKING = "supports_(?:low_)?reasoning(?:_effort)?|default_reasoning_effort|thinking_always_on"
-_FACTS = f"max_(?:in|out)put_tokens|litellm_provider|mode|tiered_pricing|{_BREAKPOINTS}|{_SHORTEST_CACHED}|{_THINKING}"
-_KEPT = re.compile(rf"(?:{_PRICES})(?:_above_\d+k_tokens)?|{_FACTS}")
+_FACTS = f"max_(?:in|out)put_tokens|litellm_provider|mode|{_BREAKPOINTS}|{_SHORTEST_CACHED}|{_THINKING}"
+_KEPT = re.compile(f"{PRICE_KEYS}|{_FACTS}")
 _BEDROCK_API = re.compile(r"^(?:bedrock/)?(?:converse|converse_like|invoke)/")
-_TIER = re.compile(rf"{_FRESH}(_above_(\d+)k_tokens)")
 
 
 @dataclass(frozen=True)
@@ -68,32 +60,9 @@ class Catalog:
         names = (name for name, of in entries if of.get("litellm_provider") == provider and of.get("mode") == "chat")
         return sorted({name.removeprefix(f"{provider}/") for name in names})
 
-    def cost(self, route: Route, usage: Usage) -> float | None:
-        """In US dollars. The size of the prompt chooses one tier for the whole request."""
-        prices = self._prices(route, usage.context_tokens or usage.prompt_tokens)
-        if _FRESH not in prices:
-            return None
-        fresh = prices[_FRESH]
-        write = prices.get(_WRITE) or fresh
-        long_write = next(filter(None, map(prices.get, _LONG_WRITES)), write)
-        return float(
-            max(usage.prompt_tokens - usage.cached_tokens - usage.cache_write_tokens, 0) * fresh
-            + usage.cached_tokens * prices.get(_READ, fresh)
-            + max(usage.cache_write_tokens - usage.long_cache_write_tokens, 0) * write
-            + usage.long_cache_write_tokens * long_write
-            + usage.completion_tokens * prices.get(_OUTPUT, 0)
-        )
-
-    def relative_prices(self, route: Route) -> Prices | None:
-        """None for a model that is free, or has no known price."""
-        prices = self._prices(route, 0)
-        if not (fresh := prices.get(_FRESH)):
-            return None
-        return Prices(
-            read=prices.get(_READ, fresh) / fresh,
-            write=(prices.get(_WRITE) or fresh) / fresh,
-            output=prices.get(_OUTPUT, 0) / fresh,
-        )
+    def price_list(self, route: Route) -> PriceList:
+        """Returns the route's own prices if it has any, and otherwise the table's."""
+        return PriceList(route.info if FRESH in route.info else {**self.entry(route), **route.info})
 
     def shortest_cached(self, route: Route) -> int | None:
         return self.entry(route).get(_SHORTEST_CACHED)
@@ -102,17 +71,3 @@ class Catalog:
         """None for a model that the table does not list."""
         entry = {**self.entry(route), **route.info}
         return bool(entry.get(_BREAKPOINTS)) if _BREAKPOINTS in entry or "litellm_provider" in entry else None
-
-    def _prices(self, route: Route, prompt_tokens: int) -> Mapping[str, Any]:
-        """The route's own prices are never mixed with the table's."""
-        listed = {} if _FRESH in route.info else self.entry(route)
-        prices = {**listed, **_in_range(listed.get("tiered_pricing") or (), prompt_tokens), **route.info}
-        tiers = ((int(tier[2]) * 1000, tier[1]) for key in prices if (tier := _TIER.fullmatch(key)))
-        _, suffix = max((tier for tier in tiers if prompt_tokens > tier[0]), default=(0, ""))
-        return prices | {key.removesuffix(suffix): price for key, price in prices.items() if key.endswith(suffix)}
-
-
-def _in_range(tiers: Sequence[Json], prompt_tokens: int) -> Json:
-    """The table's other way to state tiers. A prompt beyond them all takes the last."""
-    ordered = sorted((tier for tier in tiers if "range" in tier), key=lambda tier: tier["range"][1])
-    return next((tier for tier in ordered if prompt_tokens <= tier["range"][1]), ordered[-1] if ordered else {})

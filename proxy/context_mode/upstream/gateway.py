@@ -9,7 +9,7 @@ from cachetools import LRUCache, TTLCache
 from context_mode.errors import NotFoundError, UpstreamError
 from context_mode.formats.events import as_count, as_object, as_objects, decode_json, encode_json
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer, Usage
+from context_mode.formats.replies.answer import Answer
 from context_mode.formats.replies.known import replies_of
 from context_mode.formats.replies.models import model_entry, model_list
 from context_mode.upstream.caller import Caller
@@ -129,9 +129,6 @@ class Gateway:
 
     async def window(self, route: Route, caller: Caller) -> Window | None:
         return await self._windows.of(route, caller)
-
-    def cost(self, route: Route, usage: Usage) -> float | None:
-        return self._catalog.cost(route, usage)
 
     def traits(self, route: Route) -> Traits:
         if route not in self._traits:

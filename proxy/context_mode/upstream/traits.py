@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from context_mode.context.payback import Prices
+from context_mode.costs.prices import FAMILY_PRICES, UNKNOWN_PRICES, PriceList, Prices
 from context_mode.formats.message import Json
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.route import Route
@@ -21,8 +21,6 @@ _OTHERS_BIND_FROM = (5, 5)
 _STOPS_AT_WINDOW_FROM = (4, 5)
 _BREAKPOINTS_FROM = (5, 6)
 
-# The newest models are often newer than the table. Both families have kept close to these proportions.
-FAMILY_PRICES = Prices(read=0.1, write=1.25, output=5)
 ANTHROPIC_CACHE_SECONDS = 300
 # OpenAI promises half an hour, and may keep an entry longer.
 BREAKPOINT_CACHE_SECONDS = 3600
@@ -37,12 +35,17 @@ class Traits:
     """Whose markers say where the cache is written. None for a cache that needs none."""
     binds_reasoning: bool = False
     stops_at_window: bool = False
-    prices: Prices | None = None
+    price_list: PriceList = UNKNOWN_PRICES
     cache_seconds: float = OTHER_CACHE_SECONDS
     """After this long without a request, the cache is taken to be cold."""
     shortest_cached: int = USUAL_SHORTEST_CACHED
     thinks: bool = False
     """It thinks unless told otherwise, and can be asked for low effort."""
+
+    @property
+    def prices(self) -> Prices | None:
+        """The relative prices of a short request, or None for a model that is free or has no known price."""
+        return self.price_list.base
 
 
 def traits_of(route: Route, catalog: Catalog) -> Traits:
@@ -61,17 +64,18 @@ def _thinks(family: Traits, entry: Json) -> bool:
 
 
 def _of_family(route: Route, catalog: Catalog) -> Traits:
-    model, prices = route.known_as.lower(), catalog.relative_prices(route)
+    model, prices = route.known_as.lower(), catalog.price_list(route)
+    or_family = prices if prices.is_known else FAMILY_PRICES
     if "claude" in model or (route.provider == "anthropic" and not route.relay):
         family, version = _claude_version(model)
-        prices = prices or (FAMILY_PRICES if family else None)
+        prices = or_family if family else prices
         binds = version >= _FIRST_TO_BIND.get(family, _OTHERS_BIND_FROM)
         return Traits("anthropic", binds, version >= _STOPS_AT_WINDOW_FROM, prices, ANTHROPIC_CACHE_SECONDS)
     match = _GPT.search(model)
     is_recent = bool(match and (int(match[1]), int(match[2] or 0)) >= _BREAKPOINTS_FROM)
     listed = catalog.takes_breakpoints(route)
     if is_recent if listed is None else listed:
-        return Traits("openai", is_recent, False, prices or FAMILY_PRICES, BREAKPOINT_CACHE_SECONDS)
+        return Traits("openai", is_recent, False, or_family, BREAKPOINT_CACHE_SECONDS)
     return Traits(None, is_recent, False, prices)
 
 

@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from context_mode.context.payback import Prices
+from context_mode.costs.prices import Prices
 from context_mode.engine.models.windows import Windows
-from context_mode.engine.relative_cost import relative_cost
 from context_mode.engine.turn import Target, Turn
 from context_mode.errors import ContextLengthError, UpstreamError
 from context_mode.formats.entries import read_message
@@ -77,8 +76,8 @@ class SideCalls:
             prompt_tokens=usage.prompt_tokens,
             completion_tokens=usage.completion_tokens,
             reported=reported is not None,
-            cost=self._gateway.cost(target.route, usage),
-            relative_cost=relative_cost(usage, target.traits.prices or Prices()),
+            cost=target.traits.price_list.cost(usage),
+            relative_cost=(target.traits.prices or Prices()).cost(usage),
         )
         await self._journal.write_side_call(turn, spending)
 

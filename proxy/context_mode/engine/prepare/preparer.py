@@ -137,7 +137,8 @@ def _moment(turn: Turn, target: Target) -> Moment:
     tip, traits = turn.session.tip, target.traits
     idle = turn.time - tip.time if tip and turn.session.continues else 0
     shortest = turn.policy.cache_lifetime or traits.cache_seconds
-    return Moment(traits.prices, cold=idle > shortest and idle > turn.cache_seconds(traits))
+    prices = turn.prices(traits, 0)
+    return Moment(prices, cold=idle > shortest and idle > turn.cache_seconds(traits))
 
 
 def _steered_within(turn: Turn, budget: Budget) -> Turn:

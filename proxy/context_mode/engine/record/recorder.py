@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from context_mode.engine.options import Choice
 from context_mode.engine.prepare.indexes import Indexes
-from context_mode.engine.record.books import Books, is_billed
+from context_mode.engine.record.cost_estimator import CostEstimator, is_billed
 from context_mode.engine.turn import Exchange, Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.entries import read_message
@@ -25,14 +25,14 @@ class Recorder:
         journal: Journal,
         finder: SessionFinder,
         indexes: Indexes,
-        books: Books,
+        costs: CostEstimator,
         arrivals: Arrivals,
         follow_ups: Sequence[FollowUp],
     ) -> None:
         self._journal = journal
         self._finder = finder
         self._indexes = indexes
-        self._books = books
+        self._costs = costs
         self.arrivals = arrivals
         self._follow_ups = follow_ups
 
@@ -56,8 +56,8 @@ class Recorder:
     async def _priced(
         self, turn: Turn, prepared: Prepared, body: Json, answer: Answer, billed: Usage | None
     ) -> Spending:
-        bill = await self._books.bill(turn, prepared, body, answer, billed)
-        return self._books.spending(prepared.target, bill.with_proxy, bill.without_proxy, reported=bill.reported)
+        bill = await self._costs.bill(turn, prepared, body, answer, billed)
+        return self._costs.spending(turn, prepared.target, bill.with_proxy, bill.without_proxy, reported=bill.reported)
 
     async def record(
         self,

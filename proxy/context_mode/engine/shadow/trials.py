@@ -10,7 +10,6 @@ from context_mode.context.compaction import Compaction
 from context_mode.context.head import Head
 from context_mode.context.limits import Limits
 from context_mode.context.past import Added, Past
-from context_mode.context.payback import Prices
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.render import render
 from context_mode.context.tail import Cut, Tail
@@ -21,7 +20,7 @@ from context_mode.engine.options import Choice, Options
 from context_mode.engine.prepare.compactor import Compactor
 from context_mode.engine.prepare.opener import Opener
 from context_mode.engine.prepare.preparer import Preparer
-from context_mode.engine.record.books import Bill, Books, is_billed
+from context_mode.engine.record.cost_estimator import Bill, CostEstimator, is_billed
 from context_mode.engine.record.recorder import Recorder
 from context_mode.engine.record.tap import Tap
 from context_mode.engine.send.sender import conformed
@@ -66,7 +65,7 @@ class Trials:
     compactor: Compactor
     side_calls: SideCalls
     histories: Histories
-    books: Books
+    costs: CostEstimator
     journal: Journal
     recorder: Recorder
     known: KnownMessages
@@ -97,7 +96,7 @@ class Trials:
             bill = await self._bill(real, sent, answer, None)
             trial = Trial(turn.mode.value, too_long=bool(forwarded.overflow), refusal=refusal)
 
-        spending = self.books.spending(target, bill.without_proxy, bill.without_proxy, reported=bill.reported)
+        spending = self.costs.spending(turn, target, bill.without_proxy, bill.without_proxy, reported=bill.reported)
         sent = replace(sent, target=target)
         if await self.recorder.record_trial(real, sent, status, forwarded.tap.failure, spending, trial) and prepared:
             await self.compactor.follow_up(Exchange(turn, prepared, status, answer, len(turn.transcript)))
@@ -122,8 +121,8 @@ class Trials:
 
     async def _bill(self, turn: Turn, prepared: Prepared, answer: Answer, overflow: Overflow | None) -> Bill:
         if is_billed(answer, answer.usage):
-            return await self.books.bill(turn, prepared, conformed(turn, prepared), answer, answer.usage)
-        return await self.books.bill_rescue(turn, prepared, conformed(turn, prepared)) if overflow else Bill()
+            return await self.costs.bill(turn, prepared, conformed(turn, prepared), answer, answer.usage)
+        return await self.costs.bill_rescue(turn, prepared, conformed(turn, prepared)) if overflow else Bill()
 
     async def _trial(self, forwarded: Forwarded, turn: Turn, prepared: Prepared, answer: Answer, bill: Bill) -> Trial:
         is_cut = prepared.compaction.cut != Cut()
@@ -140,7 +139,7 @@ class Trials:
             compacted=prepared.compacted,
             layers=prepared.layers,
             view=await self.journal.write_view(turn, prepared),
-            spending=self.books.spending(prepared.target, bill.with_proxy, unaided, reported=False),
+            spending=self.costs.spending(turn, prepared.target, bill.with_proxy, unaided, reported=False),
             summaries=await self._summaries(turn, prepared, forwarded.choice.policy),
             lost=losses,
         )
@@ -161,8 +160,7 @@ class Trials:
             return ()
         target = await self.side_calls.target(turn, prepared.target)
         calls = await compute(summary_calls, turn.transcript, prepared.budget, folded, target.limits)
-        priced = replace(target, traits=replace(target.traits, prices=target.traits.prices or Prices()))
-        return tuple(self.books.spending(priced, usage, Usage(), reported=False) for usage in calls)
+        return tuple(self.costs.spending(turn, target, usage, Usage(), reported=False) for usage in calls)
 
 
 def _tried(choice: Choice) -> Choice:

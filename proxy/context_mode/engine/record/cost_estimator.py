@@ -9,9 +9,9 @@ from enum import StrEnum, auto
 
 from cachetools import TTLCache
 
-from context_mode.context.caching import REACH, Cache, Forecast, Habits, Outline, Written
 from context_mode.context.policy import DAY
-from context_mode.engine.relative_cost import relative_cost
+from context_mode.costs.cache_model import REACH, Cache, Forecast, Habits, Outline, Written
+from context_mode.costs.prices import Tier
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.entries import KnownMessages, read_message
@@ -23,7 +23,6 @@ from context_mode.jobs.computing import compute_if_slow
 from context_mode.sessions.records import Spending
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
-from context_mode.upstream.gateway import Gateway
 
 HABIT_SECONDS = 30 * DAY
 HABIT_REREAD_SECONDS = 60
@@ -58,10 +57,9 @@ def is_billed(answer: Answer, usage: Usage | None) -> bool:
     return bool(answer.items or (usage and usage.prompt_tokens))
 
 
-class Books:
-    def __init__(self, store: Store, gateway: Gateway, known: KnownMessages) -> None:
+class CostEstimator:
+    def __init__(self, store: Store, known: KnownMessages) -> None:
         self._store = store
-        self._gateway = gateway
         self._known = known
         self._habits: TTLCache[str, Habits] = TTLCache(1024, HABIT_REREAD_SECONDS)
 
@@ -96,19 +94,21 @@ class Books:
         (forecast,) = await self._forecasts(turn, prepared.target, self._proxys(turn, prepared, body, cache))
         return Bill(cache.estimate(forecast, 0))
 
-    def spending(self, target: Target, spent: Usage | None, unaided: Usage | None, *, reported: bool) -> Spending:
+    def spending(
+        self, turn: Turn, target: Target, spent: Usage | None, unaided: Usage | None, *, reported: bool
+    ) -> Spending:
         if spent is None or unaided is None:
             return Spending()
-        prices = target.traits.prices
+        prices, tier = target.traits.price_list, Tier.of(turn.request.body)
         return Spending(
             prompt_tokens=spent.prompt_tokens,
             cached_tokens=spent.cached_tokens,
             completion_tokens=spent.completion_tokens,
             reported=reported,
-            cost=self._gateway.cost(target.route, spent),
-            cost_without_proxy=self._gateway.cost(target.route, unaided),
-            relative_cost=relative_cost(spent, prices) if prices else 0,
-            relative_cost_without_proxy=relative_cost(unaided, prices) if prices else 0,
+            cost=prices.cost(spent, tier),
+            cost_without_proxy=prices.cost(unaided, tier),
+            relative_cost=prices.relative_cost(spent, tier),
+            relative_cost_without_proxy=prices.relative_cost(unaided, tier),
             prompt_tokens_without_proxy=unaided.prompt_tokens,
         )
 

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from propcache.api import cached_property
 
-from context_mode.context.limits import SMALLEST_SAMPLE
 from context_mode.formats.message import Message, digest_of
 from context_mode.formats.replies.answer import Usage
 
@@ -23,6 +22,8 @@ BLOCK_TOKENS = 128
 # Outside these, a reported size is of something else than our prompt.
 PLAUSIBLE_SCALES = (0.5, 4.0)
 NEWEST_WEIGHT = 0.25
+# Below this, the chat template's own tokens drown the tokenizer's difference.
+SMALLEST_SAMPLE = 300
 
 
 @dataclass(frozen=True)

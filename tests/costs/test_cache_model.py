@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from context_mode.context.caching import Cache, Forecast, Habits, Outline, Written
+from context_mode.costs.cache_model import Cache, Forecast, Habits, Outline, Written
 from context_mode.formats.entries import read_message
 from context_mode.formats.replies.answer import Usage
 from tests.support.conversations import assistant, user
