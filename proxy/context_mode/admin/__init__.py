@@ -1,5 +1,5 @@
 """What an operator can see and do, with no HTTP in it.
 
-`shapes` holds every answer. `archive` reads what the request path recorded, and `present` works out from it what
-is in force in a session. Each other module is one group of actions, and `admin` wires them together.
+Each area has a module of actions and a `*_types` module of answers, which the command line reads too. In an answer,
+times are Unix seconds and costs are US dollars. `admin` wires the areas to one engine.
 """

@@ -7,7 +7,7 @@ from statistics import median
 
 from context_mode.admin.figures import Group, Spread, Suggestion
 from context_mode.admin.shadow_shapes import Finding, ShadowTotals
-from context_mode.admin.shapes import Totals
+from context_mode.admin.stats_types import Totals
 from context_mode.context.policy import Mode, Policy
 from context_mode.fallbacks import Fallback
 

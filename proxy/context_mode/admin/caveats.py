@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from context_mode.admin.shapes import Caveat
+from context_mode.admin.stats_types import Caveat
 
 # By counter. A count of requests or calls takes the place of the braces.
 _WORDING = {

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pydantic import TypeAdapter, ValidationError
 
 from context_mode.admin.archive import Archive
+from context_mode.admin.checkpoint_types import CheckpointDetail, Stage
 from context_mode.admin.messages import Said
 from context_mode.admin.present import Present, present_of
-from context_mode.admin.shapes import CheckpointDetail, Stage
 from context_mode.context.compaction import Compaction, compact
 from context_mode.context.policy import Mode
 from context_mode.context.steering import Steering

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from context_mode.admin.archive import Archive, missing
-from context_mode.admin.shapes import Deleted
+from context_mode.admin.session_types import Deleted
 from context_mode.engine.engine import Engine
 from context_mode.errors import DamagedRecordError, NotFoundError
 from context_mode.fallbacks import Fallbacks

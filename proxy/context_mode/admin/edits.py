@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Literal
 
 from context_mode.admin.archive import Archive
+from context_mode.admin.checkpoint_types import Restored
 from context_mode.admin.present import Present, present_of
-from context_mode.admin.shapes import Deleted, EditList, EditRow, PinRow, Restored, Summary
+from context_mode.admin.session_types import Deleted, EditList, EditRow, PinRow, Summary
 from context_mode.admin.wording import LONGEST_PIN, LONGEST_SUMMARY, checked_text
 from context_mode.context.compaction import Compaction
 from context_mode.context.steering import Edit, room_for_text
@@ -88,12 +89,10 @@ class Edits:
             )
         return present, checkpoint
 
-    async def settle(self, conflict_id: str, stands: str) -> Conflict:
+    async def settle(self, conflict_id: str, stands: Literal["pin", "new"]) -> Conflict:
         """The side that stands is pinned, and the other is unpinned."""
-        if stands not in ("pin", "new"):
-            raise RequestError('stands must be "pin" or "new".', param="stands")
         conflict = await self._archive.record(Conflict, "conflict", conflict_id, Part.CONFLICTS)
-        conflict = replace(conflict, stands="pin" if stands == "pin" else "new")
+        conflict = replace(conflict, stands=stands)
         winner, loser = (conflict.pin.text, conflict.against)[:: 1 if stands == "pin" else -1]
         present = await present_of(self._archive, session_of(conflict_id))
         pin = _edit(present, "pin", checked_text(winner, "pin", LONGEST_PIN))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from context_mode.admin.shadow_shapes import Finding
-from context_mode.admin.shapes import Totals
+from context_mode.admin.stats_types import Totals
 
 
 @dataclass(frozen=True)

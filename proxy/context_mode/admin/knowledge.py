@@ -1,14 +1,14 @@
 """Documents as an operator needs them: whose customers get them, what they say, and what a question would be given."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import NamedTuple
 
+from context_mode.admin.knowledge_types import AddedDocument, DocumentText, Retrieved, TenantList, TenantRow
 from context_mode.admin.wording import checked_text
-from context_mode.context.passages import Passage, fit_passages
+from context_mode.context.passages import fit_passages
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
-from context_mode.knowledge.documents import DocumentInfo
 from context_mode.upstream.tokenizers import tokenizer_for
 
 LONGEST_QUESTION = 10_000
@@ -18,40 +18,6 @@ class Tenant(NamedTuple):
     name: str
     policies: tuple[str, ...] = ()
     """Those that its keys may use. Empty allows all."""
-
-
-@dataclass(frozen=True)
-class TenantRow:
-    name: str
-    policies: dict[str, list[str]]
-    """Each policy that its keys may use, with the collections that it searches."""
-
-
-@dataclass(frozen=True)
-class TenantList:
-    """Those that a request can come from. Without client keys there is only `default`."""
-
-    tenants: list[TenantRow]
-
-
-@dataclass(frozen=True, slots=True)
-class AddedDocument(DocumentInfo):
-    tenant: str
-    warnings: list[str]
-    """Why no request will be given it, or why it will be found less often."""
-
-
-@dataclass(frozen=True, slots=True)
-class DocumentText(DocumentInfo):
-    texts: list[str]
-    """Its passages, as a model gets them."""
-
-
-@dataclass(frozen=True)
-class Retrieved:
-    policy: str
-    passages: list[Passage]
-    message: str
 
 
 class Knowledge:

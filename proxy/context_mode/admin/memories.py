@@ -11,7 +11,8 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field, TypeAdapter, ValidationError
 
 from context_mode.admin.archive import Archive
-from context_mode.admin.shapes import Deleted, Imported, MemoryPage, MemoryRow
+from context_mode.admin.memory_types import Imported, MemoryPage, MemoryRow
+from context_mode.admin.session_types import Deleted
 from context_mode.context.memory.conversations import Entry
 from context_mode.context.memory.index import Index
 from context_mode.context.memory.items import day_of

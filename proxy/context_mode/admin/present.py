@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from propcache.api import cached_property
 
 from context_mode.admin.archive import Archive
-from context_mode.admin.shapes import Departure, FormerPin, PinRow, PinState
+from context_mode.admin.session_types import Departure, FormerPin, PinRow, PinState
 from context_mode.context.blocks import body_of
 from context_mode.context.budget import Budget
 from context_mode.context.calibration import Sample

@@ -11,13 +11,12 @@ from context_mode.admin.comparison import Comparison
 from context_mode.admin.finding import Sought, StoredMessages
 from context_mode.admin.memories import Memories, Shown
 from context_mode.admin.messages import Seen, Sent
+from context_mode.admin.request_types import Preview, Rating, RequestDetail, RequestList, RequestRow
 from context_mode.admin.shadow import trial_row
-from context_mode.admin.shapes import Preview, Rating, RequestDetail, RequestList, RequestRow
 from context_mode.context.policy import Mode
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.engine.turn import UNMANAGED, Prepared, Turn
-from context_mode.errors import RequestError
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
 from context_mode.sessions.journal import SHARED_SECONDS, view_of
@@ -27,8 +26,6 @@ from context_mode.sessions.session import session_of
 from context_mode.sessions.texts import Texts, load_texts
 from context_mode.storage.codec import encode
 from context_mode.storage.store import AddToFields, PutFields
-
-RATINGS = range(1, 6)
 
 
 class Requests:
@@ -101,10 +98,8 @@ class Requests:
         mode = Mode.OFF if options.choose(self._engine.policies, request.model).mode is Mode.OFF else Mode.SHADOW
         return Preview(mode.value, Mode.FULL.value, "forwarded untouched", request.body, [], [])
 
-    async def rate(self, request: str, score: object, tenant: str | None) -> Rating:
+    async def rate(self, request: str, score: int, tenant: str | None) -> Rating:
         """A second rating replaces the first. With a `tenant`, another tenant's request seems not to exist."""
-        if type(score) is not int or score not in RATINGS:
-            raise RequestError("rating must be a whole number from 1 (bad) to 5 (good).", param="rating")
         archive, session = self._archive, session_of(request)
         record = await archive.record(RequestRecord, "request", request, Part.REQUESTS)
         if tenant not in {None, (tip := await archive.tip(session)).tenant}:

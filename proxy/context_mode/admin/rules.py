@@ -3,7 +3,8 @@
 import time
 from dataclasses import replace
 
-from context_mode.admin.shapes import Deleted, RuleList, RuleRow
+from context_mode.admin.memory_types import RuleList, RuleRow
+from context_mode.admin.session_types import Deleted
 from context_mode.admin.wording import LONGEST_PIN, checked_text
 from context_mode.errors import NotFoundError, RequestError
 from context_mode.memory.lasting_rules import LastingRules, rule_id

@@ -7,17 +7,11 @@ from dataclasses import replace
 from itertools import islice
 
 from context_mode.admin.archive import Archive
+from context_mode.admin.checkpoint_types import CheckpointRow
 from context_mode.admin.finding import Sought, StoredMessages
 from context_mode.admin.present import Present, present_of
-from context_mode.admin.shapes import (
-    CheckpointRow,
-    ConflictList,
-    EditRow,
-    SessionDetail,
-    SessionPage,
-    SessionRow,
-    Totals,
-)
+from context_mode.admin.session_types import ConflictList, EditRow, SessionDetail, SessionPage, SessionRow
+from context_mode.admin.stats_types import Totals
 from context_mode.admin.totals import totals_of
 from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.errors import DamagedRecordError, RequestError

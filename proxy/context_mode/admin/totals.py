@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from context_mode.admin.caveats import caveats_of
 from context_mode.admin.shadow import shadow_totals
-from context_mode.admin.shapes import Totals
+from context_mode.admin.stats_types import Totals
 
 FALLBACK = "fallback:"
 

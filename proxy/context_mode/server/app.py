@@ -13,6 +13,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.routing import Mount
 
 from context_mode.engine.engine import Engine
 from context_mode.errors import ConfigError, ContextModeError, RequestError
@@ -20,7 +21,7 @@ from context_mode.fallbacks import log_bug
 from context_mode.formats.events import encode_json
 from context_mode.formats.replies.known import replies_of
 from context_mode.server.access import Access, format_name_of
-from context_mode.server.admin.routes import admin_routes
+from context_mode.server.admin import LazyAdminApi
 from context_mode.server.admin_key import ensure_admin_key
 from context_mode.server.client_keys import Callers
 from context_mode.server.config import ServerConfig, is_loopback
@@ -57,7 +58,7 @@ def create_app(config: ServerConfig) -> Starlette:
         routes=[
             *ModelRoutes(engine, access).routes,
             *health_routes(engine),
-            *admin_routes(engine, access),
+            Mount("/context", LazyAdminApi(engine, access)),
             *inspector_routes(),
         ],
         middleware=[cors] if config.allowed_origins else [],

@@ -1,10 +1,9 @@
+import re
+
+import jsonschema
 import openai
 import pytest
 
-from context_mode.engine.config import Config
-from context_mode.engine.engine import Engine
-from context_mode.server.access import Access
-from context_mode.server.admin.routes import admin_routes
 from tests.support.conversations import SYSTEM, assistant, exchange, small_talk, tool_round, user
 from tests.support.operating import FACT, QUESTION, RULE, long_chat, then
 
@@ -129,14 +128,33 @@ def test_a_preview_takes_half_a_surrogate_pair(app):
     assert app.ask("POST", "/preview", content=content)["seen"][0]["text"] == "cut ?"
 
 
-def test_every_route_but_rating_needs_the_admin_key(app, tmp_path):
-    routes = admin_routes(Engine(Config(tmp_path, calls_models=False)), Access("", {}, (), False))
-    guarded = [route for route in routes if not route.path.endswith("/rating")]
-    assert len(guarded) == len(routes) - 1 > 20
-    for route in guarded:
-        path = route.path_format.format(**dict.fromkeys(route.param_convertors, "x"))
+def test_every_described_route_needs_the_admin_key_but_for_a_rating(app):
+    paths = app.proxy.http.get("/context/openapi.json").json()["paths"]
+    guarded = [(method, path) for path, methods in paths.items() for method in methods if "rating" not in path]
+    assert len(guarded) > 30
+    for method, path in guarded:
+        address = "/context" + re.sub(r"{\w+}", "x", path)
         for headers in ({}, {"Authorization": "Bearer sk-caller"}):
-            assert app.proxy.http.request(min(route.methods), path, headers=headers).status_code == 401, path
+            assert app.proxy.http.request(method, address, headers=headers, content="{").status_code == 401, path
+
+
+def test_answers_match_their_description(app):
+    description = app.proxy.http.get("/context/openapi.json").json()
+    sent = app.send(long_chat())
+    ids = {"sessions": sent.header("session"), "requests": sent.header("request")}
+    ids["checkpoints"] = app.session(sent)["checkpoints"][0]["id"]
+    for path, methods in description["paths"].items():
+        if "get" in methods and "{collection}" not in path:
+            answer = app.ask("GET", path.format(id=ids.get(path.split("/")[1]), user=app.person))
+            schema = methods["get"]["responses"]["200"]["content"]["application/json"]["schema"]
+            jsonschema.validate(answer, schema | {"components": description["components"]})
+
+
+@pytest.mark.parametrize("declared", ["application/x-www-form-urlencoded", "text/plain"])
+def test_a_body_is_read_as_json_whatever_its_declared_type(app, declared):
+    body = b'\xef\xbb\xbf{"text": "Be brief \\ud83d"}'
+    path = f"/sessions/{app.send([user('Hello')]).header('session')}/pins"
+    assert app.ask("POST", path, content=body, headers={"Content-Type": declared})["text"].startswith("Be brief")
 
 
 @pytest.mark.parametrize(
@@ -147,7 +165,7 @@ def test_every_route_but_rating_needs_the_admin_key(app, tmp_path):
         ("GET", "/requests/nothing", None, 404, "no request"),
         ("POST", "/checkpoints/a:b/restore", None, 404, "no checkpoint"),
         ("POST", "/conflicts/a:b", {"stands": "pin"}, 404, "no conflict"),
-        ("POST", "/conflicts/a:b", {"stands": "both"}, 400, '"pin" or "new"'),
+        ("POST", "/conflicts/a:b", {"stands": "both"}, 400, "'pin' or 'new'"),
         ("DELETE", "/users/nobody", None, 404, "Nothing is stored"),
         ("GET", "/sessions?limit=0", None, 400, "limit"),
         ("GET", "/stats?days=soon", None, 400, "days"),
@@ -157,7 +175,11 @@ def test_every_route_but_rating_needs_the_admin_key(app, tmp_path):
         ("POST", "/sessions/nothing/pins", ["text"], 400, "JSON object"),
         ("POST", "/knowledge/default/documents", {"text": "a"}, 400, '"name"'),
         ("POST", "/preview", {"model": "scripted"}, 400, "messages"),
-        ("POST", "/requests/a:b/rating", {"rating": True}, 400, "1 (bad) to 5"),
+        ("POST", "/requests/a:b/rating", {"rating": True}, 400, '"rating"'),
+        ("POST", "/requests/a:b/rating", {"rating": 6}, 400, "less than or equal to 5"),
+        ("DELETE", "/users/", None, 400, '"user"'),
+        ("GET", "/nowhere", None, 404, "There is no GET /context/nowhere"),
+        ("PUT", "/sessions", None, 405, "There is no PUT /context/sessions"),
     ],
 )
 def test_a_mistake_is_refused_by_name(app, method, path, body, status, named):

@@ -1,0 +1,50 @@
+"""What the admin API answers about documents and tenants."""
+
+from dataclasses import dataclass
+
+from context_mode.context.passages import Passage
+from context_mode.knowledge.documents import CollectionInfo, DocumentInfo
+
+
+@dataclass(frozen=True)
+class TenantRow:
+    name: str
+    policies: dict[str, list[str]]
+    """Each policy that its keys may use, with the collections that it searches."""
+
+
+@dataclass(frozen=True)
+class TenantList:
+    """Those that a request can come from. Without client keys there is only `default`."""
+
+    tenants: list[TenantRow]
+
+
+@dataclass(frozen=True)
+class CollectionList:
+    collections: list[CollectionInfo]
+
+
+@dataclass(frozen=True)
+class DocumentList:
+    documents: list[DocumentInfo]
+
+
+@dataclass(frozen=True, slots=True)
+class AddedDocument(DocumentInfo):
+    tenant: str
+    warnings: list[str]
+    """Why no request will be given it, or why it will be found less often."""
+
+
+@dataclass(frozen=True, slots=True)
+class DocumentText(DocumentInfo):
+    texts: list[str]
+    """Its passages, as a model gets them."""
+
+
+@dataclass(frozen=True)
+class Retrieved:
+    policy: str
+    passages: list[Passage]
+    message: str

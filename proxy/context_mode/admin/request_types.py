@@ -1,0 +1,93 @@
+"""What the admin API answers about requests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from context_mode.admin.memory_types import MemoryRow
+from context_mode.admin.messages import Seen, Sent
+from context_mode.admin.shadow_shapes import TrialRow
+from context_mode.formats.message import Json
+from context_mode.sessions.records import Cited, Layers, Spending
+
+
+@dataclass(frozen=True)
+class RequestRow:
+    id: str
+    time: float
+    turn: int
+    messages: int
+    model: str
+    mode: str
+    policy: str
+    route: str
+    reason: str
+    recall_reason: str
+    fallbacks: tuple[str, ...]
+    status: int
+    window: int | None
+    tokens_before: int
+    tokens_after: int
+    layers: Layers
+    compacted: bool
+    side: bool
+    added_ms: float
+    spending: Spending
+    side_cost: float
+    rating: int | None
+    format: str
+    cache_miss: str | None
+    """Why the provider's cache was missed, if it was."""
+    shadow: TrialRow | None
+    """In mode `shadow`, what the policy would have done. The other fields tell what happened."""
+    error: str
+    """The upstream's message; or the proxy's own, where `route` is `unsent`."""
+    opening: str
+    """How its newest message begins; in a search, the text around the words."""
+
+
+@dataclass(frozen=True)
+class RequestList:
+    requests: list[RequestRow]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestDetail(RequestRow):
+    session: str
+    sent: list[Sent]
+    seen: list[Seen]
+    cited: tuple[Cited, ...]
+    memories: list[MemoryRow]
+    memories_removed: int
+    """How many more passages it was shown, which have left memory since."""
+    shadow_sent: Sequence[Sent] = ()
+    shadow_seen: Sequence[Seen] = ()
+    """The same two for the prompt that the policy would have sent. No model saw it."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """In modes `off` and `shadow` nothing is counted, and the lists are empty."""
+
+    mode: str
+    route: str
+    reason: str
+    body: Json
+    sent: list[Sent]
+    seen: list[Seen]
+    policy: str = ""
+    recall_reason: str = ""
+    fallbacks: tuple[str, ...] = ()
+    window: int | None = None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
+    layers: Layers | None = None
+    cited: tuple[Cited, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rating:
+    """Also stored, so a field is never renamed."""
+
+    request: str
+    rating: int
+    time: float

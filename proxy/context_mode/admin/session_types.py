@@ -1,0 +1,117 @@
+"""What the admin API answers about sessions, their pins and an operator's edits."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from context_mode.admin.checkpoint_types import CheckpointRow
+from context_mode.admin.stats_types import Totals
+from context_mode.sessions.records import Conflict
+
+PinState = Literal["pinned", "in_tail", "spare"]
+
+
+Departure = Literal["taken_back", "replaced", "removed", "lost_conflict"]
+
+
+@dataclass(frozen=True)
+class SessionRow:
+    id: str
+    totals: Totals
+    title: str = ""
+    tenant: str = ""
+    user: str = ""
+    name: str = ""
+    project: str = ""
+    model: str = ""
+    mode: str = ""
+    policy: str = ""
+    resumed_from: str = ""
+    created: float = 0
+    time: float = 0
+    messages: int = 0
+    turns: int = 0
+    tokens: int = 0
+    damaged: bool = False
+    """Some of its records cannot be read."""
+    found: str = ""
+    """In a search, the text around the words, if they are in a message."""
+
+
+@dataclass(frozen=True)
+class SessionPage:
+    sessions: list[SessionRow]
+    next_offset: int | None
+    """The `offset` of the next page, if there may be one."""
+
+
+@dataclass(frozen=True)
+class PinRow:
+    id: str
+    text: str
+    kind: str
+    source: str
+    position: int | None
+    state: PinState
+    """In the head; or its message is still sent whole; or past the budget."""
+    speaker: str = ""
+    date: str = ""
+    context: str = ""
+    signals: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FormerPin:
+    """A sentence that is no longer quoted, and why."""
+
+    text: str
+    position: int | None
+    reason: Departure
+    by: str = ""
+    """The words that took its place."""
+    by_position: int | None = None
+
+
+@dataclass(frozen=True)
+class EditRow:
+    action: str
+    """`pin`, `unpin` or `summary`."""
+    text: str
+
+
+@dataclass(frozen=True)
+class EditList:
+    edits: list[EditRow]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionDetail(SessionRow):
+    window: int | None
+    pins: list[PinRow]
+    former_pins: list[FormerPin]
+    working_state: str
+    summary: str
+    summary_corrected: bool
+    stranded_edits: list[EditRow]
+    """They do not apply, because the user has changed an earlier message since."""
+    checkpoints: list[CheckpointRow]
+    """Oldest first, as are conflicts and requests."""
+    conflicts: list[Conflict]
+
+
+@dataclass(frozen=True)
+class Summary:
+    summary: str
+
+
+@dataclass(frozen=True)
+class ConflictList:
+    conflicts: list[Conflict]
+
+
+@dataclass(frozen=True)
+class Deleted:
+    deleted: str
+    sessions: int = 0
+    rules: int = 0
+    remembered: int = 0
+    """Conversations that left the person's memory."""

@@ -1,0 +1,52 @@
+"""The routes for a person's memory and long-term rules."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+
+from context_mode.admin.memory_types import Imported, MemoryPage, RuleList, RuleRow
+from context_mode.admin.session_types import (
+    Deleted,
+)
+from context_mode.engine.options import DEFAULT_TENANT
+from context_mode.server.admin.routing import Actions, AdminRoute, Name, TenantName, TextBody
+
+router = APIRouter(route_class=AdminRoute, tags=["memory"])
+
+
+@router.get("/users/{user:path}/memories")
+async def search_memories(
+    admin: Actions,
+    user: Name,
+    q: str = "",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 20,
+    tenant: TenantName = DEFAULT_TENANT,
+) -> MemoryPage:
+    return await admin.memories.search(tenant, user, q, limit)
+
+
+@router.post("/users/{user:path}/memories")
+async def import_conversation(
+    admin: Actions, user: Name, body: dict[str, Any], policy: str | None = None, tenant: TenantName = DEFAULT_TENANT
+) -> Imported:
+    return await admin.memories.bring_in(tenant, user, body, policy)
+
+
+@router.delete("/users/{user:path}/memories/{id}")
+async def remove_memory(admin: Actions, user: Name, id: str, tenant: TenantName = DEFAULT_TENANT) -> Deleted:
+    return await admin.memories.remove(tenant, user, id)
+
+
+@router.get("/users/{user:path}/rules")
+async def list_rules(admin: Actions, user: Name, tenant: TenantName = DEFAULT_TENANT) -> RuleList:
+    return await admin.rules.of(tenant, user)
+
+
+@router.post("/users/{user:path}/rules")
+async def add_rule(admin: Actions, user: Name, body: TextBody, tenant: TenantName = DEFAULT_TENANT) -> RuleRow:
+    return await admin.rules.add(tenant, user, body.text)
+
+
+@router.delete("/users/{user:path}/rules/{id}")
+async def remove_rule(admin: Actions, user: Name, id: str, tenant: TenantName = DEFAULT_TENANT) -> Deleted:
+    return await admin.rules.remove(tenant, user, id)
