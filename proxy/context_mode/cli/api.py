@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import asdict, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import click
 import httpx
+from pydantic import TypeAdapter, ValidationError
 
 from context_mode.cli.flags import data_dir_flag, flag
 from context_mode.cli.printing import echo_json, echo_lines, inert
@@ -17,7 +19,8 @@ from context_mode.server.admin_key import KEY_FILE, URL_FILE, VARIABLE, find_adm
 from context_mode.server.config import is_loopback
 
 Answer = dict[str, Any]
-Act = Callable[..., Answer]
+Act = Callable[..., object]
+Typed = TypeVar("Typed")
 
 # Embedding a large document takes minutes.
 TIMEOUT = httpx.Timeout(900, connect=5)
@@ -40,6 +43,13 @@ class Api:
             timeout=TIMEOUT,
             trust_env=not is_loopback(httpx.URL(self.url).host),
         )
+
+    def ask(self, kind: type[Typed], method: str, *path: str, **request: Any) -> Typed:
+        """Calls a route, and reads its answer as the type that the route returns."""
+        try:
+            return TypeAdapter(kind).validate_python(self.call(method, *path, **request))
+        except ValidationError:
+            raise ConfigError(f"The server at {self.url} is of another version. Use that version's command.") from None
 
     def call(
         self, method: str, *path: str, query: Answer | None = None, body: Answer | None = None, **request: Any
@@ -84,7 +94,7 @@ def _server_url(given: str | None, data_dir: Path) -> str:
     raise ConfigError(f"{url!r} is not a server's address. Give --url one such as http://127.0.0.1:8787.")
 
 
-def through_api(describe: Callable[[Answer], Iterable[str]]) -> Callable[[Act], Callable[..., None]]:
+def through_api(describe: Callable[[Any], Iterable[str]]) -> Callable[[Act], Callable[..., None]]:
     """Hands a command its `Api`, and prints the answer that it returns: as JSON, or as `describe` words it."""
 
     def decorate(act: Act) -> Callable[..., None]:
@@ -96,11 +106,12 @@ def through_api(describe: Callable[[Answer], Iterable[str]]) -> Callable[[Act], 
             api = Api(url, data_dir, tenant)
             click.get_current_context().call_on_close(api.close)
             answer = act(api, **given)
+            fields: Any = asdict(answer) if is_dataclass(answer) and not isinstance(answer, type) else answer
             if as_json:
-                echo_json(answer)
+                echo_json(fields)
             else:
                 echo_lines(describe(answer))
-            if answer.get("failed"):
+            if fields.get("failed"):
                 raise SystemExit(1)
 
         return command

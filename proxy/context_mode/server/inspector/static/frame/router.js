@@ -1,10 +1,11 @@
 // Shows the page that the address names. Only the newest load is ever shown, however the answers are ordered.
 
 import { currentAddress } from "./addresses.js";
-import { ApiError } from "./api.js";
+import { ApiError, withQuery } from "./api.js";
 import { fill, h } from "./dom.js";
 import { forgetKey, heldKey, takeKeyFromAddress } from "./key.js";
 import { signInPage } from "./sign-in.js";
+import { currentTenant } from "./tenant.js";
 
 const main = document.querySelector("main");
 const nav = document.querySelector(".masthead nav");
@@ -79,8 +80,12 @@ function failurePage(error) {
 
 function markNavigation(section) {
   const links = [...nav.querySelectorAll("a")];
-  const current = links.find((link) => link.hash === `#/${section}`) ?? links[0];
-  for (const link of links) link.ariaCurrent = link === current ? "page" : null;
+  const placeOf = (link) => link.hash.split("?")[0];
+  const current = links.find((link) => placeOf(link) === `#/${section}`) ?? links[0];
+  for (const link of links) {
+    link.ariaCurrent = link === current ? "page" : null;
+    link.href = withQuery(placeOf(link), { tenant: currentTenant() });
+  }
   nav.hidden = !heldKey();
 }
 

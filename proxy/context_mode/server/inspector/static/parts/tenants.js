@@ -2,11 +2,13 @@
 
 import { go } from "../frame/addresses.js";
 import { h } from "../frame/dom.js";
+import { rememberTenant } from "../frame/tenant.js";
 
 /** Nothing where there is no choice. `none` labels the choice of no tenant; `addressOf` gets the one chosen. */
 export function tenantChoice(tenants, chosen, none, addressOf) {
   const names = [...new Set([...tenants.map(({ name }) => name), chosen])].filter(Boolean);
   if (names.length < 2) return null;
+  rememberTenant(chosen);
   const option = (value, label = value) => h("option", { value, selected: value === (chosen ?? "") }, label);
   const onchange = ({ target }) => go(addressOf(target.value));
   const options = [none && option("", none), names.map((name) => option(name))];

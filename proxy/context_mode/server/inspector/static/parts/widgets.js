@@ -30,17 +30,20 @@ export function tile(label, value, note, tone = "muted") {
   return h("div.card", h("dt.muted", label), h("dd.value", value), h(`dd.note.${tone}`, note));
 }
 
+/** A sentence that explains the label or figure beside it. */
+export const hint = (...content) => h("p.muted", content);
+
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
 export const empty = (...content) => h("div.empty", content);
 export const said = (text) => h("div.said", { dir: "auto" }, text);
 
-/** A column is its label, a function from a row to its cell, and optionally its classes. */
+/** A column is its label, a function from a row to its cell, and optionally its classes. On a phone, a row is a list. */
 export function table(columns, rows) {
   const head = ([label, , classes]) => h("th", { scope: "col", class: classes }, label);
   const line = (row) =>
     h(
       "tr",
-      columns.map(([, cell, classes]) => h("td", { class: classes }, cell(row))),
+      columns.map(([label, cell, classes]) => h("td", { class: classes, "data-label": label }, h("div", cell(row)))),
     );
   return h("div.table", h("table", h("thead", h("tr", columns.map(head))), h("tbody", rows.map(line))));
 }
