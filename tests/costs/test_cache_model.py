@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from context_mode.costs.cache_model import Cache, Forecast, Habits, Outline, Written
+from context_mode.formats.answer import Usage
 from context_mode.formats.entries import read_message
-from context_mode.formats.replies.answer import Usage
 from tests.support.conversations import assistant, user
 
 SIZE = 1000

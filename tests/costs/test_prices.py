@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 from context_mode.costs.prices import FAMILY_PRICES, PriceList, Tier
-from context_mode.formats.replies.answer import Usage
+from context_mode.formats.answer import Usage
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.routes import Route
 

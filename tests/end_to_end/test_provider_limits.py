@@ -8,7 +8,7 @@ from collections import Counter
 import openai
 import pytest
 
-from context_mode.formats.replies.known import replies_of
+from context_mode.formats import CHAT
 from tests.support.app import App
 from tests.support.cluster import KEYS
 from tests.support.conversations import SYSTEM, assistant, small_talk, user
@@ -128,7 +128,7 @@ def test_embeddings_are_asked_for_in_batches_that_the_provider_takes(app, monkey
 def test_moonshot_s_streamed_usage_is_read_from_its_choice():
     usage = {"prompt_tokens": 900, "completion_tokens": 4, "cached_tokens": 800}
     last = event({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop", "usage": usage}]})
-    read = replies_of("chat").answer_of_stream(last).usage
+    read = CHAT.replies.answer_of_stream(last).usage
     assert (read.prompt_tokens, read.cached_tokens) == (900, 800)
 
 

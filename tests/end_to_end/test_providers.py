@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import openai
 import pytest
 
-from context_mode.formats.replies.known import replies_of
+from context_mode.formats import CHAT
 from tests.support import anthropic, gemini
 from tests.support.conversations import SYSTEM, assistant, exchange, small_talk, user
 from tests.support.gateways import TOOLS, entry, routes_file
@@ -45,7 +45,7 @@ def provider(running, model):
         with proxy.client.chat.completions.with_streaming_response.create(
             model=model, messages=messages, stream=stream, extra_body={"max_tokens": 100, **fields}
         ) as response:
-            replies = replies_of("chat")
+            replies = CHAT.replies
             return (replies.answer_of_stream if stream else replies.answer_of)(response.read())
 
     return SimpleNamespace(proxy=proxy, server=server, ask=ask)

@@ -14,8 +14,7 @@ from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.engine.prepare import compactor
-from context_mode.formats import message
-from context_mode.formats.known import FORMATS
+from context_mode.formats import FORMATS, message
 from context_mode.formats.request import Request
 from context_mode.jobs import computing
 from context_mode.text.pauses import on_pause, pause

@@ -17,8 +17,8 @@ from context_mode.context.policy import Mode, Policy
 from context_mode.context.render import render
 from context_mode.context.tail import Cut, Tail
 from context_mode.errors import RequestError
+from context_mode.formats import CHAT, FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.entries import entry_of
-from context_mode.formats.known import CHAT, FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.request import Request
 from tests.support.conversations import small_talk, tokenizer, transcript_of, user
 from tests.support.strategies import json_values, seeded

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from context_mode.formats.replies.known import replies_of
+from context_mode.formats import CHAT
 from context_mode.upstream.gateway import Caller, Gateway
 from context_mode.upstream.routes import Routes
 from tests.support.anthropic import ScriptedAnthropic
@@ -66,7 +66,7 @@ class Link:
     async def ask(self, messages="Hello", **fields):
         reply = await self.send(messages, **fields)
         assert reply.status == 200, reply.body
-        replies = replies_of("chat")
+        replies = CHAT.replies
         return replies.answer_of_stream(await drained(reply)) if reply.stream else replies.answer_of(reply.body)
 
 

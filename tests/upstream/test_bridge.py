@@ -6,7 +6,7 @@ import json
 import pytest
 
 from context_mode.errors import RequestError, UpstreamError
-from context_mode.formats.replies.known import replies_of
+from context_mode.formats import FORMATS
 from context_mode.upstream.caller import Caller
 from tests.support.conversations import user
 from tests.support.gateways import drained, linked
@@ -34,7 +34,7 @@ async def send(link, format_name, **fields):
 
 
 async def ask(link, format_name, **fields):
-    reply, replies = await send(link, format_name, **fields), replies_of(format_name)
+    reply, replies = await send(link, format_name, **fields), FORMATS[format_name].replies
     assert reply.status == 200, reply.body
     return replies.answer_of_stream(await drained(reply)) if reply.stream else replies.answer_of(reply.body)
 

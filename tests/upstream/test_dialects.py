@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.formats.known import CHAT
+from context_mode.formats import CHAT
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.dialects import conform
 from context_mode.upstream.routes import Route

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from context_mode.cli.api import Answer, Api
 from context_mode.errors import ConfigError, ContextModeError
 from context_mode.evaluation.cases import Conversation
-from context_mode.formats.known import FORMATS
+from context_mode.formats import FORMATS
 
 PAGE = 200
 

@@ -6,10 +6,10 @@ from typing import Any
 from context_mode.context.blocks import block
 from context_mode.context.transcript import Transcript
 from context_mode.formats.events import as_object, as_objects, decode_json
+from context_mode.formats.format import Format
 from context_mode.formats.message import Json, valid_text
-from context_mode.formats.replies.rounds.known import SPLICES
-from context_mode.formats.replies.rounds.splice import Tool
 from context_mode.formats.request import Request
+from context_mode.formats.rounds import Tool
 
 NAME = "recall_conversation"
 _TOOL = Tool(
@@ -24,7 +24,6 @@ _TOOL = Tool(
         },
     },
 )
-_DEFINITIONS = {format_name: splice.definition(_TOOL) for format_name, splice in SPLICES.items()}
 RECALL_TOOL_TOKENS = 120
 LONGEST_QUERY = 1000
 FRAME_TOKENS = 60
@@ -51,11 +50,11 @@ def _number(value: Any) -> int:
 
 def may_offer_tool(request: Request) -> bool:
     is_taken = any(map(_has_our_name, as_objects(request.body.get("tools"))))
-    return not is_taken and SPLICES[request.format.name].takes_another_tool(request.body)
+    return not is_taken and request.format.splice.takes_another_tool(request.body)
 
 
-def with_recall_tool(format_name: str, body: Json) -> Json:
-    return body | {"tools": [*(body.get("tools") or ()), _DEFINITIONS[format_name]]}
+def with_recall_tool(format: Format, body: Json) -> Json:
+    return body | {"tools": [*(body.get("tools") or ()), format.splice.definition(_TOOL)]}
 
 
 def without_recall_tool(body: Json) -> Json:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from propcache.api import cached_property
 
+from context_mode.formats.answer import Usage
 from context_mode.formats.message import Message, digest_of
-from context_mode.formats.replies.answer import Usage
 
 # A cache finds an earlier write this far before a marker: 20 blocks at Anthropic, and 20 exchanges at OpenAI.
 REACH = {"anthropic": 20, "openai": 40, None: 24}

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
+from context_mode.formats.answer import Usage
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Usage
 
 # These are the keys of LiteLLM's table. A suffix gives the price past a step, in a service tier, or both.
 FRESH, OUTPUT = "input_cost_per_token", "output_cost_per_token"

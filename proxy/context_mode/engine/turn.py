@@ -18,10 +18,10 @@ from context_mode.costs.prices import Prices, Tier
 from context_mode.engine.options import Options
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback, Fallbacks
+from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.markers import asked_lifetime
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer, Usage
 from context_mode.formats.request import Request
 from context_mode.sessions.fence import SessionWriter
 from context_mode.sessions.records import Layers

@@ -10,10 +10,10 @@ from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.speakers.prose import own_words
 from context_mode.errors import RequestError
 from context_mode.exports.checking import Lenient, Text, lower_keys
+from context_mode.formats import CHAT
 from context_mode.formats.chat import check_message
 from context_mode.formats.entries import entry_of, read_message
 from context_mode.formats.format import Format
-from context_mode.formats.known import CHAT
 from context_mode.formats.message import Json, Message
 from context_mode.formats.request import Request
 

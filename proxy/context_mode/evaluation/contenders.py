@@ -16,7 +16,6 @@ from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_object, decode_json
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json, Message
-from context_mode.formats.replies.known import replies_of
 from context_mode.formats.request import Request
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.tokenizers import tokenizer_for
@@ -144,7 +143,7 @@ class BaselineContender:
 async def _answer_in(reply: Reply, format: Format) -> str:
     async with aclosing(reply):
         if reply.status == 200:
-            answer = replies_of(format.name).answer_of(reply.body)
+            answer = format.replies.answer_of(reply.body)
             return "\n".join(filter(None, [answer.text, *(f"{call.name} {call.arguments}" for call in answer.calls)]))
     cause = as_object(as_object(decode_json(reply.body)).get("error")).get("message") or "no reason given"
     raise UpstreamError(f"The model answered {reply.status}: {str(cause)[:300]}", status=reply.status)

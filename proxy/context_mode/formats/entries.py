@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Iterable
 from typing import Protocol
 
-from context_mode.formats.entry import Entry
-from context_mode.formats.items import ITEMS, ItemsEntry
+from context_mode.formats.entry import ITEMS, Entry
 from context_mode.formats.message import Json, Message, digest_of, valid_text
 from context_mode.formats.parts import PartsEntry
+from context_mode.formats.responses.items import ItemsEntry
 
 
 class KnownMessages(Protocol):

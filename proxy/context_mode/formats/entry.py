@@ -7,6 +7,10 @@ from dataclasses import dataclass
 from context_mode.formats import content
 from context_mode.formats.message import Call, Json, Message, digest_of, valid_text
 
+CONTINUES = "context_mode.continues"
+"""Marks an entry that came in the same message as the one before it."""
+ITEMS = "context_mode.items"
+"""Holds the items of an entry that is made of several."""
 BREAKPOINT: Json = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 

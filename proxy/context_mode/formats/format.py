@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from context_mode.errors import RequestError
+from context_mode.formats.entry import CONTINUES, ITEMS
 from context_mode.formats.events import as_count, as_object
-from context_mode.formats.items import ITEMS
 from context_mode.formats.message import Json
-from context_mode.formats.parts import CONTINUES
+from context_mode.formats.replies import Replies
+from context_mode.formats.rounds import Splice
 
 MOST_MESSAGES = 100_000
 LONGEST_ROLE = 32
@@ -31,6 +32,8 @@ class Format(ABC):
     history_key: ClassVar[str]
     output_keys: ClassVar[tuple[str, ...]]
     """The names of the limit on the answer."""
+    replies: ClassVar[Replies]
+    splice: ClassVar[type[Splice]]
     low_effort: ClassVar[Json]
     question_fields: ClassVar[Json] = {}
 

@@ -10,12 +10,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from context_mode.formats import content
-from context_mode.formats.entry import BREAKPOINT, Entry, message_of
+from context_mode.formats.entry import BREAKPOINT, CONTINUES, Entry, message_of
 from context_mode.formats.events import as_object, as_objects
 from context_mode.formats.message import SYSTEM_ROLES, Call, Json, Message
-
-CONTINUES = "context_mode.continues"
-"""Marks an entry that came in the same message as the one before it."""
 
 _THINKING_TYPES = ("thinking", "redacted_thinking")
 _LOOSE_REASONING_KEYS = ("reasoning_content", "reasoning")

@@ -7,8 +7,8 @@ from context_mode.context.memory.said import Said, is_chore, said_in
 from context_mode.context.policy import Policy
 from context_mode.embeddings.embedders import LOCAL, NOBODY, Embedder, Embedders
 from context_mode.engine.turn import Turn
+from context_mode.formats.answer import Answer
 from context_mode.formats.entries import read_message
-from context_mode.formats.replies.answer import Answer
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.memory.people import People, Person
 from context_mode.sessions.keys import owner_of

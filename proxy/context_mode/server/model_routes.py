@@ -11,12 +11,12 @@ from starlette.routing import Route
 
 from context_mode.engine.engine import Engine
 from context_mode.errors import NotFoundError, RequestError
+from context_mode.formats import FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.events import as_object, as_objects, decode_json, encode_json
 from context_mode.formats.format import Format
-from context_mode.formats.known import FORMATS, MESSAGES, RESPONSES
-from context_mode.formats.replies.held import ids_cited
-from context_mode.formats.replies.models import model_list
+from context_mode.formats.models import model_list
 from context_mode.formats.request import Request as ModelRequest
+from context_mode.formats.responses.held import ids_cited
 from context_mode.jobs.computing import compute
 from context_mode.server.access import Access, Client
 from context_mode.server.bodies import parse_json, read_bytes

@@ -7,7 +7,8 @@ from contextlib import suppress
 from starlette.types import Receive, Scope, Send
 
 from context_mode.errors import UpstreamError
-from context_mode.formats.replies.known import Replies, replies_of
+from context_mode.formats import FORMATS
+from context_mode.formats.replies import Replies
 from context_mode.upstream.reply import Reply
 
 Fetch = Callable[[], Awaitable[tuple[Reply, Mapping[str, str]]]]
@@ -20,7 +21,7 @@ class Relayed:
     def __init__(self, fetch: Fetch, format_name: str, watch: Watch | None = None) -> None:
         self._watch = watch
         self._fetch = fetch
-        self._replies = replies_of(format_name)
+        self._replies = FORMATS[format_name].replies
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         reply = None

@@ -16,10 +16,10 @@ from context_mode.engine.options import Options
 from context_mode.engine.turn import Continued, Turn
 from context_mode.errors import RequestError
 from context_mode.fallbacks import Fallback, Fallbacks
+from context_mode.formats.answer import Answer
 from context_mode.formats.entries import KnownMessages, read_message
+from context_mode.formats.format import Format
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer
-from context_mode.formats.replies.known import replies_of
 from context_mode.formats.request import Request
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.session import session_id
@@ -92,9 +92,9 @@ class Histories:
             return reply
         save = partial(self._save, turn, turn.continued)
         if reply.stream is None:
-            await save(replies_of(turn.request.format.name).answer_of(reply.body))
+            await save(turn.request.format.replies.answer_of(reply.body))
             return reply
-        stream = _Stream(turn.request.format.name, reply, save)
+        stream = _Stream(turn.request.format, reply, save)
         return replace(reply, stream=stream.events(reply.stream), close=stream.close)
 
     async def keep_answer(self, turn: Turn, answer: Answer) -> None:
@@ -135,14 +135,14 @@ class Histories:
 
 @dataclass
 class _Stream:
-    format_name: str
+    format: Format
     reply: Reply
     save: Callable[[Answer], Awaitable[None]]
     received: list[bytes] = field(default_factory=list)
     concluded: bool = False
 
     async def events(self, stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        replies = replies_of(self.format_name)
+        replies = self.format.replies
         async for events in stream:
             self.received.append(events)
             if not self.concluded and replies.concludes(events):
@@ -158,7 +158,7 @@ class _Stream:
             await self.save(answer)
 
     def _answer(self) -> Answer:
-        return replies_of(self.format_name).answer_of_stream(b"".join(self.received))
+        return self.format.replies.answer_of_stream(b"".join(self.received))
 
 
 def _check_may_send_only_new(options: Options, policy: Policy) -> None:

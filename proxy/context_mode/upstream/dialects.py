@@ -1,8 +1,8 @@
 """Each provider's rules for an outgoing body. Pure: a body is never changed in place, nor copied without need."""
 
-from context_mode.formats import chat_dialects
+from context_mode.formats import CHAT, MESSAGES, RESPONSES
+from context_mode.formats.chat import dialects as chat_dialects
 from context_mode.formats.format import Format
-from context_mode.formats.known import CHAT, MESSAGES, RESPONSES
 from context_mode.formats.markers import has_markers, with_breakpoints, with_markers
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request

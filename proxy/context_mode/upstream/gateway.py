@@ -7,11 +7,11 @@ from contextlib import suppress
 from cachetools import LRUCache, TTLCache
 
 from context_mode.errors import NotFoundError, UpstreamError
+from context_mode.formats import FORMATS
+from context_mode.formats.answer import Answer
 from context_mode.formats.events import as_count, as_object, as_objects, decode_json, encode_json
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer
-from context_mode.formats.replies.known import replies_of
-from context_mode.formats.replies.models import model_entry, model_list
+from context_mode.formats.models import model_entry, model_list
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.discovery import Window
@@ -92,7 +92,7 @@ class Gateway:
         if route.host == _CHATGPT_HOST:
             body = {name: value for name, value in body.items() if name != "max_output_tokens"} | {"stream": True}
         reply = await self.send(route, format_name, body, caller)
-        replies = replies_of(format_name)
+        replies = FORMATS[format_name].replies
         try:
             if reply.stream is None:
                 return reply, replies.answer_of(reply.body)

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
 from context_mode.errors import UpstreamError
+from context_mode.formats import FORMATS
 from context_mode.formats.events import encode_json, events_of
 from context_mode.formats.message import Json
-from context_mode.formats.replies.known import replies_of
 from context_mode.upstream.overflow import overflow_of
 from context_mode.upstream.reply import JSON_TYPE, Reply, is_stale_reasoning, scrub, scrub_answer
 
@@ -38,7 +38,7 @@ class EventStream:
         self._secrets = secrets
         self._timeout = timeout
         self._stall = stall
-        self._replies = replies_of(format_name)
+        self._replies = FORMATS[format_name].replies
         self._patience = timeout
         self._partial = bytearray()
         self._recent: deque[bytes] = deque(maxlen=4)

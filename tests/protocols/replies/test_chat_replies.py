@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from context_mode.formats import CHAT
+from context_mode.formats.answer import Usage
 from context_mode.formats.events import DONE, encode_event, events_of
-from context_mode.formats.replies.answer import Usage
-from context_mode.formats.replies.known import replies_of
 
-answer_of, answer_of_stream = replies_of("chat").answer_of, replies_of("chat").answer_of_stream
+answer_of, answer_of_stream = CHAT.replies.answer_of, CHAT.replies.answer_of_stream
 KEYS = "choices delta message content tool_calls function arguments index id usage prompt_tokens thinking_blocks"
 rubbish = st.recursive(
     st.none() | st.integers() | st.text(max_size=3),

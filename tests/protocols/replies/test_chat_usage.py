@@ -1,8 +1,8 @@
 import pytest
 
+from context_mode.formats.answer import Usage
+from context_mode.formats.chat.usage import asking_for_usage, without_usage
 from context_mode.formats.events import DONE, encode_event
-from context_mode.formats.replies.answer import Usage
-from context_mode.formats.replies.chat_usage import asking_for_usage, without_usage
 
 USED = {"usage": {"prompt_tokens": 9, "completion_tokens": 2}}
 WORD = b'data: {"choices": [{"delta": {"content": "Hi"}}], "usage": null}\r\n\r\n'

@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
+from context_mode.formats import FORMATS, MESSAGES
+from context_mode.formats.answer import Answer, Envelope, ToolCall, Usage
 from context_mode.formats.events import encode_event
-from context_mode.formats.replies.answer import Answer, Envelope, ToolCall, Usage
-from context_mode.formats.replies.known import replies_of
-from context_mode.formats.replies.rounds.known import SPLICES
 from tests.support.anthropic import ScriptedAnthropic
 from tests.support.loopback import Call, calling
 from tests.support.responses import ScriptedResponses
@@ -38,7 +37,7 @@ def test_a_stream_reads_as_the_plain_reply_does(format_name, kind):
     call = Call({"model": "m"}, {}, b"", tokens=9, cached_tokens=4, written_tokens=3)
     call.prefix, call.last_thought, call.items = "past", "", [{}]
     message = calling("run", {"command": "ls -l"}, content="One moment.") | {"reasoning_content": "Look first."}
-    replies, events = replies_of(format_name), list(kind().events(call, message))
+    replies, events = FORMATS[format_name].replies, list(kind().events(call, message))
     answer = replies.answer_of(json.dumps(kind().whole(call, message)).encode())
     assert answer == replies.answer_of_stream(b"".join(events))
     assert (answer.text, answer.finish_reason) == ("One moment.", "tool_calls")
@@ -55,13 +54,13 @@ def test_a_server_loop_and_a_compaction_are_billed_and_the_last_prompt_is_the_co
         {"type": "message", "input_tokens": 20, "cache_read_input_tokens": 100, "output_tokens": 5},
     ]
     usage = {"input_tokens": 120, "cache_read_input_tokens": 100, "output_tokens": 10, "iterations": iterations}
-    answer = replies_of("messages").answer_of(json.dumps({"usage": usage}).encode())
+    answer = MESSAGES.replies.answer_of(json.dumps({"usage": usage}).encode())
     assert answer.usage == Usage(1120, 60, 100, is_sum=True, context_tokens=120)
 
 
 @pytest.mark.parametrize("format_name", SPECIFIED)
 def test_a_fixed_reply_meets_the_specification(format_name):
-    replies, envelope = replies_of(format_name), Envelope("1", "m", 1)
+    replies, envelope = FORMATS[format_name].replies, Envelope("1", "m", 1)
     SPECIFIED[format_name].model_validate(replies.fixed_reply("Later.", envelope))
     assert replies.answer_of_stream(replies.fixed_stream("Later.", envelope)).text == "Later."
 
@@ -69,14 +68,16 @@ def test_a_fixed_reply_meets_the_specification(format_name):
 @pytest.mark.parametrize("format_name", SPECIFIED)
 @pytest.mark.parametrize("data", [b"", b"<html>", b"\xff\xfe", b"[" * 100_000, b"data: {"], ids=len)
 def test_rubbish_is_an_empty_answer(format_name, data):
-    assert replies_of(format_name).answer_of(data) == replies_of(format_name).answer_of_stream(data) == Answer()
+    assert (
+        FORMATS[format_name].replies.answer_of(data) == FORMATS[format_name].replies.answer_of_stream(data) == Answer()
+    )
 
 
 @pytest.mark.parametrize("format_name", SPECIFIED)
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(odd_events, max_size=4))
 def test_events_of_any_shape_are_read_and_spliced_without_raising(format_name, events):
-    replies, splice = replies_of(format_name), SPLICES[format_name]("hidden")
+    replies, splice = FORMATS[format_name].replies, FORMATS[format_name].splice("hidden")
     for event in events:
         assert isinstance(replies.answer_of(json.dumps(event).encode()).text, str)
         assert replies.is_preamble(event) in (True, False)
@@ -91,7 +92,7 @@ def test_items_that_a_server_neither_numbers_nor_finishes_in_turn_are_spliced():
         {"type": "reasoning", "id": "rs_1"},
         {"type": "function_call", "call_id": "fc_1", "name": "hidden"},
     ]
-    splice = SPLICES["responses"]("hidden")
+    splice = FORMATS["responses"].splice("hidden")
     events = [{"type": f"response.output_item.{step}", "item": item} for step in ("added", "done") for item in items]
     shown = b"".join(map(splice.passed, events))
     assert (shown.count(b"msg_1"), shown.count(b"rs_1"), shown.count(b"fc_1")) == (2, 0, 0)

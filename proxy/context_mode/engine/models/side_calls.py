@@ -8,11 +8,11 @@ from context_mode.costs.prices import Prices
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.turn import Target, Turn
 from context_mode.errors import ContextLengthError, UpstreamError
+from context_mode.formats import CHAT
+from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.format import Question
-from context_mode.formats.known import CHAT
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer, Usage
 from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute
 from context_mode.sessions.journal import Journal

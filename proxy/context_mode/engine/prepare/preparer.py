@@ -68,7 +68,7 @@ class Preparer:
         layers = replace(frame.layers, tail=max(0, frame.layers.tail - stale_tokens), recall=past.tokens)
         body = _body(turn, target, prompt, layers.total)
         if frame.offers_tool:
-            body = with_recall_tool(turn.request.format.name, body)
+            body = with_recall_tool(turn.request.format, body)
         # Where blocks stay, the next request repeats the whole of this one.
         stays = not newest.text or _is_bound(turn, target)
         stable = prompt.count_before(None if stays else newest.position)

@@ -14,10 +14,10 @@ from context_mode.costs.cache_model import REACH, Cache, Forecast, Habits, Outli
 from context_mode.costs.prices import Tier
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.fallbacks import Fallbacks
+from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import KnownMessages, read_message
 from context_mode.formats.markers import breakpoint_stops, marker_stops
 from context_mode.formats.message import FRAMING_TOKENS, SYSTEM_ROLES, Json, Message, digest_of
-from context_mode.formats.replies.answer import Answer, Usage
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.sessions.records import Spending

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from context_mode.errors import UpstreamError
 from context_mode.formats.events import as_object, decode_json, encode_json, events_of
 from context_mode.formats.message import valid_text
-from context_mode.formats.replies.known import Replies
+from context_mode.formats.replies import Replies
 from context_mode.upstream.overflow import error_of
 from context_mode.upstream.reply import Reply
 

@@ -8,9 +8,9 @@ from context_mode.engine.prepare.indexes import Indexes
 from context_mode.engine.record.cost_estimator import CostEstimator, is_billed
 from context_mode.engine.turn import Exchange, Prepared, Turn
 from context_mode.fallbacks import Fallback
+from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer, Usage
 from context_mode.memory.arrivals import Arrivals
 from context_mode.sessions.finder import SessionFinder
 from context_mode.sessions.journal import Journal

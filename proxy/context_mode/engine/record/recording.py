@@ -11,7 +11,6 @@ from context_mode.engine.record.reporter import Reporter
 from context_mode.engine.record.tap import CLIENT_LEFT, Tap
 from context_mode.engine.turn import Answered, Attempt, Turn
 from context_mode.errors import ContextModeError
-from context_mode.formats.replies.known import replies_of
 from context_mode.jobs.background import Background, Deferred
 from context_mode.upstream.reply import Reply
 
@@ -27,7 +26,7 @@ class Recording:
         self._recorder = recorder
         self._reporter = reporter
         self._jobs = jobs
-        self._replies = replies_of(turn.request.format.name)
+        self._replies = turn.request.format.replies
         self._noting = Deferred(partial(recorder.note_session, turn), NOTING_DELAY)
         self._held: Attempt | None = None
         self._added_seconds = 0.0
@@ -52,7 +51,7 @@ class Recording:
     def watch(self, answered: Answered) -> Reply:
         """The reply, which is recorded when it is closed."""
         self._is_watched = True
-        tap = Tap(self._turn.request.format.name, answered.reply, on_end_marker=self._noting.start)
+        tap = Tap(self._turn.request.format, answered.reply, on_end_marker=self._noting.start)
         return tap.reply(partial(self._close, answered, tap))
 
     async def _close(self, answered: Answered, tap: Tap) -> None:

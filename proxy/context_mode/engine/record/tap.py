@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from context_mode.engine.record.failures import failure_of
 from context_mode.errors import UpstreamError
-from context_mode.formats.replies.answer import Answer
-from context_mode.formats.replies.known import replies_of
+from context_mode.formats.answer import Answer
+from context_mode.formats.format import Format
 from context_mode.jobs.computing import compute
 from context_mode.upstream.reply import Reply
 
@@ -15,8 +15,8 @@ INLINE_BYTES = 200_000
 
 
 class Tap:
-    def __init__(self, format_name: str, reply: Reply, on_end_marker: Callable[[], object] = lambda: None) -> None:
-        self._replies = replies_of(format_name)
+    def __init__(self, format: Format, reply: Reply, on_end_marker: Callable[[], object] = lambda: None) -> None:
+        self._replies = format.replies
         self._reply = reply
         self._on_end_marker = on_end_marker
         self._received = [reply.body]

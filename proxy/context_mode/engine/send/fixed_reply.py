@@ -6,15 +6,15 @@ from dataclasses import replace
 from context_mode.engine.turn import Turn
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback
+from context_mode.formats.answer import Envelope
 from context_mode.formats.events import encode_json
-from context_mode.formats.replies.answer import Envelope
-from context_mode.formats.replies.known import Replies, replies_of
+from context_mode.formats.replies import Replies
 from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Reply
 
 
 async def or_fixed_reply(turn: Turn, result: Reply | UpstreamError, text: str) -> Reply:
     """A stream is held back until it says something, since the header must tell which it is."""
-    replies = replies_of(turn.request.format.name)
+    replies = turn.request.format.replies
     if isinstance(result, Reply):
         try:
             if usable := await _usable(result, replies):

@@ -8,14 +8,12 @@ from context_mode.context.recall.settings import RecallSettings
 from context_mode.context.recall_tool import NAME, Lookup, read_back, without_recall_tool
 from context_mode.context.transcript import Transcript
 from context_mode.errors import UpstreamError
+from context_mode.formats import FORMATS
+from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_object, decode_json, encode_json, events_of
-from context_mode.formats.known import FORMATS
 from context_mode.formats.message import FRAMING_TOKENS, Json
-from context_mode.formats.replies.answer import Answer, Usage
-from context_mode.formats.replies.known import replies_of
-from context_mode.formats.replies.rounds.known import SPLICES
-from context_mode.formats.replies.rounds.splice import KEEP_ALIVE
+from context_mode.formats.rounds import KEEP_ALIVE
 from context_mode.upstream.reply import Reply
 
 LEAST_RESULT_TOKENS = 80
@@ -43,8 +41,8 @@ class Lookups:
         on_overflow: Callable[[], None],
     ) -> None:
         self._format = FORMATS[format_name]
-        self._replies = replies_of(format_name)
-        self._splice = SPLICES[format_name](NAME)
+        self._replies = FORMATS[format_name].replies
+        self._splice = FORMATS[format_name].splice(NAME)
         self._first_body = body
         self._body = body
         self._transcript = transcript

@@ -7,7 +7,6 @@ from context_mode.context.limits import Limits
 from context_mode.engine.turn import Attempt, Prepared, Target, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.entries import read_message
-from context_mode.formats.replies.known import replies_of
 from context_mode.upstream.reply import Overflow, Reply
 
 MOST_REFITS = 3
@@ -51,7 +50,7 @@ class Refits:
         counted = prepared.layers.total
         if prepared.target.traits.prices or reply.status != 200 or counted * CUT_BELOW <= SMALLEST_CUT_PROMPT:
             return None
-        usage = replies_of(self._turn.request.format.name).answer_of(reply.body).usage
+        usage = self._turn.request.format.replies.answer_of(reply.body).usage
         if usage and Sample(counted, usage.prompt_tokens).was_cut and not prepared.has_media:
             return Overflow(limit=usage.prompt_tokens)
         return None

@@ -15,11 +15,10 @@ from context_mode.engine.send.usage_chunks import UsageChunks
 from context_mode.engine.turn import Answered, Attempt, Prepared, Target, Turn
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback
+from context_mode.formats import CHAT
+from context_mode.formats.answer import Usage
 from context_mode.formats.events import encode_json
-from context_mode.formats.known import CHAT
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Usage
-from context_mode.formats.replies.known import replies_of
 from context_mode.formats.request import Request
 from context_mode.upstream.dialects import conform
 from context_mode.upstream.gateway import Caller, Gateway
@@ -75,7 +74,7 @@ class Sender:
             return answered(await or_fixed_reply(turn, result, turn.policy.fallback_reply))
         if isinstance(result, Reply):
             return answered(result)
-        body = replies_of(turn.request.format.name).error_body(result)
+        body = turn.request.format.replies.error_body(result)
         return answered(Reply(result.status, JSON_TYPE, encode_json(body)))
 
     async def forward(self, request: Request, caller: Caller, routes: Sequence[Route], policy: Policy) -> Reply:

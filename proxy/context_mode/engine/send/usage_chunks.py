@@ -6,9 +6,9 @@ from dataclasses import replace
 from cachetools import TTLCache
 
 from context_mode.context.policy import DAY
+from context_mode.formats.answer import Usage
+from context_mode.formats.chat.usage import asking_for_usage, refuses_asking, without_usage
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Usage
-from context_mode.formats.replies.chat_usage import asking_for_usage, refuses_asking, without_usage
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
 

@@ -61,9 +61,9 @@ class Forwarder:
             route, reply = await self._sender.forward_by_route(request, options.caller, routes, choice.policy)
         except UpstreamError as error:
             failed = Reply(error.status, body=encode_json(error.as_openai()))
-            self._queue(forwarded(routes[-1], Tap(request.format.name, failed)))
+            self._queue(forwarded(routes[-1], Tap(request.format, failed)))
             raise
-        tap = Tap(request.format.name, reply)
+        tap = Tap(request.format, reply)
 
         async def close() -> None:
             self._queue(forwarded(route, tap, reply.overflow))

@@ -8,8 +8,8 @@ from context_mode.context.summary.pieces import earlier, pieces
 from context_mode.context.summary.prompts import summary_request
 from context_mode.context.transcript import Transcript
 from context_mode.engine.prepare.summariser import Sizes
+from context_mode.formats.answer import Usage
 from context_mode.formats.entries import read_message
-from context_mode.formats.replies.answer import Usage
 
 
 def summary_calls(transcript: Transcript, budget: Budget, folded: range, limits: Limits) -> list[Usage]:

@@ -28,8 +28,8 @@ from context_mode.engine.shadow.summaries import summary_calls
 from context_mode.engine.turn import Exchange, Frame, Prepared, Target, Turn
 from context_mode.errors import ContextLengthError, NotFoundError, RequestError
 from context_mode.fallbacks import Fallbacks
+from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import KnownMessages, read_message
-from context_mode.formats.replies.answer import Answer, Usage
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
 from context_mode.sessions.histories import Histories

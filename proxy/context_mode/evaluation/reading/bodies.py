@@ -7,11 +7,10 @@ from typing import Any
 
 from context_mode.evaluation.cases import Conversation
 from context_mode.exports.checking import fields_of
+from context_mode.formats import CHAT, MESSAGES, RESPONSES
 from context_mode.formats.events import as_objects, as_text, decode_json
 from context_mode.formats.format import Format
-from context_mode.formats.known import CHAT, MESSAGES, RESPONSES
 from context_mode.formats.message import Json
-from context_mode.formats.replies.known import replies_of
 
 _REQUEST_KEYS = ("request", "request_body", "proxy_server_request", "body", "params", "input")
 _RESPONSE_KEYS = ("response", "response_body", "body")
@@ -96,7 +95,7 @@ def _response_in(record: Json, depth: int) -> Json | str | None:
 
 def _reply(response: Json | str | None) -> list[Json]:
     for mark, format in _REPLY_MARKS if response else ():
-        replies = replies_of(format.name)
+        replies = format.replies
         if isinstance(response, str):
             answer = replies.answer_of_stream(response.encode(errors="replace") + b"\n\n")
         elif response and mark in response:

@@ -11,8 +11,8 @@ from pydantic import AliasChoices, Field
 from context_mode.evaluation.cases import Conversation
 from context_mode.exports.chats import current_branch
 from context_mode.exports.checking import Lenient, Moment, Text, fields_of
+from context_mode.formats import MESSAGES
 from context_mode.formats.content import parts_in
-from context_mode.formats.known import MESSAGES
 from context_mode.formats.message import Json
 
 _SPEAKERS = ("user", "assistant")

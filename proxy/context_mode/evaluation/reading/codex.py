@@ -10,9 +10,9 @@ from pydantic import Field, NonNegativeInt
 
 from context_mode.evaluation.cases import Conversation
 from context_mode.exports.checking import Lenient, Moment, fields_of
+from context_mode.formats import RESPONSES
 from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_object, as_text
-from context_mode.formats.known import RESPONSES
 from context_mode.formats.message import SYSTEM_ROLES, Json
 
 # The client's own note of the files, for undoing a turn. It is never sent.

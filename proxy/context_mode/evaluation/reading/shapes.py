@@ -16,7 +16,7 @@ from context_mode.exports.chats import Chat
 from context_mode.exports.checking import fields_of, located
 from context_mode.exports.files import Record, Source, records_in, sources_in
 from context_mode.exports.known import chat_of, is_export
-from context_mode.formats.known import RESPONSES
+from context_mode.formats import RESPONSES
 
 Line = TypeVar("Line")
 

@@ -8,8 +8,8 @@ from context_mode.context.transcript import Transcript
 from context_mode.engine.standalone import DEFAULT_MODEL
 from context_mode.evaluation.cases import Conversation, read_raw_message
 from context_mode.evaluation.reading.bodies import Logged
+from context_mode.formats import RESPONSES
 from context_mode.formats.events import as_text
-from context_mode.formats.known import RESPONSES
 from context_mode.formats.message import Json
 from context_mode.upstream.tokenizers import tokenizer_for
 

@@ -10,8 +10,8 @@ from context_mode.admin.fallback_words import FALLBACK_WORDS
 from context_mode.admin.request_types import Preview, Rating, RequestDetail, RequestList
 from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.errors import RequestError
+from context_mode.formats import CHAT, FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.format import Format
-from context_mode.formats.known import CHAT, FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.request import Request as ModelRequest
 from context_mode.jobs.computing import compute
 from context_mode.server.access import Client

@@ -8,10 +8,10 @@ from typing import Any
 from litellm.types.utils import ModelResponse, ModelResponseStream
 
 from context_mode.errors import ContextLengthError, ContextModeError, RequestError, UpstreamError
+from context_mode.formats import CHAT, FORMATS
 from context_mode.formats.events import as_object, as_text, decode_json, encode_json, events_of, named_event
 from context_mode.formats.message import Json
-from context_mode.formats.replies.held import needs_provider
-from context_mode.formats.replies.known import replies_of
+from context_mode.formats.responses.held import needs_provider
 from context_mode.upstream.arguments import valid_copy
 from context_mode.upstream.bridge.chat_body import chat_body
 from context_mode.upstream.bridge.crossing import Crossing
@@ -70,7 +70,7 @@ class Bridge:
         completion = ids.given_to(as_object(decode_json(reply.body)))
         if reply.status != 200 or completion.get("error"):
             error = _refusal(reply.status, reply.body)
-            body = encode_json(replies_of(self.format_name).error_body(error))
+            body = encode_json(FORMATS[self.format_name].replies.error_body(error))
             return replace(reply, status=error.status, headers={**reply.headers, **JSON_TYPE}, body=body)
         try:
             return replace(reply, body=encode_json(crossing.whole(ModelResponse(**completion))))
@@ -89,7 +89,7 @@ class Bridge:
         if isinstance(chunks.failure, UpstreamError):
             raise chunks.failure
         if chunks.failure:
-            yield replies_of(self.format_name).error_event(chunks.failure)
+            yield FORMATS[self.format_name].replies.error_event(chunks.failure)
 
     def _unreadable(self, error: Exception) -> UpstreamError:
         return UpstreamError(f"{self.route.host} gave an answer that cannot be translated: {_cause(error)}")
@@ -115,7 +115,7 @@ class _Chunks:
         try:
             async for data in stream:
                 for event in events_of(data):
-                    if replies_of("chat").error_in(event):
+                    if CHAT.replies.error_in(event):
                         self.failure = _refusal(200, encode_json(event))
                         return
                     yield ModelResponseStream(**self._ids.given_to(event))

@@ -1,9 +1,9 @@
 """The chat body that leaves the bridge. Only the listed fields go on, since the client chose the others."""
 
+from context_mode.formats import CHAT
+from context_mode.formats.chat.plain import alternating, standard, without_marker
 from context_mode.formats.events import as_count, as_objects
-from context_mode.formats.known import CHAT
 from context_mode.formats.message import Json
-from context_mode.formats.plain_chat import alternating, standard, without_marker
 from context_mode.upstream import providers
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.dialects import conform

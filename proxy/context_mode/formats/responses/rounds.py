@@ -7,11 +7,11 @@ reasoning waits until its follower is known, and an item that has lost its reaso
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from context_mode.formats.answer import Answer
 from context_mode.formats.events import as_object, as_objects, as_text
 from context_mode.formats.message import Json, digest_of
-from context_mode.formats.replies.answer import Answer
-from context_mode.formats.replies.responses import LAST_EVENTS
-from context_mode.formats.replies.rounds.splice import Splice, Tool
+from context_mode.formats.responses.replies import LAST_EVENTS
+from context_mode.formats.rounds import Splice, Tool
 
 
 class ResponsesSplice(Splice):

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from context_mode.formats import content
-from context_mode.formats.entry import BREAKPOINT, Entry, message_of
+from context_mode.formats.entry import BREAKPOINT, ITEMS, Entry, message_of
 from context_mode.formats.events import as_object, as_objects
 from context_mode.formats.message import Call, Json, Message
 
-ITEMS = "context_mode.items"
 LEFT_OUT = "[…]"
 # The provider holds what a reference stands for, so its size can only be guessed.
 REFERENCE_TOKENS = 100

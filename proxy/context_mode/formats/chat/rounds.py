@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from context_mode.formats.answer import Answer
 from context_mode.formats.events import DONE, as_object, as_objects, encode_event
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer
-from context_mode.formats.replies.rounds.splice import Splice, Tool
+from context_mode.formats.rounds import Splice, Tool
 
 _SIGNED_REASONING = ("thinking_blocks", "reasoning_details", "provider_specific_fields")
 

@@ -1,14 +1,10 @@
 """The replies of each format, behind one protocol."""
 
-from collections.abc import Mapping
 from typing import Protocol
 
 from context_mode.errors import ContextModeError
+from context_mode.formats.answer import Answer, Envelope
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer, Envelope
-from context_mode.formats.replies.chat import ChatReplies
-from context_mode.formats.replies.messages import MessagesReplies
-from context_mode.formats.replies.responses import ResponsesReplies
 
 
 class Replies(Protocol):
@@ -45,14 +41,3 @@ class Replies(Protocol):
     def fixed_reply(self, text: str, envelope: Envelope) -> Json: ...
 
     def fixed_stream(self, text: str, envelope: Envelope) -> bytes: ...
-
-
-_REPLIES: Mapping[str, Replies] = {
-    "chat": ChatReplies(),
-    "messages": MessagesReplies(),
-    "responses": ResponsesReplies(),
-}
-
-
-def replies_of(format_name: str) -> Replies:
-    return _REPLIES[format_name]

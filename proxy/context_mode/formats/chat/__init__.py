@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from context_mode.formats import parts
+from context_mode.formats.chat.replies import ChatReplies
+from context_mode.formats.chat.rounds import ChatSplice
 from context_mode.formats.content import is_content
 from context_mode.formats.format import Format, Question, all_but_plain, check_history, check_role, mistake
 from context_mode.formats.message import Json
@@ -17,6 +19,8 @@ class Chat(Format):
     path = "chat/completions"
     history_key = "messages"
     output_keys = ("max_completion_tokens", "max_tokens")
+    replies = ChatReplies()
+    splice = ChatSplice
     low_effort: ClassVar[Json] = {"reasoning_effort": "low"}
 
     def check(self, body: Json) -> None:

@@ -9,6 +9,8 @@ from context_mode.formats.content import is_content, parts_in
 from context_mode.formats.events import as_object, as_objects
 from context_mode.formats.format import Format, expect
 from context_mode.formats.message import Json
+from context_mode.formats.messages.replies import MessagesReplies
+from context_mode.formats.messages.rounds import MessagesSplice
 
 
 class Messages(Format):
@@ -16,6 +18,8 @@ class Messages(Format):
     path = "messages"
     history_key = "messages"
     output_keys = ("max_tokens",)
+    replies = MessagesReplies()
+    splice = MessagesSplice
     low_effort: ClassVar[Json] = {"output_config": {"effort": "low"}}
 
     def check(self, body: Json) -> None:

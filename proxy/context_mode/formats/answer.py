@@ -21,6 +21,8 @@ class Usage:
     """The model ran several times, so `prompt_tokens` is the size of no one prompt."""
     context_tokens: int | None = None
     """The size of the last prompt of a sum, where it is known."""
+    service_tier: str = ""
+    """The tier that served it, where the reply says. It may be lower than the one that was asked for."""
 
     def __add__(self, later: "Usage") -> "Usage":
         return Usage(
@@ -31,6 +33,7 @@ class Usage:
             self.long_cache_write_tokens + later.long_cache_write_tokens,
             is_sum=True,
             context_tokens=later.context_tokens if later.is_sum else later.prompt_tokens,
+            service_tier=later.service_tier,
         )
 
 

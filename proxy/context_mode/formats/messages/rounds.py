@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from context_mode.formats.answer import Answer
 from context_mode.formats.events import as_count, as_object, as_objects, as_text, named_event
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer
-from context_mode.formats.replies.messages import REASONING_BLOCKS, assembled
-from context_mode.formats.replies.rounds.splice import Splice, Tool
+from context_mode.formats.messages.replies import REASONING_BLOCKS, assembled
+from context_mode.formats.rounds import Splice, Tool
 
 
 class MessagesSplice(Splice):

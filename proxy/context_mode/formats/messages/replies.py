@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from context_mode.errors import ContextLengthError, ContextModeError
+from context_mode.formats.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
 from context_mode.formats.events import (
     as_count,
     as_object,
@@ -17,7 +18,6 @@ from context_mode.formats.events import (
     named_event,
 )
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
 
 REASONING_BLOCKS = ("thinking", "redacted_thinking")
 _FINISH_REASONS = {

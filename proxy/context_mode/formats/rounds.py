@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from context_mode.formats.answer import Answer
 from context_mode.formats.events import as_object, as_text, first_count, named_event
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer
 
 KEEP_ALIVE = b": waiting\n\n"
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from context_mode.errors import ContextModeError
+from context_mode.formats.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
 from context_mode.formats.events import (
     DONE,
     as_count,
@@ -16,7 +17,6 @@ from context_mode.formats.events import (
     first_count,
 )
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
 
 _STREAMED_TEXT = frozenset({"content", "refusal", "reasoning_content", "reasoning"})
 _ALSO_SPEAKS = ("tool_calls", "function_call", "refusal", "audio")
@@ -95,10 +95,11 @@ def _usage(response: Json) -> Usage | None:
     reads = usage.get("prompt_cache_hit_tokens"), usage.get("cache_read_input_tokens"), timings.get("cache_n")
     cached = first_count(details.get("cached_tokens"), usage.get("cached_tokens"), *reads)
     written = first_count(usage.get("cache_creation_input_tokens"), details.get("cache_write_tokens"))
-    by_lifetime = as_object(details.get("cache_creation_token_details"))
-    lasting = first_count(by_lifetime.get("ephemeral_1h_input_tokens"))
+    by_lifetime = as_object(details.get("cache_creation_token_details") or details.get("cache_write_tokens_details"))
+    lasting = first_count(by_lifetime.get("ephemeral_1h_input_tokens"), by_lifetime.get("ttl_12h_tokens"))
     if (prompt := as_count(usage.get("prompt_tokens"))) is not None:
-        return Usage(prompt, first_count(usage.get("completion_tokens")), cached, written, lasting)
+        output, tier = first_count(usage.get("completion_tokens")), as_text(response.get("service_tier"))
+        return Usage(prompt, output, cached, written, lasting, service_tier=tier)
     if (fresh := as_count(timings.get("prompt_n"))) is not None:
         return Usage(fresh + cached, first_count(timings.get("predicted_n")), cached)
     return None

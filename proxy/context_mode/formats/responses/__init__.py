@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from context_mode.formats.content import is_content
+from context_mode.formats.entry import ITEMS
 from context_mode.formats.events import as_object
 from context_mode.formats.format import Format, all_but_plain, check_history, check_role, expect, mistake
-from context_mode.formats.items import ITEMS, TYPES_WITH_OPTIONAL_ID, grouped, type_of
 from context_mode.formats.message import Json
+from context_mode.formats.responses.items import TYPES_WITH_OPTIONAL_ID, grouped, type_of
+from context_mode.formats.responses.replies import ResponsesReplies
+from context_mode.formats.responses.rounds import ResponsesSplice
 
 LEAST_OUTPUT_TOKENS = 16
 
@@ -17,6 +20,8 @@ class Responses(Format):
     path = "responses"
     history_key = "input"
     output_keys = ("max_output_tokens",)
+    replies = ResponsesReplies()
+    splice = ResponsesSplice
     low_effort: ClassVar[Json] = {"reasoning": {"effort": "low"}}
     question_fields: ClassVar[Json] = {"store": False}
 

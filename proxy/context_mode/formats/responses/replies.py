@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from context_mode.errors import ContextModeError
+from context_mode.formats.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
 from context_mode.formats.events import (
     as_count,
     as_object,
@@ -15,7 +16,6 @@ from context_mode.formats.events import (
     named_event,
 )
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 OPENING_EVENTS = ("response.created", "response.queued", "response.in_progress")
@@ -148,7 +148,7 @@ def _answer(response: Json) -> Answer:
         calls=calls,
         items=items,
         finish_reason=_finish_reason(response, bool(calls)),
-        usage=_usage(as_object(response.get("usage")), ran_hosted_tools=len(actions) > len(calls)),
+        usage=_usage(response, ran_hosted_tools=len(actions) > len(calls)),
         says_something=bool(text.strip() or actions or any(part.get("refusal") for part in parts)),
     )
 
@@ -168,10 +168,13 @@ def _finish_reason(response: Json, has_calls: bool) -> str | None:
     return None
 
 
-def _usage(reported: Json, ran_hosted_tools: bool) -> Usage | None:
+def _usage(response: Json, ran_hosted_tools: bool) -> Usage | None:
+    reported = as_object(response.get("usage"))
     if (prompt := as_count(reported.get("input_tokens"))) is None:
         return None
     details = as_object(reported.get("input_tokens_details"))
     cached = first_count(details.get("cached_tokens"))
     written = first_count(details.get("cache_write_tokens"))
-    return Usage(prompt, first_count(reported.get("output_tokens")), cached, written, is_sum=ran_hosted_tools)
+    lasting = first_count(as_object(details.get("cache_write_tokens_details")).get("ttl_12h_tokens"))
+    output, tier = first_count(reported.get("output_tokens")), as_text(response.get("service_tier"))
+    return Usage(prompt, output, cached, written, lasting, is_sum=ran_hosted_tools, service_tier=tier)

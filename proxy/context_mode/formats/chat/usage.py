@@ -2,10 +2,10 @@
 
 import re
 
+from context_mode.formats.answer import Usage
+from context_mode.formats.chat.replies import ChatReplies
 from context_mode.formats.events import as_object, as_objects, encode_event, events_of
 from context_mode.formats.message import Json
-from context_mode.formats.replies.answer import Usage
-from context_mode.formats.replies.chat import ChatReplies
 
 _USAGE = re.compile(rb'"usage"\s*:\s*\{')
 _EVENT = re.compile(rb".*?(?:\r?\n\r?\n|\Z)", re.DOTALL)
