@@ -74,7 +74,13 @@ class Cue(StrEnum):
     MONEY = auto()
     """Payments and contracts."""
     MATERIAL = auto()
-    """This document, section 4."""
+    """What people work on: a document, the code, a draft."""
+    OLDER = auto()
+    """The previous one, the original."""
+    WHOLE = auto()
+    """What needs all of a text: sum up, list, every, how many."""
+    CONVERSATION = auto()
+    """Our conversation, so far."""
     MOVES_ON = auto()
     CONCLUDES = auto()
     CHAT_LABEL = auto()
