@@ -239,7 +239,12 @@ class Engine:
         self.resources.model_jobs.start(self.embedders.warm())
         while True:
             self.memory.people.expire()
-            for chore in (self._expiry.sweep, self.deletions.take_down_old, self.resources.vectors.expire):
+            for chore in (
+                self.resources.migrate,
+                self._expiry.sweep,
+                self.deletions.take_down_old,
+                self.resources.vectors.expire,
+            ):
                 with suppress(StoreError):
                     await chore()
             await asyncio.sleep(min(EXPIRY_SECONDS, *(policy.retention for policy in self.policies.by_name.values())))

@@ -8,6 +8,7 @@ from context_mode.engine.config import Config
 from context_mode.engine.metrics import Metrics
 from context_mode.errors import ConfigError, StoreError
 from context_mode.jobs.background import Background
+from context_mode.migrations import migrate
 from context_mode.storage.chroma import open_vectors
 from context_mode.storage.format import UnusableStoreError
 from context_mode.storage.no_vectors import NoVectors
@@ -47,11 +48,16 @@ class Resources:
         await asyncio.gather(self.gateway.start(), asyncio.to_thread(tokenizer_for, ""))
         try:
             await self.store.ping()
+            await self.migrate()
         except UnusableStoreError:
             await self.aclose()
             raise
         except StoreError as error:
             log.warning("starting without the store", extra={"fields": {"reason": str(error)}})
+
+    async def migrate(self) -> None:
+        """Brings what an earlier release stored up to date."""
+        await migrate(self.store, self.vectors)
 
     async def aclose(self) -> None:
         await self.recordings.aclose(CLOSING_SECONDS)

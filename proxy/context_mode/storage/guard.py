@@ -12,6 +12,7 @@ from context_mode.storage.store import Change, Put, PutFields, Store
 
 SECONDS_PER_KEY = 1 / 5000
 SECONDS_PER_BYTE = 1 / 5_000_000
+SCAN_SECONDS = 600
 TRIAL_KEY = "trial-write"
 TRIAL_SECONDS = 0.001
 LARGEST_TRIAL = 1_000_000
@@ -75,6 +76,9 @@ class GuardedStore:
         if self._glancing and (found := self._glancing.top_at_once(key, limit, offset)) is not None:
             return found
         return await self._breaker.call(lambda: self._store.top(key, limit, offset))
+
+    async def scan(self, prefix: str) -> dict[str, float | None]:
+        return await self._breaker.call(lambda: self._store.scan(prefix), extra_time=SCAN_SECONDS)
 
     async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
         if changes:

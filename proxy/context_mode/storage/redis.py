@@ -1,6 +1,7 @@
 """The store that replicas share. No message of ours holds a password or stored text."""
 
 import math
+import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import groupby
@@ -31,6 +32,7 @@ Command = tuple[str | bytes | float, ...]
 
 FORMAT_KEY = "context-mode:format"
 PREFIX = f"context-mode:v{FORMAT_VERSION}:"
+GONE = -2
 REMOVALS = ("DEL", "HDEL", "ZREM")
 
 
@@ -69,6 +71,13 @@ class RedisStore:
             return []
         async with self._connected() as client:
             return [decode(member) for member in await client.zrevrange(_namespaced(key), offset, offset + limit - 1)]
+
+    async def scan(self, prefix: str) -> dict[str, float | None]:
+        pattern = re.sub(rb"[][*?\\]", rb"\\\g<0>", _namespaced(prefix)) + b"*"
+        async with self._connected() as client:
+            keys = [key async for key in client.scan_iter(match=pattern, count=1000)]
+        left = zip(keys, await self._send([("PTTL", key) for key in keys]), strict=True)
+        return {decode(key).removeprefix(PREFIX): ms / 1000 if ms >= 0 else None for key, ms in left if ms != GONE}
 
     async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
         timed = with_lifetimes(changes, ttl)

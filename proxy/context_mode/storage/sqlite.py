@@ -55,6 +55,9 @@ class SqliteStore:
     async def top(self, key: str, limit: int, offset: int = 0) -> list[str]:
         return await self._run(lambda: self._file.read(lambda db: tables.top(db, key, limit, offset)))
 
+    async def scan(self, prefix: str) -> dict[str, float | None]:
+        return await self._run(lambda: self._file.read(lambda db: tables.scan(db, prefix)))
+
     async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
         deletes = any(isinstance(change, Drop | DropFields | Unrank) for change in changes)
         # With a time to live, it is a request that replaces something as it goes along.

@@ -68,6 +68,13 @@ def top(db: sqlite3.Connection, key: str, limit: int, offset: int) -> list[str]:
     return [decode(member) for (member,) in rows]
 
 
+def scan(db: sqlite3.Connection, prefix: str) -> dict[str, float | None]:
+    now, first = time.time(), encode(prefix)
+    query = "SELECT key, expires FROM keys WHERE key >= ? AND key < ? AND expires > ?"
+    rows = db.execute(query, (first, first + b"\xff", now))
+    return {decode(key): None if expires == math.inf else expires - now for key, expires in rows}
+
+
 def put_if_absent(db: sqlite3.Connection, key: str, value: bytes, ttl: float) -> bytes:
     if (standing := get(db, [key])[0]) is not None:
         return standing

@@ -92,6 +92,10 @@ class Store(Protocol):
         """A ranking's members, highest score first."""
         ...
 
+    async def scan(self, prefix: str) -> dict[str, float | None]:
+        """Lists the keys that start with `prefix`, with the seconds that each has left. It is slow: for migrations."""
+        ...
+
     async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
         """In order, in one round trip. Each key put, ranked or touched then lives `ttl` seconds; None is for ever."""
         ...
