@@ -133,12 +133,13 @@ def test_sigterm_lets_a_stream_finish(app):
     assert app.proxy.admin.get(f"/requests/{streaming.result().header('request')}").status_code == 200
 
 
-def test_a_request_sent_as_soon_as_the_log_says_listening_is_answered(tmp_path):
+def test_the_log_gives_the_inspectors_address_without_its_key_as_soon_as_requests_are_answered(tmp_path):
     port = free_port()
     command = [sys.executable, "-m", "context_mode", "serve", "--port", str(port), "--data-dir", str(tmp_path)]
     with subprocess.Popen(command, env=clean_environment(), stderr=subprocess.PIPE, text=True) as server:
         try:
-            assert any("listening" in line for line in server.stderr)
+            line = next(line for line in server.stderr if "listening" in line)
+            assert line.split()[-1] == f"inspector=http://127.0.0.1:{port}/ui"
             with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
                 connection.request("GET", "/healthz")
                 assert connection.getresponse().status == 200

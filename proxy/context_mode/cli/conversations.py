@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from context_mode.cli.flags import Command, data_dir_flag, flag
+from context_mode.cli.printing import opening
 from context_mode.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -70,9 +71,7 @@ def _stored(
 
 
 def _tell(passed_over: Sequence[str]) -> None:
-    from context_mode.cli.reports import one_line
-
     for note in passed_over[:NOTES_SHOWN]:
-        click.echo(f"Passed over {one_line(note, 400)}", err=True)
+        click.echo(f"Passed over {opening(note, 400)}", err=True)
     if len(passed_over) > NOTES_SHOWN:
         click.echo(f"Passed over {len(passed_over) - NOTES_SHOWN:,} more.", err=True)

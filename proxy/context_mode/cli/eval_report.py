@@ -8,8 +8,7 @@ from itertools import chain
 import click
 from rich.table import Column
 
-from context_mode.cli.printing import counted
-from context_mode.cli.reports import echo, echo_json, echo_table, figures, one_line, plain_table, progress
+from context_mode.cli.printing import counted, echo, echo_json, echo_table, figures, opening, plain_table, progress
 from context_mode.errors import ConfigError
 from context_mode.evaluation.run import Evaluation
 from context_mode.evaluation.scores import Agreement, Coverage, Score
@@ -137,12 +136,10 @@ def _notes(score: Score) -> Iterator[str]:
     if missed:
         yield f"\n{score.name} missed:"
     for result in sorted(missed, key=lambda result: result.kept)[:MISSES_SHOWN]:
-        where = f"{one_line(result.case, 100)}, " + (f"turn {result.turn}" if result.turn else f"probe {result.probe}")
-        yield f"  {where}, kept {int(result.kept)}%: {one_line(result.question, 70)}"
+        where = f"{opening(result.case, 100)}, " + (f"turn {result.turn}" if result.turn else f"probe {result.probe}")
+        yield f"  {where}, kept {int(result.kept)}%: {opening(result.question, 70)}"
         yield (
-            f"    failed: {one_line(result.error, 300)}"
-            if result.error
-            else f"    lost: {one_line(result.lost[0], 140)}"
+            f"    failed: {opening(result.error, 300)}" if result.error else f"    lost: {opening(result.lost[0], 140)}"
         )
     if len(missed) > MISSES_SHOWN:
         yield f"  and {len(missed) - MISSES_SHOWN:,} more, which --json lists"

@@ -1,17 +1,20 @@
-"""`context-mode inspect`."""
+"""The `context-mode inspect` command."""
 
+import asyncio
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import click
 
+from context_mode.admin.session_types import SessionPage, SessionRow
 from context_mode.cli.api import Api
 from context_mode.cli.flags import policies_flag, store_flags
 from context_mode.engine.config import Config
 from context_mode.errors import ConfigError, RequestError
 from context_mode.server.admin_key import ensure_admin_key
 from context_mode.server.config import ServerConfig, inspector_link
+from context_mode.storage.opening import SQLITE_FILE
 
 
 @click.command("inspect")
@@ -26,7 +29,10 @@ def command(session: str | None, **flags: Any) -> None:
     engine = Config(**flags)
     try:
         with closing(Api(None, engine.data_dir)) as api:
-            api.call("GET", "sessions", *filter(None, [session]))
+            if session:
+                api.ask(SessionRow, "GET", "sessions", session)
+            else:
+                api.ask(SessionPage, "GET", "sessions", query={"limit": 1})
     except ConfigError:
         _serve(engine, session)
     except RequestError:
@@ -39,6 +45,8 @@ def command(session: str | None, **flags: Any) -> None:
 def _serve(engine: Config, session: str | None) -> None:
     from context_mode.server.running import note_address, run
 
+    asyncio.run(_require_stored(engine, session))
+
     def announce(config: ServerConfig) -> None:
         if engine.embeds_chroma:
             note_address(config)
@@ -46,3 +54,17 @@ def _serve(engine: Config, session: str | None) -> None:
         click.echo("The link works until you press Ctrl-C.", err=True)
 
     run(ServerConfig(engine, port=0), announce)
+
+
+async def _require_stored(config: Config, session: str | None) -> None:
+    """Refuses a folder that holds no store, before one is made there, and a session that the store lacks."""
+    from context_mode.admin.admin import Admin
+    from context_mode.engine.engine import Engine
+
+    if not (config.redis_url or (config.data_dir / SQLITE_FILE).is_file()):
+        advice = "Give the --data-dir or the --redis-url that the proxy ran with."
+        raise ConfigError(f"No sessions are stored in {config.data_dir}. {advice}")
+    if session:
+        async with Engine(replace(config, calls_models=False)) as engine:
+            sessions = Admin(engine, ()).sessions
+            await sessions.detail(await sessions.resolve(session, None))

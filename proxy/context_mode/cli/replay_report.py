@@ -6,13 +6,13 @@ from dataclasses import asdict, astuple
 
 from rich.table import Column
 
-from context_mode.cli.reports import (
+from context_mode.cli.printing import (
     echo,
     echo_json,
     echo_table,
     figures,
-    harmless,
-    one_line,
+    inert,
+    opening,
     plain_console,
     plain_table,
     progress,
@@ -32,7 +32,7 @@ def show_table(replayer: Replayer, conversation: Conversation, as_json: bool) ->
     if as_json:
         return echo_json(_about(replayed) | {"turns": list(map(asdict, replayed.steps))})
     if conversation.title or conversation.created:
-        echo(one_line(", ".join(filter(None, (conversation.id, _dates(conversation), conversation.title))), 200))
+        echo(opening(", ".join(filter(None, (conversation.id, _dates(conversation), conversation.title))), 200))
     echo(f"{_settings([replayed])}\n")
     _print_table(replayed.steps)
     return echo(f"\n{_totals(replayed.steps)}\nAdd --turn N to read a turn's whole prompt.")
@@ -62,7 +62,7 @@ def show_turn(replayer: Replayer, conversation: Conversation, turn: str, as_json
     echo(f"turn {turn}: {step.tokens_before:,} tokens become {step.tokens_after:,}; {step.route}, {_why(step)}")
     for message in map(read_message, replayed.prompt):
         # The indent keeps a message from passing for a heading.
-        lines = (f"  {line}".rstrip() for line in harmless(message.full_text).split("\n"))
+        lines = (f"  {line}".rstrip() for line in inert(message.full_text).split("\n"))
         echo("\n".join(["", f"[{message.role}]", *lines]))
     return None
 
@@ -95,7 +95,7 @@ def _settings(replays: Sequence[Replayed]) -> str:
     described = list(map(_about, replays))
     names = ("model", "policy", "mode", "window")
     values = {name: dict.fromkeys(str(about[name]) for about in described if about[name]) for name in names}
-    return one_line(", ".join(f"{name} {' or '.join(found)}" for name, found in values.items() if found), 600)
+    return opening(", ".join(f"{name} {' or '.join(found)}" for name, found in values.items() if found), 600)
 
 
 def _dates(conversation: Conversation) -> str:
@@ -122,8 +122,8 @@ def _print_overview(replays: Sequence[Replayed]) -> None:
     table = plain_table(Column("id", overflow="fold"), *about, *figures(*names, "before", "after"))
     for replayed in replays:
         conversation = replayed.conversation
-        name = one_line(conversation.id, 100)
-        title = one_line(conversation.heading, 40 if wide else 34)
+        name = opening(conversation.id, 100)
+        title = opening(conversation.heading, 40 if wide else 34)
         day = f"{conversation.updated:%Y-%m-%d}" if conversation.updated else "-"
         counts = (f"{count:,}" if count else "-" for count in _counts(replayed.steps).values())
         table.add_row(*((name, day, title) if wide else [f"{name}\n  {title}"]), *counts)
@@ -141,7 +141,7 @@ def _print_table(steps: list[Step]) -> None:
         counts = (step.tokens_before, step.tokens_after, *astuple(step.layers))
         table.add_row(
             step.turn,
-            *([one_line(step.newest, 40)] if wide else []),
+            *([opening(step.newest, 40)] if wide else []),
             *(f"{count:,}" if count else "-" for count in counts),
             step.route,
             _why(step),

@@ -1,60 +1,68 @@
 """Words the admin API's answers about requests for a terminal."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from context_mode.admin.fallback_words import FALLBACK_WORDS
-from context_mode.cli.api import Answer
+from context_mode.admin.messages import Said, Seen, Sent
+from context_mode.admin.request_types import Preview, RequestDetail, RequestList, RequestRow
 from context_mode.cli.printing import opening, section, table
 from context_mode.cli.totals import trial
 
 SHORT_OPENING = 50
+LAYERS = {"constraints": "instructions and pins", "memory": "summary", "tail": "recent messages", "recall": "recalled"}
 
 
-def request_list(answer: Answer) -> Iterator[str]:
+def request_list(answer: RequestList) -> Iterator[str]:
     rows = (
         (
-            *(row["id"], row["turn"], row["status"], row["route"], row["tokens_before"], row["tokens_after"]),
-            *(row["rating"], opening(row["opening"], SHORT_OPENING), _remarks(row)),
+            *(row.id, row.turn, row.status, row.route, row.tokens_before, row.tokens_after),
+            *(row.rating, opening(row.opening, SHORT_OPENING), _remarks(row)),
         )
-        for row in answer["requests"]
+        for row in answer.requests
     )
     headings = ("request", "turn", "status", "route", "before", "after", "rating", "message", "reason")
     return table(headings, rows, "No requests.")
 
 
-def _remarks(row: Answer) -> str:
-    return ", ".join([opening(row["error"]) or row["reason"] + " (compacted)" * row["compacted"], *row["fallbacks"]])
+def _remarks(row: RequestRow) -> str:
+    return ", ".join([opening(row.error) or row.reason + " (compacted)" * row.compacted, *row.fallbacks])
 
 
-def comparison(answer: Answer) -> Iterator[str]:
-    """For a request or a preview."""
-    yield f"mode {answer['mode']}, route {answer['route']}: {answer['reason']}"
-    if answer.get("error"):
-        yield f"status {answer['status']}: {answer['error']}"
-    if answer["layers"] is None:
+def comparison(answer: RequestDetail | Preview) -> Iterator[str]:
+    """Sets what the client sent beside the prompt that the proxy made of it."""
+    request = answer if isinstance(answer, RequestDetail) else None
+    yield f"mode {answer.mode}, route {answer.route}: {answer.reason}"
+    if request and request.error:
+        yield f"status {request.status}: {request.error}"
+    if answer.layers is None:
         return
-    if answer["seen"]:
-        layers = ", ".join(f"{name} {tokens:,}" for name, tokens in answer["layers"].items())
-        yield f"{answer['tokens_before']:,} tokens became {answer['tokens_after']:,} ({layers})"
-    if answer["recall_reason"]:
-        yield f"recall: {answer['recall_reason']}"
-    yield from (f"fallback {name}: {FALLBACK_WORDS.get(name, '')}" for name in answer["fallbacks"])
-    if answer.get("shadow"):
-        yield from section("Not sent: what the policy would have done", trial(answer["shadow"]))
-    rows = ((sent["position"], sent["role"], _fate(sent), opening(sent["text"])) for sent in answer["sent"])
-    yield from section("The client sent", table(("position", "role", "fate", "text"), rows, "Nothing."))
-    if answer["seen"]:
-        yield from section("The model saw", (line for seen in answer["seen"] for line in message(seen)))
+    if answer.seen:
+        layers = ", ".join(f"{LAYERS[name]} {tokens:,}" for name, tokens in asdict(answer.layers).items())
+        yield f"{answer.tokens_before:,} tokens became {answer.tokens_after:,} ({layers})"
+    if answer.recall_reason:
+        yield f"recall: {answer.recall_reason}"
+    yield from (f"fallback {name}: {FALLBACK_WORDS.get(name, '')}" for name in answer.fallbacks)
+    if request and request.shadow:
+        yield from section("Not sent: what the policy would have done", trial(asdict(request.shadow)))
+    rows = ((_number(sent), sent.role, _fate(sent), opening(sent.text)) for sent in answer.sent)
+    yield from section("The client sent", table(("message", "role", "fate", "text"), rows, "Nothing."))
+    if answer.seen:
+        yield from section("The prompt", (line for seen in answer.seen for line in message(seen)))
 
 
-def _fate(sent: Answer) -> str:
-    scores = [span["score"] for span in sent["recalled"]]
-    in_part = sent["parts"] and not sent["whole"] and sent["fate"] != "shortened"
-    fate = str(sent["fate"]).replace("_", " ") + " in part" * bool(in_part) + (f" {max(scores):.2f}" if scores else "")
-    return fate + ", without reasoning" * bool(sent["reasoning_left_out"])
+def _fate(sent: Sent) -> str:
+    scores = [span.score for span in sent.recalled]
+    in_part = sent.parts and not sent.whole and sent.fate != "shortened"
+    fate = sent.fate.replace("_", " ") + " in part" * bool(in_part) + (f" {max(scores):.2f}" if scores else "")
+    return fate + ", without reasoning" * bool(sent.reasoning_left_out)
 
 
-def message(said: Answer) -> Iterator[str]:
-    yield f"[{said['role']}]" if said["position"] is None else f"[{said['position']} {said['role']}]"
-    yield from (block["text"] for block in said.get("blocks", ()))
-    yield said["text"]
+def _number(said: Said) -> int | None:
+    return None if said.position is None else said.position + 1
+
+
+def message(said: Said) -> Iterator[str]:
+    yield f"[{said.role}]" if said.position is None else f"[message {_number(said)}, {said.role}]"
+    yield from (block.text for block in said.blocks) if isinstance(said, Seen) else ()
+    yield said.text

@@ -101,7 +101,8 @@ def note_address(config: ServerConfig) -> None:
 
 def announce(config: ServerConfig) -> None:
     note_address(config)
-    logging.getLogger(__name__).info("listening", extra={"fields": {"base_url": f"{config.url}/v1"}})
+    addresses = {"base_url": f"{config.url}/v1", "inspector": f"{config.url}/ui"}
+    logging.getLogger(__name__).info("listening", extra={"fields": addresses})
     # The link signs its holder in, so it goes to a person's terminal and never to a log.
     if sys.stdout.isatty():
         link = inspector_link(config.url, ensure_admin_key(config.engine.data_dir))
