@@ -58,6 +58,14 @@ def test_beside_the_clients_own_calls_only_those_go_on(app, stream):
     assert (choice.finish_reason, len(rounds(app))) == ("tool_calls", 1)
 
 
+def test_the_operator_is_told_that_the_model_saw_what_it_looked_up(app):
+    app.answer = lambda call: "There." if call.messages[-1]["role"] == "tool" else calling(TOOL, {"message": 2})
+    sent = app.send(HISTORY, policy="lookups")
+    assert SECRET not in sent.attempts[0].text
+    found = app.proxy.admin.get(f"/requests/{sent.header('request')}", params={"q": SECRET}).json()["found"]
+    assert (found["in_prompt"], [place["kind"] for place in found["prompt"]]) == (True, ["lookup"])
+
+
 def test_arguments_that_make_no_sense_get_an_explanation(app):
     app.answer = lambda call: "Sorry." if call.messages[-1]["role"] == "tool" else calling(TOOL, {"message": 9999})
     complete(app, stream=False)

@@ -10,6 +10,7 @@ from propcache.api import cached_property
 
 from context_mode.admin.messages import Block, Fate, Origin, Seen, Sent, SentPart
 from context_mode.admin.quotations import Quotations, joined
+from context_mode.admin.words import excerpt
 from context_mode.context.blocks import Label, body_of
 from context_mode.context.head import SEPARATOR
 from context_mode.context.memory.quoting import Quote, refilled
@@ -18,7 +19,7 @@ from context_mode.context.render import Prompt, carrier, first_user, render
 from context_mode.context.tail import Tail, lasting_before
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
-from context_mode.formats.message import SYSTEM_ROLES, Json
+from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Json
 from context_mode.sessions.records import View
 from context_mode.text.sentences import Span
 
@@ -86,6 +87,9 @@ class Comparison:
             whole=is_kept or _cover(parts, text),
             lasting=message.lasting and at < view.cut.at and at != view.cut.task,
             reasoning_left_out=message.signed and at < view.reasoning_from and at >= view.cut.at,
+            call=excerpt(" ".join(call))
+            if message.role in RESULT_ROLES and (call := self.transcript.call_of(at))
+            else "",
         )
 
     def _parts_of(self, at: int, text: str) -> Iterator[SentPart]:

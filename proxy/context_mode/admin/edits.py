@@ -165,7 +165,7 @@ def _restoration(present: Present, checkpoint: Checkpoint) -> Restored:
         message = f"{why} session already stands as it did then. There is nothing to restore."
     elif fits:
         message = (
-            f"The next request has the messages from #{then.at + 1} on word for word, for as long as they fit. "
+            f"The next request has everything from message {then.at + 1} on word for word, for as long as they fit. "
             "Pins and corrections that an operator made stay."
         )
     else:

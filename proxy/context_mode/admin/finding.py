@@ -2,14 +2,12 @@
 
 import asyncio
 import json
-import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from context_mode.admin.words import Words, excerpt
 from context_mode.context.speakers import own_words
-from context_mode.errors import RequestError
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Message
 from context_mode.jobs.computing import compute_if_slow
@@ -18,31 +16,6 @@ from context_mode.sessions.pieces import joined
 from context_mode.sessions.records import RequestRecord
 from context_mode.sessions.texts import DIGEST_LENGTH, without_runs
 from context_mode.storage.store import Store
-
-LONGEST_QUERY = 200
-EXCERPT = 140
-BEFORE_A_MATCH = 40
-
-
-@dataclass(frozen=True)
-class Sought:
-    words: tuple[str, ...]
-
-    @classmethod
-    def of(cls, query: str) -> "Sought":
-        if len(query) > LONGEST_QUERY:
-            raise RequestError(f"A search takes at most {LONGEST_QUERY} characters.", param="q")
-        return cls(tuple(dict.fromkeys(_folded(query).split())))
-
-    def found_in(self, text: str) -> set[str]:
-        folded = _folded(text)
-        return {word for word in self.words if word in folded}
-
-    def excerpt(self, text: str) -> str:
-        """Around the longest of the words that it holds."""
-        longest = max(self.found_in(text), key=len, default="")
-        match = re.search(re.escape(longest), text, re.IGNORECASE)
-        return _excerpt(text, max(0, match.start() - BEFORE_A_MATCH) if match else 0)
 
 
 @dataclass(frozen=True)
@@ -63,29 +36,29 @@ class StoredMessages:
     def size(self) -> int:
         return sum(map(len, self.texts.values()))
 
-    def excerpt_with(self, sought: Sought, known: set[str]) -> str | None:
+    def excerpt_with(self, sought: Words, known: set[str]) -> str | None:
         """Of the message with most of the words, if the messages hold all of them but those `known` already."""
         best, most, found = "", 0, set(known)
         # A trimmed history has each message under many prefixes.
         for prefix in {step[DIGEST_LENGTH:]: prefix for prefix, step in self.chain.items()}.values():
-            if (text := self._text_with(prefix, sought)) and (words := sought.found_in(text)):
+            if (text := self._text(prefix)) and (words := sought.found_in(text)):
                 found |= words
                 if len(words) > most:
                     best, most = text, len(words)
-        return sought.excerpt(best) if len(found) == len(sought.words) else None
+        return sought.excerpt(best) if len(found) == len(sought.patterns) else None
 
     def openings(self, records: Sequence[RequestRecord]) -> dict[str, str]:
         """By request, how its newest message begins."""
         return {record.id: _opening(message) for record in records if (message := self._message(record.view.prefix))}
 
-    def first_sent(self, sought: Sought, records: Sequence[RequestRecord]) -> dict[str, str]:
+    def first_sent(self, sought: Words, records: Sequence[RequestRecord]) -> dict[str, str]:
         """By request, an excerpt of a message with all the words that no earlier request had."""
         passed: set[str] = set()
         found = {}
         for record in records:
             for prefix in self._back_from(record.view.prefix, passed):
-                text = self._text_with(prefix, sought)
-                if len(sought.found_in(text)) == len(sought.words):
+                text = self._text(prefix)
+                if sought.all_in(text):
                     found[record.id] = sought.excerpt(text)
         return found
 
@@ -100,12 +73,8 @@ class StoredMessages:
             return joined(self.chain[prefix][DIGEST_LENGTH:].decode(errors="replace"), self.texts)
         return b""
 
-    def _text_with(self, prefix: str, sought: Sought) -> str:
-        """Empty for most messages without any of the words, which are not even parsed."""
-        stored = _folded(self._stored(prefix).decode(errors="replace"))
-        if not any(word in stored or not word.isalnum() for word in sought.words):
-            return ""
-        return message.full_text if (message := self._message(prefix)) else ""
+    def _text(self, prefix: str) -> str:
+        return f"{message.full_text}\n{message.reasoning}" if (message := self._message(prefix)) else ""
 
     def _message(self, prefix: str) -> Message | None:
         with suppress(ValueError, KeyError, TypeError):
@@ -116,14 +85,4 @@ class StoredMessages:
 def _opening(message: Message) -> str:
     """A person's own words, without what their client put in front."""
     own = own_words(message) if message.role == "user" else ()
-    return _excerpt(message.full_text[own[0].start if own else 0 :], 0)
-
-
-def _excerpt(text: str, start: int) -> str:
-    line = " ".join(text[start : start + 4 * EXCERPT].split())
-    is_cut = len(line) > EXCERPT or start + 4 * EXCERPT < len(text)
-    return f"{'…' * (start > 0)}{line[:EXCERPT].rstrip()}{'…' * is_cut}"
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+    return excerpt(message.full_text[own[0].start if own else 0 :])

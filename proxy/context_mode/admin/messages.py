@@ -43,6 +43,8 @@ class Sent(Said):
     lasting: bool = False
     """It is folded, but its tools, its setting or its provider's compaction are still sent."""
     reasoning_left_out: bool = False
+    call: str = ""
+    """For a tool's result, the call that it answers."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from context_mode.admin.memory_types import MemoryRow
 from context_mode.admin.messages import Seen, Sent
 from context_mode.admin.shadow_shapes import TrialRow
 from context_mode.formats.message import Json
 from context_mode.sessions.records import Cited, Layers, Spending
+
+Delivery = Literal["answered", "refused", "failed", "abandoned", "cut", "trial"]
+"""Whether a model read a prompt. `cut` means that its server silently dropped a part, and a `trial` is never sent."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Place:
+    """A text in a request. `kind` is a role, the kind of a block, `reasoning`, `tools` or `lookup`."""
+
+    kind: str
+    position: int | None
+    text: str
+    marks: Sequence[Mark] = ()
+
+
+@dataclass(frozen=True)
+class WordSearch:
+    verdict: str
+    in_prompt: bool
+    client: list[Place]
+    prompt: list[Place]
 
 
 @dataclass(frozen=True)
@@ -53,6 +81,7 @@ class RequestList:
 @dataclass(frozen=True, kw_only=True)
 class RequestDetail(RequestRow):
     session: str
+    delivery: Delivery
     sent: list[Sent]
     seen: list[Seen]
     cited: tuple[Cited, ...]
@@ -62,6 +91,11 @@ class RequestDetail(RequestRow):
     shadow_sent: Sequence[Sent] = ()
     shadow_seen: Sequence[Seen] = ()
     """The same two for the prompt that the policy would have sent. No model saw it."""
+    shadow_reply: str = ""
+    """The real reply, where it may have used something that the policy would have left out."""
+    found: WordSearch | None = None
+    """Where the words of `q` are. `shadow_found` is the same for the policy's prompt."""
+    shadow_found: WordSearch | None = None
 
 
 @dataclass(frozen=True)

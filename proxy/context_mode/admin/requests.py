@@ -4,19 +4,33 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 
 from context_mode.admin.archive import Archive, missing
 from context_mode.admin.cache_misses import miss_reason
 from context_mode.admin.comparison import Comparison
-from context_mode.admin.finding import Sought, StoredMessages
+from context_mode.admin.finding import StoredMessages
 from context_mode.admin.memories import Memories, Shown
 from context_mode.admin.messages import Seen, Sent
-from context_mode.admin.request_types import Preview, Rating, RequestDetail, RequestList, RequestRow
+from context_mode.admin.request_types import (
+    Delivery,
+    Place,
+    Preview,
+    Rating,
+    RequestDetail,
+    RequestList,
+    RequestRow,
+    WordSearch,
+)
 from context_mode.admin.shadow import trial_row
+from context_mode.admin.word_search import places_in, search_words
+from context_mode.admin.words import Words
 from context_mode.context.policy import Mode
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
+from context_mode.engine.record.tap import CLIENT_LEFT
 from context_mode.engine.turn import UNMANAGED, Prepared, Turn
+from context_mode.fallbacks import Fallback
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
 from context_mode.sessions.journal import SHARED_SECONDS, view_of
@@ -37,41 +51,55 @@ class Requests:
     async def of(self, session: str, query: str = "") -> RequestList:
         """With a `query`, those that first brought a message with all of its words."""
         await self._archive.tip(session)
-        sought = Sought.of(query)
+        sought = Words.of(query)
         records = await self._archive.records(RequestRecord, session, Part.REQUESTS)
         counters, ratings = await self._archive.counters(session), await self._ratings(session)
         messages = await StoredMessages.load(self._archive.store, session)
 
         def rows() -> list[RequestRow]:
             by_id = {record.id: record for record in records}
-            openings = messages.first_sent(sought, records) if sought.words else messages.openings(records)
-            listed = (record for record in records if record.id in openings or not sought.words)
+            openings = messages.first_sent(sought, records) if sought.patterns else messages.openings(records)
+            listed = (record for record in records if record.id in openings or not sought.patterns)
             return [
                 _row(each, by_id.get(each.follows), counters, ratings, openings.get(each.id, "")) for each in listed
             ]
 
         return RequestList(await compute(rows))
 
-    async def detail(self, request: str) -> RequestDetail:
+    async def detail(self, request: str, query: str = "") -> RequestDetail:
+        """Shows a request in full. With a `query`, it also says whether the model saw those words."""
         archive, session = self._archive, session_of(request)
         record = await archive.record(RequestRecord, "request", request, Part.REQUESTS)
         shown = await self._memories.shown_in(session, record.view)
         sent, seen = await self._compared(session, record.view, shown, reached_model=record.route != UNSENT)
         earlier = await archive.records(RequestRecord, session, Part.REQUESTS, [record.follows])
         row = _row(record, next(iter(earlier), None), await archive.counters(session), await self._ratings(session))
+
+        async def search(seen: list[Seen], delivery: Delivery) -> WordSearch | None:
+            if not query.strip():
+                return None
+            tools: list[Place] = []
+            texts = await load_texts(archive.store, session, [record.view.looked_up])
+            lookups = [Place("lookup", None, text) for text in texts.get(record.view.looked_up, ())]
+            client, prompt = chain(tools, places_in(sent)), chain(tools, places_in(seen), lookups)
+            return await compute(search_words, query, client, prompt if seen else [], delivery)
+
         detail = RequestDetail(
             **vars(row),
             session=session,
+            delivery=_delivery(record),
             sent=sent,
             seen=seen,
             cited=record.view.cited,
             memories=shown.rows,
             memories_removed=shown.removed,
+            shadow_reply=record.trial.reply if record.trial else "",
+            found=await search(seen, _delivery(record)),
         )
         if view := record.trial and record.trial.view:
             shown = await self._memories.shown_in(session, view)
-            sent, seen = await self._compared(session, view, shown, reached_model=True)
-            return replace(detail, shadow_sent=sent, shadow_seen=seen)
+            tried, prompt = await self._compared(session, view, shown, reached_model=True)
+            return replace(detail, shadow_sent=tried, shadow_seen=prompt, shadow_found=await search(prompt, "trial"))
         return detail
 
     async def _compared(
@@ -113,6 +141,16 @@ class Requests:
 
     async def _ratings(self, session: str) -> dict[str, int]:
         return {given.request: given.rating for given in await self._archive.records(Rating, session, Part.RATINGS)}
+
+
+def _delivery(record: RequestRecord) -> Delivery:
+    if record.route == UNSENT:
+        return "abandoned" if record.status == CLIENT_LEFT else "refused"
+    if Fallback.FIXED_REPLY in record.fallbacks or record.status >= 500:
+        return "failed"
+    if record.status not in (200, CLIENT_LEFT):
+        return "refused"
+    return "cut" if record.trial and record.trial.too_long else "answered"
 
 
 def _row(

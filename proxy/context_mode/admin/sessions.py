@@ -8,11 +8,12 @@ from itertools import islice
 
 from context_mode.admin.archive import Archive
 from context_mode.admin.checkpoint_types import CheckpointRow
-from context_mode.admin.finding import Sought, StoredMessages
+from context_mode.admin.finding import StoredMessages
 from context_mode.admin.present import Present, present_of
 from context_mode.admin.session_types import ConflictList, EditRow, SessionDetail, SessionPage, SessionRow
 from context_mode.admin.stats_types import Totals
 from context_mode.admin.totals import totals_of
+from context_mode.admin.words import Words
 from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.errors import DamagedRecordError, RequestError
 from context_mode.jobs.computing import compute
@@ -42,7 +43,7 @@ class Sessions:
         A search ends its page early once it has read its fill.
         """
         ranking = person_key("sessions", tenant or DEFAULT_TENANT, person) if person else ALL_SESSIONS
-        sought = Sought.of(query)
+        sought = Words.of(query)
         rows: list[SessionRow] = []
         unread = MOST_BYTES_SEARCHED
         async with aclosing(tips_in(self._archive.store, ranking, offset)) as tips:
@@ -58,10 +59,10 @@ class Sessions:
                     rows.append(replace(row, found=found))
         return SessionPage(rows, None)
 
-    async def _search(self, sought: Sought, session: str, tip: Tip | None) -> tuple[str | None, int]:
+    async def _search(self, sought: Words, session: str, tip: Tip | None) -> tuple[str | None, int]:
         """An excerpt, which is empty where its labels match and None where nothing does; and the bytes read."""
         labels = [session, *((tip.name, tip.person, tip.project) if tip else ())]
-        if len(known := sought.found_in("\n".join(labels))) == len(sought.words):
+        if len(known := sought.found_in("\n".join(labels))) == len(sought.patterns):
             return "", 0
         messages = await StoredMessages.load(self._archive.store, session)
         return await compute(messages.excerpt_with, sought, known), max(messages.size, LEAST_BYTES_COUNTED)

@@ -32,6 +32,9 @@ def _remarks(row: RequestRow) -> str:
 def comparison(answer: RequestDetail | Preview) -> Iterator[str]:
     """Sets what the client sent beside the prompt that the proxy made of it."""
     request = answer if isinstance(answer, RequestDetail) else None
+    if request and request.found:
+        yield from (search.verdict for search in (request.found, request.shadow_found) if search)
+        return
     yield f"mode {answer.mode}, route {answer.route}: {answer.reason}"
     if request and request.error:
         yield f"status {request.status}: {request.error}"

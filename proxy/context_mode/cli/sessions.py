@@ -72,10 +72,11 @@ def requests(api: Api, session: str, words: str | None) -> RequestList:
 
 @command.command()
 @click.argument("request")
+@click.argument("words", required=False)
 @through_api(request_reports.comparison)
-def request(api: Api, request: str) -> RequestDetail:
-    """Show what the client sent and what the model saw."""
-    return api.ask(RequestDetail, "GET", "requests", request)
+def request(api: Api, request: str, words: str | None) -> RequestDetail:
+    """Show what the client sent and what the model saw, or only whether it saw WORDS."""
+    return api.ask(RequestDetail, "GET", "requests", request, query={"q": words})
 
 
 @command.command()

@@ -66,6 +66,8 @@ class Turn:
     """The client's own request, where `request` has been made whole."""
     dry: bool = False
     """A preview: nothing is stored and no model is called."""
+    looked_up: list[str] = field(default_factory=list)
+    """What the recall tool has returned to the model, for the record."""
 
     @property
     def may_pay(self) -> bool:

@@ -178,5 +178,6 @@ def view_of(turn: Turn, prepared: Prepared, texts: Texts) -> View:
         cited=brought.cited,
         added=tuple((blocks.position, texts.add(emptied(blocks.text))) for blocks in prepared.past.added),
         reasoning_from=prepared.past.reasoning_from,
+        looked_up=texts.add(turn.looked_up),
         remembered=texts.add([(each.position, each.remembered) for each in prepared.past.added if each.remembered]),
     )

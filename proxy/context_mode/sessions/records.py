@@ -92,6 +92,8 @@ class View:
     reasoning_from: int = 0
     remembered: str = ""
     """A list of pairs: a position, and the passages from memory that its blocks were emptied of."""
+    looked_up: str = ""
+    """A list of what the recall tool returned to the model."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,8 @@ class Trial:
     """The calls that it would have paid for, and that were not made."""
     lost: tuple[Lost, ...] | None = None
     """What the real reply used and this prompt lacked. None if nothing was cut, or there was no reply."""
+    reply: str = ""
+    """The real reply, if it has something in `lost`."""
 
     @property
     def rescued(self) -> bool:

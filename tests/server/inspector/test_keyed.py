@@ -138,7 +138,7 @@ def test_a_block_that_stays_and_reasoning_that_is_left_out_are_named(page, app, 
 
     app.edit(talk.heard, "POST", "pins", {"text": "Be brief."})
     visit(page, "requests", talk.say("Thanks.").header("request"))
-    expect(page.get_by_text("Its reasoning is left out").last).to_be_visible()
+    expect(page.get_by_text("Its thinking is left out").last).to_be_visible()
 
 
 def test_an_item_that_outlives_a_cut_is_shown_as_such_and_the_download_is_what_was_sent(page, app):
@@ -146,7 +146,7 @@ def test_an_item_that_outlives_a_cut_is_shown_as_such_and_the_download_is_what_w
     talk.recall([{"type": "compaction", "id": "cmp_1", "encrypted_content": "sealed"}, *small_talk(70)])
     visit(page, "requests", talk.say("Thanks.").header("request"))
     expect(page.locator(".client").first).to_contain_text("You serve")
-    expect(page.locator(".client").nth(1)).to_contain_text("outlive the cut")
+    expect(page.locator(".client").nth(1)).to_contain_text("are still sent")
     expect(page.locator(".model").nth(1)).to_contain_text("cmp_1")
     with page.expect_download() as download:
         press(page, "Download prompt")

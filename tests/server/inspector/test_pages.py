@@ -51,7 +51,7 @@ def test_a_request_names_each_messages_fate_and_shows_what_the_model_got(page, a
     client = side(page, "Client sent")
     expect(client.get_by_role("article").filter(has_text=RULE)).to_contain_text("Pinned")
     recalled = client.get_by_role("article").filter(has_text=FACT)
-    expect(recalled).to_contain_text("Recalled, score")
+    expect(recalled).to_contain_text("Recalled")
     expect(recalled.locator("mark")).to_have_text(FACT)
     expect(side(page, "Model saw").locator(".block").filter(has_text="<user_quotes>")).to_contain_text(RULE)
     expect(page.locator(".tiles")).to_contain_text("The request would not fit")
@@ -226,5 +226,5 @@ def test_a_long_session_draws_few_elements(page, app):
     folded = page.locator("details").first
     folded.locator("summary").click()
     press(folded, "Next")
-    expect(folded.get_by_role("article").first).to_contain_text("#26")
+    expect(folded.get_by_role("article").first).to_contain_text("message 26")
     assert page.locator("main *").count() < 600

@@ -1,5 +1,7 @@
 """An operator finds a conversation, and reads what happened to one of its requests."""
 
+import re
+
 import openai
 import pytest
 from playwright.sync_api import expect
@@ -41,7 +43,7 @@ def test_a_fate_marks_the_words_that_were_sent_and_claims_no_others(page, app):
     sent = app.send([*opening, *small_talk(20), user("Thanks.")], mode="compressed")
     assert [text in sent.prompt for text in (RULE, QUESTION, PRICE, CHATTER, "redwood")] == [1, 0, 1, 0, 0]
     visit(page, "requests", sent.header("request"))
-    page.locator("summary", has_text="#2").first.click()
+    page.locator("summary", has_text=re.compile(r"messages? 2\b")).first.click()
     for text, fate, marked in [(RULE, "Pinned in part", [RULE]), (PRICE, "Quoted in the summary in part", [PRICE])]:
         expect(client_message(page, text).locator(".fate")).to_have_text([fate])
         expect(client_message(page, text).locator("mark")).to_have_text(marked)
@@ -54,13 +56,13 @@ def test_a_request_inside_a_tool_loop_has_its_messages_in_order_and_a_true_reaso
         [user("Build every part."), *steps], body={"tools": [{"type": "function", "function": {"name": "run"}}]}
     )
     visit(page, "requests", sent.header("request"))
-    expect(page.locator("summary").first).to_contain_text("#2–")
+    expect(page.locator("summary").first).to_contain_text("messages 2–")
     expect(page.get_by_role("group", name="Client sent").first).to_contain_text("Build every part.")
     expect(page.get_by_role("group", name="Model saw").first).to_contain_text("left out to save space")
     labels = page.locator(".client :is(.range, header .muted)").all_inner_texts()
-    numbers = [int(label[1:].partition("–")[0]) for label in labels]
+    numbers = [int(re.search(r"\d+", label)[0]) for label in labels]
     assert numbers == sorted(numbers) and len(numbers) > 2
-    expect(region(page, "Layers")).to_contain_text("nothing before the question is folded")
+    expect(region(page, "What the prompt is made of")).to_contain_text("nothing before the question is folded")
 
 
 def test_a_conversation_is_found_by_its_words_name_id_or_part_of_its_users_name(page, app):
@@ -84,22 +86,6 @@ def test_a_name_that_two_people_share_is_not_guessed(app):
     for person in ("ann", "bo"):
         app.send([user("Hello.")], session=app.name, user=person)
     assert "2 sessions are called" in app.run("sessions", "show", app.name, succeeds=False).output
-
-
-def test_a_fact_is_looked_up_in_a_request(page, app):
-    sent = app.send([*exchange(RULE, CHATTER), *small_talk(20), user("Which way now?")], mode="compressed")
-    visit(page, "sessions", sent.header("session"))
-    expect(region(page, "Requests")).to_contain_text("Which way now?")
-    visit(page, "requests", sent.header("request"))
-    for words, verdict in [
-        ("gulls (", "is not in"),
-        ("GULLS often", "did not see it"),
-        ("use emojis", "The model saw"),
-    ]:
-        page.get_by_label("Did the model see these words?").fill(words)
-        press(page, "Find")
-        expect(region(page, "Messages").get_by_role("status")).to_contain_text(verdict)
-    expect(page.get_by_role("group", name="The model saw").locator(".block mark")).to_have_text("use emojis")
 
 
 @pytest.mark.parametrize(

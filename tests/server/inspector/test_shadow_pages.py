@@ -56,6 +56,17 @@ def test_a_requests_page_never_says_that_the_model_saw_the_trial(page, watched):
     expect(region(page, "Messages")).not_to_contain_text("Left out")
 
 
+def test_a_turn_that_may_have_lost_something_has_the_reply_its_source_and_a_prompt_to_search(page, watched):
+    visit(page, "requests", watched[1].header("request"))
+    expect(region(page, "May have lost")).to_contain_text("I have closed QX-58213.")
+    region(page, "May have lost").get_by_role("link", name="message 6").click()
+    expect(region(page, "Message 6")).to_contain_text(f"Left out{TICKET}")
+    page.get_by_role("link", name="Search the policy's prompt for it").click()
+    expect(region(page, "Did the model see these words?").get_by_role("status")).to_have_text(
+        ["The model saw “QX-58213”.", "With the policy on, the model would not have seen “QX-58213”."]
+    )
+
+
 def test_a_session_marks_the_turns_to_look_at(page, watched):
     visit(page, "sessions", watched[1].header("session"))
     for words in ("May have lost something", "Would be rescued"):

@@ -38,6 +38,7 @@ class Lookups:
         room: int,
         send: Callable[[Json, int], Awaitable[Reply]],
         search: Callable[[str, int], Awaitable[str]],
+        on_results: Callable[[list[str]], None],
         on_overflow: Callable[[], None],
     ) -> None:
         self._format = FORMATS[format_name]
@@ -51,6 +52,7 @@ class Lookups:
         self._room = room
         self._send = send
         self._search = search
+        self._on_results = on_results
         self._on_overflow = on_overflow
         self._added = 0
         self._is_last_round = False
@@ -144,6 +146,7 @@ class Lookups:
         if not self._rounds_left and results[-1] != NO_MORE:
             results[-1] += f"\n{NO_MORE}"
             self._added += NOTE_TOKENS
+        self._on_results(results)
         return results
 
     async def _result(self, lookup: Lookup, room: int) -> str:

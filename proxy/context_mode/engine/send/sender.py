@@ -132,6 +132,7 @@ class Sender:
             room=(prepared.budget.prompt + prepared.budget.window) // 2 - prepared.layers.total,
             send=send,
             search=search,
+            on_results=turn.looked_up.extend,
             on_overflow=partial(turn.fallbacks.add, Fallback.OVERFLOW_REFITTED),
         )
 

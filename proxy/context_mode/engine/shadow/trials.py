@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from context_mode.context import modes
-from context_mode.context.borrowing import lost
+from context_mode.context.borrowing import MOST_READ, lost
 from context_mode.context.budget import Budget
 from context_mode.context.calibration import AGREEING_SAMPLES, Sample, ratio_after
 from context_mode.context.compaction import Compaction
@@ -30,6 +30,7 @@ from context_mode.errors import ContextLengthError, NotFoundError, RequestError
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import KnownMessages, read_message
+from context_mode.formats.message import valid_text
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
 from context_mode.sessions.histories import Histories
@@ -127,6 +128,7 @@ class Trials:
     async def _trial(self, forwarded: Forwarded, turn: Turn, prepared: Prepared, answer: Answer, bill: Bill) -> Trial:
         is_cut = prepared.compaction.cut != Cut()
         losses = await compute(self._lost, turn, prepared, answer) if is_cut and answer.items else None
+        reply = "\n".join([answer.text, *(f"{call.name} {call.arguments}" for call in answer.calls)])
         unaided = bill.without_proxy or bill.with_proxy
         return Trial(
             mode=turn.mode.value,
@@ -142,6 +144,7 @@ class Trials:
             spending=self.costs.spending(turn, prepared.target, bill.with_proxy, unaided, reported=False),
             summaries=await self._summaries(turn, prepared, forwarded.choice.policy),
             lost=losses,
+            reply=valid_text(reply[:MOST_READ]) if losses else "",
         )
 
     def _lost(self, turn: Turn, prepared: Prepared, answer: Answer) -> tuple[Lost, ...]:

@@ -51,9 +51,9 @@ async def list_requests(admin: Actions, session: SessionId, q: str = "") -> Requ
 
 
 @router.get("/requests/{id}")
-async def show_request(admin: Actions, id: str) -> RequestDetail:
-    """Shows what the client sent, what became of each message, and the prompt that the model got."""
-    return await admin.requests.detail(id)
+async def show_request(admin: Actions, id: str, q: str = "") -> RequestDetail:
+    """Shows what the client sent and what the model got. With `q`, it says whether the model saw those words."""
+    return await admin.requests.detail(id, q)
 
 
 @router.post("/preview")

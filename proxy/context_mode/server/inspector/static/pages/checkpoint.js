@@ -44,13 +44,13 @@ export async function checkpointPage({ id }) {
         plan?.changes && restoreButton(checkpoint),
       ],
     }),
-    !restorable && h("p.notice", "It is not on a session's present line, so it cannot be restored. It can be resumed."),
+    !restorable && h("p.notice", "It cannot be restored, because it was imported or the user has since changed an earlier message. A new conversation can resume it."),
     plan && !(plan.changes && plan.fits) && h("p.notice", plan.message),
     h("div.columns.even", stageCard(first, before, before, window), stageCard(second, after, before, window)),
     resumeCard(checkpoint),
     card(
       { title: "Folded messages", aside: h("span.muted", counted(folded.length, "message")) },
-      folded.length ? paged(folded, MESSAGES_SHOWN, messages) : empty("No message left the tail."),
+      folded.length ? paged(folded, MESSAGES_SHOWN, messages) : empty("No message was folded."),
     ),
   ];
 }
@@ -78,8 +78,8 @@ function stageCard(title, { pins, summary, working_state: work, cut, layers }, b
     layerFigure(layers, window),
     part("Pins", pins.length > 0 && paged(pins, MESSAGES_SHOWN, (some) => h("ul.rows", some.map(pinRow)))),
     part("Summary", summary && text(summary)),
-    work && part("Working state", text(work)),
-    part("Tail", layers.tail > 0 && h("p", cut ? `The messages from #${cut + 1} on.` : "Every message.")),
+    work && part("The agent's work so far", text(work)),
+    part("Recent messages", layers.tail > 0 && h("p", cut ? `From message ${cut + 1} on.` : "Every message.")),
   );
 }
 

@@ -5,22 +5,22 @@ import { to } from "../frame/addresses.js";
 import { api, path } from "../frame/api.js";
 import { h } from "../frame/dom.js";
 import { comparison, fateCounts } from "../parts/comparison.js";
-import { fact } from "../parts/fact.js";
 import { fallbackNotice } from "../parts/fallbacks.js";
 import { ago, sentence } from "../parts/format.js";
-import { layerFigure } from "../parts/layers.js";
+import { layerFigure, layerKey } from "../parts/layers.js";
 import { itemsOf, message } from "../parts/messages.js";
 import { memoriesCard } from "../parts/memories.js";
-import { trialSection } from "../parts/shadow.js";
 import { cacheTile, costTile, tokenTile } from "../parts/totals.js";
-import { failureOf, named, ROUTES } from "../parts/turns.js";
-import { card, filterForm, heading, paged, said, stepLink, table, tile } from "../parts/widgets.js";
+import { trialSection } from "../parts/trial.js";
+import { failureOf, modeInWords, named, ROUTES } from "../parts/turns.js";
+import { card, heading, hint, paged, said, stepLink, tile } from "../parts/widgets.js";
+import { wordSearchCard } from "../parts/word-search.js";
 
 const FORMATS = { chat: "Chat completions", messages: "Messages", responses: "Responses" };
 const MESSAGES_SHOWN = 20;
 
 export async function requestPage({ id, query }) {
-  const request = await api.get(path`requests/${id}`);
+  const request = await api.get(path`requests/${id}`, { q: query.q });
   const route = path`sessions/${request.session}`;
   const [session, { requests }, fallbacks] = await Promise.all([
     api.get(route),
@@ -28,37 +28,39 @@ export async function requestPage({ id, query }) {
     fallbackNotice(Object.fromEntries(request.fallbacks.map((name) => [name, 1]))),
   ]);
   const top = [headingOf(request, session, named(requests), query), failureNotice(request), fallbacks];
-  if (request.route === "unsent") return [top, unsentCard(request)];
+  const asked = [query.message && messageCard(request, Number(query.message)), wordSearchCard(request, query)];
+  if (request.route === "unsent") return [top, asked, unsentCard(request)];
   const recall = request.recall_reason && h("p.muted", `Recall: ${request.recall_reason}.`);
   return [
     top,
     tiles(request),
-    request.cache_miss && h("p.muted", `Cache miss: ${request.cache_miss}.`),
+    request.cache_miss && h("p.muted", `The provider's cache was missed: ${request.cache_miss}.`),
+    asked,
     trialSection(request),
-    card({ title: "Layers" }, layerFigure(request.layers, request.window), recall),
+    card({ title: "What the prompt is made of" }, layerFigure(request.layers, request.window), layerKey(), recall),
     request.cited.length > 0 && citedCard(request.cited, session.tenant),
     memoriesCard(request, session),
-    messagesCard(request, query),
+    messagesCard(request),
   ];
 }
 
 function headingOf(request, session, requests, query) {
   const place = requests.findIndex(({ id }) => id === request.id);
-  const neighbour = (step) => requests[place + step] && to.request(requests[place + step].id, query);
+  const neighbour = (step) => requests[place + step] && to.request(requests[place + step].id, { q: query.q });
   const checkpoint = session.checkpoints.find((row) => row.request === request.id && row.kind === "compaction");
   return heading({
     title: requests[place]?.name ?? "Request",
     lead: requests[place]?.opening,
     trail: [
       ["Sessions", to.sessions()],
-      [session.title || session.id, to.session(session.id, query)],
+      [session.title || session.id, to.session(session.id, { q: query.q })],
     ],
     facts: {
       Model: request.model,
       Format: FORMATS[request.format],
-      Mode: request.mode,
+      Mode: modeInWords(request.mode),
       Policy: request.policy,
-      "Time added": request.route !== "unsent" && !request.shadow && `${request.added_ms.toFixed(1)} ms`,
+      "Time added by the proxy": request.route !== "unsent" && !request.shadow && `${request.added_ms.toFixed(1)} ms`,
       Rating: request.rating && `${request.rating} of 5`,
       Received: ago(request.time),
     },
@@ -81,7 +83,7 @@ function tiles({ route, reason, spending, side_cost: sideCost, ...request }) {
   const { cost, cached_tokens: cached } = spending;
   return h(
     "dl.tiles",
-    tile("Route", ROUTES[route] ?? route, sentence(reason)),
+    tile(request.delivery === "answered" ? "The model got" : "The prompt had", ROUTES[route] ?? route, sentence(reason)),
     tokenTile(request.tokens_after, request.tokens_before),
     cacheTile(spending.reported ? cached / spending.prompt_tokens : null, cached),
     spending.prompt_tokens
@@ -93,27 +95,29 @@ function tiles({ route, reason, spending, side_cost: sideCost, ...request }) {
 function citedCard(cited, tenant) {
   const link = ({ collection, document }) =>
     h("a", { href: to.document(document, { collection, tenant }) }, `${collection}/${document}`);
-  const columns = [
-    ["Document", link, "wide"],
-    ["Score", ({ score }) => score.toFixed(2), "numeric"],
-  ];
-  return card({ title: "Passages from documents" }, table(columns, cited));
+  const rows = cited.map((each) => h("li", link(each)));
+  return card({ title: "Passages from documents" }, hint("The best match is first."), h("ul.rows", rows));
 }
 
-function messagesCard(request, query) {
-  const { id, sent, seen } = request;
+/** One message that a link has pointed to. In shadow mode, it has the fate that the policy would have given it. */
+function messageCard({ sent, shadow_sent: tried }, number) {
+  const found = (tried.length ? tried : sent).find(({ position }) => position === number - 1);
+  return card({ title: `Message ${number}` }, found ? message(found) : hint("This request has no such message."));
+}
+
+function messagesCard(request) {
+  const { id, sent, seen, delivery } = request;
   const prompt = seen.flatMap((each) => itemsOf(each.message));
   const hasSummary = seen.some(({ blocks }) => blocks.some(({ kind }) => kind === "summary"));
-  const isChanged = sent.some(({ fate }) => fate !== "kept");
   const key = [
-    "Of a message that was not sent whole, the model got the marked words.",
+    "Of a message that was not sent whole, the prompt has the marked words.",
     hasSummary && " The summary may also tell of it in other words.",
   ];
+  const titles = delivery === "answered" ? [] : ["The prompt that was made for the model", "Prompt"];
   return card(
     { title: "Messages", aside: h("div.actions", fateCounts(sent), downloadButton("Download prompt", id, prompt)) },
-    filterForm((values) => to.request(id, values), query, { q: "Did the model see these words?" }, "Find"),
-    query.q ? fact(request, query.q) : [isChanged && h("p.muted", key), comparison(request)],
-    query.q && h("a", { href: to.request(id) }, "Show every message"),
+    sent.some(({ fate }) => fate !== "kept") && hint(key),
+    comparison(request, ...titles),
   );
 }
 

@@ -11,11 +11,12 @@ import { ago, counted, number, sentence } from "../parts/format.js";
 import { layerBar } from "../parts/layers.js";
 import { formerPinsCard, pinsCard } from "../parts/pins.js";
 import { strandedNotice } from "../parts/stranded.js";
-import { shadowTotals, trialBadges } from "../parts/shadow.js";
+import { shadowTotals } from "../parts/shadow.js";
 import { summaryCard } from "../parts/summary.js";
 import { totalTiles } from "../parts/totals.js";
-import { failureOf, named, ROUTES } from "../parts/turns.js";
-import { badge, card, empty, filterForm, heading, paged, table } from "../parts/widgets.js";
+import { trialBadges } from "../parts/trial.js";
+import { failureOf, modeInWords, named, ROUTES } from "../parts/turns.js";
+import { badge, card, empty, filterForm, heading, hint, paged, table } from "../parts/widgets.js";
 
 const CHECKPOINTS_SHOWN = 5;
 const REQUESTS_SHOWN = 10;
@@ -23,14 +24,14 @@ const REQUESTS_SHOWN = 10;
 const CHECKPOINT_COLUMNS = [
   ["Checkpoint", checkpointLink, "wide"],
   ["Folded", (row) => counted(row.folded_messages, "message"), "numeric optional"],
-  ["Tokens", (row) => `${number(row.tokens_before)} → ${number(row.tokens_after)}`, "numeric"],
+  ["Tokens before → after", (row) => `${number(row.tokens_before)} → ${number(row.tokens_after)}`, "numeric"],
   ["When", ({ time }) => ago(time), "numeric optional"],
 ];
 
 const REQUEST_COLUMNS = [
-  ["Route", routeCell],
-  ["Of the window", ({ layers, window }) => layerBar(layers, window), "optional"],
-  ["Tokens", tokensCell, "numeric optional"],
+  ["The model got", routeCell],
+  ["Window used", ({ layers, window }) => layerBar(layers, window), "optional"],
+  ["Tokens received → sent", tokensCell, "numeric optional"],
 ];
 
 export async function sessionPage({ id, query }) {
@@ -53,7 +54,7 @@ export async function sessionPage({ id, query }) {
     totalTiles(session.totals),
     shadowTotals(session.totals.shadow, h("p.muted", "A pin or a correction here changes only the trials.")),
     fallbacks,
-    turns.length > 0 && card({ title: "Tokens by layer" }, chart(turns)),
+    turns.length > 0 && card({ title: "Tokens sent on each turn" }, chart(turns)),
     hasConflicts && conflicts,
     h(
       "div.columns.uneven",
@@ -85,7 +86,7 @@ function headingOf(session) {
       User: user && h("a", { href: to.knowledge({ user, tenant }) }, user),
       Project: session.project,
       Model: session.model,
-      Mode: session.mode,
+      Mode: modeInWords(session.mode),
       Policy: session.policy,
       "Resumed from": resumed && h("a", { href: to.checkpoint(resumed) }, "a checkpoint"),
       "Last used": ago(session.time),
@@ -98,7 +99,11 @@ function checkpointsCard({ checkpoints }, requests) {
   const names = new Map(requests.map(({ id, name }) => [id, name]));
   const rows = checkpoints.map((row) => ({ ...row, at: names.get(row.request) }));
   const list = () => paged(rows.toReversed(), CHECKPOINTS_SHOWN, (some) => table(CHECKPOINT_COLUMNS, some));
-  return card({ title: "Checkpoints" }, checkpoints.length ? list() : empty("None yet. Each compaction leaves one."));
+  return card(
+    { title: "Checkpoints" },
+    hint("Each compaction leaves a checkpoint. Open one to undo it, or to start a new conversation from it."),
+    checkpoints.length ? list() : empty("None yet."),
+  );
 }
 
 function checkpointLink({ id, at, reason, restored }) {

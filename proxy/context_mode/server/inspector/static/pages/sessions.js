@@ -14,7 +14,7 @@ const PAGE = 50;
 const COLUMNS = [
   ["Model", ({ model, mode }) => [h("div.one-line", model), h("div.muted", mode)], "optional capped"],
   ["Turns", ({ turns }) => number(turns), "numeric"],
-  ["Tokens", ({ tokens }) => compact(tokens), "numeric optional"],
+  ["Tokens of history", ({ tokens }) => compact(tokens), "numeric optional"],
   ["Compactions", ({ totals }) => number(totals.compactions), "numeric optional"],
   [
     "Cost",

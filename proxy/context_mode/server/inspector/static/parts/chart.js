@@ -4,7 +4,7 @@ import { go, to } from "../frame/addresses.js";
 import { fill, h } from "../frame/dom.js";
 import { across, plot } from "./chart-plot.js";
 import { number } from "./format.js";
-import { legend, sizeAgainst } from "./layers.js";
+import { layerKey, legend, sizeAgainst } from "./layers.js";
 
 export function chart(requests) {
   const cursor = h("span.cursor");
@@ -42,7 +42,7 @@ export function chart(requests) {
 
   const slider = h("div.plot", { ...sliderRole(requests), onkeydown, onpointermove, onclick }, plot(requests), cursor);
   select(requests.length - 1);
-  return h("div.chart", readout, slider, key());
+  return h("div.chart", readout, slider, key(), layerKey());
 }
 
 function sliderRole(requests) {
@@ -50,7 +50,7 @@ function sliderRole(requests) {
     id: "chart",
     role: "slider",
     tabindex: 0,
-    "aria-label": "Tokens by layer on each turn",
+    "aria-label": "Tokens sent to the model on each turn",
     "aria-describedby": "chart-keys",
     "aria-valuemin": 1,
     "aria-valuemax": requests.length,
@@ -86,7 +86,7 @@ function key() {
   const keys = (...names) => names.map((name) => [h("kbd", name), " "]);
   return h(
     "div.spread.muted",
-    h("span", h("span.swatch.diamond"), "Compaction"),
+    h("span", h("span.swatch.diamond"), "Compaction: older messages were folded away to make room"),
     h(
       "span.keys",
       { id: "chart-keys" },

@@ -94,13 +94,13 @@ function headOf(seen, next) {
 function headRows(blocks, seen) {
   if (!blocks.length) return [];
   const { position } = seen.find((said) => said.blocks.includes(blocks[0]));
-  const place = position === null ? "in a user's message of their own" : `in front of message #${position + 1}`;
+  const place = position === null ? "in a user's message of their own" : `in front of message ${position + 1}`;
   return [blocks.map((each) => block(each)), h("p.muted", `These go ${place}.`)];
 }
 
 function lasting(said) {
   const shown = { ...said, text: said.text || JSON.stringify(itemsOf(said.message), null, 2), message: {} };
-  return [message(shown), h("p.muted", "This comes from the folded messages, and outlives any cut.")];
+  return [message(shown), h("p.muted", "This comes from the messages that are left out, and is always sent.")];
 }
 
 function notSent(group) {

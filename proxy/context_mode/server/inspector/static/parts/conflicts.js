@@ -7,7 +7,7 @@ import { h } from "../frame/dom.js";
 import { number } from "./format.js";
 import { originOf } from "./pins.js";
 import { text } from "./text.js";
-import { badge, card, paged } from "./widgets.js";
+import { badge, card, hint, paged } from "./widgets.js";
 
 const PAGE = 3;
 const SOURCES = { reply: "The model's reply", rule: "A new rule" };
@@ -21,13 +21,14 @@ export function conflictsCard({ conflicts }) {
     : h("span.muted", conflicts.length ? "None open" : "None found");
   return card(
     { title: "Conflicts", aside },
+    hint("A conflict is a reply or a new instruction that contradicts a pin. Nothing changes until you choose."),
     conflicts.length > 0 && paged(ordered, PAGE, (some) => h("ul.rows", some.map(sides))),
   );
 }
 
 function sides(conflict) {
   const again = conflict.times > 1 ? `, the first of ${number(conflict.times)} against this pin` : "";
-  const source = `${SOURCES[conflict.source]} in message #${conflict.position + 1}${again}`;
+  const source = `${SOURCES[conflict.source]} in message ${conflict.position + 1}${again}`;
   return h(
     "li.conflict",
     conflict.stands === "lapsed" && h("p.muted", "Neither side is pinned now: the pin was removed or taken back."),

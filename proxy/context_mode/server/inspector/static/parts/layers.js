@@ -3,13 +3,24 @@
 import { h } from "../frame/dom.js";
 import { number, percent } from "./format.js";
 
-export const LAYERS = Object.entries({ constraints: "Constraints", memory: "Memory", tail: "Tail", recall: "Recall" });
+export const LAYERS = [
+  ["constraints", "Instructions and pins", "system text, tools, and earlier words kept as they were written"],
+  ["memory", "Summary", "notes on the messages that are left out"],
+  ["tail", "Recent messages", "sent as they came"],
+  ["recall", "Recalled", "older messages, documents and memories brought in for a question"],
+];
 
 export const totalOf = (layers) => LAYERS.reduce((sum, [name]) => sum + layers[name], 0);
 
 export function legend(layers) {
-  const entry = ([name, label]) => h("li", h(`span.swatch.${name}`), label, " ", h("b", number(layers[name])));
+  const entry = ([name, label, meaning]) =>
+    h("li", { title: meaning }, h(`span.swatch.${name}`), label, " ", h("b", number(layers[name])));
   return h("ul.legend", LAYERS.map(entry));
+}
+
+/** Says what each layer holds. */
+export function layerKey() {
+  return h("p.muted", LAYERS.map(([, label, meaning]) => [h("b", label), `: ${meaning}. `]));
 }
 
 export function layerBar(layers, window) {
@@ -20,7 +31,7 @@ export function layerBar(layers, window) {
 
 export function sizeAgainst(layers, window) {
   const total = totalOf(layers);
-  const against = window ? `${percent(total, window)} of the window of ${number(window)}` : "window unknown";
+  const against = window ? `${percent(total, window)} of the model's window of ${number(window)}` : "window unknown";
   return `${number(total)} tokens, ${against}`;
 }
 

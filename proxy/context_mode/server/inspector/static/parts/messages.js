@@ -22,10 +22,15 @@ const BLOCKS = {
   rules: ["Long-term rules", "pinned"],
   summary: ["Summary", "summarised"],
   note: ["Note on what is left out", "left_out"],
-  recall: ["Recall", "recalled"],
+  recall: ["Recalled messages", "recalled"],
   memories: ["Earlier conversations", "recalled"],
-  knowledge: ["Knowledge", "recalled"],
+  knowledge: ["Passages from documents", "recalled"],
 };
+
+const OTHER_KINDS = { tools: "Tool definitions", reasoning: "Thinking", lookup: "Looked up by the model" };
+
+/** Names a role, a block or another part of a prompt. */
+export const nameOfKind = (kind) => BLOCKS[kind]?.[0] ?? OTHER_KINDS[kind] ?? kind.replaceAll("_", " ");
 
 /** In Responses, one message stands for all the items of a step. */
 export const itemsOf = (entry) => entry["context_mode.items"] ?? [entry];
@@ -34,8 +39,8 @@ export const fateBadge = (fate, label = FATES[fate]) => h(`span.badge.fate.${fat
 export const fateLabel = ({ fate, whole }) => (whole || !isQuoted(fate) ? FATES[fate] : `${FATES[fate]} in part`);
 const isQuoted = (fate) => ["recalled", "pinned", "summarised"].includes(fate);
 
-/** Messages are numbered from 1, as they are in the note that the model gets. `marks` replace the parts sent. */
-export function message(said, { fate = said.fate ?? "kept", blocks = [], marks = said.parts } = {}) {
+/** A message has the number that the model's prompt gives it: its position plus one. */
+export function message(said, { fate = said.fate ?? "kept", blocks = [] } = {}) {
   const { position, role } = said;
   return h(
     `article.message.${fate}`,
@@ -43,38 +48,37 @@ export function message(said, { fate = said.fate ?? "kept", blocks = [], marks =
     h(
       "header.badges",
       h("b", role),
-      position !== null && h("span.muted", `#${position + 1}`),
+      position !== null && h("span.muted", `message ${position + 1}`),
       fateBadges(said, fate),
-      said.lasting && badge("Its tools, setting or compaction outlive the cut"),
-      said.reasoning_left_out && badge("Its reasoning is left out", "warning"),
+      said.lasting && badge("Its tools, settings or provider's summary are still sent"),
+      said.reasoning_left_out && badge("Its thinking is left out", "warning"),
       otherParts(said.message).map((kind) => badge(kind)),
     ),
     blocks.map((each) => block(each)),
-    text(said.text, marks),
+    said.call && h("div.muted.one-line.call", { title: said.call }, `Result of ${said.call}`),
+    text(said.text, said.parts),
   );
 }
 
-export function block({ kind, text: content, earlier }, marks = []) {
+export function block({ kind, text: content, earlier }) {
   const [label, fate] = BLOCKS[kind] ?? [sentence(kind.replaceAll("_", " ")), "recalled"];
   const stays = earlier && h("span.muted", "Brought for this question when it was asked, and kept since");
-  return h(`div.message.block.${fate}`, h("header.badges", fateBadge(fate, label), stays), text(content, marks));
+  return h(`div.message.block.${fate}`, h("header.badges", fateBadge(fate, label), stays), text(content));
 }
 
 /** Many messages in one line. They are built only when it is opened, and then a page at a time. */
 export function run(messages, label, show) {
   const content = h("div.stack");
-  const range = `#${messages[0].position + 1}${messages.length > 1 ? `–${messages.at(-1).position + 1}` : ""}`;
+  const range = `message${messages.length > 1 ? "s" : ""} ${messages[0].position + 1}${messages.length > 1 ? `–${messages.at(-1).position + 1}` : ""}`;
   const ontoggle = ({ target }) =>
     fill(content, target.open && paged(messages, PAGE, (some) => h("div.stack", some.map(show))));
   const summary = h("summary", h("span.range.muted", range), label);
   return h("details.run", { ontoggle }, summary, content);
 }
 
-function fateBadges({ parts = [], recalled = [], whole }, fate) {
-  const scores = recalled.map(({ score }) => score.toFixed(2)).join(", ");
-  const label = (way) => fateLabel({ fate: way, whole }) + (way === "recalled" && scores ? `, score ${scores}` : "");
+function fateBadges({ parts = [], whole }, fate) {
   const ways = new Set([fate, ...parts.map(({ by }) => by)]);
-  return [...ways].filter((way) => way !== "kept").map((way) => fateBadge(way, label(way)));
+  return [...ways].filter((way) => way !== "kept").map((way) => fateBadge(way, fateLabel({ fate: way, whole })));
 }
 
 /** Only their kind is shown: fetching an image would tell its host that somebody looked. */

@@ -3,18 +3,18 @@
 import { actionForm, removeButton, warning } from "../frame/actions.js";
 import { api, path } from "../frame/api.js";
 import { h } from "../frame/dom.js";
-import { badge, card, empty, paged, said } from "./widgets.js";
+import { badge, card, empty, hint, paged, said } from "./widgets.js";
 
 const SOURCES = {
   user: "Said by the user",
-  summariser: "Said by the user, and still holding by the summariser's review,",
+  summariser: "Said by the user",
   operator: "Added by an operator",
   checkpoint: "From a checkpoint",
 };
 
 const STATES = {
   in_tail: () => badge("Its message is still sent"),
-  spare: () => badge("Over budget, not sent", "warning"),
+  spare: () => badge("No room, so not sent", "warning"),
 };
 
 const DEPARTURES = {
@@ -39,6 +39,7 @@ export function pinsCard({ id, pins }) {
     );
   return card(
     { title: "Pins" },
+    hint("A pin is kept word for word in the prompt, also after its message is left out."),
     pins.length
       ? paged(pins.toSorted(byInterest), PINS_SHOWN, rows)
       : empty("Nothing has been quoted, stated as a rule or added yet."),
@@ -62,7 +63,7 @@ export function formerPinsCard({ former_pins: pins }) {
 }
 
 export function originOf({ source, position }) {
-  return `${SOURCES[source] ?? source}${position !== null && position >= 0 ? ` in message #${position + 1}` : ""}`;
+  return `${SOURCES[source] ?? source}${position !== null && position >= 0 ? ` in message ${position + 1}` : ""}`;
 }
 
 // An operator's own pins come first, then what reads as a rule. Each group stays in order.
@@ -73,7 +74,7 @@ function byInterest(one, other) {
 }
 
 function formerRow({ text, reason, by, by_position: position }) {
-  const why = `${DEPARTURES[reason]}${position === null ? "" : ` in message #${position + 1}`}${by ? ":" : "."}`;
+  const why = `${DEPARTURES[reason]}${position === null ? "" : ` in message ${position + 1}`}${by ? ":" : "."}`;
   return h("li", h("div", said(text), h("div.muted", why), by && said(by)));
 }
 
@@ -86,7 +87,6 @@ function pinRow(session, pin) {
       pin.context && h("div.muted", `Quoted with: ${pin.context}`),
       h(
         "div.badges.muted",
-        { title: pin.signals.length ? `Ranked by: ${pin.signals.join(", ")}` : null },
         [originOf(pin), pin.speaker, pin.date].filter(Boolean).join(" · "),
         STATES[pin.state]?.(),
       ),

@@ -58,6 +58,6 @@ export function summaryCard({ id, summary, summary_corrected: corrected, working
   const correct = h("button.quiet", { onclick: () => write().focus() }, "Correct");
   if (draftOf(draft)) write();
   else read();
-  const state = work && h("div.stack.tight", h("h3", "Working state"), text(work));
+  const state = work && h("div.stack.tight", h("h3", "The agent's work so far"), text(work));
   return card({ title: "Summary", aside: correct }, content, state);
 }

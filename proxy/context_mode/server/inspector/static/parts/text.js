@@ -25,19 +25,6 @@ export function text(whole, spans = []) {
   return [body, toggle];
 }
 
-/** Where `sought` is in `whole`, whatever its letter case. */
-export function occurrences(whole, sought) {
-  const words = sought.split(/\s+/).map((word) => word.replaceAll(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  let [units, points] = [0, 0];
-  const pointsTo = (index) => {
-    points += Array.from(whole.slice(units, index)).length;
-    units = index;
-    return points;
-  };
-  const span = ({ index, 0: found }) => ({ start: pointsTo(index), stop: pointsTo(index + found.length), by: "found" });
-  return Array.from(whole.matchAll(new RegExp(words.join("\\s+"), "giu")), span);
-}
-
 function marked(whole, spans, all) {
   if (!spans.length) return whole;
   const characters = Array.from(whole);

@@ -4,13 +4,29 @@ import { number } from "./format.js";
 
 const CLIENT_LEFT = 499;
 
-export const ROUTES = { full: "Whole history", compressed: "Shortened", retrieval: "With retrieval", unsent: "Not sent" };
+/** What the model got, by the request's `route`. */
+export const ROUTES = {
+  full: "Whole history",
+  compressed: "Shortened history",
+  retrieval: "With recalled text",
+  unsent: "Nothing",
+};
+
+const MODES = {
+  hybrid: "summarises and recalls",
+  compressed: "summarises",
+  retrieval: "recalls",
+  full: "shortens only near the window",
+  shadow: "only watches",
+};
+
+export const modeInWords = (mode) => (MODES[mode] ? `${mode} (${MODES[mode]})` : mode);
 
 /** Each request with a `name`, and a `tick` that is short enough for an axis. */
 export function named(requests) {
   let [previous, step] = [null, 1];
   return requests.map((request) => {
-    if (request.side) return { ...request, name: "Side request" };
+    if (request.side) return { ...request, name: "Background request" };
     if (previous?.turn !== request.turn || request.messages < previous.messages) step = 1;
     else if (request.messages > previous.messages) step += 1;
     previous = request;
