@@ -77,7 +77,7 @@ def test_a_document_goes_to_the_tenant_that_the_page_names(page, app):
     visit(page, "knowledge")
     expect(region(page, "Choose a tenant").get_by_role("link")).to_have_text(list(KEYS))
     page.get_by_role("link", name="acme").click()
-    page.get_by_label("Tenant").select_option("zenith")
+    page.get_by_role("combobox", name="Tenant").select_option("zenith")
     expect(region(page, "Add a document")).to_contain_text("To the tenant zenith")
     type_document(page, "returns.md")
     press(page, "Add document")
