@@ -143,9 +143,7 @@ def test_the_manual_lists_the_routes_that_the_api_describes(proxy):
     def without_names(path):
         return re.sub(r"{\w+}", "{}", path)
 
-    rows = re.findall(
-        r"`((?:GET|POST|PUT|DELETE)[A-Z, ]*) (?:/context)?(/(?!v1|context/openapi)[^`\s]+)`", PAGES["api.md"]
-    )
+    rows = re.findall(r"`((?:GET|POST|PUT|DELETE)[A-Z, ]*) (?:/context)?+(/(?!v1|openapi)[^`\s]+)`", PAGES["api.md"])
     listed = {(method.lower(), without_names(path)) for methods, path in rows for method in methods.split(", ")}
     paths = proxy.http.get("/context/openapi.json").json()["paths"]
     assert listed == {(method, without_names(path)) for path, methods in paths.items() for method in methods}
