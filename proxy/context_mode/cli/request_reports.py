@@ -16,12 +16,12 @@ LAYERS = {"constraints": "instructions and pins", "memory": "summary", "tail": "
 def request_list(answer: RequestList) -> Iterator[str]:
     rows = (
         (
-            *(row.id, row.turn, row.status, row.route, row.tokens_before, row.tokens_after),
+            *(row.id, row.messages, row.status, row.route, row.tokens_before, row.tokens_after),
             *(row.rating, opening(row.opening, SHORT_OPENING), _remarks(row)),
         )
         for row in answer.requests
     )
-    headings = ("request", "turn", "status", "route", "before", "after", "rating", "message", "reason")
+    headings = ("request", "message", "status", "route", "before", "after", "rating", "text", "reason")
     return table(headings, rows, "No requests.")
 
 

@@ -9,6 +9,13 @@ RULE = "Never use emojis."
 FACT = "🦉 The owls came to the 仓库 through the skylight, and the caretaker left a ladder there."
 HISTORY = [SYSTEM, *exchange(RULE), *small_talk(2), *exchange("What happened?", FACT), *small_talk(20, seed=1)]
 MARKUP = '<img src="/marked-up" onerror="window.ran = 1"><script>window.ran = 1</script>'
+# The menu items that take two lines, and the table cells that are hidden or reach past their card.
+CUT_OFF = """() => [
+    ...[...document.querySelectorAll(".masthead nav a")].filter((link) => link.offsetHeight > 40),
+    ...[...document.querySelectorAll("td.numeric")].filter((cell) => cell.textContent && (
+        !cell.offsetWidth || cell.scrollWidth > cell.clientWidth ||
+        cell.getBoundingClientRect().right > cell.closest(".card").getBoundingClientRect().right)),
+].map((element) => element.textContent)"""
 PRICED = {"model": "gpt-4o"}
 
 
@@ -40,9 +47,9 @@ def test_the_chart_marks_compactions_and_works_by_keyboard(page, app):
         page.keyboard.press(key)
         expect(chart).to_have_attribute("aria-valuenow", str(place))
     size = int(turns[cut].header("tokens-after"))
-    assert chart.get_attribute("aria-valuetext").startswith(f"Turn {cut + 1}, compacted: {size:,} tokens")
+    assert chart.get_attribute("aria-valuetext").startswith(f"Message {2 * cut + 1}, compacted: {size:,} tokens")
     page.keyboard.press("Enter")
-    expect(title_of(page)).to_have_text(f"Turn {cut + 1}")
+    expect(title_of(page)).to_have_text(f"Request at message {2 * cut + 1}")
 
 
 def test_a_request_names_each_messages_fate_and_shows_what_the_model_got(page, app):
@@ -71,7 +78,7 @@ def test_a_shortened_result_stands_beside_its_original(page, app):
     log = "\n".join(f"compiled unit {n} of the build without trouble" for n in range(900))
     _, step = app.send([user("Build it.")]), app.send([user("Build it."), *tool_round(log)])
     visit(page, "requests", step.header("request"))
-    expect(title_of(page)).to_have_text("Turn 1, step 2")
+    expect(title_of(page)).to_have_text("Request at message 3")
     expect(side(page, "Model saw").last).to_contain_text("Shortened")
     expect(region(page, "Fallbacks taken")).to_contain_text("message_excerpted")
     press(side(page, "Client sent").last, f"Show all {len(log):,} characters")
@@ -202,14 +209,15 @@ def test_stats_show_ratings_by_mode(page, app):
     expect(region(page, "By mode and policy").get_by_role("row", name="full default")).to_contain_text("4 (1 rating)")
 
 
-def test_no_page_is_wider_than_a_phone_and_the_dark_scheme_is_dark(browser, app):
+def test_a_phone_shows_every_figure_and_menu_item_whole_and_the_dark_scheme_is_dark(browser, app):
     sent = app.send([*exchange("仓库" * 60 + "x" * 300), *HISTORY[1:], user("y" * 300)], project="p" * 200)
     checkpoint = app.proxy.admin.get(f"/sessions/{sent.header('session')}").json()["checkpoints"][0]["id"]
     records = [("sessions", sent.header("session")), ("requests", sent.header("request")), ("checkpoints", checkpoint)]
     with inspector(browser, app.proxy, viewport={"width": 340, "height": 700}, color_scheme="dark") as page:
-        for place in [("sessions",), ("knowledge",), ("stats",), *records]:
+        for place in [("sessions",), ("knowledge",), ("memory",), ("stats",), *records]:
             visit(page, *place)
             assert page.evaluate("document.documentElement.scrollWidth") <= 340, place
+            assert page.evaluate(CUT_OFF) == [], place
         expect(page.locator("html")).to_have_css("background-color", "rgb(14, 17, 22)")
 
 
@@ -217,7 +225,7 @@ def test_a_long_session_draws_few_elements(page, app):
     sent = app.send([*small_talk(1000), user("Thanks.")], mode="compressed")
     route = f"/sessions/{sent.header('session')}/requests"
     [row] = app.proxy.admin.get(route).json()["requests"]
-    rows = [row | {"turn": turn, "compacted": turn % 25 == 0} for turn in range(1, 1001)]
+    rows = [row | {"messages": turn, "compacted": turn % 25 == 0} for turn in range(1, 1001)]
     page.route(f"**/context{route}", lambda asked: asked.fulfill(json={"requests": rows}))
     open_session(page, sent)
     expect(page.get_by_role("slider")).to_have_attribute("aria-valuemax", "1000")

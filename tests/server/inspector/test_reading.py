@@ -79,7 +79,7 @@ def test_a_conversation_is_found_by_its_words_name_id_or_part_of_its_users_name(
 
     expect(search(page, "überlingen")).to_contain_text("My locker is in Überlingen")
     page.get_by_role("link", name="Hello there.").click()
-    expect(region(page, "Requests").locator("tbody tr")).to_contain_text(["Turn 2My locker is in Überlingen"])
+    expect(region(page, "Requests").locator("tbody tr")).to_contain_text(["Message 3My locker is in Überlingen"])
 
 
 def test_a_name_that_two_people_share_is_not_guessed(app):

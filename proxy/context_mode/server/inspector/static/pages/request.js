@@ -12,7 +12,7 @@ import { itemsOf, message } from "../parts/messages.js";
 import { memoriesCard } from "../parts/memories.js";
 import { cacheTile, costTile, tokenTile } from "../parts/totals.js";
 import { trialSection } from "../parts/trial.js";
-import { failureOf, modeInWords, named, ROUTES } from "../parts/turns.js";
+import { failureOf, modeInWords, nameOf, ROUTES } from "../parts/turns.js";
 import { card, heading, hint, paged, said, stepLink, tile } from "../parts/widgets.js";
 import { wordSearchCard } from "../parts/word-search.js";
 
@@ -27,7 +27,7 @@ export async function requestPage({ id, query }) {
     api.get(`${route}/requests`),
     fallbackNotice(Object.fromEntries(request.fallbacks.map((name) => [name, 1]))),
   ]);
-  const top = [headingOf(request, session, named(requests), query), failureNotice(request), fallbacks];
+  const top = [headingOf(request, session, requests, query), failureNotice(request), fallbacks];
   const asked = [query.message && messageCard(request, Number(query.message)), wordSearchCard(request, query)];
   if (request.route === "unsent") return [top, asked, unsentCard(request)];
   const recall = request.recall_reason && h("p.muted", `Recall: ${request.recall_reason}.`);
@@ -49,7 +49,7 @@ function headingOf(request, session, requests, query) {
   const neighbour = (step) => requests[place + step] && to.request(requests[place + step].id, { q: query.q });
   const checkpoint = session.checkpoints.find((row) => row.request === request.id && row.kind === "compaction");
   return heading({
-    title: requests[place]?.name ?? "Request",
+    title: request.side ? nameOf(request) : `Request at ${nameOf(request).toLowerCase()}`,
     lead: requests[place]?.opening,
     trail: [
       ["Sessions", to.sessions()],

@@ -15,7 +15,7 @@ import { shadowTotals } from "../parts/shadow.js";
 import { summaryCard } from "../parts/summary.js";
 import { totalTiles } from "../parts/totals.js";
 import { trialBadges } from "../parts/trial.js";
-import { failureOf, modeInWords, named, ROUTES } from "../parts/turns.js";
+import { failureOf, modeInWords, nameOf, ROUTES } from "../parts/turns.js";
 import { badge, card, empty, filterForm, heading, hint, paged, table } from "../parts/widgets.js";
 
 const CHECKPOINTS_SHOWN = 5;
@@ -23,26 +23,25 @@ const REQUESTS_SHOWN = 10;
 
 const CHECKPOINT_COLUMNS = [
   ["Checkpoint", checkpointLink, "wide"],
-  ["Folded", (row) => counted(row.folded_messages, "message"), "numeric optional"],
+  ["Folded", (row) => counted(row.folded_messages, "message"), "numeric"],
   ["Tokens before → after", (row) => `${number(row.tokens_before)} → ${number(row.tokens_after)}`, "numeric"],
-  ["When", ({ time }) => ago(time), "numeric optional"],
+  ["When", ({ time }) => ago(time), "numeric"],
 ];
 
 const REQUEST_COLUMNS = [
   ["The model got", routeCell],
-  ["Window used", ({ layers, window }) => layerBar(layers, window), "optional"],
-  ["Tokens received → sent", tokensCell, "numeric optional"],
+  ["Window used", ({ layers, window }) => layerBar(layers, window)],
+  ["Tokens received → sent", tokensCell, "numeric"],
 ];
 
 export async function sessionPage({ id, query }) {
   const session = await api.get(path`sessions/${id}`);
   const route = path`sessions/${session.id}/requests`;
-  const [listed, found, fallbacks] = await Promise.all([
+  const [{ requests }, found, fallbacks] = await Promise.all([
     api.get(route),
     query.q && api.get(route, { q: query.q }),
     fallbackNotice(session.totals.fallbacks),
   ]);
-  const requests = named(listed.requests);
   const turns = requests.filter((request) => !request.side && request.route !== "unsent");
   const requestList = requestsCard(session, requests, query, found?.requests);
   const conflicts = conflictsCard(session);
@@ -54,7 +53,7 @@ export async function sessionPage({ id, query }) {
     totalTiles(session.totals),
     shadowTotals(session.totals.shadow, h("p.muted", "A pin or a correction here changes only the trials.")),
     fallbacks,
-    turns.length > 0 && card({ title: "Tokens sent on each turn" }, chart(turns)),
+    turns.length > 0 && card({ title: "Tokens sent as the conversation grew" }, chart(turns)),
     hasConflicts && conflicts,
     h(
       "div.columns.uneven",
@@ -96,7 +95,7 @@ function headingOf(session) {
 }
 
 function checkpointsCard({ checkpoints }, requests) {
-  const names = new Map(requests.map(({ id, name }) => [id, name]));
+  const names = new Map(requests.map((request) => [request.id, nameOf(request)]));
   const rows = checkpoints.map((row) => ({ ...row, at: names.get(row.request) }));
   const list = () => paged(rows.toReversed(), CHECKPOINTS_SHOWN, (some) => table(CHECKPOINT_COLUMNS, some));
   return card(
@@ -107,18 +106,17 @@ function checkpointsCard({ checkpoints }, requests) {
 }
 
 function checkpointLink({ id, at, reason, restored }) {
-  const link = h("a", { href: to.checkpoint(id) }, at ? `${at}: ${reason}` : sentence(reason));
+  const link = h("a", { href: to.checkpoint(id) }, at ? `At ${at.toLowerCase()}: ${reason}` : sentence(reason));
   return h("span.badges", link, restored && badge("Restored", "good"));
 }
 
 /** `found` are the requests that match the search in the address, if there is one. */
 function requestsCard({ id }, requests, query, found) {
-  const names = new Map(requests.map((request) => [request.id, request.name]));
   const nameCell = (request) => [
-    h("a", { href: to.request(request.id, query) }, names.get(request.id) ?? "Request"),
+    h("a", { href: to.request(request.id, query) }, nameOf(request)),
     h("div.muted.one-line", { dir: "auto", title: request.opening }, request.opening),
   ];
-  const columns = [["Request", nameCell, "wide"], ...REQUEST_COLUMNS];
+  const columns = [["Newest message", nameCell, "wide"], ...REQUEST_COLUMNS];
   const rows = (found ?? requests).toReversed();
   const none = found ? "No message holds all of these words." : "No request has been recorded.";
   const newest = found?.length > 0 && to.request(requests.findLast(({ side }) => !side).id, query);

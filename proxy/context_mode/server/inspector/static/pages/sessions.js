@@ -12,14 +12,14 @@ import { badge, empty, filterForm, heading, stepLink, table } from "../parts/wid
 const PAGE = 50;
 
 const COLUMNS = [
-  ["Model", ({ model, mode }) => [h("div.one-line", model), h("div.muted", mode)], "optional capped"],
+  ["Model", ({ model, mode }) => [h("div.one-line", model), h("div.muted", mode)], "capped"],
   ["Turns", ({ turns }) => number(turns), "numeric"],
-  ["Tokens of history", ({ tokens }) => compact(tokens), "numeric optional"],
-  ["Compactions", ({ totals }) => number(totals.compactions), "numeric optional"],
+  ["Tokens of history", ({ tokens }) => compact(tokens), "numeric"],
+  ["Compactions", ({ totals }) => number(totals.compactions), "numeric"],
   [
     "Cost",
     ({ totals }) => [h("div", costCell(totals)), totals.saved !== null && savingCell(totals)],
-    "numeric optional",
+    "numeric",
   ],
   ["Last used", ({ time }) => time > 0 && ago(time), "numeric"],
 ];

@@ -66,5 +66,5 @@ function ticks(top) {
 
 function turnLabels(requests) {
   const places = ticks(requests.length + 1).map((place) => Math.max(0, Math.round(place) - 1));
-  return [...new Set(places)].map((at) => h("span.turn-label", { style: across(at, requests) }, requests[at].tick));
+  return [...new Set(places)].map((at) => h("span.turn-label", { style: across(at, requests) }, number(requests[at].messages)));
 }

@@ -5,6 +5,7 @@ import { fill, h } from "../frame/dom.js";
 import { across, plot } from "./chart-plot.js";
 import { number } from "./format.js";
 import { layerKey, legend, sizeAgainst } from "./layers.js";
+import { nameOf } from "./turns.js";
 
 export function chart(requests) {
   const cursor = h("span.cursor");
@@ -16,7 +17,7 @@ export function chart(requests) {
     const request = requests[selected];
     Object.assign(cursor.style, across(selected, requests));
     slider.ariaValueNow = selected + 1;
-    slider.ariaValueText = `${nameOf(request)}: ${sizeAgainst(request.layers, request.window)}`;
+    slider.ariaValueText = `${labelOf(request)}: ${sizeAgainst(request.layers, request.window)}`;
     fill(readout, details(request));
   }
 
@@ -50,7 +51,7 @@ function sliderRole(requests) {
     id: "chart",
     role: "slider",
     tabindex: 0,
-    "aria-label": "Tokens sent to the model on each turn",
+    "aria-label": "Tokens sent to the model in each request",
     "aria-describedby": "chart-keys",
     "aria-valuemin": 1,
     "aria-valuemax": requests.length,
@@ -71,15 +72,15 @@ function destination(key, at, requests) {
   }[key];
 }
 
-function nameOf(request) {
-  return `${request.name}${request.compacted ? ", compacted" : ""}`;
+function labelOf(request) {
+  return `${nameOf(request)}${request.compacted ? ", compacted" : ""}`;
 }
 
 function details(request) {
   const sent = h("li", h("span.swatch.sent"), "Client sent ", h("b", number(request.tokens_before)));
   const layers = legend(request.layers);
   layers.append(sent);
-  return [h("a", { href: to.request(request.id) }, nameOf(request)), layers];
+  return [h("a", { href: to.request(request.id) }, labelOf(request)), layers];
 }
 
 function key() {
@@ -90,7 +91,7 @@ function key() {
     h(
       "span.keys",
       { id: "chart-keys" },
-      h("span", keys("←", "→"), "turns"),
+      h("span", keys("←", "→"), "requests"),
       h("span", keys("PgUp", "PgDn"), "compactions"),
       h("span", keys("Enter"), "open"),
     ),

@@ -1,4 +1,4 @@
-// Words for a session's requests. A tool loop makes many in one turn, so those are numbered as its steps.
+// Words for a session's requests.
 
 import { number } from "./format.js";
 
@@ -22,19 +22,8 @@ const MODES = {
 
 export const modeInWords = (mode) => (MODES[mode] ? `${mode} (${MODES[mode]})` : mode);
 
-/** Each request with a `name`, and a `tick` that is short enough for an axis. */
-export function named(requests) {
-  let [previous, step] = [null, 1];
-  return requests.map((request) => {
-    if (request.side) return { ...request, name: "Background request" };
-    if (previous?.turn !== request.turn || request.messages < previous.messages) step = 1;
-    else if (request.messages > previous.messages) step += 1;
-    previous = request;
-    const turn = number(request.turn);
-    if (step === 1) return { ...request, name: `Turn ${turn}`, tick: turn };
-    return { ...request, name: `Turn ${turn}, step ${step}`, tick: `${turn}.${step}` };
-  });
-}
+/** A request is known by the number of its newest message, so that a message has only one number. */
+export const nameOf = ({ side, messages }) => (side ? "Background request" : `Message ${number(messages)}`);
 
 /** What went wrong with a request, in a few words; nothing if it was answered. */
 export function failureOf({ status, route, error, fallbacks }) {
