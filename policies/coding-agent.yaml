@@ -2,6 +2,7 @@
 extends: default
 
 max_context: 200k         # a million-token prompt costs more than it helps
+client_compacts: true     # without the proxy, an agent would summarise its own history
 
 compaction:
   early: 32k              # a finished task is seldom needed word for word

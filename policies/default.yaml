@@ -11,6 +11,7 @@ window: null              # the model's window, over --window; set it only if th
 max_context: null         # treat the window as no larger than this, to save money
 cache_markers: true       # add cache markers where the provider needs them
 cache_lifetime: null      # after this long without a request, the cache is taken to be cold; null is the provider's
+client_compacts: null     # for the cost without the proxy: true, false or the size at which it does; null knows the coding agents
 fetch_urls: false         # whether LiteLLM may download the images and files that messages link to
 fallback_reply: null      # a fixed answer for when the upstream fails or says nothing
 retention: 30d            # how long a session is kept after its last use

@@ -1,10 +1,10 @@
 import pytest
 
 from context_mode.admin.advice import Sample, suggestions
-from context_mode.admin.figures import Group, Spread
+from context_mode.admin.stats_types import Distribution, Group
 from context_mode.admin.topics import topic_changes
-from context_mode.admin.totals import counters_in, totals_of
 from context_mode.context.policy import Policy
+from context_mode.costs.totals import counters_in, totals_of
 from context_mode.formats.entries import read_message
 from tests.support.conversations import exchange
 
@@ -76,8 +76,8 @@ def test_a_damaged_counter_is_left_out():
     assert counters_in({"requests": b"3", "cost": b"nan", "recalls": b"\xff"}) == {"requests": 3}
 
 
-def test_a_spread_holds_only_values_that_occurred():
-    assert Spread.of(range(10, 0, -1)) == Spread(10, 1, 5, 9, 10) and Spread.of([]) is None
+def test_a_distribution_holds_only_values_that_occurred():
+    assert Distribution.of(range(10, 0, -1)) == Distribution(10, 1, 5, 9, 10) and Distribution.of([]) is None
 
 
 @pytest.mark.parametrize(

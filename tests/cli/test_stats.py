@@ -46,4 +46,4 @@ def test_stats_follow_the_traffic_from_none_to_short_to_long(app):
 
     app.summarise = lambda call: "Facts:\n" + "- They spoke of comets and of tides.\n" * 300
     app.send(long_chat(), mode="compressed", body=PRICED)
-    assert re.search(r"^ +compressed .* lost \$", app.run("stats").stdout, re.MULTILINE)
+    assert re.search(r"^ +compressed .*% more", app.run("stats").stdout, re.MULTILINE)

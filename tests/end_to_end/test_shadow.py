@@ -84,8 +84,9 @@ def test_a_request_that_overflows_goes_byte_for_byte_and_counts_as_rescued(accou
     record = account.proxy.admin.get(f"/requests/{response.headers['x-context-request']}").json()
     assert record["shadow"]["rescued"] and record["shadow"]["tokens"] < WINDOW // 2 < record["tokens_after"]
     totals = account.proxy.admin.get(f"/sessions/{record['session']}").json()["totals"]
-    assert (totals["shadow"]["too_long"], totals["shadow"]["rescued"], totals["shadow"]["saved"]) == (1, 1, None)
-    assert totals["shadow"]["rescued_cost"] > 0 and totals["cost"] is None
+    assert (totals["shadow"]["too_long"], totals["shadow"]["rescued"]) == (1, 1)
+    assert totals["shadow"]["cost_with_policy"] == pytest.approx(totals["shadow"]["rescued_cost"])
+    assert totals["shadow"]["cost_as_sent"] > 0 and totals["cost"] is None
 
 
 def test_a_prompt_that_a_local_server_silently_cut_counts_as_rescued(chat):
@@ -136,7 +137,7 @@ def test_nothing_is_paid_for_unless_the_policy_allows_it(chat):
         record, totals = detail(chat, unpaid), chat.totals(unpaid)
         assert (len(server.calls), server.embedded, totals["side_calls"]) == (1, [], 0)
         assert "within 21 days" in json.dumps(record["shadow_seen"]) and not record["shadow"]["fallbacks"]
-        assert any("not made, and priced at the longest reply" in note for note in totals["shadow"]["notes"])
+        assert any("that the policy would have made" in note for note in totals["shadow"]["notes"])
 
         paid = shadowed(chat, policy="paying", session="paid").recall(history).say("Can tea be returned?")
         eventually(lambda: chat.totals(paid)["side_calls"])

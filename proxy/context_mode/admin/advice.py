@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from context_mode.admin.figures import Group, Spread, Suggestion
-from context_mode.admin.shadow_shapes import Finding, ShadowTotals
-from context_mode.admin.stats_types import Totals
+from context_mode.admin.stats_types import Distribution, Group, Suggestion
 from context_mode.context.policy import Mode, Policy
+from context_mode.costs.totals import ShadowTotals, Totals
+from context_mode.costs.verdict import dollars
 from context_mode.fallbacks import Fallback
 
 ENOUGH_SESSIONS = 5
@@ -20,7 +20,7 @@ FEW_TURNS_BETWEEN = 10
 SHORT_TOPIC_TURNS = 10
 LARGE_PROMPT = 100_000
 COMMON_FALLBACK = 0.05
-# In dollars. Less would be shown as zero.
+# In dollars.
 LEAST_LOSS = 0.00005
 
 
@@ -36,7 +36,6 @@ class Sample:
     compactions: int
     topic_changes: int | None = None
     recall_scores: tuple[float, ...] = ()
-    findings: tuple[Finding, ...] = ()
 
     @property
     def window_share(self) -> float | None:
@@ -83,7 +82,7 @@ def _on_length(samples: Sequence[Sample], totals: Totals, policies: Mapping[str,
 
 def _on_threshold(name: str, policy: Policy, samples: Sequence[Sample]) -> Iterator[Suggestion]:
     compacted, threshold = [sample for sample in samples if sample.compactions], policy.compaction.threshold
-    if not (shares := Spread.of(sample.window_share for sample in compacted if sample.window_share)):
+    if not (shares := Distribution.of(sample.window_share for sample in compacted if sample.window_share)):
         return
     needed = math.floor(20 * shares.p90 + 1) / 20
     between = sum(sample.turns for sample in compacted) / sum(sample.compactions for sample in compacted)
@@ -121,8 +120,8 @@ def _on_shadow(shadow: ShadowTotals) -> Iterator[Suggestion]:
         message = f"The policy would have refused {shadow.refused} of {shadow.requests} requests. Their pages say why."
         yield Suggestion("shadow_refused", message)
     if shadow.may_have_lost:
-        message = "Read the turns that may have lost something before you leave shadow mode."
-        yield Suggestion("shadow_losses", f"{message} A higher compaction.threshold or recall.max_tokens keeps more.")
+        message = "To keep more of what replies use, raise compaction.threshold or recall.max_tokens."
+        yield Suggestion("shadow_losses", message)
     elif shadow.changed:
         yield Suggestion(
             "shadow_clean", "No reply in shadow mode was found to use what the policy would have left out."
@@ -147,11 +146,11 @@ def _on_losses(groups: Sequence[Group]) -> Iterator[Suggestion]:
         if (loss := -(totals.saved or 0)) < LEAST_LOSS or group.mode == Mode.SHADOW:
             continue
         message = (
-            f"Mode {group.mode} under the policy {group.policy} cost about ${loss:.4f} more "
+            f"Mode {group.mode} under the policy {group.policy} cost about {dollars(loss)} more "
             "than sending every request as it came."
         )
         if totals.side_cost >= loss:
-            message += f" Summaries and checks took ${totals.side_cost:.4f}."
+            message += f" Summary calls took {dollars(totals.side_cost)}."
             yield _setting("loss", message, group.policy, "summary.writer", "extractive")
         elif totals.with_documents:
             message += (

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from context_mode.admin.totals import counters_in
 from context_mode.context.policy import Policy
 from context_mode.context.transcript import Transcript
+from context_mode.costs.totals import counters_in
 from context_mode.engine.engine import Engine
 from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError, NotFoundError

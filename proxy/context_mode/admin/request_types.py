@@ -6,7 +6,7 @@ from typing import Literal
 
 from context_mode.admin.memory_types import MemoryRow
 from context_mode.admin.messages import Seen, Sent
-from context_mode.admin.shadow_shapes import TrialRow
+from context_mode.admin.shadow import TrialRow
 from context_mode.formats.message import Json
 from context_mode.sessions.records import Cited, Layers, Spending
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from context_mode.admin.checkpoint_types import CheckpointRow
-from context_mode.admin.stats_types import Totals
+from context_mode.costs.totals import Totals
 from context_mode.sessions.records import Conflict
 
 PinState = Literal["pinned", "in_tail", "spare"]

@@ -11,9 +11,8 @@ from context_mode.admin.checkpoint_types import CheckpointRow
 from context_mode.admin.finding import StoredMessages
 from context_mode.admin.present import Present, present_of
 from context_mode.admin.session_types import ConflictList, EditRow, SessionDetail, SessionPage, SessionRow
-from context_mode.admin.stats_types import Totals
-from context_mode.admin.totals import totals_of
 from context_mode.admin.words import Words
+from context_mode.costs.totals import Totals, totals_of
 from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.errors import DamagedRecordError, RequestError
 from context_mode.jobs.computing import compute

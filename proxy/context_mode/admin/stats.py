@@ -1,29 +1,61 @@
 """Gathers the figures of `stats`. However many sessions there are, it reads a bounded number."""
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from heapq import nlargest
+from typing import NamedTuple, TypeVar
 
 from context_mode.admin.advice import Sample, suggestions
 from context_mode.admin.archive import Archive
-from context_mode.admin.figures import Group, Spread, Spreads, Stats
 from context_mode.admin.sessions import tips_in
-from context_mode.admin.shadow_shapes import Finding
+from context_mode.admin.stats_types import (
+    CostlySession,
+    Distribution,
+    Distributions,
+    Finding,
+    Group,
+    Stats,
+    Traffic,
+    TrafficKind,
+)
 from context_mode.admin.topics import topic_changes
-from context_mode.admin.totals import counters_in, totals_of
-from context_mode.context.policy import DAY
+from context_mode.context.policy import DAY, Mode
+from context_mode.costs.totals import Counters, Totals, counters_in, summed, totals_of
+from context_mode.costs.verdict import Comparison, live_verdict, shadow_verdict
 from context_mode.engine.engine import Engine
+from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError
 from context_mode.jobs.computing import compute
+from context_mode.sessions.counters import split_day_field
 from context_mode.sessions.keys import ALL_SESSIONS, Part, day_key
 from context_mode.sessions.records import RequestRecord, Tip
 
 MOST_MESSAGES_READ = 20_000
 MOST_FINDINGS = 50
-Counters = Mapping[str, float]
+COSTLIEST_SHOWN = 5
+
+Key = TypeVar("Key", str, tuple[str, str])
+
+
+class _Counted(NamedTuple):
+    """One stored daily counter."""
+
+    day: str
+    mode: str
+    model: str
+    policy: str
+    counters: Counters
+
+
+class _SessionRead(NamedTuple):
+    id: str
+    tip: Tip
+    totals: Totals
+    records: Sequence[RequestRecord]
+    """Those of its requests in the period that were read."""
+    sample: Sample
 
 
 class Statistics:
@@ -33,85 +65,144 @@ class Statistics:
 
     async def gather(self, days: int, sessions: int) -> Stats:
         now = time.time()
-        counted = await self._counters([now - day * DAY for day in range(days)])
-        since = (now // DAY - days + 1) * DAY
-        samples = await self._samples(since, limit=sessions)
-        by_policy = [_group(mode, policy, counted[mode, policy]) for mode, policy in sorted(counted)]
-        by_mode = [
-            _group(mode, None, _sum(counters for (own, _), counters in counted.items() if own == mode))
-            for mode in sorted({mode for mode, _ in counted})
-        ]
-        totals = totals_of(_sum(counted.values()))
-        advice = suggestions(samples, by_policy, totals, self._engine.policies.by_name)
-        findings = (finding for sample in samples for finding in sample.findings if finding.time >= since)
-        newest = nlargest(MOST_FINDINGS, findings, key=lambda finding: finding.time)
-        return Stats(days, totals, by_mode, by_policy, len(samples), _spreads(samples), advice, newest)
+        counted = [each for ago in reversed(range(days)) for each in await self._counted_on(now - ago * DAY)]
+        read = await self._sessions((now // DAY - days + 1) * DAY, limit=sessions)
+        kinds = dict.fromkeys([*(_kind(each.tip.mode) for each in read), *(_kind(each.mode) for each in counted)])
+        by_kind = {kind: self._traffic(kind, counted, read) for kind in kinds}
+        live, shadow = (by_kind[kind].totals if kind in by_kind else totals_of({}) for kind in ("live", "shadow"))
+        totals = replace(live, shadow=shadow.shadow) if live.requests or not shadow.requests else shadow
+        by_policy = _by(lambda each: (each.mode, each.policy), counted)
+        groups = [_group(mode, policy, counters) for (mode, policy), counters in by_policy.items()]
+        samples = [each.sample for each in read]
+        return Stats(
+            days=days,
+            running=self._running(),
+            traffic=[each for each in by_kind.values() if each.totals.requests],
+            totals=totals,
+            by_mode=[_group(mode, None, counters) for mode, counters in _by(lambda each: each.mode, counted).items()],
+            by_policy=groups,
+            sessions=len(read),
+            spreads=_distributions(samples),
+            suggestions=suggestions(samples, groups, totals, self._engine.policies.by_name),
+            may_have_lost=_findings(read, lambda record: bool(record.trial and record.trial.lost)),
+        )
 
-    async def _counters(self, moments: Sequence[float]) -> Mapping[tuple[str, str], Counters]:
-        """By mode and policy."""
-        daily = [counters_in(await self._archive.store.fields(day_key(moment))) for moment in moments]
-        counted = defaultdict[tuple[str, str], dict[str, float]](dict)
-        for field, amount in _sum(daily).items():
-            mode, _, rest = field.partition("|")
-            policy, _, name = rest.rpartition("|")
-            counted[mode, policy][name] = amount
+    def _running(self) -> TrafficKind | None:
+        if self._engine.config.only_inspects:
+            return None
+        return "shadow" if self._engine.config.shadow else _kind(self._archive.policy(DEFAULT).mode)
+
+    def _traffic(self, kind: TrafficKind, counted: Sequence[_Counted], read: Sequence[_SessionRead]) -> Traffic:
+        counted = [each for each in counted if _kind(each.mode) == kind]
+        read = [each for each in read if _kind(each.tip.mode) == kind]
+        totals = totals_of(summed(each.counters for each in counted))
+        how_to_switch = self._how_to_switch({each.policy for each in counted})
+        by_model = _compared(lambda each: each.model, [each for each in counted if each.model])
+        costs = (CostlySession(each.id, each.tip.title, each.totals.requests, each.totals.cost or 0) for each in read)
+        waits = (record.added_ms for each in read for record in each.records if record.added_ms)
+        return Traffic(
+            kind=kind,
+            verdict=shadow_verdict(totals, totals.shadow, how_to_switch) if totals.shadow else live_verdict(totals),
+            totals=totals,
+            comparison=Comparison.of(totals),
+            by_day=_compared(lambda each: each.day, counted),
+            by_model=dict(sorted(by_model.items(), key=lambda pair: (pair[1].cost or 0, pair[1].requests))[::-1]),
+            added_ms=Distribution.of(waits),
+            failed=_findings(read, lambda record: not record.spending.prompt_tokens),
+            rescued=_findings(read, _was_rescued),
+            costliest=nlargest(COSTLIEST_SHOWN, (each for each in costs if each.cost), key=lambda each: each.cost),
+        )
+
+    def _how_to_switch(self, policies: Iterable[str]) -> str:
+        shadowed = sorted(name for name in policies if self._archive.policy(name).mode is Mode.SHADOW)
+        steps = ["restart the proxy without `--shadow`"] if self._engine.config.shadow else []
+        steps += [f"set `mode: {self._archive.policy(name).shadow.mode}` in the policy {name}" for name in shadowed]
+        return " and ".join(steps) or "run it without `--shadow`, and send no `X-Context-Mode: shadow` header"
+
+    async def _counted_on(self, moment: float) -> list[_Counted]:
+        day, counted = time.strftime("%Y-%m-%d", time.gmtime(moment)), []
+        for field, amount in counters_in(await self._archive.store.fields(day_key(moment))).items():
+            mode, model, policy, name = split_day_field(field)
+            counted.append(_Counted(day, mode, model, policy, {name: amount}))
         return counted
 
-    async def _samples(self, since: float, limit: int) -> list[Sample]:
-        samples, unread = list[Sample](), MOST_MESSAGES_READ
+    async def _sessions(self, since: float, limit: int) -> list[_SessionRead]:
+        read, unread = list[_SessionRead](), MOST_MESSAGES_READ
         async with aclosing(tips_in(self._archive.store, ALL_SESSIONS)) as tips:
             async for _, session, tip in tips:
                 # An imported checkpoint's session has had no request.
                 if tip and tip.request and tip.time >= since:
-                    samples.append(await self._sample(session, tip, in_full=unread > 0))
+                    read.append(await self._session(session, tip, since, in_full=unread > 0))
                     unread -= tip.length
-                if len(samples) == limit:
+                if len(read) == limit:
                     break
-        return samples
+        return read
 
-    async def _sample(self, session: str, tip: Tip, *, in_full: bool) -> Sample:
+    async def _session(self, session: str, tip: Tip, since: float, *, in_full: bool) -> _SessionRead:
         totals = totals_of(await self._archive.counters(session))
-        wanted = None if in_full or (totals.shadow and totals.shadow.may_have_lost) else [tip.request]
+        has_findings = totals.failed or (totals.shadow and totals.shadow.may_have_lost)
+        wanted = None if in_full or has_findings else [tip.request]
         records = await self._archive.records(RequestRecord, session, Part.REQUESTS, wanted)
         window = records[-1].window if records else self._archive.window(tip.policy)
         sample = Sample(tip.policy, tip.mode, tip.turns, tip.tokens, window, totals.compactions)
-        findings = (
-            Finding(record.id, session, tip.title, record.turn, record.time, record.trial.lost)
-            for record in records
-            if record.trial and record.trial.lost
-        )
-        sample = replace(sample, findings=tuple(findings))
-        if not in_full:
-            return sample
-        scores = [max(span.score for span in record.view.recalled) for record in records if record.view.recalled]
-        sample = replace(sample, recall_scores=tuple(scores))
-        with suppress(DamagedRecordError):
-            history = await self._archive.history(session, tip.length, tip.prefix)
-            sample = replace(sample, topic_changes=await compute(topic_changes, history.messages))
-        return sample
+        if in_full:
+            scores = [max(span.score for span in record.view.recalled) for record in records if record.view.recalled]
+            sample = replace(sample, recall_scores=tuple(scores))
+            with suppress(DamagedRecordError):
+                history = await self._archive.history(session, tip.length, tip.prefix)
+                sample = replace(sample, topic_changes=await compute(topic_changes, history.messages))
+        return _SessionRead(session, tip, totals, [record for record in records if record.time >= since], sample)
 
 
-def _sum(many: Iterable[Counters]) -> Counters:
-    total = defaultdict[str, float](float)
-    for counters in many:
-        for name, amount in counters.items():
-            total[name] += amount
-    return total
+def _kind(mode: str) -> TrafficKind:
+    return "shadow" if mode == Mode.SHADOW else "live"
+
+
+def _by(key: Callable[[_Counted], Key], counted: Iterable[_Counted]) -> dict[Key, Counters]:
+    """Adds up the counters that have the same key, in the order of the keys."""
+    groups: dict[Key, list[Counters]] = {}
+    for each in counted:
+        groups.setdefault(key(each), []).append(each.counters)
+    return {name: summed(groups[name]) for name in sorted(groups)}
+
+
+def _compared(key: Callable[[_Counted], str], counted: Iterable[_Counted]) -> dict[str, Comparison]:
+    return {name: Comparison.of(totals_of(counters)) for name, counters in _by(key, counted).items()}
 
 
 def _group(mode: str, policy: str | None, counters: Counters) -> Group:
     totals, ratings = totals_of(counters), int(counters.get("ratings", 0))
     mean_rating = round(counters.get("rating_sum", 0) / ratings, 2) if ratings else None
-    answered = totals.requests - int(counters.get("failed_requests", 0))
-    return Group(mode, policy, totals, totals.tokens_after // max(1, answered), ratings, mean_rating)
+    tokens_per_request = totals.tokens_after // max(1, totals.requests - totals.failed)
+    return Group(mode, policy, totals, tokens_per_request, ratings, mean_rating)
 
 
-def _spreads(samples: Sequence[Sample]) -> Spreads:
-    return Spreads(
-        turns=Spread.of(sample.turns for sample in samples),
-        tokens=Spread.of(sample.tokens for sample in samples),
-        window_share=Spread.of(sample.window_share for sample in samples if sample.window_share is not None),
-        topic_changes=Spread.of(sample.topic_changes for sample in samples if sample.topic_changes is not None),
-        compactions=Spread.of(sample.compactions for sample in samples),
-        recall_scores=Spread.of(score for sample in samples for score in sample.recall_scores),
+def _was_rescued(record: RequestRecord) -> bool:
+    return record.trial.rescued if record.trial else record.spending.baseline == "too_long"
+
+
+def _findings(read: Iterable[_SessionRead], is_wanted: Callable[[RequestRecord], bool]) -> list[Finding]:
+    wanted = ((record, session) for session in read for record in session.records if is_wanted(record))
+    return [
+        Finding(
+            request=record.id,
+            session=session.id,
+            title=session.tip.title,
+            turn=record.turn,
+            time=record.time,
+            lost=(record.trial and record.trial.lost) or (),
+            error=record.error,
+        )
+        for record, session in nlargest(MOST_FINDINGS, wanted, key=lambda pair: pair[0].time)
+    ]
+
+
+def _distributions(samples: Sequence[Sample]) -> Distributions:
+    return Distributions(
+        turns=Distribution.of(sample.turns for sample in samples),
+        tokens=Distribution.of(sample.tokens for sample in samples),
+        window_share=Distribution.of(sample.window_share for sample in samples if sample.window_share is not None),
+        topic_changes=Distribution.of(sample.topic_changes for sample in samples if sample.topic_changes is not None),
+        compactions=Distribution.of(sample.compactions for sample in samples),
+        recall_scores=Distribution.of(score for sample in samples for score in sample.recall_scores),
     )

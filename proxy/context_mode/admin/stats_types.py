@@ -1,52 +1,121 @@
-"""The totals that the admin API gives for a session, a policy or a period."""
+"""The admin API's answer about all traffic in a period."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
-from context_mode.admin.shadow_shapes import ShadowTotals
+from context_mode.costs.totals import Totals
+from context_mode.costs.verdict import Comparison, Verdict
+from context_mode.sessions.records import Lost
+
+TrafficKind = Literal["live", "shadow"]
 
 
 @dataclass(frozen=True)
-class Caveat:
-    """An estimate in the totals, or a gap in them."""
-
-    code: str
+class Distribution:
     count: int
-    message: str
+    least: float
+    median: float
+    p90: float
+    most: float
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> "Distribution | None":
+        """Goes by nearest rank, so each figure is one that occurred. Returns None if there are no values."""
+        if not (ordered := sorted(values)):
+            return None
+        median, p90 = (ordered[math.ceil(share * len(ordered)) - 1] for share in (0.5, 0.9))
+        return cls(len(ordered), ordered[0], median, p90, ordered[-1])
 
 
 @dataclass(frozen=True)
-class Totals:
-    """Costs are None where no request had a known price. A request that failed adds no tokens and no cost."""
+class Distributions:
+    """All but `recall_scores` have one value for each session."""
 
+    turns: Distribution | None
+    tokens: Distribution | None
+    window_share: Distribution | None
+    """The size of the whole history over the window."""
+    topic_changes: Distribution | None
+    compactions: Distribution | None
+    recall_scores: Distribution | None
+    """The best score of each request that recalled something."""
+
+
+@dataclass(frozen=True)
+class Group:
+    mode: str
+    policy: str | None
+    """None for all of the mode's policies together."""
+    totals: Totals
+    tokens_per_request: int
+    ratings: int
+    mean_rating: float | None
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    code: str
+    message: str
+    policy: str | None = None
+    setting: str | None = None
+    value: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A request that is worth a look."""
+
+    request: str
+    session: str
+    title: str
+    turn: int
+    time: float
+    lost: tuple[Lost, ...] = ()
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class CostlySession:
+    session: str
+    title: str
     requests: int
-    compactions: int
-    recalls: int
-    tokens_before: int
-    tokens_after: int
-    """These two are the proxy's own counts, of requests alone."""
-    prompt_tokens: int
-    """As the provider counts them, summaries and checks included."""
-    prompt_tokens_without_proxy: int
-    completion_tokens: int
-    cached_tokens: int
-    cache_hit: float | None
-    """The share of the prompt tokens that providers reported which they read from their cache."""
-    side_calls: int
-    side_tokens: int
-    side_cost: float
-    cost: float | None
-    """Summaries and checks included."""
-    cost_without_proxy: float | None
-    saved: float | None
-    """Negative for a loss."""
-    cost_share: float | None
-    """The cost over that without the proxy. It is known also where only the proportions of the prices are."""
-    estimated: bool
-    """Some of what was spent was not reported. What would have been spent without the proxy is always an estimate."""
-    caveats: list[Caveat]
-    fallbacks: dict[str, int]
-    trimmed: int = 0
-    """Requests whose client had dropped the start of the history."""
-    with_documents: int = 0
-    """Requests that were given passages from documents."""
-    shadow: ShadowTotals | None = None
+    cost: float
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Either the live requests of a period or those in shadow mode. The two are never added up."""
+
+    kind: TrafficKind
+    verdict: Verdict
+    totals: Totals
+    comparison: Comparison
+    by_day: dict[str, Comparison]
+    by_model: dict[str, Comparison]
+    added_ms: Distribution | None
+    """How long requests waited for the proxy before they went upstream."""
+    failed: list[Finding]
+    rescued: list[Finding]
+    costliest: list[CostlySession]
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Totals count every request of the last `days` UTC days. Lists come from the `sessions` last used in them."""
+
+    days: int
+    running: TrafficKind | None
+    """What this server does with a request that asks for nothing else. None if it only serves the inspector."""
+    traffic: list[Traffic]
+    """The kind that had the newest request comes first."""
+    totals: Totals
+    """Those of the live traffic, with the trials under `shadow`. With no live traffic, those of shadow mode."""
+    by_mode: list[Group]
+    by_policy: list[Group]
+    sessions: int
+    spreads: Distributions
+    suggestions: list[Suggestion]
+    may_have_lost: list[Finding]
+    """The newest turns in shadow mode that may have lost something."""

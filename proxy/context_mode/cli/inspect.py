@@ -26,7 +26,7 @@ def command(session: str | None, **flags: Any) -> None:
 
     If no server is running on the data folder, this one serves the link until Ctrl-C.
     """
-    engine = Config(**flags)
+    engine = Config(only_inspects=True, **flags)
     try:
         with closing(Api(None, engine.data_dir)) as api:
             if session:

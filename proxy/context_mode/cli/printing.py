@@ -108,11 +108,3 @@ def when(moment: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def dollars(amount: float | None) -> str:
-    return "" if amount is None else f"${amount:,.4f}"
-
-
-def saving(amount: float | None) -> str:
-    return "" if amount is None else f"{'lost' if amount < 0 else 'saved'} {dollars(abs(amount))}"

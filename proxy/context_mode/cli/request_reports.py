@@ -47,7 +47,7 @@ def comparison(answer: RequestDetail | Preview) -> Iterator[str]:
         yield f"recall: {answer.recall_reason}"
     yield from (f"fallback {name}: {FALLBACK_WORDS.get(name, '')}" for name in answer.fallbacks)
     if request and request.shadow:
-        yield from section("Not sent: what the policy would have done", trial(asdict(request.shadow)))
+        yield from section("Not sent: what the policy would have done", trial(request.shadow))
     rows = ((_number(sent), sent.role, _fate(sent), opening(sent.text)) for sent in answer.sent)
     yield from section("The client sent", table(("message", "role", "fate", "text"), rows, "Nothing."))
     if answer.seen:

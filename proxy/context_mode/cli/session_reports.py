@@ -1,7 +1,6 @@
 """Words the admin API's answers about sessions for a terminal."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from context_mode.admin.checkpoint_types import CheckpointDetail, CheckpointRow, Restored
 from context_mode.admin.session_types import (
@@ -44,7 +43,7 @@ def session(detail: SessionDetail) -> Iterator[str]:
     about = ("tenant", "user", "project", "model", "mode", "policy", "window", "resumed_from")
     yield ", ".join(f"{name.replace('_', ' ')} {value}" for name in about if (value := getattr(detail, name)))
     yield f"{counted(detail.turns, 'turn')}, {counted(detail.tokens, 'token')}, last used {when(detail.time)}"
-    yield from totals(asdict(detail.totals))
+    yield from totals(detail.totals)
     if detail.damaged:
         yield "Some of this session's records are damaged, so what follows may be incomplete."
     if stranded := detail.stranded_edits:

@@ -1,72 +1,94 @@
-"""`context-mode stats`."""
+"""The `context-mode stats` command."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
 
 import click
 
-from context_mode.cli.api import Answer, Api, through_api
-from context_mode.cli.printing import counted, dollars, saving, section, table
+from context_mode.admin.stats_types import Finding, Group, Stats, Traffic
+from context_mode.cli.api import Api, through_api
+from context_mode.cli.printing import counted, opening, section, table
 from context_mode.cli.totals import losses, totals
+from context_mode.costs.verdict import Comparison, difference, dollars
 
-_SPREADS = {
+_MEASURES = {
     "turns": ("turns", ",.0f"),
     "tokens": ("tokens", ",.0f"),
     "window_share": ("share of the window", ".0%"),
     "topic_changes": ("topic changes", ",.0f"),
     "compactions": ("compactions", ",.0f"),
-    "recall_scores": ("best score of a recall", ".2f"),
+    "recall_scores": ("best match of a recall", ".2f"),
 }
-_GAPS = {"estimated_requests": "{:,} estimated", "unpriced_requests": "{:,} unpriced", "failed_requests": "{:,} failed"}
-FINDINGS_SHOWN = 10
-_POINTS = ("least", "median", "p90", "most")
+_TITLES = {"live": "Live traffic", "shadow": "Shadow traffic"}
+_RUNNING = {"live": "This server is running live.", "shadow": "This server is running in shadow mode."}
+_POINTS = {"least": "least", "median": "median", "p90": "90% within", "most": "most"}
+_COMPARED = ("requests", "rescued", "with proxy", "without", "difference")
+FINDINGS_SHOWN = 5
 
 
-def _report(stats: Answer) -> Iterator[str]:
-    yield f"The last {counted(stats['days'], 'day')}"
-    yield from (f"  {line}" for line in totals(stats["totals"]))
-    if stats["totals"]["requests"]:
-        spreads = (
-            (label, *(format(spread[point], form) for point in _POINTS), spread["count"])
-            for name, (label, form) in _SPREADS.items()
-            if (spread := stats["spreads"][name])
+def _report(stats: Stats) -> Iterator[str]:
+    yield str(stats.traffic[0].verdict) if stats.traffic else "No requests have been recorded in this period."
+    if stats.running:
+        yield _RUNNING[stats.running]
+    for traffic in stats.traffic:
+        verdict = [] if traffic is stats.traffic[0] else [str(traffic.verdict)]
+        title = f"{_TITLES[traffic.kind]} in the last {counted(stats.days, 'day')}"
+        yield from section(title, [*verdict, *_traffic(traffic, stats.may_have_lost)])
+    if stats.traffic:
+        rows = (
+            (label, *(format(getattr(found, point), form) for point in _POINTS))
+            for name, (label, form) in _MEASURES.items()
+            if (found := getattr(stats.spreads, name))
         )
-        yield from section(
-            f"Over {counted(stats['sessions'], 'session')}", table(("of", *_POINTS, "count"), spreads, "-")
-        )
-        headings = ("mode", "requests", "received", "sent", "cost", "of it summaries", "without proxy", "result")
-        yield from section("Cost by mode", table(headings, map(_cost_row, stats["by_mode"]), "-"))
-        headings_of_ratings = ("mode", "policy", "requests", "tokens a request", "ratings", "mean")
-        yield from section("Ratings", table(headings_of_ratings, map(_rating_row, stats["by_policy"]), "-"))
-    if findings := stats["may_have_lost"][:FINDINGS_SHOWN]:
-        yield from section("The newest turns that may have lost something", chain(*map(_finding, findings)))
-    yield from section("Suggestions", (f"- {suggestion['message']}" for suggestion in stats["suggestions"]))
+        title = f"Distribution over {counted(stats.sessions, 'session')}"
+        yield from section(title, table(("measure", *_POINTS.values()), rows, "-"))
+        headings = ("mode", "policy", *_COMPARED, "tokens a request", "ratings", "mean")
+        yield from section("By mode and policy", table(headings, map(_group_row, stats.by_policy), "-"))
+    if advice := [f"- {each.message}" for each in stats.suggestions if each.code != "no_traffic"]:
+        yield from section("Suggestions", advice)
 
 
-def _finding(finding: Answer) -> Iterator[str]:
-    yield f"{finding['request']}, turn {finding['turn']}"
-    yield from (f"  {line}" for line in losses(finding["lost"]))
+def _traffic(traffic: Traffic, may_have_lost: list[Finding]) -> Iterator[str]:
+    yield from totals(traffic.totals)
+    if waits := traffic.added_ms:
+        yield f"time added to a request: {waits.median:,.0f} ms at the median, and 90% within {waits.p90:,.0f} ms"
+    yield from _split("day", traffic.by_day)
+    yield from _split("model", traffic.by_model)
+    yield from _findings("Failed requests", traffic.failed, traffic.totals.failed)
+    yield from _findings("Rescued requests", traffic.rescued, traffic.comparison.rescued)
+    if trials := traffic.totals.shadow:
+        yield from _findings("Requests that may have lost something", may_have_lost, trials.may_have_lost)
+    if costliest := [f"{each.session}  {dollars(each.cost)}  {opening(each.title, 50)}" for each in traffic.costliest]:
+        yield from section("Costliest sessions", costliest)
 
 
-def _cost_row(group: Answer) -> tuple[object, ...]:
-    figures = group["totals"]
-    side_cost = None if figures["cost"] is None else figures["side_cost"]
-    costs = map(dollars, (figures["cost"], side_cost, figures["cost_without_proxy"]))
-    gaps = (_GAPS[each["code"]].format(each["count"]) for each in figures["caveats"] if each["code"] in _GAPS)
-    result = ", ".join([saving(figures["saved"]), *gaps]) if figures["cost"] is not None else "no known price"
-    tokens = figures["prompt_tokens_without_proxy"], figures["prompt_tokens"]
-    return group["mode"], figures["requests"], *tokens, *costs, result
+def _split(name: str, parts: Mapping[str, Comparison]) -> Iterable[str]:
+    rows = [(label, *_cells(compared)) for label, compared in parts.items()]
+    return section(f"By {name}", table((name, *_COMPARED), rows, "-")) if rows else ()
 
 
-def _rating_row(group: Answer) -> tuple[object, ...]:
-    use = (group["totals"]["requests"], group["tokens_per_request"])
-    return group["mode"], group["policy"], *use, group["ratings"], group["mean_rating"]
+def _findings(title: str, findings: list[Finding], count: int) -> Iterable[str]:
+    lines, shown, count = [], findings[:FINDINGS_SHOWN], max(count, len(findings))
+    for finding in shown:
+        lines.append(f"{finding.request}, turn {finding.turn}  {opening(finding.error)}")
+        lines += (f"  {line}" for line in losses(finding.lost))
+    return section(title + (f": the newest {len(shown)} of {count:,}" * (count > len(shown))), lines) if shown else ()
+
+
+def _cells(compared: Comparison) -> tuple[object, ...]:
+    costs = (None if cost is None else dollars(cost) for cost in (compared.cost, compared.cost_without_proxy))
+    result = "no known price" if compared.cost_share is None else difference(compared.cost_share)
+    return compared.requests, compared.rescued, *costs, result
+
+
+def _group_row(group: Group) -> tuple[object, ...]:
+    cells = _cells(Comparison.of(group.totals))
+    return group.mode, group.policy, *cells, group.tokens_per_request, group.ratings, group.mean_rating
 
 
 @click.command("stats")
 @click.option("--days", type=click.IntRange(1, 400), default=30, show_default=True, help="UTC days, today included.")
 @click.option("--sessions", type=click.IntRange(1, 10_000), default=500, show_default=True, help="How many to sample.")
 @through_api(_report)
-def command(api: Api, **query: int) -> Answer:
-    """Show traffic, cost and suggested thresholds."""
-    return api.call("GET", "stats", query=query)
+def command(api: Api, **query: int) -> Stats:
+    """Say whether the proxy is worth it, with its traffic, cost and suggested settings."""
+    return api.ask(Stats, "GET", "stats", query=query)

@@ -95,6 +95,7 @@ class Policy(Settings):
     max_context: WindowSize | None = None
     cache_markers: bool = True
     cache_lifetime: Seconds | None = None
+    client_compacts: bool | WindowSize | None = None
     fetch_urls: bool = False
     fallback_reply: str | None = None
     retention: Seconds = 30 * DAY

@@ -1,7 +1,7 @@
-"""A model of a provider's prompt cache, to price a prompt that was not sent, or whose usage was not reported.
+"""Models a provider's prompt cache, to price a prompt that was not sent, or whose usage was not reported.
 
-A request has two prompts: the client's and the proxy's. One is sent, and what the provider says of it is the evidence
-for the other: how it counts, whether it caches at all, and whether it had a hit this time.
+A request has two prompts: the client's and the proxy's. One is sent, and what the provider reports of it is the
+evidence for the other: how it counts tokens, whether it caches at all, and whether it had a hit this time.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,202 +12,214 @@ from typing import NamedTuple
 
 from propcache.api import cached_property
 
+from context_mode.costs.prices import Prices
 from context_mode.formats.answer import Usage
-from context_mode.formats.message import Message, digest_of
+from context_mode.formats.message import digest_of
 
 # A cache finds an earlier write this far before a marker: 20 blocks at Anthropic, and 20 exchanges at OpenAI.
-REACH = {"anthropic": 20, "openai": 40, None: 24}
+LOOK_BACK = {"anthropic": 20, "openai": 40, None: 24}
 # Caches are read in blocks, so a hit may fall this short of the prefix that was shared.
 BLOCK_TOKENS = 128
 # Outside these, a reported size is of something else than our prompt.
 PLAUSIBLE_SCALES = (0.5, 4.0)
-NEWEST_WEIGHT = 0.25
 # Below this, the chat template's own tokens drown the tokenizer's difference.
 SMALLEST_SAMPLE = 300
+NEWEST_WEIGHT = 0.25
+PREFIXES_REMEMBERED = 16
 
 
-@dataclass(frozen=True)
-class Habits:
-    """What one model's reports have shown. It stands in where a request brings no evidence of its own."""
-
-    scale: float = 1.0
-    """Its tokens for each of ours."""
-    hit_rate: float | None = None
-    """How often it read a prefix that it had been sent before. None until it has had the chance."""
-    shortest: int | None = None
-    """The shortest prefix that it has read, if that is below its stated minimum."""
-    needs_no_markers: bool = False
-    bills_writes: bool | None = None
-
-    @property
-    def roughly(self) -> "Habits":
-        """The scale moves a little with every request."""
-        return replace(self, scale=round(self.scale, 2))
-
-
-class Written(NamedTuple):
-    """A prefix that was sent before."""
-
+class CachedPrefix(NamedTuple):
     lead: str
     """The digest of the tools and system text that it came with."""
-    is_warm: bool
+    expires: float
 
 
-@dataclass(frozen=True)
-class Outline:
-    """A prompt as a cache sees it. A *stop* is a count of its messages."""
-
-    schemas: Sequence[str]
-    messages: Sequence[Message]
-    sizes: Sequence[int]
-    """The size of the tools, then that of each message."""
-    system: int
-    """The stop after the leading system text."""
-    marks: Mapping[int, bool] | None = None
-    """The stops at which the cache is written, each with whether for long. None for a cache of any prefix."""
-    reach: int = REACH[None]
-
-    @cached_property
-    def offsets(self) -> Sequence[int]:
-        return list(accumulate(self.sizes))
-
-    @cached_property
-    def lead(self) -> str:
-        return digest_of(*self.schemas, *(message.digest for message in self.messages[: self.system]))
-
-    @cached_property
-    def names(self) -> Mapping[int, str]:
-        """A name for each prefix that could be read. That of a history leaves the lead out, since some providers do."""
-        ends = self.marks if self.marks is not None else (self.system, self._last_reply, len(self.messages))
-        stops = {stop for end in ends for stop in range(max(self.system, end - self.reach), end + 1)}
-        names = {self.system: self.lead} if self.system in stops else {}
-        running = blake2b(digest_size=16)
-        start = self.system
-        for stop in sorted(stops - {self.system}):
-            pairs = zip(self.messages[start:stop], self.sizes[start + 1 : stop + 1], strict=True)
-            running.update("".join(f"{message.digest}{size} " for message, size in pairs).encode())
-            names[stop] = running.hexdigest()
-            start = stop
-        return names
-
-    @property
-    def _last_reply(self) -> int:
-        """Where the request before this one ended."""
-        return next((at for at in reversed(range(len(self.messages))) if self.messages[at].role == "assistant"), 0)
-
-    def written_after(self, found: Mapping[int, Written]) -> list[int]:
-        """The stops that this request leaves in the cache. One that it reads is kept for longer."""
-        read = max((stop for stop, was in found.items() if was == (self.lead, True)), default=-1)
-        new = (stop for stop in self.names if (stop > read if self.marks is None else stop in self.marks))
-        return sorted({*new, read, *([self.system] if self.marks is None else [])} & self.names.keys())
-
-    def shared_with(self, other: "Outline") -> int:
-        """The size of the longest prefix that both have, and at which `other` could be cached."""
-        if self.schemas != other.schemas:
-            return 0
-        pairs = enumerate(zip(self.messages, other.messages, strict=False))
-        differing = (at for at, (one, two) in pairs if one is not two and one.key != two.key)
-        same = next(differing, min(len(self.messages), len(other.messages)))
-        stops = [same] if other.marks is None else other.marks
-        return max((self.offsets[stop] for stop in stops if stop <= same), default=0)
+CacheContents = Mapping[str, CachedPrefix]
+"""The prefixes that one conversation has left in a cache, by name, with the newest last."""
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What a working cache would do with a prompt, in our own tokens."""
+    """What a working cache would do with a prompt. Each field is a size in the proxy's own tokens."""
 
     total: int
     lead: int
-    sure: int
-    """The longest prefix that is warm."""
-    despite_lead: int
-    """The same, if a change to the tools or the system text goes unnoticed."""
-    possible: int
-    """The longest that was ever written."""
+    """The tools and the system text."""
+    warm: int
+    """The longest prefix that should still be in the cache."""
+    known: int
+    """The longest prefix that was ever written, with whatever lead."""
     written_to: int
-    kept_long_to: int
-    is_marked: bool
+    kept_long_to: int = 0
+    has_markers: bool = False
 
-    @classmethod
-    def of(cls, outline: Outline, found: Mapping[int, Written]) -> "Forecast":
-        offsets = outline.offsets
-        marks = {len(outline.messages): False} if outline.marks is None else outline.marks
-        warm = {stop: was.lead for stop, was in found.items() if was.is_warm}
-        return cls(
-            total=offsets[-1],
-            lead=offsets[outline.system],
-            sure=max((offsets[stop] for stop, lead in warm.items() if lead == outline.lead), default=0),
-            despite_lead=max((offsets[stop] for stop in warm), default=0),
-            possible=max((offsets[stop] for stop in found), default=0),
-            written_to=max((offsets[stop] for stop in marks), default=0),
-            kept_long_to=max((offsets[stop] for stop, is_long in marks.items() if is_long), default=0),
-            is_marked=outline.marks is not None,
-        )
+    def within(self, window: int) -> "Forecast":
+        """Returns the forecast for a client that drops its oldest messages, which leaves only the lead cached."""
+        warm, known = min(self.warm, self.lead), min(self.known, self.lead)
+        written_to, kept_long_to = min(self.written_to, window), min(self.kept_long_to, window)
+        return Forecast(window, self.lead, warm, known, written_to, kept_long_to, self.has_markers)
 
 
 @dataclass(frozen=True)
-class Cache:
-    habits: Habits
-    stated_minimum: int
+class Outline:
+    """A prompt as a cache sees it. A *stop* is a number of messages, counted from the end of the lead."""
+
+    lead: str
+    lead_tokens: int
+    digests: Sequence[str]
+    sizes: Sequence[int]
+    requests: Sequence[int]
+    """The stops at which the conversation's earlier requests ended."""
+    markers: Mapping[int, bool] | None = None
+    """The stops at which the cache is written, each with whether for long. None for a cache that needs no markers."""
+    look_back: int = LOOK_BACK[None]
+
+    @cached_property
+    def offsets(self) -> Sequence[int]:
+        return list(accumulate(self.sizes, initial=self.lead_tokens))
 
     @property
-    def minimum(self) -> int:
-        return min(self.stated_minimum, self.habits.shortest or self.stated_minimum)
+    def total(self) -> int:
+        return self.offsets[-1]
+
+    def summarised(self, stop: int, tokens: int) -> "Outline":
+        """Returns the prompt with one message of `tokens` in place of the first `stop`."""
+        moved = self.markers and {at and max(1, at - stop + 1): is_long for at, is_long in self.markers.items()}
+        return replace(
+            self,
+            digests=[digest_of("summary", self.digests[stop - 1]), *self.digests[stop:]],
+            sizes=[tokens, *self.sizes[stop:]],
+            requests=[at - stop + 1 for at in self.requests if at >= stop],
+            markers=moved,
+        )
+
+    def shared_with(self, other: "Outline") -> int:
+        """Returns the size of the longest prefix that both have, and at which `other` could be cached."""
+        if self.lead != other.lead:
+            return 0
+        pairs = enumerate(zip(self.digests, other.digests, strict=False))
+        differing = (at for at, (one, two) in pairs if one != two or self.sizes[at] != other.sizes[at])
+        same = next(differing, min(len(self.digests), len(other.digests)))
+        stops = [same] if other.markers is None else other.markers
+        return max((self.offsets[stop] for stop in stops if stop <= same), default=0)
+
+    def sent_to(self, cache: CacheContents, now: float, lifetime: float) -> tuple[Forecast, CacheContents]:
+        """Returns what this prompt would find in the cache, and what the cache would hold afterwards."""
+        end, names = len(self.sizes), self._names()
+        found = {stop: cache[name] for stop, name in names.items() if name in cache}
+        warm = [stop for stop, prefix in found.items() if prefix.lead == self.lead and now <= prefix.expires]
+        # A cache without markers holds every prefix. The next request may take back its last few messages.
+        markers = dict.fromkeys((0, *range(max(0, end - 3), end + 1)), False) if self.markers is None else self.markers
+        forecast = Forecast(
+            total=self.total,
+            lead=self.lead_tokens,
+            warm=self._longest(warm),
+            known=self._longest(list(found)),
+            written_to=self._longest(list(markers)),
+            kept_long_to=self._longest([stop for stop, is_long in markers.items() if is_long]),
+            has_markers=self.markers is not None,
+        )
+        renewed = CachedPrefix(self.lead, round(now + lifetime))
+        written = {names[stop]: renewed for stop in sorted({*markers, *warm[-1:]})}
+        older = [(name, prefix) for name, prefix in cache.items() if name not in written]
+        return forecast, dict([*older, *written.items()][-PREFIXES_REMEMBERED:])
+
+    def _longest(self, stops: Sequence[int]) -> int:
+        return self.offsets[max(stops)] if stops else 0
+
+    def _names(self) -> Mapping[int, str]:
+        """Names each prefix that could be read. A history's name leaves the lead out, since some providers do."""
+        ends = self.markers if self.markers is not None else (0, *self.requests[-1:], len(self.sizes))
+        stops = sorted({stop for end in ends for stop in range(max(0, end - self.look_back), end + 1)})
+        names, running, start = {}, blake2b(digest_size=6), 0
+        for stop in stops:
+            running.update("".join(self.digests[start:stop]).encode())
+            names[stop] = f"{running.hexdigest()}{self.offsets[stop] - self.lead_tokens}" if stop else self.lead
+            start = stop
+        return names
+
+
+@dataclass(frozen=True)
+class CacheModel:
+    """How one model's provider counts and caches, as far as its reports have shown."""
+
+    minimum: int
+    """The shortest prefix that it caches."""
+    scale: float = 1.0
+    """Its tokens for each of ours."""
+    hit_rate: float | None = None
+    """How often it read a prefix that it had been sent before. None until it has had the chance."""
+    needs_no_markers: bool = False
+    bills_writes: bool | None = None
 
     def estimate(self, prompt: Forecast, completion_tokens: int) -> Usage:
-        """With no report to go by."""
-        return self._usage(prompt, self._likely(prompt.sure), completion_tokens)
+        """Returns the usage of a prompt for which there is no report to go by."""
+        return self._usage(prompt, self._likely(prompt.warm), completion_tokens)
 
     def beside(self, sent: Forecast, reported: Usage, other: Forecast, shared: int) -> Usage:
-        """What `other` would have used, had it gone in place of `sent`. Both begin with the same `shared` tokens."""
+        """Returns what `other` would have used in place of `sent`. Both begin with the same `shared` tokens."""
         if other == sent:
             return reported
-        exact = replace(self, habits=replace(self.habits, scale=self._scale_of(sent, reported)))
-        read = reported.cached_tokens / exact.habits.scale
-        history = sent.possible - sent.lead
-        if history > 2 * BLOCK_TOKENS and (read or sent.possible >= self.minimum):
-            shortfall = sent.possible - read
-            cached = other.possible - shortfall if shortfall < history / 2 and other.possible else 0
+        exact = replace(self, scale=self._scale_of(sent.total, reported))
+        read, history = reported.cached_tokens / exact.scale, sent.known - sent.lead
+        is_telling = history > 2 * BLOCK_TOKENS and (read or sent.known >= self.minimum)
+        was_hit, was_due = read > sent.lead + history / 2, sent.warm > sent.lead + history / 2
+        if is_telling and was_hit:
+            # A hit that was not due shows that the cache lasts longer, or overlooks a changed lead.
+            cached = other.warm - max(0, sent.warm - read) if was_due else other.known - max(0, sent.known - read)
+        elif is_telling and was_due:
+            cached = min(read, other.warm)
         else:
-            cached = self._likely(other.despite_lead if read and read >= 0.9 * sent.lead else other.sure)
-        return exact._usage(other, max(cached, min(read, shared)), reported.completion_tokens)
+            cached = self._likely(other.warm)
+        # Another conversation may have left the prefix that both share, unless `sent` asked for a longer lifetime.
+        if not (sent.warm and other.known and not other.warm and sent.kept_long_to and not other.kept_long_to):
+            cached = max(cached, min(read, shared))
+        return exact._usage(other, max(0, cached), reported.completion_tokens)
 
-    def taught(self, sent: Forecast, reported: Usage, *, is_counted_exactly: bool) -> "Cache":
-        habits, read, written = self.habits, reported.cached_tokens, reported.cache_write_tokens
-        if is_counted_exactly and sent.total >= SMALLEST_SAMPLE:
-            habits = replace(habits, scale=self._scale_of(sent, reported))
-        expected = sent.sure * habits.scale
-        if expected and (read or expected >= self.minimum + BLOCK_TOKENS):
+    def cheaper_way_to_fit(self, prompt: Forecast, window: int, prices: Prices) -> Forecast:
+        """Returns `prompt` whole, as for a larger window, or cut to `window`, whichever is cheaper once cached."""
+        ways = prompt, prompt.within(round(window / self.scale))
+        warm = replace(ways[0], warm=prompt.total), replace(ways[1], warm=prompt.lead)
+        whole, cut = (prices.cost(self.estimate(way, 0)) for way in warm)
+        return ways[cut < whole]
+
+    def with_count(self, tokens: int, reported: Usage) -> "CacheModel":
+        """Learns how the provider counts from its report on a prompt of `tokens`."""
+        return replace(self, scale=self._scale_of(tokens, reported)) if tokens >= SMALLEST_SAMPLE else self
+
+    def with_report(self, sent: Forecast, reported: Usage) -> "CacheModel":
+        """Learns how the provider caches from its report on `sent`."""
+        model, read, written = self, reported.cached_tokens, reported.cache_write_tokens
+        expected = sent.warm * self.scale
+        if read or expected >= self.minimum + BLOCK_TOKENS:
             hit = float(read >= expected / 2)
-            earlier = hit if habits.hit_rate is None else habits.hit_rate
-            habits = replace(habits, hit_rate=round(earlier + NEWEST_WEIGHT * (hit - earlier), 4))
+            earlier = self.hit_rate or hit
+            model = replace(model, hit_rate=earlier + NEWEST_WEIGHT * (hit - earlier))
         if 0 < read < self.minimum:
-            habits = replace(habits, shortest=read)
+            model = replace(model, minimum=read)
         if not sent.written_to:
-            habits = replace(habits, needs_no_markers=habits.needs_no_markers or read > 0)
-        elif written or sent.written_to * habits.scale - read >= self.stated_minimum + BLOCK_TOKENS:
-            habits = replace(habits, bills_writes=written > 0)
-        return replace(self, habits=habits)
+            return replace(model, needs_no_markers=self.needs_no_markers or read > 0)
+        if written or sent.written_to * self.scale - read >= self.minimum + BLOCK_TOKENS:
+            return replace(model, bills_writes=written > 0)
+        return model
 
-    def _scale_of(self, sent: Forecast, reported: Usage) -> float:
-        scale = reported.prompt_tokens / sent.total
-        return scale if PLAUSIBLE_SCALES[0] <= scale <= PLAUSIBLE_SCALES[1] else self.habits.scale
+    def _scale_of(self, tokens: int, reported: Usage) -> float:
+        scale = reported.prompt_tokens / tokens
+        return scale if PLAUSIBLE_SCALES[0] <= scale <= PLAUSIBLE_SCALES[1] else self.scale
 
     def _likely(self, prefix: int) -> float:
-        if prefix * self.habits.scale < self.minimum:
+        if prefix * self.scale < self.minimum:
             return 0
-        return prefix * (1 if self.habits.hit_rate is None else self.habits.hit_rate)
+        return prefix * (1 if self.hit_rate is None else self.hit_rate)
 
     def _usage(self, prompt: Forecast, cached: float, completion_tokens: int) -> Usage:
-        scale, bills_writes = self.habits.scale, self.habits.bills_writes
         cached = min(cached, prompt.written_to)
-        is_written = prompt.is_marked if bills_writes is None else bills_writes
-        written = prompt.written_to - cached if is_written and prompt.written_to * scale >= self.minimum else 0
-        kept_long = min(written, max(0, prompt.kept_long_to - cached))
+        bills_writes = prompt.has_markers if self.bills_writes is None else self.bills_writes
+        written = prompt.written_to - cached if bills_writes and prompt.written_to * self.scale >= self.minimum else 0
         return Usage(
-            prompt_tokens=round(prompt.total * scale),
+            prompt_tokens=round(prompt.total * self.scale),
             completion_tokens=completion_tokens,
-            cached_tokens=round(cached * scale),
-            cache_write_tokens=round(written * scale),
-            long_cache_write_tokens=round(kept_long * scale),
+            cached_tokens=round(cached * self.scale),
+            cache_write_tokens=round(written * self.scale),
+            long_cache_write_tokens=round(min(written, max(0, prompt.kept_long_to - cached)) * self.scale),
         )

@@ -30,5 +30,9 @@ class Config:
     """False keeps the engine off the network: summaries are extractive and vectors are local."""
     embeds_chroma: bool = True
     """False starts no Chroma process and takes no lock on the data folder. Documents then need `chroma_url`."""
+    only_inspects: bool = False
+    """The server was started only to show what is stored."""
+    client_limit: int | None = None
+    """The size at which the client's own settings make it compact, for the cost without the proxy."""
     on_count: OnCount | None = None
     """Is given a session's id, and what a request or a side call adds to its totals."""

@@ -110,7 +110,7 @@ class Engine:
             memory.writer.follow_up,
             rule_watch.follow_up,
         )
-        costs = CostEstimator(store, self.reader)
+        costs = CostEstimator(store, self.reader, config.client_limit)
         self._recorder = Recorder(journal, finder, self.indexes, costs, memory.arrivals, follow_ups)
         preparing = (self._opener, self._windows, self._preparer, compactor, side_calls, self._histories)
         trials = Trials(*preparing, costs, journal, self._recorder, self.reader)

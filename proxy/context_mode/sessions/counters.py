@@ -1,11 +1,24 @@
-"""What a request or a side call adds to the totals. These names are part of the stored format."""
+"""Says what a request or a summary call adds to the totals. These names are part of the stored format."""
 
-from collections import Counter, defaultdict
+from urllib.parse import quote, unquote
 
+from context_mode.costs.totals import TRIAL, Counters, summed
 from context_mode.sessions.records import RequestRecord, Spending, Trial
 
-# What would have happened is counted under names of its own.
-TRIAL = "trial:"
+
+def day_fields(mode: str, model: str, policy: str, counters: Counters) -> dict[str, float]:
+    """Names the counters as a day's totals hold them. A model that gave no answer may not exist, and is left out."""
+    is_unanswered = counters.get("failed_requests") and not counters.get(f"{TRIAL}rescued")
+    group = mode if is_unanswered else f"{mode}@{quote(model, errors='replace')}"
+    return {f"{group}|{policy}|{name}": amount for name, amount in counters.items()}
+
+
+def split_day_field(field: str) -> tuple[str, str, str, str]:
+    """Returns the mode, the model, the policy and the counter's name."""
+    group, _, rest = field.partition("|")
+    mode, _, model = group.partition("@")
+    policy, _, name = rest.rpartition("|")
+    return mode, unquote(model), policy, name
 
 
 def request_counters(record: RequestRecord) -> dict[str, float]:
@@ -22,21 +35,20 @@ def request_counters(record: RequestRecord) -> dict[str, float]:
 
 def _billed(record: RequestRecord) -> dict[str, float]:
     spending = record.spending
-    unaided = spending.prompt_tokens_without_proxy
-    is_past_window = record.window is not None and spending.prompt_tokens < unaided > record.window
     return {
         "tokens_before": record.tokens_before,
         "tokens_after": record.layers.total,
         # What the provider counts beyond us. Totals that were stored without these two still add up.
-        "surplus_before": unaided - record.tokens_before,
+        "surplus_before": spending.prompt_tokens_without_proxy - record.tokens_before,
         "surplus_after": spending.prompt_tokens - record.layers.total,
         "reported_tokens": spending.prompt_tokens if spending.reported else 0,
-        "cached_tokens": spending.cached_tokens if spending.reported else 0,
+        "cached_tokens": spending.cached_tokens,
         "completion_tokens": spending.completion_tokens,
         "estimated_requests": int(not spending.reported),
         "priced_requests": int(spending.cost is not None),
         "unpriced_requests": int(spending.cost is None),
-        "beyond_window": int(is_past_window),
+        "beyond_window": int(spending.baseline == "too_long"),
+        "client_compacts": int(spending.baseline == "client_compaction"),
         "cost": spending.cost or 0,
         "cost_without_proxy": spending.cost_without_proxy or 0,
         "relative_cost": spending.relative_cost,
@@ -49,6 +61,7 @@ def side_call_counters(spending: Spending) -> dict[str, float]:
         "side_calls": 1,
         "side_tokens": spending.prompt_tokens + spending.completion_tokens,
         "side_completion_tokens": spending.completion_tokens,
+        "cached_tokens": spending.cached_tokens,
         "estimated_side_calls": int(not spending.reported),
         "unpriced_side_calls": int(spending.cost is None),
         "side_cost": spending.cost or 0,
@@ -57,36 +70,30 @@ def side_call_counters(spending: Spending) -> dict[str, float]:
 
 
 def trial_counters(trial: Trial) -> dict[str, float]:
-    counters: Counter[str] = Counter(
-        requests=1,
-        changed=int(trial.changed),
-        compactions=int(trial.compacted),
-        recalls=int(bool(trial.view and trial.view.recalled)),
-        too_long=int(trial.too_long),
-        rescued=int(trial.rescued),
-        refused=int(bool(trial.refusal)),
-        checked=int(trial.lost is not None),
-        may_have_lost=int(bool(trial.lost)),
-        summary_calls=len(trial.summaries),
-    )
-    counters.update(f"fallback:{name}" for name in trial.fallbacks)
-    amounts = defaultdict[str, float](float, counters)
-    spent = [trial.spending, *trial.summaries]
-    if trial.rescued:
-        amounts["rescued_cost"] = sum(each.cost or 0 for each in spent)
-        spent = []
-    elif trial.spending.prompt_tokens:
-        amounts["priced" if trial.spending.cost is not None else "unpriced"] = 1
-    amounts["unpriced_summaries"] = sum(each.cost is None for each in trial.summaries)
-    for each in spent:
-        for name, amount in _compared(each).items():
-            amounts[name] += amount
-    return {TRIAL + name: amount for name, amount in amounts.items()}
+    spending = trial.spending
+    counters: dict[str, float] = {
+        "requests": 1,
+        "changed": int(trial.changed),
+        "compactions": int(trial.compacted),
+        "recalls": int(bool(trial.view and trial.view.recalled)),
+        "too_long": int(trial.too_long),
+        "rescued": int(trial.rescued),
+        "rescued_cost": trial.rescued * sum(each.cost or 0 for each in (spending, *trial.summaries)),
+        "refused": int(bool(trial.refusal)),
+        "checked": int(trial.lost is not None),
+        "may_have_lost": int(bool(trial.lost)),
+        "unpriced" if spending.cost is None else "priced": int(spending.prompt_tokens > 0),
+        **{f"fallback:{name}": 1 for name in trial.fallbacks},
+        **_compared(spending),
+    }
+    own = {TRIAL + name: amount for name, amount in counters.items()}
+    return summed([own, *map(trial_side_call_counters, trial.summaries)])
 
 
 def trial_side_call_counters(spending: Spending) -> dict[str, float]:
-    """A call that a trial does pay for is also part of what the policy would have cost."""
-    return {TRIAL + name: amount for name, amount in _compared(spending).items()}
+    """Counts a summary call, made or only estimated, as part of what the policy would have cost."""
+    call = {"summary_calls": 1, "summary_cost": spending.cost or 0, "unpriced_summaries": int(spending.cost is None)}
+    return {TRIAL + name: amount for name, amount in (call | _compared(spending)).items()}
 
 
 def _compared(spending: Spending) -> dict[str, float]:

@@ -12,7 +12,7 @@ from context_mode.engine.turn import Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import digest_of
 from context_mode.jobs.computing import compute_if_slow
-from context_mode.sessions.counters import request_counters, side_call_counters, trial_side_call_counters
+from context_mode.sessions.counters import day_fields, request_counters, side_call_counters, trial_side_call_counters
 from context_mode.sessions.keys import Part, day_key, session_key
 from context_mode.sessions.records import UNSENT, Layers, RequestRecord, Spending, Trial, View
 from context_mode.sessions.texts import Texts, history_changes, stored_length
@@ -152,7 +152,7 @@ class Journal:
             [*changes, AddToFields(session_key(session, Part.TOTALS), counters)], turn.policy.retention
         )
         mode = Mode.SHADOW if turn.options.shadow else turn.mode
-        by_policy = {f"{mode}|{turn.policy_name}|{name}": amount for name, amount in counters.items()}
+        by_policy = day_fields(mode, turn.request.model, turn.policy_name, counters)
         await self._store.apply([AddToFields(day_key(time.time()), by_policy)], SHARED_SECONDS)
 
 

@@ -72,5 +72,5 @@ def person_key(kind: str, tenant: str, person: str) -> str:
 
 
 def day_key(moment: float) -> str:
-    """Counters for one UTC day, under `<mode>|<policy>|<counter>`."""
+    """Counters for one UTC day, under `<mode>@<model>|<policy>|<counter>`."""
     return f"totals:{time.strftime('%Y-%m-%d', time.gmtime(moment))}"

@@ -15,6 +15,9 @@ from context_mode.text.tokens import Tokenizer
 UNSENT = "unsent"
 """The route of a request that the proxy refused, or whose client left before there was an answer."""
 
+Baseline = Literal["", "client_compaction", "too_long"]
+"""Why a request is compared with less than its whole history: its client would have compacted, or it did not fit."""
+
 
 @dataclass(frozen=True)
 class Tip:
@@ -111,6 +114,7 @@ class Spending:
     """In uncached prompt tokens, like the next. 0 where not even the proportions of the prices are known."""
     relative_cost_without_proxy: float = 0
     prompt_tokens_without_proxy: int = 0
+    baseline: Baseline = ""
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,19 @@
 """What is printed when the client has ended. It goes to standard error, since standard output is the client's."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 
-from context_mode.admin.totals import totals_of
 from context_mode.cli.printing import counted, inert
 from context_mode.cli.run.ledger import Entry
 from context_mode.cli.run.sidecar import Sidecar
 from context_mode.cli.totals import totals
+from context_mode.costs.totals import summed, totals_of
 
 NO_REQUEST = "no request was managed. If the client did call a model, see docs/agents.md for what goes past the proxy."
 
@@ -30,11 +29,7 @@ def print_report(entries: Sequence[Entry], sidecar: Sidecar) -> None:
 
 
 def figures(entries: Sequence[Entry]) -> Iterator[str]:
-    summed = defaultdict[str, float](float)
-    for _, counters in entries:
-        for name, amount in counters.items():
-            summed[name] += amount
-    return totals(asdict(totals_of(summed)))
+    return totals(totals_of(summed(counters for _, counters in entries)))
 
 
 def _way_in(entries: Sequence[Entry]) -> Iterator[str]:

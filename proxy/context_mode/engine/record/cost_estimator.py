@@ -1,204 +1,220 @@
-"""Prices a request twice: as it was sent, and as it would have been sent the other way.
+"""Prices a request twice: with the proxy and without it. One is what happened, and the other is an estimate.
 
-The store remembers, by their hashes alone, which prefixes each way has left in the provider's cache.
+For each conversation, the store remembers by their hashes which prefixes either way has left in the provider's cache.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from enum import StrEnum, auto
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from cachetools import TTLCache
+from cachetools import LRUCache
 
 from context_mode.context.policy import DAY
-from context_mode.costs.cache_model import REACH, Cache, Forecast, Habits, Outline, Written
-from context_mode.costs.prices import Tier
+from context_mode.costs.cache_model import CachedPrefix, CacheModel, Forecast, Outline
+from context_mode.costs.client_compaction import ClientCompaction, compacts_itself, usual_window
+from context_mode.costs.prices import Prices, Tier
+from context_mode.engine.record.outlines import client_outline, proxy_outline
 from context_mode.engine.turn import Prepared, Target, Turn
-from context_mode.fallbacks import Fallbacks
+from context_mode.errors import DamagedRecordError
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import KnownMessages, read_message
-from context_mode.formats.markers import breakpoint_stops, marker_stops
-from context_mode.formats.message import FRAMING_TOKENS, SYSTEM_ROLES, Json, Message, digest_of
-from context_mode.formats.request import Request
+from context_mode.formats.markers import asked_lifetime
+from context_mode.formats.message import FRAMING_TOKENS, Json, digest_of
 from context_mode.jobs.computing import compute_if_slow
-from context_mode.sessions.records import Spending
+from context_mode.sessions.records import Baseline, Spending
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
-
-HABIT_SECONDS = 30 * DAY
-HABIT_REREAD_SECONDS = 60
-
-
-class Way(StrEnum):
-    """Each would have filled the cache with prefixes of its own."""
-
-    CLIENT = auto()
-    PROXY = auto()
-    SHADOW = auto()
-
-
-@dataclass(frozen=True)
-class _Prompt:
-    way: Way
-    outline: Outline
-    cache_seconds: float
 
 
 @dataclass(frozen=True)
 class Bill:
-    """One of the two is what happened. None is a prompt that was not answered."""
+    """The usage of one request with the proxy and without it."""
 
-    with_proxy: Usage | None = None
-    without_proxy: Usage | None = None
+    with_proxy: Usage
+    without_proxy: Usage
     reported: bool = False
+    baseline: Baseline = ""
+    client_summary: Usage = field(default_factory=Usage)
+    """The call that the client would first have made, to compact its own history."""
 
-
-def is_billed(answer: Answer, usage: Usage | None) -> bool:
-    """An answer that broke off is paid for, and a refusal is not."""
-    return bool(answer.items or (usage and usage.prompt_tokens))
-
-
-class CostEstimator:
-    def __init__(self, store: Store, known: KnownMessages) -> None:
-        self._store = store
-        self._known = known
-        self._habits: TTLCache[str, Habits] = TTLCache(1024, HABIT_REREAD_SECONDS)
-
-    async def bill(self, turn: Turn, prepared: Prepared, body: Json, answer: Answer, billed: Usage | None) -> Bill:
-        """For a request that the model answered. `body` is the proxy's, and `billed` the usage of all its rounds."""
-        reported = billed if billed and billed.prompt_tokens else None
-        output = await self._output_tokens(turn, answer, reported)
-        cache = await self._cache(prepared.target)
-        ours, theirs = self._proxys(turn, prepared, body, cache), self._clients(turn, prepared.target, cache)
-        sent, other = (theirs, ours) if turn.options.shadow else (ours, theirs)
-        sent_forecast, other_forecast = await self._forecasts(turn, prepared.target, sent, other)
-        if reported is None:
-            usages = cache.estimate(sent_forecast, output), cache.estimate(other_forecast, output)
-        elif reported.is_sum:
-            estimate = cache.estimate(other_forecast, output)
-            if turn.options.shadow or not prepared.frame.offers_tool:
-                estimate = _moved(reported, cache.estimate(sent_forecast, 0), estimate)
-            usages = reported, estimate
-        else:
-            reported = replace(reported, completion_tokens=output)
-            has_media = any(message.media_tokens for message in sent.outline.messages)
-            taught = cache.taught(sent_forecast, reported, is_counted_exactly=not has_media)
-            await self._keep(prepared.target, cache.habits, taught.habits)
-            shared = sent.outline.shared_with(other.outline)
-            usages = reported, taught.beside(sent_forecast, reported, other_forecast, shared)
-        with_proxy, without_proxy = reversed(usages) if turn.options.shadow else usages
-        return Bill(with_proxy, without_proxy, reported is not None)
-
-    async def bill_rescue(self, turn: Turn, prepared: Prepared, body: Json) -> Bill:
-        """The model refused the client's prompt, so nobody knows how long its answer to the proxy's would have been."""
-        cache = await self._cache(prepared.target)
-        (forecast,) = await self._forecasts(turn, prepared.target, self._proxys(turn, prepared, body, cache))
-        return Bill(cache.estimate(forecast, 0))
-
-    def spending(
-        self, turn: Turn, target: Target, spent: Usage | None, unaided: Usage | None, *, reported: bool
-    ) -> Spending:
-        if spent is None or unaided is None:
-            return Spending()
-        prices, tier = target.traits.price_list, Tier.of(turn.request.body)
+    def spending(self, turn: Turn, target: Target) -> Spending:
+        prices, tier, spent = target.traits.price_list, Tier.of(turn.request.body), self.with_proxy
+        if served := spent.service_tier or self.without_proxy.service_tier:
+            tier = tier._replace(service_tier=served)
+        alone = (self.without_proxy, self.client_summary)
         return Spending(
             prompt_tokens=spent.prompt_tokens,
             cached_tokens=spent.cached_tokens,
             completion_tokens=spent.completion_tokens,
-            reported=reported,
+            reported=self.reported,
             cost=prices.cost(spent, tier),
-            cost_without_proxy=prices.cost(unaided, tier),
+            cost_without_proxy=sum(prices.cost(each, tier) or 0 for each in alone) if prices.in_dollars else None,
             relative_cost=prices.relative_cost(spent, tier),
-            relative_cost_without_proxy=prices.relative_cost(unaided, tier),
-            prompt_tokens_without_proxy=unaided.prompt_tokens,
+            relative_cost_without_proxy=sum(prices.relative_cost(each, tier) for each in alone),
+            prompt_tokens_without_proxy=sum(each.prompt_tokens for each in alone),
+            baseline=self.baseline,
         )
 
-    async def _output_tokens(self, turn: Turn, answer: Answer, reported: Usage | None) -> int:
-        """A stream that is cut short has reported, at most, the size of its first word."""
-        given = reported.completion_tokens if reported else 0
-        if (reported and answer.finish_reason) or not answer.items:
-            return given
-        reply = [read_message(entry) for entry in turn.request.format.entries_of_reply(answer.items)]
-        tokenizer = turn.transcript.tokenizer
-        counted = await compute_if_slow(lambda: sum(message.size(tokenizer) - FRAMING_TOKENS for message in reply))
-        return max(given, counted)
 
-    async def _cache(self, target: Target) -> Cache:
-        key = _habits_key(target)
-        if key not in self._habits:
-            with Fallbacks().on_failure():
-                if stored := (await self._store.get([key]))[0]:
-                    self._habits[key] = decode(Habits, stored)
-        return Cache(self._habits.get(key) or Habits(scale=target.limits.ratio), target.traits.shortest_cached)
+@dataclass
+class _Caches:
+    """What one conversation has left in the provider's cache, and what it would have left the other way."""
 
-    async def _keep(self, target: Target, before: Habits, after: Habits) -> None:
-        self._habits[_habits_key(target)] = after
-        if after.roughly != before.roughly:
-            await self._store.apply([Put(_habits_key(target), encode(after))], HABIT_SECONDS)
+    proxy: dict[str, CachedPrefix] = field(default_factory=dict)
+    client: dict[str, CachedPrefix] = field(default_factory=dict)
+    scale: float | None = None
+    """It is fixed once the client would have compacted, so that its earlier compactions stay where they were."""
 
-    def _proxys(self, turn: Turn, prepared: Prepared, body: Json, cache: Cache) -> _Prompt:
-        transcript, prompt = turn.transcript, prepared.prompt
-        history = (
-            transcript.messages[at] if at is not None and entry is transcript.raw[at] else self._read(entry)
-            for at, entry in prompt.history
+
+class _Forecasts(NamedTuple):
+    proxy: Forecast
+    client: Forecast
+    shared: int
+    """The size of the prefix that the two prompts have in common."""
+    baseline: Baseline
+    client_summary: Usage
+
+
+def is_billed(answer: Answer, usage: Usage | None) -> bool:
+    """Returns whether the provider charges for this answer. One that broke off is paid for, and a refusal is not."""
+    return bool(answer.items or (usage and usage.prompt_tokens))
+
+
+class CostEstimator:
+    def __init__(self, store: Store, known: KnownMessages, client_limit: int | None = None) -> None:
+        self._store = store
+        self._known = known
+        self._client_limit = client_limit
+        self._models: LRUCache[str, CacheModel] = LRUCache(1024)
+        # Conversations share their tools and system text.
+        self._leads: LRUCache[tuple[object, ...], CachedPrefix] = LRUCache(4096)
+
+    async def bill(self, turn: Turn, prepared: Prepared, body: Json, answer: Answer, billed: Usage | None) -> Bill:
+        """Returns the usage either way. `body` is the proxy's, and `billed` is the usage of all its rounds."""
+        target, is_shadow, is_answered = prepared.target, turn.options.shadow, is_billed(answer, billed)
+        reported = billed if billed and billed.prompt_tokens else None
+        output = await _output_tokens(turn, answer, reported) if is_answered else _last_reply_tokens(turn)
+        model = self._models.get(target.route.identity) or _assumed_model(target)
+        if reported and not reported.is_sum:
+            reported = replace(reported, completion_tokens=output)
+            if not any(message.media_tokens for message in turn.transcript.messages):
+                model = model.with_count(prepared.tokens_before if is_shadow else prepared.layers.total, reported)
+                self._models[target.route.identity] = model
+
+        usage = reported or Usage(round(prepared.tokens_before * model.scale), output)
+        is_unchanged = not (prepared.prompt.changed or turn.given) and prepared.layers.total == prepared.tokens_before
+        may_cache = (target.traits.prices or model.hit_rate) and usage.prompt_tokens >= model.minimum
+        if is_unchanged and not (may_cache or usage.cached_tokens):
+            return Bill(usage, usage, reported is not None)
+
+        prompts = await self._forecasts(turn, prepared, body, model)
+        sent = prompts.client if is_shadow else prompts.proxy
+        if reported and not reported.is_sum:
+            model = self._models[target.route.identity] = model.with_report(sent, reported)
+
+        def usage_of(prompt: Forecast) -> Usage:
+            if reported is None:
+                return model.estimate(prompt, output)
+            if prompt is sent:
+                return reported
+            if not reported.is_sum:
+                return model.beside(sent, reported, prompt, prompts.shared)
+            if prepared.frame.offers_tool and not is_shadow:
+                return model.estimate(prompt, output)
+            return _with_first_round(reported, model.estimate(sent, 0), model.estimate(prompt, 0))
+
+        alone, baseline, room = prompts.client, prompts.baseline, _prompt_room(turn, target)
+        if room and alone.total * model.scale > room and not (baseline or (is_shadow and is_answered)):
+            alone, baseline = model.cheaper_way_to_fit(alone, room, target.traits.prices or Prices()), "too_long"
+        return Bill(usage_of(prompts.proxy), usage_of(alone), reported is not None, baseline, prompts.client_summary)
+
+    async def _forecasts(self, turn: Turn, prepared: Prepared, body: Json, model: CacheModel) -> _Forecasts:
+        target, is_shadow = prepared.target, turn.options.shadow
+        markers = None if model.needs_no_markers else target.traits.markers
+        ours = proxy_outline(turn, prepared, body, markers, self._known)
+        whole = theirs = client_outline(turn, markers, self._known)
+        key = f"cached:{digest_of(turn.session.id, target.route.identity, *turn.transcript.prefixes[1:2])}"
+        caches, summary = await self._load(key), Usage()
+        # In shadow mode the client does compact itself, and its requests show that.
+        if compaction := None if is_shadow else self._client_compaction(turn, target):
+            theirs, summarised = compaction.applied_to(whole, caches.scale or model.scale)
+            caches.scale = None if theirs is whole else caches.scale or model.scale
+            if summarised:
+                forecast = self._forecast(turn, target, summarised, dict(caches.client), is_clients=True)
+                summary = model.estimate(replace(forecast, written_to=forecast.warm), round(compaction.summary))
+        forecasts = _Forecasts(
+            proxy=self._forecast(turn, target, ours, caches.proxy, is_clients=False),
+            client=self._forecast(turn, target, theirs, caches.client, is_clients=True),
+            shared=theirs.shared_with(ours) if is_shadow else ours.shared_with(theirs),
+            baseline="" if theirs is whole else "client_compaction",
+            client_summary=summary,
         )
-        messages = [*map(self._read, prompt.system), *history]
-        way = Way.SHADOW if turn.options.shadow else Way.PROXY
-        return _prompt(way, turn, prepared.target, Request(body, None, turn.request.format), messages, cache)
-
-    def _clients(self, turn: Turn, target: Target, cache: Cache) -> _Prompt:
-        transcript, given = turn.transcript, turn.given or turn.request
-        messages = list(map(self._read, given.messages)) if turn.given else [*transcript.system, *transcript.messages]
-        return _prompt(Way.CLIENT, turn, target, given, messages, cache)
-
-    def _read(self, entry: Json) -> Message:
-        return read_message(entry, self._known)
-
-    async def _forecasts(self, turn: Turn, target: Target, *prompts: _Prompt) -> list[Forecast]:
-        """Each prompt is looked up in the cache of its way, and then left there."""
-        if target.traits.prices is None:
-            return [Forecast.of(prompt.outline, {}) for prompt in prompts]
-        keys = [_keys(turn, target, prompt) for prompt in prompts]
-        wanted = [key for of_prompt in keys for key in of_prompt.values()]
-        stored = dict(zip(wanted, await self._store.get(wanted), strict=True))
-        forecasts, writes = [], []
-        for prompt, of_prompt in zip(prompts, keys, strict=True):
-            found = {stop: _written(data, turn.time) for stop, key in of_prompt.items() if (data := stored[key])}
-            forecasts.append(Forecast.of(prompt.outline, found))
-            value = f"{prompt.outline.lead} {turn.time + prompt.cache_seconds:.0f}".encode()
-            writes += [Put(of_prompt[stop], value) for stop in prompt.outline.written_after(found)]
-        await self._store.apply(writes, min(DAY, turn.policy.retention))
+        await turn.store.apply([Put(key, encode(caches))], min(DAY, turn.policy.retention))
         return forecasts
 
+    async def _load(self, key: str) -> _Caches:
+        with suppress(DamagedRecordError):
+            if stored := (await self._store.get([key]))[0]:
+                return decode(_Caches, stored)
+        return _Caches()
 
-def _prompt(way: Way, turn: Turn, target: Target, request: Request, messages: list[Message], cache: Cache) -> _Prompt:
+    def _forecast(
+        self, turn: Turn, target: Target, prompt: Outline, cache: dict[str, CachedPrefix], *, is_clients: bool
+    ) -> Forecast:
+        """Looks the prompt up in `cache`, and leaves it there."""
+        traits, lifetime = target.traits, turn.cache_seconds(target.traits)
+        if is_clients:
+            asked = asked_lifetime(turn.request.format, turn.request.body) if traits.markers else None
+            lifetime = turn.policy.cache_lifetime or asked or traits.cache_seconds
+        lead = turn.options.tenant, target.route.identity, turn.options.shadow, is_clients, prompt.lead
+        if shared := self._leads.get(lead):
+            cache[prompt.lead] = max(shared, cache.get(prompt.lead, shared))
+        forecast, left = prompt.sent_to(cache, turn.time, lifetime)
+        cache.clear()
+        cache.update(left)
+        if prompt.lead in left:
+            self._leads[lead] = left[prompt.lead]
+        return forecast
+
+    def _client_compaction(self, turn: Turn, target: Target) -> ClientCompaction | None:
+        caller, model = turn.options.caller, target.route.known_as
+        headers, setting = dict((*caller.headers, *caller.protocol)), turn.policy.client_compacts
+        if not (compacts_itself(headers.get("user-agent", "")) if setting is None else setting):
+            return None
+        limit = self._client_limit if isinstance(setting, bool | None) else setting
+        assumed = limit or usual_window(model, headers.get("anthropic-beta", ""))
+        return ClientCompaction.usual(model, min(assumed, target.limits.window or assumed), limit)
+
+
+def _assumed_model(target: Target) -> CacheModel:
+    """A model with no price is taken to have no cache, until it reports a hit."""
+    return CacheModel(target.traits.shortest_cached, target.limits.ratio, None if target.traits.prices else 0)
+
+
+def _prompt_room(turn: Turn, target: Target) -> int | None:
+    limits = target.limits
+    return limits.window and max(1, limits.window - (turn.request.output_limit or 0) * limits.output_must_fit)
+
+
+async def _output_tokens(turn: Turn, answer: Answer, reported: Usage | None) -> int:
+    """Counts the reply unless the provider did. A stream that is cut short has reported only its first word."""
+    given = reported.completion_tokens if reported else 0
+    if (reported and answer.finish_reason) or not answer.items:
+        return given
+    reply = [read_message(entry) for entry in turn.request.format.entries_of_reply(answer.items)]
     tokenizer = turn.transcript.tokenizer
-    kind = None if cache.habits.needs_no_markers else target.traits.markers
-    marks = None
-    if kind:
-        stops_in = marker_stops if kind == "anthropic" else breakpoint_stops
-        marks = {min(stop, len(messages)): is_long for stop, is_long in stops_in(request.format, request.body).items()}
-    sizes = [request.schema_tokens(tokenizer), *(message.size(tokenizer) for message in messages)]
-    system = next((at for at, message in enumerate(messages) if message.role not in SYSTEM_ROLES), len(messages))
-    outline = Outline(request.schemas, messages, sizes, system, marks, REACH[kind])
-    return _Prompt(way, outline, turn.cache_seconds(target.traits))
+    counted = await compute_if_slow(lambda: sum(message.size(tokenizer) - FRAMING_TOKENS for message in reply))
+    return max(given, counted)
 
 
-def _keys(turn: Turn, target: Target, prompt: _Prompt) -> Mapping[int, str]:
-    owner = digest_of(turn.options.tenant, target.route.identity)[:16]
-    return {stop: f"cached:{owner}:{prompt.way}:{name}" for stop, name in prompt.outline.names.items()}
+def _last_reply_tokens(turn: Turn) -> int:
+    """Guesses the length of an answer that never came here."""
+    replies = (message for message in reversed(turn.transcript.messages) if message.role == "assistant")
+    return next((reply.size(turn.transcript.tokenizer) - FRAMING_TOKENS for reply in replies), 0)
 
 
-def _written(data: bytes, now: float) -> Written:
-    lead, _, warm_until = data.decode(errors="replace").partition(" ")
-    return Written(lead, warm_until.isdecimal() and now <= int(warm_until))
-
-
-def _habits_key(target: Target) -> str:
-    return f"habits:{target.route.identity}"
-
-
-def _moved(reported: Usage, sent: Usage, other: Usage) -> Usage:
-    """The provider ran tools of its own, as it would have for either prompt. Only the first round differs."""
+def _with_first_round(reported: Usage, sent: Usage, other: Usage) -> Usage:
+    """Swaps the first round of a sum. The provider ran tools of its own, as it would have for either prompt."""
     return replace(
         reported,
         prompt_tokens=max(0, reported.prompt_tokens + other.prompt_tokens - sent.prompt_tokens),

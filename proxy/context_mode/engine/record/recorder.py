@@ -57,7 +57,7 @@ class Recorder:
         self, turn: Turn, prepared: Prepared, body: Json, answer: Answer, billed: Usage | None
     ) -> Spending:
         bill = await self._costs.bill(turn, prepared, body, answer, billed)
-        return self._costs.spending(turn, prepared.target, bill.with_proxy, bill.without_proxy, reported=bill.reported)
+        return bill.spending(turn, prepared.target)
 
     async def record(
         self,

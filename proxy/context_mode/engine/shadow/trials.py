@@ -90,14 +90,17 @@ class Trials:
             prepared = None if refusal else await self.preparer.prepare(turn, target)
         except ContextLengthError as error:
             refusal = str(error)
+        # The request's own cost is worked out with the trial's, since the two share their evidence.
+        bill = None
+        if is_billed(answer, answer.usage) or (prepared and forwarded.overflow):
+            tried, prompt = (turn, prepared) if prepared else (real, sent)
+            bill = await self.costs.bill(tried, prompt, conformed(tried, prompt), answer, answer.usage)
+        trial = Trial(turn.mode.value, too_long=bool(forwarded.overflow), refusal=refusal)
         if prepared:
-            bill = await self._bill(turn, prepared, answer, forwarded.overflow)
             trial = await self._trial(forwarded, turn, prepared, answer, bill)
-        else:
-            bill = await self._bill(real, sent, answer, None)
-            trial = Trial(turn.mode.value, too_long=bool(forwarded.overflow), refusal=refusal)
-
-        spending = self.costs.spending(turn, target, bill.without_proxy, bill.without_proxy, reported=bill.reported)
+        spending = Spending()
+        if bill and is_billed(answer, answer.usage):
+            spending = Bill(bill.without_proxy, bill.without_proxy, bill.reported).spending(turn, target)
         sent = replace(sent, target=target)
         if await self.recorder.record_trial(real, sent, status, forwarded.tap.failure, spending, trial) and prepared:
             await self.compactor.follow_up(Exchange(turn, prepared, status, answer, len(turn.transcript)))
@@ -120,16 +123,12 @@ class Trials:
             return real
         return replace(real, request=turn.given, transcript=turn.transcript.revised(turn.given.messages, self.known))
 
-    async def _bill(self, turn: Turn, prepared: Prepared, answer: Answer, overflow: Overflow | None) -> Bill:
-        if is_billed(answer, answer.usage):
-            return await self.costs.bill(turn, prepared, conformed(turn, prepared), answer, answer.usage)
-        return await self.costs.bill_rescue(turn, prepared, conformed(turn, prepared)) if overflow else Bill()
-
-    async def _trial(self, forwarded: Forwarded, turn: Turn, prepared: Prepared, answer: Answer, bill: Bill) -> Trial:
+    async def _trial(
+        self, forwarded: Forwarded, turn: Turn, prepared: Prepared, answer: Answer, bill: Bill | None
+    ) -> Trial:
         is_cut = prepared.compaction.cut != Cut()
         losses = await compute(self._lost, turn, prepared, answer) if is_cut and answer.items else None
         reply = "\n".join([answer.text, *(f"{call.name} {call.arguments}" for call in answer.calls)])
-        unaided = bill.without_proxy or bill.with_proxy
         return Trial(
             mode=turn.mode.value,
             too_long=bool(forwarded.overflow),
@@ -141,7 +140,7 @@ class Trials:
             compacted=prepared.compacted,
             layers=prepared.layers,
             view=await self.journal.write_view(turn, prepared),
-            spending=self.costs.spending(turn, prepared.target, bill.with_proxy, unaided, reported=False),
+            spending=replace(bill, reported=False).spending(turn, prepared.target) if bill else Spending(),
             summaries=await self._summaries(turn, prepared, forwarded.choice.policy),
             lost=losses,
             reply=valid_text(reply[:MOST_READ]) if losses else "",
@@ -163,7 +162,7 @@ class Trials:
             return ()
         target = await self.side_calls.target(turn, prepared.target)
         calls = await compute(summary_calls, turn.transcript, prepared.budget, folded, target.limits)
-        return tuple(self.costs.spending(turn, target, usage, Usage(), reported=False) for usage in calls)
+        return tuple(Bill(usage, Usage()).spending(turn, target) for usage in calls)
 
 
 def _tried(choice: Choice) -> Choice:

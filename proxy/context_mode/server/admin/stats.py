@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from context_mode.admin.figures import Stats
+from context_mode.admin.stats_types import Stats
 from context_mode.server.admin.routing import Actions, AdminRoute
 
 router = APIRouter(route_class=AdminRoute, tags=["stats"])

@@ -1,0 +1,186 @@
+"""Turns stored counters into the totals of a session, a run or a period. Summary calls are part of every cost."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from context_mode.costs.caveats import Caveat, caveats_of, shadow_notes
+
+Counters = Mapping[str, float]
+
+FALLBACK = "fallback:"
+TRIAL = "trial:"
+"""What would have happened in shadow mode is counted under names that start with this."""
+
+
+@dataclass(frozen=True)
+class ShadowTotals:
+    """What the policy would have done in shadow mode. Costs are None where no request had a known price."""
+
+    requests: int
+    changed: int
+    compactions: int
+    recalls: int
+    too_long: int
+    """Requests that the model refused as too long, or silently cut."""
+    rescued: int
+    """Those of them that the policy would have made fit."""
+    refused: int
+    """Requests that the policy would have refused."""
+    checked: int
+    """Replies to a history that the policy would have cut."""
+    may_have_lost: int
+    """Those of them that share wording with something that it would have left out."""
+    tokens_as_sent: int
+    tokens_with_policy: int
+    summary_calls: int
+    summary_cost: float
+    cost_as_sent: float | None
+    """The cost without the proxy, on the same basis as in live traffic: rescued requests count as answered."""
+    cost_with_policy: float | None
+    saved: float | None
+    cost_share: float | None
+    rescued_cost: float | None
+    """The part of `cost_with_policy` that is for the rescued requests."""
+    fallbacks: dict[str, int]
+    notes: list[str]
+    """Each estimate and gap, in words."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What was sent and spent. Costs are None where no request had a known price. A failed request adds nothing."""
+
+    requests: int
+    failed: int
+    rescued: int
+    """Requests that would have been too long without the proxy."""
+    compactions: int
+    recalls: int
+    tokens_before: int
+    tokens_after: int
+    """These two are the proxy's own counts, of requests alone."""
+    prompt_tokens: int
+    """As the provider counts them, summary calls included."""
+    prompt_tokens_without_proxy: int
+    completion_tokens: int
+    cached_tokens: int
+    cache_hit: float | None
+    """`cached_tokens` over `prompt_tokens`. None if nothing is known of the provider's cache."""
+    side_calls: int
+    """The proxy's own calls to a model, for summaries and conflict checks."""
+    side_tokens: int
+    side_cost: float
+    cost: float | None
+    cost_without_proxy: float | None
+    saved: float | None
+    """Negative if the proxy cost more."""
+    cost_share: float | None
+    """The cost over that without the proxy. It is known also where only the proportions of the prices are."""
+    estimated: bool
+    """Some usage was not reported. What would have been spent without the proxy is always an estimate."""
+    caveats: list[Caveat]
+    fallbacks: dict[str, int]
+    trimmed: int
+    """Requests whose client had dropped the start of the history."""
+    with_documents: int
+    """Requests that were given passages from documents."""
+    shadow: ShadowTotals | None
+
+
+def counters_in(stored: Mapping[str, bytes]) -> dict[str, float]:
+    """Reads stored counters, and leaves out any that is damaged."""
+    counters = {}
+    for name, data in stored.items():
+        with suppress(ValueError):
+            if math.isfinite(amount := float(data)):
+                counters[name] = amount
+    return counters
+
+
+def summed(many: Iterable[Counters]) -> dict[str, float]:
+    total = defaultdict[str, float](float)
+    for counters in many:
+        for name, amount in counters.items():
+            total[name] += amount
+    return dict(total)
+
+
+def totals_of(counters: Counters) -> Totals:
+    amounts, counts = defaultdict(float, counters), _whole(counters)
+    cost, alone = amounts["cost"] + amounts["side_cost"], amounts["cost_without_proxy"]
+    priced, relative = counts["priced_requests"] > 0, (amounts["relative_cost"], amounts["relative_cost_without_proxy"])
+    prompt = counts["tokens_after"] + counts["surplus_after"] + counts["side_tokens"] - counts["side_completion_tokens"]
+    knows_cache = counts["reported_tokens"] or counts["cached_tokens"]
+    return Totals(
+        requests=counts["requests"],
+        failed=counts["failed_requests"],
+        rescued=counts["beyond_window"],
+        compactions=counts["compactions"],
+        recalls=counts["recalls"],
+        tokens_before=counts["tokens_before"],
+        tokens_after=counts["tokens_after"],
+        prompt_tokens=prompt,
+        prompt_tokens_without_proxy=counts["tokens_before"] + counts["surplus_before"],
+        completion_tokens=counts["completion_tokens"] + counts["side_completion_tokens"],
+        cached_tokens=counts["cached_tokens"],
+        cache_hit=share(counts["cached_tokens"], prompt) if knows_cache else None,
+        side_calls=counts["side_calls"],
+        side_tokens=counts["side_tokens"],
+        side_cost=amounts["side_cost"],
+        cost=cost if priced else None,
+        cost_without_proxy=alone if priced else None,
+        saved=round(alone - cost, 9) if priced else None,
+        cost_share=share(cost, alone) if priced else share(*relative),
+        estimated=counts["estimated_requests"] + counts["estimated_side_calls"] > 0,
+        caveats=caveats_of(counts),
+        fallbacks=_fallbacks(counts),
+        trimmed=counts["trimmed"],
+        with_documents=counts["with_documents"],
+        shadow=_shadow_totals(counters),
+    )
+
+
+def share(part: float, whole: float) -> float | None:
+    return round(part / whole, 4) if whole else None
+
+
+def _shadow_totals(all_counters: Counters) -> ShadowTotals | None:
+    counters = {name.removeprefix(TRIAL): amount for name, amount in all_counters.items() if name.startswith(TRIAL)}
+    amounts, counts = defaultdict(float, counters), _whole(counters)
+    if not counts["requests"]:
+        return None
+    cost, alone = amounts["cost"], amounts["cost_as_sent"]
+    priced, relative = counts["priced"] > 0, (amounts["relative_cost"], amounts["relative_cost_as_sent"])
+    return ShadowTotals(
+        requests=counts["requests"],
+        changed=counts["changed"],
+        compactions=counts["compactions"],
+        recalls=counts["recalls"],
+        too_long=counts["too_long"],
+        rescued=counts["rescued"],
+        refused=counts["refused"],
+        checked=counts["checked"],
+        may_have_lost=counts["may_have_lost"],
+        tokens_as_sent=counts["tokens_as_sent"],
+        tokens_with_policy=counts["tokens"],
+        summary_calls=counts["summary_calls"],
+        summary_cost=amounts["summary_cost"],
+        cost_as_sent=alone if priced else None,
+        cost_with_policy=cost if priced else None,
+        saved=round(alone - cost, 9) if priced else None,
+        cost_share=share(cost, alone) if priced else share(*relative),
+        rescued_cost=counters.get("rescued_cost"),
+        fallbacks=_fallbacks(counts),
+        notes=shadow_notes(counts),
+    )
+
+
+def _whole(counters: Counters) -> Counter[str]:
+    return Counter({name: int(amount) for name, amount in counters.items()})
+
+
+def _fallbacks(counts: Counter[str]) -> dict[str, int]:
+    return {name.removeprefix(FALLBACK): counts[name] for name in sorted(counts) if name.startswith(FALLBACK)}
