@@ -45,8 +45,6 @@ class Soak:
 
     async def run(self, live, sessions):
         await self.visit("first")
-        # Asking for readiness starts embedded Chroma, if nothing has yet.
-        self.running.proxy.http.get("/readyz")
         await self.sample("idle", "under 600")
         await in_parallel(self.turn, [self.session(number) for number in range(live)] * LIVE_TURNS, CLIENTS)
         await self.sample(f"{live:,} live sessions", "under 1,024")

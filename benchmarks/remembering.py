@@ -4,26 +4,19 @@ with many other people in the store.
 Each figure is the time of a question under the policy `memory`, less the median under `default`.
 Every question opens a new conversation, so the one before it has to join the index first.
 
-python -m benchmarks.remembering [--tokens 1000000] [--people 10000] [--setup redis] [--chroma 10000]
+python -m benchmarks.remembering [--tokens 1000000] [--people 10000] [--setup redis]
 """
 
 import asyncio
-import os
 import statistics
-import tempfile
 import time
-from contextlib import aclosing
-from pathlib import Path
 
-import numpy as np
 import psutil
 
 from benchmarks.client import Client, in_parallel
 from benchmarks.generated import Conversation
 from benchmarks.report import finish, flags, percentile, print_hardware, print_table
 from benchmarks.setups import instant_upstream, ours
-from context_mode.storage.chroma import open_vectors
-from context_mode.storage.vectors import StoredChunk
 from tests.support.conversations import user
 
 PERSON = "regular"
@@ -81,23 +74,6 @@ class Bench:
         return [name, *(f"{figure:.0f}" for figure in figures)]
 
 
-async def time_chroma(count):
-    """What it would take to keep the vectors there."""
-    rows = np.random.default_rng(0).random((count, 256), np.float32)
-    chunks = [StoredChunk(os.urandom(12).hex(), "", row, "", "benchmark") for row in rows]
-    with tempfile.TemporaryDirectory() as folder:
-        async with aclosing(open_vectors(Path(folder), None)) as vectors:
-            await vectors.ping()
-            start = time.perf_counter()
-            await vectors.save_chunks("local", chunks, 600)
-            saved = time.perf_counter()
-            await vectors.load_chunks("local", [chunk.id for chunk in chunks])
-            loaded = time.perf_counter()
-    print(
-        f"Embedded Chroma saves {count:,} vectors in {saved - start:.1f} s, and loads them in {loaded - saved:.2f} s."
-    )
-
-
 async def main(options):
     print_hardware()
     async with Client() as client:
@@ -113,8 +89,6 @@ async def main(options):
                 rows.append(await bench.measure(f"with {options.people:,} other people"))
             problems = running.problems() + [f"{bench.unanswered} questions got no memories"] * bool(bench.unanswered)
     print_table(["ms added", "warm, median", "warm, p95", "cold, median"], rows)
-    if options.chroma:
-        await time_chroma(options.chroma)
     return client, problems
 
 
@@ -124,6 +98,5 @@ if __name__ == "__main__":
         tokens=(1_000_000, "in the person's past conversations"),
         people=(10_000, "other people, each with one short conversation"),
         setup=("sqlite", "or redis"),
-        chroma=(0, "also time this many vectors in Chroma"),
     )
     finish(*asyncio.run(main(parser.parse_args())))

@@ -68,7 +68,7 @@ async def running(folder, format_name="chat", **settings):
     with SPEAKERS[format_name](None) as model:
         model.key = None
         policies = write_policies(folder / "policies", default=POLICY)
-        config = Config(folder, model.url, window=WINDOW, policies=policies, embeds_chroma=False, **settings)
+        config = Config(folder, model.url, window=WINDOW, policies=policies, caches_vectors=False, **settings)
         async with Engine(config) as engine:
             yield engine
 

@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 
 from context_mode.embeddings.embedders import Embedders
-from context_mode.errors import EmbedderError, NotFoundError, RequestError, StoreError
-from context_mode.knowledge import moving
-from context_mode.knowledge.catalogue import Shelf
-from context_mode.knowledge.documents import MOST_CHARACTERS, CollectionInfo, Documents, Move
-from context_mode.storage.chroma import open_vectors
+from context_mode.errors import EmbedderError, NotFoundError, RequestError
+from context_mode.fallbacks import Fallback, Fallbacks
+from context_mode.knowledge import documents as documents_module
+from context_mode.knowledge.catalogue import Collection
+from context_mode.knowledge.documents import Documents
+from context_mode.knowledge.intake import MOST_CHARACTERS
+from context_mode.knowledge.records import CollectionInfo, ReembedProgress
 from context_mode.storage.opening import open_store
+from context_mode.storage.vectors import Vectors
 from tests.support.handbook import ANSWERED, CHINESE, ENGLISH, UNRELATED
 from tests.support.hub import saved_model
-from tests.support.servers import ChromaServer
+from tests.support.servers import ChromaServer, is_on_disk
 
 WIFI = "The wifi password for guests is heron-42."
 
@@ -64,8 +67,8 @@ def provider():
 @pytest.fixture
 async def parts(server, local, provider, tmp_path):
     embedders = Embedders(provider, local=local)
-    async with aclosing(open_store(tmp_path, None)) as store, aclosing(open_vectors(tmp_path, server.url)) as vectors:
-        yield store, vectors, embedders
+    async with aclosing(open_store(tmp_path, None)) as store, aclosing(Vectors(tmp_path, server.url)) as vectors:
+        yield store, vectors.passages, embedders
 
 
 @pytest.fixture
@@ -82,9 +85,13 @@ async def texts(documents, tenant, question, **options):
     return [passage.text for passage in await documents.search(tenant, ["default"], question, **options)]
 
 
+def editions(documents):
+    return [(each.name, each.edition, each.embedder, each.added) for each in documents]
+
+
 async def stored(parts, tenant, embedder="local"):
     query = np.ones(256, np.float32)
-    return await parts[1].nearest_passages(embedder, Shelf(tenant, "default", embedder).id, query, 1000)
+    return await parts[1].nearest(embedder, Collection(tenant, "default", embedder).id, query, 1000)
 
 
 @pytest.mark.parametrize("filler", [0, 150])
@@ -128,10 +135,10 @@ async def test_another_replica_sees_each_change_on_its_next_request(documents, p
 
 async def test_a_search_that_races_a_replacement_gets_the_new_text(documents, parts, tenant):
     class ReplacedMidway(Spy):
-        async def load_passages(self, *arguments):
-            del ReplacedMidway.load_passages
+        async def load(self, *arguments):
+            del ReplacedMidway.load
             await documents.add(tenant, "default", "wifi.md", "The wifi password is otter.")
-            return await self.target.load_passages(*arguments)
+            return await self.target.load(*arguments)
 
     await documents.add(tenant, "default", "wifi.md", WIFI)
     racer = Documents(parts[0], ReplacedMidway(parts[1]), parts[2])
@@ -158,7 +165,7 @@ async def test_at_most_five_passages_come_and_each_text_only_once(documents, ten
 
 async def test_documents_and_collections_are_listed_until_removed(documents, tenant):
     added = [await documents.add(tenant, "Manuals", name, "\ufeff# A\r\nOne.\r\n# B\r\nTwo.") for name in "ba"]
-    assert await documents.list(tenant, "MANUALS") == added[::-1]
+    assert editions(await documents.list(tenant, "MANUALS")) == editions(added[::-1])
     assert await documents.collections(tenant) == [CollectionInfo("manuals", "local", 2, 4)]
     await asyncio.gather(*(documents.remove(tenant, "manuals", name) for name in "ab"))
     assert await documents.collections(tenant) == []
@@ -171,7 +178,7 @@ async def test_a_replacement_that_fails_halfway_keeps_the_old_document(documents
     provider.calls_left = 4
     with pytest.raises(EmbedderError):
         await documents.add(tenant, "default", "wifi.md", "".join(f"# {n}\nText.\n" for n in range(300)))
-    assert await documents.list(tenant, "default") == [old]
+    assert editions(await documents.list(tenant, "default")) == editions([old])
     assert len(await stored(parts, tenant, "hosted")) == 1
 
 
@@ -192,18 +199,35 @@ async def test_of_two_first_uploads_with_different_embedders_one_is_refused(docu
 
 async def test_words_alone_answer_while_the_embedder_is_down(documents, provider, tenant):
     await documents.add(tenant, "default", "wifi.md", WIFI, "hosted")
-    provider.calls_left, fallbacks = 0, []
-    assert await texts(documents, tenant, "wifi password?", on_words_only=lambda: fallbacks.append(1)) == [WIFI]
-    assert fallbacks == [1]
+    provider.calls_left, fallbacks = 0, Fallbacks()
+    assert await texts(documents, tenant, "wifi password?", fallbacks=fallbacks) == [WIFI]
+    assert fallbacks == {Fallback.EMBEDDER_FAILED}
 
 
-async def test_an_emptied_chroma_is_reported_and_adding_again_mends_it(documents, server, tenant):
-    await documents.add(tenant, "default", "wifi.md", WIFI)
+async def test_words_alone_answer_after_chroma_is_emptied_until_the_collection_is_embedded_again(
+    documents, server, tenant
+):
+    await documents.add(tenant, "default", "wifi.md", WIFI, "hosted")
     server.empty()
-    with pytest.raises(StoreError, match="Add them again"):
-        await texts(documents, tenant, "wifi password?")
-    await documents.add(tenant, "default", "wifi.md", WIFI)
-    assert await texts(documents, tenant, "wifi password?") == [WIFI]
+    fallbacks = Fallbacks()
+    assert await texts(documents, tenant, "wifi password?", fallbacks=fallbacks) == [WIFI]
+    assert await texts(documents, tenant, "无线网络怎么连？") == []
+    assert fallbacks == {Fallback.VECTORS_UNAVAILABLE}
+    await documents.reembed(tenant, "default", "hosted")
+    assert await texts(documents, tenant, "无线网络怎么连？") == [WIFI]
+
+
+async def test_adding_the_same_text_again_embeds_nothing(documents, provider, tenant):
+    first = await documents.add(tenant, "default", "wifi.md", WIFI + "\n# Hours\nWe open at nine.", "hosted")
+    calls_left = provider.calls_left
+    second = await documents.add(tenant, "default", "wifi.md", WIFI + "\n# Hours\nWe open at nine.")
+    assert (first.replaced, second.replaced, provider.calls_left) == (False, True, calls_left)
+    assert await texts(documents, tenant, "无线网络怎么连？") == [WIFI]
+
+
+async def test_chroma_is_given_no_text_and_no_name(documents, server, tenant):
+    await documents.add(tenant, "staff-only", "zanzibar.md", "The tangerine opens the safe.")
+    assert not any(is_on_disk(server.folder, word) for word in ("tangerine", "zanzibar", "staff-only", tenant))
 
 
 async def test_bad_input_is_refused_by_name_and_stores_nothing(documents, tenant):
@@ -224,10 +248,9 @@ async def test_bad_input_is_refused_by_name_and_stores_nothing(documents, tenant
 
 
 async def test_offline_a_new_collection_gets_the_static_embedder_and_says_so(documents, tenant):
-    warnings = []
-    for name in "ab":
-        assert (await documents.add(tenant, "default", name, WIFI, on_warning=warnings.append)).embedder == "local"
-    assert len(warnings) == 1 and "knowledge reembed" in warnings[0]
+    first, second = [await documents.add(tenant, "default", name, WIFI) for name in "ab"]
+    assert (first.embedder, second.embedder, second.warnings) == ("local", "local", [])
+    assert "knowledge reembed" in first.warnings[0]
 
 
 async def test_a_follow_up_keeps_its_subject_and_a_pleasantry_does_not(documents, tenant):
@@ -242,7 +265,7 @@ async def test_a_follow_up_keeps_its_subject_and_a_pleasantry_does_not(documents
 async def test_a_collection_moves_to_another_embedder_and_answers_throughout(
     documents, parts, tenant, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(moving, "STEP", 1)
+    monkeypatch.setattr(documents_module, "REEMBED_STEP", 1)
     model, other = saved_model(tmp_path / "model"), Documents(*parts)
     for name, text in {"a.md": "Descale the kettle.", "b.md": "Refunds take a week.", "c.md": WIFI}.items():
         await documents.add(tenant, "default", name, text)
@@ -250,10 +273,10 @@ async def test_a_collection_moves_to_another_embedder_and_answers_throughout(
     assert await texts(other, tenant, "What is the wifi password?") == [WIFI]
     assert await texts(other, tenant, "Wo bleibt mein Geld?") == []
     await documents.remove(tenant, "default", "a.md")
-    assert await other.reembed(tenant, "default", model) == Move("default", model, 2, 2)
+    assert await other.reembed(tenant, "default", model) == ReembedProgress("default", model, 2, 2)
     assert await texts(documents, tenant, "Wo bleibt mein Geld?") == ["Refunds take a week."]
     assert await stored(parts, tenant) == []
-    assert len(await parts[1].nearest_passages(model, Shelf(tenant, "default", model).id, np.ones(4, "f"), 9)) == 2
+    assert len(await parts[1].nearest(model, Collection(tenant, "default", model).id, np.ones(4, "f"), 9)) == 2
     assert model in await documents.embedders()
 
 
@@ -262,7 +285,7 @@ async def test_a_move_that_fails_leaves_the_collection_as_it_was(documents, prov
     provider.calls_left = 0
     with pytest.raises(EmbedderError):
         await documents.reembed(tenant, "default", "hosted")
-    assert await documents.list(tenant, "default") == [added]
+    assert editions(await documents.list(tenant, "default")) == editions([added])
     assert await texts(documents, tenant, "What is the wifi password?") == [WIFI]
     with pytest.raises(NotFoundError, match="no collection 'other'"):
         await documents.reembed(tenant, "other")

@@ -55,12 +55,10 @@ def test_a_policy_reloads_on_change_and_a_bad_edit_keeps_the_old_one(app):
 @pytest.mark.parametrize(
     ("flags", "fix"),
     [
-        (["--workers", 2], "--chroma-url"),
-        ([], "--chroma-url"),
         (["--window", "huge"], "128k"),
         (["--upstream", "localhost"], "http"),
     ],
-    ids=["workers", "second server", "window", "upstream"],
+    ids=["window", "upstream"],
 )
 def test_a_start_that_cannot_work_is_refused_with_the_fix(app, flags, fix):
     result = run_command("serve", "--port", free_port(), "--data-dir", app.proxy.data_dir, *flags)
@@ -73,11 +71,14 @@ def test_a_port_in_use_is_named(app, tmp_path):
     assert f"Cannot listen on 127.0.0.1:{app.proxy.port}" in result.stderr
 
 
-def test_the_process_connects_to_nothing_but_its_upstream(app):
+def test_the_process_connects_to_nothing_but_its_upstream_and_its_own_chroma(app):
     app.send(LONG)
     app.proxy.http.get("/readyz")
-    connections = psutil.Process(app.proxy.process.pid).net_connections()
-    outgoing = {tuple(each.raddr) for each in connections if each.raddr and each.laddr.port != app.proxy.port}
+    proxy = psutil.Process(app.proxy.process.pid)
+    connections = [each for process in (proxy, *proxy.children()) for each in process.net_connections()]
+    listening = {tuple(each.laddr) for each in connections if each.status == psutil.CONN_LISTEN}
+    assert {host for host, _ in listening} == {"127.0.0.1"}
+    outgoing = {tuple(each.raddr) for each in connections if each.raddr and each.laddr not in listening} - listening
     assert outgoing == {("127.0.0.1", int(app.model.origin.rpartition(":")[2]))}
 
 

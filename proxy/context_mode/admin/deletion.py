@@ -86,7 +86,6 @@ class Deletion:
 
     async def _clear_traces(self) -> None:
         self._engine.forget_cached_text()
-        await self._engine.resources.vectors.wipe()
 
     async def _tip(self, session: str) -> Tip | None:
         return (await self._archive.session(session, Fallbacks())).tip

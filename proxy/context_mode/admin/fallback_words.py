@@ -7,7 +7,7 @@ _INSTEAD = "so the summary only quotes the conversation"
 FALLBACK_WORDS: dict[str, str] = {
     Fallback.STORE_UNAVAILABLE: "Redis or SQLite did not answer, so the prompt was built from the request alone.",
     Fallback.RECORD_DAMAGED: "A stored record could not be read, so it was ignored.",
-    Fallback.VECTORS_UNAVAILABLE: "Chroma did not answer, so the messages were embedded again in memory.",
+    Fallback.VECTORS_UNAVAILABLE: "Chroma did not answer, so recall embedded again, and documents went by words.",
     Fallback.EMBEDDER_FAILED: "The embedder failed, so the search went by words alone.",
     Fallback.KNOWLEDGE_UNAVAILABLE: "The documents could not be searched, so the model got no passages.",
     Fallback.SUMMARY_FAILED: f"The summariser failed, {_INSTEAD}.",

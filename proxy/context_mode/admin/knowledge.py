@@ -1,14 +1,15 @@
 """Documents as an operator needs them: whose customers get them, what they say, and what a question would be given."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import replace
 from typing import NamedTuple
 
-from context_mode.admin.knowledge_types import AddedDocument, DocumentText, Retrieved, TenantList, TenantRow
+from context_mode.admin.knowledge_types import Retrieved, TenantList, TenantRow
 from context_mode.admin.wording import checked_text
 from context_mode.context.passages import fit_passages
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
+from context_mode.knowledge.records import AddedDocument
 from context_mode.upstream.tokenizers import tokenizer_for
 
 LONGEST_QUESTION = 10_000
@@ -30,16 +31,8 @@ class Knowledge:
 
     async def add(self, tenant: str, collection: str, name: str, text: str, embedder: str | None) -> AddedDocument:
         """A document that nobody will get is still added, since its key or its policy may come later."""
-        warnings: list[str] = []
-        document = await self._engine.documents.add(
-            tenant, collection, name, text, embedder, on_warning=warnings.append
-        )
-        warnings += self._warnings(tenant, document.collection)
-        return AddedDocument(**asdict(document), tenant=tenant, warnings=warnings)
-
-    async def read(self, tenant: str, collection: str, name: str) -> DocumentText:
-        document, texts = await self._engine.documents.read(tenant, collection, name)
-        return DocumentText(**asdict(document), texts=texts)
+        added = await self._engine.documents.add(tenant, collection, name, text, embedder)
+        return replace(added, warnings=added.warnings + self._warnings(tenant, added.collection))
 
     async def try_question(self, tenant: str, question: str, policy_name: str | None) -> Retrieved:
         """As the first message of a conversation, in a window with room to spare."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from context_mode.context.passages import Passage
-from context_mode.knowledge.documents import CollectionInfo, DocumentInfo
+from context_mode.knowledge.records import CollectionInfo, DocumentInfo
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,6 @@ class CollectionList:
 @dataclass(frozen=True)
 class DocumentList:
     documents: list[DocumentInfo]
-
-
-@dataclass(frozen=True, slots=True)
-class AddedDocument(DocumentInfo):
-    tenant: str
-    warnings: list[str]
-    """Why no request will be given it, or why it will be found less often."""
-
-
-@dataclass(frozen=True, slots=True)
-class DocumentText(DocumentInfo):
-    texts: list[str]
-    """Its passages, as a model gets them."""
 
 
 @dataclass(frozen=True)

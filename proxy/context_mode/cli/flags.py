@@ -67,7 +67,7 @@ def routing_flags(command: Command) -> Command:
 
 def store_flags(command: Command) -> Command:
     for add in (
-        flag("--chroma-url", "Keep chunks in a Chroma server. Default: embedded, in the data folder.", metavar="URL"),
+        flag("--chroma-url", "Keep vectors in a Chroma server. Default: embedded, in the data folder.", metavar="URL"),
         flag("--redis-url", "Keep state in Redis. Default: SQLite in the data folder.", metavar="URL"),
         data_dir_flag,
     ):

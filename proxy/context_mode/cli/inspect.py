@@ -34,21 +34,21 @@ def command(session: str | None, **flags: Any) -> None:
             else:
                 api.ask(SessionPage, "GET", "sessions", query={"limit": 1})
     except ConfigError:
-        _serve(engine, session)
+        _serve(engine, session, is_only_server=True)
     except RequestError:
-        # The running server has another store or key. The embedded Chroma folder stays its own.
-        _serve(replace(engine, embeds_chroma=False), session)
+        # The running server has another store or key.
+        _serve(engine, session, is_only_server=False)
     else:
         click.echo(inspector_link(api.url, ensure_admin_key(engine.data_dir), session))
 
 
-def _serve(engine: Config, session: str | None) -> None:
+def _serve(engine: Config, session: str | None, *, is_only_server: bool) -> None:
     from context_mode.server.running import note_address, run
 
     asyncio.run(_require_stored(engine, session))
 
     def announce(config: ServerConfig) -> None:
-        if engine.embeds_chroma:
+        if is_only_server:
             note_address(config)
         click.echo(inspector_link(config.url, ensure_admin_key(engine.data_dir), session))
         click.echo("The link works until you press Ctrl-C.", err=True)

@@ -24,7 +24,7 @@ def server_flags(command: Command) -> Command:
             multiple=True,
             metavar="URL",
         ),
-        flag("--workers", "How many processes. More than one needs --chroma-url.", type=click.IntRange(1), default=1),
+        flag("--workers", "How many processes.", type=click.IntRange(1), default=1),
         store_flags,
         flag("--shadow", "Send every request as it came, and record what the policy would have done.", is_flag=True),
         policies_flag,

@@ -28,11 +28,11 @@ class Config:
     """Every request that would be managed is in mode `shadow`, whatever it asks for."""
     calls_models: bool = True
     """False keeps the engine off the network: summaries are extractive and vectors are local."""
-    embeds_chroma: bool = True
-    """False starts no Chroma process and takes no lock on the data folder. Documents then need `chroma_url`."""
     only_inspects: bool = False
     """The server was started only to show what is stored."""
     client_limit: int | None = None
     """The size at which the client's own settings make it compact, for the cost without the proxy."""
+    caches_vectors: bool = True
+    """False keeps recall's vectors out of embedded Chroma, so that only documents start one."""
     on_count: OnCount | None = None
     """Is given a session's id, and what a request or a side call adds to its totals."""

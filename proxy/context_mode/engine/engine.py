@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from context_mode.context.policy import DAY, Mode
@@ -82,10 +83,10 @@ class Engine:
         self._expiry = Expiry(store, self._retention_of)
         self.checkpoints = Checkpoints(store, self.deletions)
         self.embedders = Embedders(gateway.embed, models=config.data_dir / "models")
-        self.documents = Documents(store, resources.vectors, self.embedders)
+        self.documents = Documents(store, resources.vectors.passages, self.embedders)
         self.rules = LastingRules(store, self.embedders)
         self.memory = memory = Memory(store, self.embedders, resources.model_jobs, config.calls_models)
-        self.indexes = Indexes(resources.vectors, resources.vector_saves)
+        self.indexes = Indexes(resources.vectors.chunks, resources.vector_saves)
 
         finder = SessionFinder(store, self.deletions)
         journal = Journal(store, config.on_count)
@@ -111,7 +112,7 @@ class Engine:
             rule_watch.follow_up,
         )
         costs = CostEstimator(store, self.reader, config.client_limit)
-        self._recorder = Recorder(journal, finder, self.indexes, costs, memory.arrivals, follow_ups)
+        self._recorder = Recorder(journal, finder, costs, memory.arrivals, follow_ups)
         preparing = (self._opener, self._windows, self._preparer, compactor, side_calls, self._histories)
         trials = Trials(*preparing, costs, journal, self._recorder, self.reader)
         self._shadow = Forwarder(self.sender, trials, self._recorder, self._reporter, resources.recordings)
@@ -239,12 +240,9 @@ class Engine:
         self.resources.model_jobs.start(self.embedders.warm())
         while True:
             self.memory.people.expire()
-            for chore in (
-                self.resources.migrate,
-                self._expiry.sweep,
-                self.deletions.take_down_old,
-                self.resources.vectors.expire,
-            ):
+            longest = max(policy.retention for policy in self.policies.by_name.values())
+            expire_vectors = partial(self.resources.vectors.chunks.expire, longest)
+            for chore in (self.resources.migrate, self._expiry.sweep, self.deletions.take_down_old, expire_vectors):
                 with suppress(StoreError):
                     await chore()
             await asyncio.sleep(min(EXPIRY_SECONDS, *(policy.retention for policy in self.policies.by_name.values())))

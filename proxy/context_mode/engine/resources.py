@@ -9,10 +9,10 @@ from context_mode.engine.metrics import Metrics
 from context_mode.errors import ConfigError, StoreError
 from context_mode.jobs.background import Background
 from context_mode.migrations import migrate
-from context_mode.storage.chroma import open_vectors
+from context_mode.migrations.passages import move_passages
 from context_mode.storage.format import UnusableStoreError
-from context_mode.storage.no_vectors import NoVectors
 from context_mode.storage.opening import open_store
+from context_mode.storage.vectors import Vectors
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Routes
 from context_mode.upstream.tokenizers import tokenizer_for
@@ -36,8 +36,8 @@ class Resources:
         except OSError as error:
             raise ConfigError(f"{config.data_dir} cannot be made: {error.strerror}. Set --data-dir.") from error
         self.store = open_store(config.data_dir, config.redis_url)
-        has_chroma = config.chroma_url or config.embeds_chroma
-        self.vectors = open_vectors(config.data_dir, config.chroma_url) if has_chroma else NoVectors()
+        self.vectors = Vectors(config.data_dir, config.chroma_url, caches_chunks=config.caches_vectors)
+        self._passages_moved = False
         self.metrics = Metrics()
         self.recordings = Background(MOST_RECORDINGS, self.metrics.background_lost.inc)
         self.model_jobs = Background(MOST_MODEL_JOBS, self.metrics.background_lost.inc)
@@ -53,11 +53,14 @@ class Resources:
             await self.aclose()
             raise
         except StoreError as error:
-            log.warning("starting without the store", extra={"fields": {"reason": str(error)}})
+            log.warning("starting without a store", extra={"fields": {"reason": str(error)}})
 
     async def migrate(self) -> None:
         """Brings what an earlier release stored up to date."""
         await migrate(self.store, self.vectors)
+        if not self._passages_moved:
+            await move_passages(self.store, self.vectors.passages)
+            self._passages_moved = True
 
     async def aclose(self) -> None:
         await self.recordings.aclose(CLOSING_SECONDS)

@@ -27,7 +27,7 @@ async def standalone(config: Config, *, temporary: bool = True) -> AsyncIterator
             # A `TemporaryDirectory` would also be removed when a forked child exits.
             config = replace(config, data_dir=Path(mkdtemp(prefix="context-mode-")))
             stack.callback(rmtree, config.data_dir, ignore_errors=True)
-        yield await stack.enter_async_context(Engine(replace(config, embeds_chroma=False)))
+        yield await stack.enter_async_context(Engine(replace(config, caches_vectors=False)))
 
 
 async def build(engine: Engine, request: Request, options: Options) -> tuple[Turn, Prepared] | None:

@@ -1,6 +1,5 @@
-"""How documents are kept and found. A shelf is one tenant's collection.
+"""Keeps an operator's documents, and finds the passages that bear on a question.
 
-`splitting` makes passages. Their text and vectors go to Chroma, and their `words` to the store, where the `catalogue`
-says which edition of each document stands. A `search` finds candidates both ways, and `relevance` keeps the few that
-bear on the `question`.
+A document is split into passages. Their text and word index are in the store (`catalogue`), and their vectors are in
+Chroma. An edition is one text of a document, so a replacement never mixes with what it replaces.
 """

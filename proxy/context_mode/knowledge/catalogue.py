@@ -1,4 +1,4 @@
-"""Which documents a tenant has, kept in the store for ever. An upload counts only once it is listed here.
+"""Keeps a tenant's documents in the store, for ever: their list, their passages and their word index.
 
 Every change gives the collection a new revision, so one small read tells a replica whether what it knows is current.
 """
@@ -7,148 +7,140 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from hashlib import blake2b
 
-from pydantic import TypeAdapter, ValidationError
-
-from context_mode.storage.format import encode
+from context_mode.errors import DamagedRecordError, StoreError
+from context_mode.knowledge.records import DocumentInfo
+from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Change, Drop, DropFields, Put, PutFields, Store
+from context_mode.storage.vectors import digest
 
 # Long enough for the first upload to a collection to be listed.
 CLAIM_SECONDS = 60
-WORDS_PER_READ = 64
+POSTINGS_PER_READ = 64
 EMBEDDERS_KEY = "documents:embedders"
 
 
-@dataclass(frozen=True, slots=True)
-class DocumentInfo:
-    collection: str
-    name: str
-    characters: int
-    passages: int
-    embedder: str
-    added: float
-    edition: str
+class DocumentsLostError(StoreError):
+    code = "documents_lost"
 
 
 @dataclass(frozen=True, slots=True)
-class CollectionInfo:
-    name: str
-    embedder: str
-    documents: int
-    passages: int
-
-
-@dataclass(frozen=True, slots=True)
-class Shelf:
-    """A tenant's collection, as it stands."""
+class Collection:
+    """A tenant's collection at one revision."""
 
     tenant: str
-    collection: str
+    name: str
     embedder: str
     revision: str = ""
 
     @property
     def id(self) -> str:
-        return f"{_digest(self.tenant)}-{_digest(self.collection)}"
+        return f"{digest(self.tenant)}-{digest(self.name)}"
 
 
 class Catalogue:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._record = TypeAdapter(DocumentInfo)
 
-    async def shelves(self, tenant: str, collections: Sequence[str] | None = None) -> list[Shelf]:
-        entries = await self._store.fields(_shelves_key(tenant), collections)
+    async def collections(self, tenant: str, names: Sequence[str] | None = None) -> list[Collection]:
+        entries = await self._store.fields(_collections_key(digest(tenant)), names)
         split = {name: entries[name].decode(errors="replace").partition(" ") for name in sorted(entries)}
-        return [Shelf(tenant, name, embedder, revision) for name, (revision, _, embedder) in split.items()]
+        return [Collection(tenant, name, embedder, revision) for name, (revision, _, embedder) in split.items()]
 
-    async def documents(self, shelf: Shelf, names: Sequence[str] | None = None) -> list[DocumentInfo]:
-        """By name. A damaged record hides only its own document."""
+    async def documents(self, collection_id: str, names: Sequence[str] | None = None) -> list[DocumentInfo]:
+        """Lists them by name. A damaged record hides only its own document."""
         documents = []
-        for _, record in sorted((await self._store.fields(_key(shelf, "documents"), names)).items()):
-            with suppress(ValidationError):
-                documents.append(self._record.validate_json(record))
+        for _, record in sorted((await self._store.fields(_key(collection_id, "documents"), names)).items()):
+            with suppress(DamagedRecordError):
+                documents.append(decode(DocumentInfo, record))
         return documents
 
-    async def postings(self, shelf: Shelf, editions: Sequence[str]) -> dict[str, bytes]:
-        found: list[bytes | None] = []
-        for at in range(0, len(editions), WORDS_PER_READ):
-            found += await self._store.get([_key(shelf, edition) for edition in editions[at : at + WORDS_PER_READ]])
+    async def texts(
+        self, collection_id: str, document: DocumentInfo, positions: Sequence[int] | None = None
+    ) -> list[str]:
+        """Reads the passages at `positions`, or all of them."""
+        ids = document.passage_ids(positions)
+        found = await self._store.fields(_texts_key(collection_id, document), None if positions is None else ids)
+        if not all(id in found for id in ids):
+            raise DocumentsLostError(f"The store lacks passages of {document.name!r}. Add it again.")
+        return [found[id].decode(errors="replace") for id in ids]
+
+    async def has_texts(self, collection_id: str, document: DocumentInfo) -> bool:
+        return bool(await self._store.fields(_texts_key(collection_id, document), document.passage_ids([0])))
+
+    async def postings(self, collection_id: str, editions: Sequence[str]) -> dict[str, bytes]:
+        keys, found = [_key(collection_id, edition) for edition in editions], []
+        for at in range(0, len(keys), POSTINGS_PER_READ):
+            found += await self._store.get(keys[at : at + POSTINGS_PER_READ])
         return {edition: postings for edition, postings in zip(editions, found, strict=True) if postings}
 
-    async def claim_embedder(self, shelf: Shelf) -> str:
-        """The embedder that stands, should two first uploads race."""
-        if standing := await self.shelves(shelf.tenant, [shelf.collection]):
-            return standing[0].embedder
-        claim = await self._store.put_if_absent(_key(shelf, "embedder"), shelf.embedder.encode(), CLAIM_SECONDS)
-        return claim.decode(errors="replace")
-
-    async def enter(self, shelf: Shelf, document: DocumentInfo, postings: bytes, old: Sequence[DocumentInfo]) -> None:
-        changes: list[Change] = [
-            Put(_key(shelf, document.edition), postings),
-            PutFields(_key(shelf, "documents"), {document.name: self._record.dump_json(document)}),
-            _revise(shelf),
-            *(Drop(_key(shelf, replaced.edition)) for replaced in old),
-        ]
-        await self._store.apply(changes, None)
-        await self._note_embedder(shelf)
-
     async def embedders(self) -> set[str]:
-        """Those of every tenant's collections, but for any that no release with this list has added to."""
+        """Returns the embedders of every tenant's collections."""
         return {name.decode(errors="replace") for name in (await self._store.fields(EMBEDDERS_KEY)).values()}
 
-    async def aim(self, shelf: Shelf, embedder: str) -> None:
-        await self._store.apply([Put(_key(shelf, "destination"), embedder.encode())], None)
+    async def claim_embedder(self, collection: Collection) -> str:
+        """Returns the collection's embedder. Of two first uploads that race, the earlier one chooses it."""
+        if existing := await self.collections(collection.tenant, [collection.name]):
+            return existing[0].embedder
+        key = _key(collection.id, "embedder")
+        return (await self._store.put_if_absent(key, collection.embedder.encode(), CLAIM_SECONDS)).decode()
 
-    async def destination(self, shelf: Shelf) -> str | None:
-        """The embedder that an unfinished move is to."""
-        [name] = await self._store.get([_key(shelf, "destination")])
-        return name.decode(errors="replace") if name else None
+    async def add(
+        self, collection: Collection, document: DocumentInfo, content: Sequence[Change], old: Sequence[DocumentInfo]
+    ) -> None:
+        """Lists a document with its `content`, in place of the `old` ones, in one write."""
+        removals = [change for replaced in old for change in _content_removal(collection, replaced)]
+        await self.save(collection, [document], [*removals, *content])
 
-    async def refile(self, shelf: Shelf, document: DocumentInfo, postings: bytes) -> None:
-        await self._store.apply([Put(_key(shelf, document.edition), postings)], None)
+    async def save(
+        self, collection: Collection, documents: Sequence[DocumentInfo], changes: Sequence[Change] = ()
+    ) -> None:
+        """Writes the documents' records, and a new revision with the collection's embedder."""
+        records = PutFields(_key(collection.id, "documents"), {each.name: encode(each) for each in documents})
+        await self._store.apply([*changes, *([records] if documents else []), _new_revision(collection)], None)
+        await self._store.apply([PutFields(EMBEDDERS_KEY, {collection.id: collection.embedder.encode()})], None)
 
-    async def switch(self, shelf: Shelf, documents: Sequence[DocumentInfo]) -> None:
-        """To the shelf's embedder."""
-        records = {document.name: self._record.dump_json(document) for document in documents}
-        changes: list[Change] = [PutFields(_key(shelf, "documents"), records), _revise(shelf)]
-        await self._store.apply([*changes, Drop(_key(shelf, "destination")), Drop(_key(shelf, "embedder"))], None)
-        await self._note_embedder(shelf)
-
-    async def _note_embedder(self, shelf: Shelf) -> None:
-        await self._store.apply([PutFields(EMBEDDERS_KEY, {shelf.id: shelf.embedder.encode()})], None)
-
-    async def strike(self, shelf: Shelf, document: DocumentInfo) -> None:
-        """The collection goes with its last document."""
-        gone: list[Change] = [
-            DropFields(_key(shelf, "documents"), [document.name]),
-            Drop(_key(shelf, document.edition)),
-        ]
-        await self._store.apply([*gone, _revise(shelf)], None)
-        if await self._store.fields(_key(shelf, "documents")):
+    async def remove(self, collection: Collection, document: DocumentInfo) -> None:
+        """Removes a document, and the collection with its last one."""
+        listing = _key(collection.id, "documents")
+        await self.save(collection, [], [DropFields(listing, [document.name]), *_content_removal(collection, document)])
+        if await self._store.fields(listing):
             return
-        unlisted = DropFields(_shelves_key(shelf.tenant), [shelf.collection])
-        await self._store.apply([unlisted, Drop(_key(shelf, "embedder")), Drop(_key(shelf, "destination"))], None)
-        await self._store.apply([DropFields(EMBEDDERS_KEY, [shelf.id])], None)
-        if await self._store.fields(_key(shelf, "documents")):  # Another replica added one meanwhile.
-            await self._store.apply([_revise(shelf)], None)
-            await self._note_embedder(shelf)
+        unlisted = DropFields(_collections_key(digest(collection.tenant)), [collection.name])
+        await self._store.apply([unlisted, Drop(_key(collection.id, "embedder"))], None)
+        await self._store.apply([DropFields(EMBEDDERS_KEY, [collection.id])], None)
+        if await self._store.fields(listing):  # Another replica added one meanwhile.
+            await self.save(collection, [])
 
 
-def _revise(shelf: Shelf) -> Change:
-    entry = f"{secrets.token_hex(8)} {shelf.embedder}"
-    return PutFields(_shelves_key(shelf.tenant), {shelf.collection: entry.encode()})
+def content_of(collection_id: str, document: DocumentInfo, texts: Sequence[str], postings: bytes) -> list[Change]:
+    """Returns the changes that store a document's passages and word index."""
+    fields = dict(zip(document.passage_ids(), map(str.encode, texts), strict=True))
+    return [
+        Put(_key(collection_id, document.edition), postings),
+        PutFields(_texts_key(collection_id, document), fields),
+    ]
 
 
-def _shelves_key(tenant: str) -> str:
-    """A tenant's keys share a Cluster slot, so that changes to them stay in order."""
-    return f"documents:{{{_digest(tenant)}}}"
+def _content_removal(collection: Collection, document: DocumentInfo) -> list[Change]:
+    return [Drop(_key(collection.id, document.edition)), Drop(_texts_key(collection.id, document))]
 
 
-def _key(shelf: Shelf, part: str) -> str:
-    return f"{_shelves_key(shelf.tenant)}:{_digest(shelf.collection)}:{part}"
+def _new_revision(collection: Collection) -> Change:
+    entry = f"{secrets.token_hex(8)} {collection.embedder}"
+    return PutFields(_collections_key(digest(collection.tenant)), {collection.name: entry.encode()})
 
 
-def _digest(name: str) -> str:
-    return blake2b(encode(name), digest_size=16).hexdigest()
+def _collections_key(tenant_digest: str) -> str:
+    # A tenant's keys share a Cluster slot, so that changes to them stay in order.
+    return f"documents:{{{tenant_digest}}}"
+
+
+def _key(collection_id: str, part: str) -> str:
+    tenant_digest, _, name_digest = collection_id.partition("-")
+    return f"{_collections_key(tenant_digest)}:{name_digest}:{part}"
+
+
+def _texts_key(collection_id: str, document: DocumentInfo) -> str:
+    # The key follows the name, so removing a document also removes the text of an upload that lost a race.
+    return _key(collection_id, f"texts:{digest(document.name)}")

@@ -1,139 +1,125 @@
-"""Searches one collection. Words and vectors each name candidates; only those of listed editions can be returned."""
+"""Searches one collection. Words and vectors name candidates, and `relevance` keeps those that bear on the query."""
 
 import asyncio
-from bisect import bisect_right
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import accumulate
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import groupby
 
 import numpy as np
 from cachetools import LRUCache
-from propcache.api import cached_property
 
 from context_mode.context.passages import Passage
 from context_mode.embeddings.embedders import Embedder, Matrix
+from context_mode.errors import StoreError
+from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.jobs.computing import compute
-from context_mode.knowledge.catalogue import Catalogue, DocumentInfo, Shelf
-from context_mode.knowledge.editions import DocumentsLostError, Editions, passage_id
-from context_mode.storage.vectors import Vectors
+from context_mode.knowledge.catalogue import Catalogue, Collection, DocumentsLostError
+from context_mode.knowledge.index import INDEX_BYTES, CollectionIndex
+from context_mode.storage.vectors import PassageVectors
 from context_mode.text.search.matching import Scores, match
-from context_mode.text.search.postings import WordIndex
 from context_mode.text.search.query import Query
-from context_mode.text.search.relevance import UNRELATED, by_meaning, by_words, relevance
+from context_mode.text.search.relevance import SHARE_OF_BEST, UNRELATED, by_meaning, by_words, relevance
 
 CANDIDATES = 24
 FEW_ENOUGH_TO_READ = 100
-INDEX_BYTES = 256 << 20
-DOCUMENT_BYTES = 600
 
 
-@dataclass(frozen=True, eq=False)
-class Contents:
-    """A collection at one revision. Passages are numbered through its documents, in the order that they were read."""
-
-    revision: str | None = None
-    documents: Sequence[DocumentInfo] = ()
-    index: WordIndex = field(default_factory=WordIndex)
-
-    @cached_property
-    def starts(self) -> Mapping[str, int]:
-        """The number of each edition's first passage."""
-        firsts = accumulate((document.passages for document in self.documents), initial=0)
-        return dict(zip((document.edition for document in self.documents), firsts, strict=False))
-
-    def place(self, number: int) -> tuple[DocumentInfo, int]:
-        """A passage's document, and its position there."""
-        document = self.documents[bisect_right(self.documents, number, key=lambda each: self.starts[each.edition]) - 1]
-        return document, number - self.starts[document.edition]
-
-    def numbers(self, ids: Sequence[str]) -> list[int]:
-        parts = (id.partition(":") for id in ids)
-        return [self.starts[edition] + int(at) for edition, _, at in parts if edition in self.starts]
-
-    def best(self, scores: Scores, limit: int) -> list[int]:
-        """Ties go by the document's name, so that replicas agree whatever order they read the documents in."""
-        ranks = np.argsort(np.argsort([document.name for document in self.documents]))
-        found = np.flatnonzero(scores)
-        by_name = np.repeat(ranks, [document.passages for document in self.documents])[found]
-        numbers: list[int] = found[np.lexsort((by_name, -scores[found]))[:limit]].tolist()
-        return numbers
-
-    def revised(self, revision: str, documents: Sequence[DocumentInfo], postings: Mapping[str, bytes]) -> "Contents":
-        """`postings` are those of the editions that are new."""
-        editions = {document.edition for document in documents}
-        stays = [document.edition in editions for document in self.documents]
-        index = self.index
-        if not all(stays):
-            index = index.only(np.repeat(stays, [document.passages for document in self.documents]))
-        new = [document for document in documents if document.edition not in self.starts]
-        index = index.extended([(postings.get(document.edition, b""), document.passages) for document in new])
-        return Contents(revision, [*(each for each in self.documents if each.edition in editions), *new], index)
-
-    def weight(self) -> int:
-        # Capped, so that a collection larger than the cache has it to itself and is not read again for each request.
-        return min(self.index.postings.nbytes + DOCUMENT_BYTES * (len(self.documents) + 1), INDEX_BYTES)
-
-
-class Search:
-    def __init__(self, catalogue: Catalogue, vectors: Vectors, editions: Editions) -> None:
+class DocumentSearch:
+    def __init__(self, catalogue: Catalogue, vectors: PassageVectors) -> None:
         self._catalogue = catalogue
         self._vectors = vectors
-        self._editions = editions
-        self._contents: LRUCache[tuple[str, str], Contents] = LRUCache(INDEX_BYTES, Contents.weight)
-        self._reading: dict[Shelf, asyncio.Task[Contents]] = {}
+        self._indexes: LRUCache[str, CollectionIndex] = LRUCache(INDEX_BYTES, CollectionIndex.weight)
+        self._reading: dict[Collection, asyncio.Task[CollectionIndex]] = {}
         self._unrelated: LRUCache[str, Matrix] = LRUCache(32)
+        # A tool loop asks the same question on every round.
+        self._answers: LRUCache[tuple[object, ...], list[Passage]] = LRUCache(512)
 
-    async def find(self, shelf: Shelf, query: Query, limit: int, embedder: Embedder | None) -> list[Passage]:
-        """The relevant passages, in the order of their documents. With no embedder, words alone decide."""
-        contents = await self._current(shelf)
-        words = await compute(lambda: by_words(match(query, contents.index)))
-        wanted = max(CANDIDATES, limit)
-        numbers = set(contents.best(words, wanted))
-        vector = None
+    async def find(
+        self, collection: Collection, query: Query, limit: int, embedder: Embedder | None, fallbacks: Fallbacks
+    ) -> list[Passage]:
+        """Returns the best passages. If there is no embedder, or it or Chroma fails, words alone decide."""
+        key = (collection, query.text, *query.words.items(), limit, embedder is None)
+        if key in self._answers:
+            return self._answers[key]
+        taken = Fallbacks()
+        with suppress(DocumentsLostError):
+            found = await self._find(collection, query, limit, embedder, taken)
+            if not taken:
+                self._answers[key] = found
+            fallbacks |= taken
+            return found
+        # A document may have been replaced or removed since the catalogue was read.
+        revised = await self._catalogue.collections(collection.tenant, [collection.name])
+        return await self._find(revised[0], query, limit, embedder, fallbacks) if revised else []
+
+    async def _find(
+        self, collection: Collection, query: Query, limit: int, embedder: Embedder | None, fallbacks: Fallbacks
+    ) -> list[Passage]:
+        index = await self._current(collection)
+        words = await compute(lambda: by_words(match(query, index.words)))
+        numbers, meaning = index.best(words, max(CANDIDATES, limit)), None
         if embedder and embedder.reads(query.text):
-            vector = (await embedder.embed([query.text]))[0]
-            numbers.update(await self._nearest(shelf, contents, vector, wanted))
-        places = sorted(((*contents.place(n), n) for n in numbers), key=lambda place: (place[0].name, place[1]))
-        ids = [passage_id(document.edition, at) for document, at, _ in places]
-        stored = await self._editions.load(shelf.embedder, ids)
-        if ids and not stored:
-            raise DocumentsLostError(f"Chroma has lost the documents of {shelf.collection!r}. Add them again.")
-        found = [(place[0], place[2], stored[id]) for place, id in zip(places, ids, strict=True) if id in stored]
-        meaning = None
-        if embedder and vector is not None and found:
-            rows = np.stack([passage.vector for _, _, passage in found])
-            meaning = by_meaning(vector, rows, await self._unrelated_to(embedder))
-        scores = relevance(query, words[[number for _, number, _ in found]], meaning, embedder.trust if embedder else 0)
-        return [
-            Passage(shelf.collection, document.name, passage.text, score)
-            for (document, _, passage), score in zip(found, scores.round(4).tolist(), strict=True)
-            if score
+            with fallbacks.on_failure(Fallback.VECTORS_UNAVAILABLE):
+                numbers, meaning = await self._by_meaning(collection, index, query, embedder, numbers)
+        scores = relevance(query, words[numbers], meaning, embedder.trust if embedder else 0).round(4)
+        least = SHARE_OF_BEST * scores.max(initial=0)
+        kept = [
+            (*index.place(n), score) for n, score in zip(numbers, scores.tolist(), strict=True) if score >= least > 0
         ]
+        found: list[Passage] = []
+        for document, group in groupby(sorted(kept, key=lambda row: (row[0].name, row[1])), lambda row: row[0]):
+            scored = {position: score for _, position, score in group}
+            texts = await self._catalogue.texts(collection.id, document, list(scored))
+            found += [
+                Passage(collection.name, document.name, *pair) for pair in zip(texts, scored.values(), strict=True)
+            ]
+        return best_passages(found, limit)
 
-    async def _nearest(self, shelf: Shelf, contents: Contents, vector: Matrix, limit: int) -> Sequence[int]:
-        if contents.index.size <= FEW_ENOUGH_TO_READ:
-            return range(contents.index.size)
-        return contents.numbers(await self._vectors.nearest_passages(shelf.embedder, shelf.id, vector, limit))
+    async def _by_meaning(
+        self,
+        collection: Collection,
+        index: CollectionIndex,
+        query: Query,
+        embedder: Embedder,
+        numbers: list[int],
+    ) -> tuple[list[int], Scores | None]:
+        """Adds the nearest passages to the candidates, and scores them all by meaning."""
+        vector = (await embedder.embed([query.text]))[0]
+        if index.words.size <= FEW_ENOUGH_TO_READ:
+            numbers = list(range(index.words.size))
+        else:
+            nearest = await self._vectors.nearest(embedder.name, collection.id, vector, max(CANDIDATES, len(numbers)))
+            numbers = sorted({*numbers, *index.numbers(nearest)})
+        ids = [id for document, at in map(index.place, numbers) for id in document.passage_ids([at])]
+        stored = await self._vectors.load(embedder.name, ids)
+        if len(stored) < len(ids):
+            raise StoreError(f"Chroma lacks vectors of {collection.name!r}.")
+        if (unrelated := self._unrelated.get(embedder.name)) is None:
+            unrelated = self._unrelated[embedder.name] = await embedder.embed(UNRELATED)
+        return numbers, by_meaning(vector, np.stack([stored[id] for id in ids]), unrelated) if ids else None
 
-    async def _unrelated_to(self, embedder: Embedder) -> Matrix:
-        if (rows := self._unrelated.get(embedder.name)) is None:
-            rows = self._unrelated[embedder.name] = await embedder.embed(UNRELATED)
-        return rows
-
-    async def _current(self, shelf: Shelf) -> Contents:
-        known = self._contents.get((shelf.id, shelf.embedder)) or Contents()
-        if known.revision == shelf.revision:
+    async def _current(self, collection: Collection) -> CollectionIndex:
+        known = self._indexes.get(collection.id) or CollectionIndex()
+        if known.revision == collection.revision:
             return known
-        if shelf not in self._reading:
-            self._reading[shelf] = asyncio.create_task(self._read(shelf, known))
-            self._reading[shelf].add_done_callback(lambda _: self._reading.pop(shelf))
+        if collection not in self._reading:
+            self._reading[collection] = asyncio.create_task(self._read(collection, known))
+            self._reading[collection].add_done_callback(lambda _: self._reading.pop(collection))
         # Requests share the work, and one that gives up does not waste it.
-        return await asyncio.shield(self._reading[shelf])
+        return await asyncio.shield(self._reading[collection])
 
-    async def _read(self, shelf: Shelf, known: Contents) -> Contents:
-        documents = await self._catalogue.documents(shelf)
+    async def _read(self, collection: Collection, known: CollectionIndex) -> CollectionIndex:
+        documents = await self._catalogue.documents(collection.id)
         new = [document.edition for document in documents if document.edition not in known.starts]
-        postings = await self._catalogue.postings(shelf, new)
-        contents = await compute(known.revised, shelf.revision, documents, postings)
-        self._contents[shelf.id, shelf.embedder] = contents
-        return contents
+        postings = await self._catalogue.postings(collection.id, new)
+        index = self._indexes[collection.id] = await compute(known.revised, collection.revision, documents, postings)
+        return index
+
+
+def best_passages(passages: Sequence[Passage], limit: int) -> list[Passage]:
+    """Ranks passages, and keeps each text once. Those far weaker than the best are left out."""
+    distinct: dict[str, Passage] = {}
+    for passage in sorted(passages, key=lambda passage: -passage.score):
+        distinct.setdefault(passage.text, passage)
+    best = list(distinct.values())[:limit]
+    return [passage for passage in best if passage.score >= SHARE_OF_BEST * best[0].score]

@@ -37,10 +37,6 @@ class Server:
     """Making one finds the mistakes in `config`, so that they stop the start and not each worker in turn."""
 
     def __init__(self, config: ServerConfig, make_app: Callable[[], ASGIApp]) -> None:
-        if config.workers > 1 and not config.engine.chroma_url:
-            raise ConfigError(
-                "Several workers cannot share an embedded Chroma folder. Start `chroma run`, and pass its --chroma-url."
-            )
         self._workers = config.workers
         self._connection: Any = partial(WatchedConnection, stall_timeout=config.engine.stall_timeout)
         self._make_app = partial(_in_worker, make_app, config.json_logs)

@@ -1,233 +1,145 @@
-"""Chunks and passages in Chroma: one collection for each embedder and purpose.
+"""A client for Chroma's HTTP API. It connects at first use, and again after the server is restarted or emptied.
 
-Chroma keeps what was deleted in its files, so of a conversation it is given only vectors, under digests.
-A session's time is kept in one lease, not on each chunk, so renewing a long conversation is one small write.
+Chroma's own client takes a second to import, and has no time-out.
 """
 
 import asyncio
-import re
-import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from hashlib import blake2b
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
+import aiohttp
+from pydantic_core import from_json, to_json
+from yarl import URL
 
-from context_mode.errors import StoreError
+from context_mode.errors import ConfigError, StoreError
 from context_mode.storage.breaker import Breaker, Patience
-from context_mode.storage.chroma_client import PASSAGES, ChromaClient, Verb
-from context_mode.storage.chroma_process import ChromaProcess
-from context_mode.storage.format import encode
-from context_mode.storage.vectors import Edition, StoredChunk, StoredPassage, Vector, Vectors
-from context_mode.storage.worker import Worker
-
-Item = TypeVar("Item")
+from context_mode.storage.chroma_server import ChromaFolder
 
 SERVER_PATIENCE = Patience(timeout=1.0)
-EMBEDDED_PATIENCE = Patience(timeout=3.0)
+EMBEDDED_PATIENCE = Patience(timeout=3.0, probe_every=2.0, strikes=3)
 EXTRA_SECONDS_TO_WRITE = 9.0
-EXTRA_SECONDS_TO_LOAD = 30.0
-CLOSE_SECONDS = 3.0
-# Reads wait while Chroma writes, so writes are kept short.
-WRITE_BATCH = 64
-READ_BATCH = 500
-OVERFETCH = 6
-PAUSE_SECONDS = 0.01
-CHUNKS, LEASES = "vectors", "leases"
-NAMED_CHUNKS, NAMED_LEASES = "chunks", "sessions"
+EXTRA_SECONDS_TO_START = 30.0
+DEFAULT_TENANT, DATABASE = "default_tenant", "default_database"
+BAD_URL = "--chroma-url is not a Chroma server's URL. Write http://HOST:PORT or https://[USER:PASSWORD@]HOST[:PORT]."
 
 
-def open_vectors(data_dir: Path, chroma_url: str | None) -> Vectors:
-    if chroma_url:
-        return ChromaVectors(ChromaClient.remote(chroma_url), SERVER_PATIENCE)
-    return ChromaVectors(ChromaProcess(data_dir / "chroma"), EMBEDDED_PATIENCE)
+class _MissingError(StoreError):
+    """The server or the collection is no longer where it was."""
 
 
-class ChromaVectors:
-    def __init__(self, client: ChromaClient | ChromaProcess, patience: Patience) -> None:
-        self._client = client
-        self._loaded = False
-        self._readers = Worker(client.name, threads=4, backlog=256)
-        self._writer = Worker(client.name, backlog=256)
-        self._breaker = Breaker(client.name, patience, lambda: self._readers.run(lambda: client.perform("names")))
+class Chroma:
+    """Talks to the server at a URL, or to the embedded one of a folder. Any failure is a `StoreError`."""
 
-    async def load_chunks(self, embedder: str, ids: Sequence[str]) -> dict[str, Vector]:
-        named = {_digest(id): id for id in ids}
-        rows = await self._load(_name(CHUNKS, embedder), list(named), ["embeddings"])
-        return {named[digest]: np.asarray(vector, np.float32) for digest, vector in rows}
+    def __init__(self, place: str | Path, *, tenant: str | None = None) -> None:
+        self.folder = ChromaFolder(place) if isinstance(place, Path) else None
+        self._server = URL() if isinstance(place, Path) else _server_url(place)
+        self._tenant = tenant
+        self._name = f"Chroma in {place}" if self.folder else f"Chroma at {self._server.with_user(None)}"
+        self._http: aiohttp.ClientSession | None = None
+        self._connecting = asyncio.Lock()
+        self._collections_url: URL | None = None
+        self._ids: dict[str, str] = {}
+        patience = EMBEDDED_PATIENCE if self.folder else SERVER_PATIENCE
+        self._breaker = Breaker(self._name, patience, partial(self._attempt, "GET"))
 
-    async def save_chunks(self, embedder: str, chunks: Sequence[StoredChunk], ttl: float) -> None:
-        # Leases first, so that no chunk is ever without one.
-        for sessions in _batches(sorted({chunk.session for chunk in chunks}), WRITE_BATCH):
-            await self._write("upsert", LEASES, **_leases(dict.fromkeys(sessions, time.time() + ttl)))
-        for batch in _batches(list({chunk.id: chunk for chunk in chunks}.values()), WRITE_BATCH):
-            await self._write("upsert", _name(CHUNKS, embedder), **_chunks(batch))
+    @property
+    def is_unused(self) -> bool:
+        """Whether it is an embedded one that holds nothing, so that no server need be started to read it."""
+        return self.folder is not None and not (self._collections_url or self.folder.contents())
 
-    async def touch_session(self, session: str, ttl: float) -> None:
-        await self._write("update", LEASES, ids=[_digest(session)], metadatas=[{"expires": time.time() + ttl}])
+    async def collections(self, prefix: str) -> list[str]:
+        """Lists the names that start with `prefix`."""
+        found = [] if self.is_unused else await self._guarded("GET")
+        return [collection["name"] for collection in found if collection["name"].startswith(prefix)]
 
-    async def forget_session(self, session: str) -> None:
-        names = await self._read("names")
-        await self._forget(names, NAMED_CHUNKS, NAMED_LEASES, [_valid(session)])
-        await self._forget(names, CHUNKS, LEASES, [_digest(session)])
+    async def call(self, collection: str, verb: str, **body: Any) -> Any:
+        """Runs `get`, `query`, `count`, `upsert` or `delete` on a collection, which is made if it does not exist."""
+        return await self._guarded("GET" if verb == "count" else "POST", collection, verb, body or None)
 
-    async def expire(self) -> None:
-        await self._upgrade()
-        due = {"expires": {"$lte": time.time()}}
-        while sessions := (await self._read("get", LEASES, where=due, limit=32, include=[]))["ids"]:
-            await self._forget(await self._read("names"), CHUNKS, LEASES, sessions)
-        await _in_steps(partial(self._writer.run, partial(self._client.perform, "tidy")))
+    async def drop(self, collection: str) -> None:
+        await self._guarded("DELETE", collection)
 
-    async def wipe(self) -> None:
-        await self._writer.run(partial(self._client.perform, "wipe"))
-
-    async def save_passages(self, embedder: str, edition: Edition, passages: Sequence[StoredPassage]) -> None:
-        source = {"shelf": edition.shelf, "document": edition.document, "edition": edition.id, "saved": time.time()}
-        for batch in _batches(passages, WRITE_BATCH):
-            await self._write("upsert", _name(PASSAGES, embedder), **_passages(batch), metadatas=[source] * len(batch))
-
-    async def load_passages(self, embedder: str, ids: Sequence[str]) -> list[StoredPassage]:
-        rows = await self._load(_name(PASSAGES, embedder), ids, ["documents", "embeddings"])
-        return [StoredPassage(id, text, np.asarray(vector, np.float32)) for id, text, vector in rows if text]
-
-    async def nearest_passages(self, embedder: str, shelf: str, vector: Vector, limit: int) -> list[str]:
-        query = partial(self._read, "query", _name(PASSAGES, embedder), query_embeddings=vector)
-        # Chroma's filter takes time in line with what it matches, so a large shelf is quicker picked out by hand.
-        found = await query(n_results=OVERFETCH * limit, include=["metadatas"])
-        sources = dict(zip(found["ids"][0], found["metadatas"][0], strict=True))
-        ids = [id for id, source in sources.items() if source and source["shelf"] == shelf]
-        if len(ids) < limit:
-            ids = (await query(n_results=limit, where={"shelf": shelf}, include=[]))["ids"][0]
-        return ids[:limit]
-
-    async def drop_edition(self, embedder: str, edition: str) -> None:
-        await self._delete(_name(PASSAGES, embedder), {"edition": edition})
-
-    async def drop_document(self, embedder: str, shelf: str, document: str, *, saved_before: float) -> None:
-        conditions = [{"document": document}, {"shelf": shelf}, {"saved": {"$lt": saved_before}}]
-        await self._delete(_name(PASSAGES, embedder), {"$and": conditions})
-
-    async def ping(self) -> None:
-        await self._read("names")
+    async def erase(self) -> None:
+        """Removes an embedded Chroma's files. Nothing else clears what was deleted from them, or gives back room."""
+        if self.folder and not self.is_unused:
+            async with self._connecting:
+                self._collections_url, self._ids = None, {}
+                await self.folder.erase()
 
     async def aclose(self) -> None:
         self._breaker.close()
-        self._readers.stop()
-        with suppress(StoreError, TimeoutError):
-            # After the last write, however long that takes: until then no other process may have the folder.
-            await asyncio.wait_for(asyncio.shield(self._writer.run(self._client.close)), CLOSE_SECONDS)
-        self._writer.stop()
+        if self._http:
+            await self._http.close()
+        if self.folder:
+            await self.folder.stop()
 
-    async def _forget(self, names: Sequence[str], purpose: str, leases: str, sessions: list[str]) -> None:
-        for name in names:
-            if name.startswith(f"{purpose}-"):
-                await self._delete(name, {"session": {"$in": sessions}})
-        if leases in names and (held := (await self._write("get", leases, ids=sessions, include=[]))["ids"]):
-            await self._write("delete", leases, ids=held)
+    async def _guarded(self, method: str, collection: str = "", verb: str = "", body: Any = None) -> Any:
+        extra_time = EXTRA_SECONDS_TO_WRITE if verb in ("upsert", "delete") else 0
+        with suppress(_MissingError):
+            if self._collections_url:
+                return await self._breaker.call(
+                    partial(self._send, method, collection, verb, body), extra_time=extra_time
+                )
+        extra_time += EXTRA_SECONDS_TO_START if self.folder else 0
+        return await self._breaker.call(partial(self._attempt, method, collection, verb, body), extra_time=extra_time)
 
-    async def _upgrade(self) -> None:
-        """An older release stored chunks with their text and their session's name. Only their vectors are kept."""
-        names = await self._read("names")
-        for name in names:
-            if name.startswith(f"{NAMED_CHUNKS}-"):
-                await _in_steps(partial(self._upgrade_some, name))
-                await self._write("drop", name)
-        if NAMED_LEASES in await self._read("names"):
-            await self._write("drop", NAMED_LEASES)
+    async def _attempt(self, method: str, collection: str = "", verb: str = "", body: Any = None) -> Any:
+        """Connects if need be, and then sends."""
+        async with self._connecting:
+            self._collections_url = self._collections_url or await self._connect()
+        return await self._send(method, collection, verb, body)
 
-    async def _upgrade_some(self, name: str) -> bool:
-        found = await self._read("get", name, limit=WRITE_BATCH, include=["embeddings", "metadatas"])
-        rows = zip(found["ids"], found["embeddings"], found["metadatas"], strict=True)
-        if chunks := [StoredChunk(id, vector, source["session"]) for id, vector, source in rows]:
-            sessions = dict.fromkeys((chunk.session for chunk in chunks), 0.0)
-            leases = await self._load(NAMED_LEASES, list(sessions), ["metadatas"])
-            await self._write("add", LEASES, **_leases(sessions | {id: lease["expires"] for id, lease in leases}))
-            await self._write("upsert", CHUNKS + name.removeprefix(NAMED_CHUNKS), **_chunks(chunks))
-            await self._write("delete", name, ids=found["ids"])
-        return bool(chunks)
+    async def _send(self, method: str, collection: str, verb: str, body: Any) -> Any:
+        try:
+            if not (url := self._collections_url):
+                raise _MissingError(f"{self._name} is starting again.")
+            if not verb:
+                return await self._request(method, url / collection if collection else url)
+            if not (id := self._ids.get(collection)):
+                # The default space, L2, stores vectors unchanged, and ranks unit vectors as cosine does.
+                made = await self._request("POST", url, {"name": collection, "get_or_create": True})
+                id = self._ids[collection] = made["id"]
+            return await self._request(method, url / id / verb, body)
+        except _MissingError:
+            self._collections_url, self._ids = None, {}
+            raise
 
-    async def _load(self, name: str, ids: Sequence[str], columns: list[str]) -> list[tuple[Any, ...]]:
-        rows: list[tuple[Any, ...]] = []
-        for batch in _batches(list(dict.fromkeys(ids)), READ_BATCH):
-            found = await self._read("get", name, ids=batch, include=columns)
-            rows += zip(found["ids"], *(found[column] for column in columns), strict=True)
-        return rows
+    async def _connect(self) -> URL:
+        if not self.folder:
+            return self._server / "api/v2/tenants" / DEFAULT_TENANT / "databases" / DATABASE / "collections"
+        while True:
+            try:
+                address = self.folder.address()
+            except OSError as error:
+                raise StoreError(f"{self._name} did not start: {error}.") from error
+            with suppress(_MissingError):
+                if address and address[0]:
+                    tenants, tenant = URL(address[0]) / "api/v2/tenants", self._tenant or address[1]
+                    await self._request("POST", tenants, {"name": tenant})
+                    await self._request("POST", tenants / tenant / "databases", {"name": DATABASE})
+                    return tenants / tenant / "databases" / DATABASE / "collections"
+            await asyncio.sleep(0.05)
 
-    async def _delete(self, name: str, where: dict[str, Any]) -> None:
-        # The writer looks them up, so that it sees every save that was made before.
-        while ids := (await self._write("get", name, where=where, limit=5000, include=[]))["ids"]:
-            for batch in _batches(ids, WRITE_BATCH):
-                await self._write("delete", name, ids=batch)
-
-    async def _read(self, verb: Verb, name: str = "", **arguments: Any) -> Any:
-        return await self._call(self._readers, partial(self._client.perform, verb, name, **arguments), 0)
-
-    async def _write(self, verb: Verb, name: str, **arguments: Any) -> Any:
-        job = partial(self._client.perform, verb, name, **arguments)
-        return await self._call(self._writer, job, EXTRA_SECONDS_TO_WRITE)
-
-    async def _call(self, worker: Worker, job: partial[Any], extra_time: float) -> Any:
-        if not self._loaded:
-            # Importing chromadb is slow, and no sign of a hang.
-            load = partial(self._client.perform, "load")
-            await self._breaker.call(partial(worker.run, load), extra_time=EXTRA_SECONDS_TO_LOAD)
-            self._loaded = True
-        return await self._breaker.call(partial(worker.run, job), extra_time=extra_time)
-
-
-async def _in_steps(step: Callable[[], Awaitable[bool]]) -> None:
-    """Until it says that there is no more to do. Requests have their turn in between."""
-    more = True
-    while more:
-        more = await step()
-        await asyncio.sleep(PAUSE_SECONDS)
+    async def _request(self, method: str, url: URL, body: Any = None) -> Any:
+        self._http = self._http or aiohttp.ClientSession(trust_env=not self.folder)
+        payload = aiohttp.BytesPayload(to_json(body), content_type="application/json") if body else None
+        try:
+            async with self._http.request(method, url, data=payload) as response:
+                content = await response.read()
+            # What was to be made may exist already, and what was to be dropped may be gone.
+            if response.ok or response.status == (404 if method == "DELETE" else 409):
+                return from_json(content)
+        except (aiohttp.ClientError, RuntimeError, ValueError) as error:
+            raise _MissingError(f"{self._name} failed: {type(error).__name__}.") from error
+        failure = _MissingError if response.status == 404 else StoreError
+        raise failure(f"{self._name} answered {response.status}: {content[:200].decode(errors='replace')}")
 
 
-def _name(purpose: str, embedder: str) -> str:
-    """Readable, and distinct even for embedders whose names differ only in characters that Chroma refuses."""
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", embedder)[:60]
-    return f"{purpose}-{readable}-{blake2b(encode(embedder), digest_size=6).hexdigest()}"
-
-
-def _passages(passages: Sequence[StoredPassage]) -> dict[str, Any]:
-    return {
-        "ids": [passage.id for passage in passages],
-        "documents": [_valid(passage.text).replace("\0", " ") for passage in passages],
-        "embeddings": [passage.vector for passage in passages],
-    }
-
-
-def _chunks(chunks: Sequence[StoredChunk]) -> dict[str, Any]:
-    return {
-        "ids": [_digest(chunk.id) for chunk in chunks],
-        "embeddings": [chunk.vector for chunk in chunks],
-        "metadatas": [{"session": _digest(chunk.session)} for chunk in chunks],
-    }
-
-
-def _leases(expiries: Mapping[str, float]) -> dict[str, Any]:
-    return {
-        "ids": list(map(_digest, expiries)),
-        "embeddings": list(map(_scatter, expiries)),
-        "metadatas": [{"expires": expires} for expires in expiries.values()],
-    }
-
-
-def _digest(name: str) -> str:
-    return blake2b(encode(name), digest_size=16).hexdigest()
-
-
-def _scatter(session: str) -> list[float]:
-    """Every record needs a vector, and Chroma's index slows down when they are all the same."""
-    return [byte / 255 for byte in blake2b(encode(session), digest_size=4).digest()]
-
-
-def _valid(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
-
-
-def _batches(items: Sequence[Item], size: int) -> Iterator[list[Item]]:
-    return (list(items[at : at + size]) for at in range(0, len(items), size))
+def _server_url(text: str) -> URL:
+    with suppress(ValueError):
+        url = URL(text.strip())
+        if url.scheme in ("http", "https") and url.host and not url.query and "@" not in url.path:
+            return url.with_path(url.path.rstrip("/").removesuffix("/api/v2"))
+    raise ConfigError(BAD_URL)

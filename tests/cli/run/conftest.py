@@ -23,6 +23,15 @@ def ask(messages=[{"role": "user", "content": "Hello"}], model="gpt-4o", **heade
 """
 
 
+class Run(subprocess.Popen):
+    """A process that a failing test does not wait for."""
+
+    def __exit__(self, failure, *details):
+        if failure:
+            self.kill()
+        super().__exit__(failure, *details)
+
+
 class Runs:
     """Starts the real command. Every process that it leads to is known by a mark in its environment."""
 
@@ -48,7 +57,7 @@ class Runs:
     def start(self, words, env=None):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         environ = self.environ | (env or {})
-        return subprocess.Popen(words, env=environ, cwd=self.folder, text=True, start_new_session=True, **pipes)
+        return Run(words, env=environ, cwd=self.folder, text=True, start_new_session=True, **pipes)
 
     def finish(self, client, *flags, env=None, typed=""):
         with self.start(self.words(client, *flags), env) as process:

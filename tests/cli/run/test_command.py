@@ -18,7 +18,7 @@ from tests.support.conversations import small_talk, user
 from tests.support.loopback import Stall, eventually
 from tests.support.model import ScriptedModel
 from tests.support.proxy import Proxy
-from tests.support.servers import ChromaServer, free_port
+from tests.support.servers import free_port
 
 LONG_CHAT = [*small_talk(60), user("And owls?")]
 
@@ -140,9 +140,26 @@ def test_two_runs_and_a_server_share_a_data_folder_and_each_run_reports_its_own(
     assert "context-mode: 2 requests," in reports[1]
 
 
+def test_documents_are_shared_by_an_open_inspect_a_server_and_a_run(runs):
+    fact, question = "The ferry leaves at 07:40.", [user("When does the ferry leave?")]
+    (runs.folder / "ferry.md").write_text(fact)
+    server = Proxy(runs.folder, "--upstream", runs.model.url)
+    runs.finish(runs.script(""))
+    with runs.start(
+        [sys.executable, "-m", "context_mode", "inspect", "--data-dir", runs.data_dir], server.env
+    ) as inspect:
+        inspect.stdout.readline()
+        assert server.command("knowledge", "add", runs.folder / "ferry.md").returncode == 0
+        with server:
+            assert server.chat(question).header("degraded") is None
+        inspect.terminate()
+    assert runs.finish(runs.script(f"print(ask({question})['x-context-degraded'])")).stdout == "None\n"
+    assert [fact in call.text for call in runs.model.calls] == [True, True]
+    eventually(lambda: not runs.processes())
+
+
 def test_several_workers_add_to_one_report_and_all_end(runs):
-    with ChromaServer() as chroma:
-        done = runs.finish(runs.script("for _ in range(4): ask()"), "--workers", 2, "--chroma-url", chroma.url)
+    done = runs.finish(runs.script("for _ in range(4): ask()"), "--workers", 2)
     assert "context-mode: 4 requests," in done.stderr
     eventually(lambda: not runs.processes())
 

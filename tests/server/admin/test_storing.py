@@ -47,7 +47,7 @@ class Served(Operator):
         return found
 
     def in_chroma(self, sent):
-        """The session's lease, or any of its chunks."""
+        """Says whether Chroma holds any of the session's chunks."""
         text = blake2b(sent.header("session").encode(), digest_size=16).hexdigest()
         client = chromadb.HttpClient(
             "127.0.0.1", self.chroma.port, settings=chromadb.Settings(anonymized_telemetry=False)

@@ -1,6 +1,6 @@
 """Recall indexes, and the vectors under them. An index is built once for a cut, and a chunk is embedded once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,7 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.message import digest_of
 from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute
-from context_mode.storage.vectors import StoredChunk, Vectors
+from context_mode.storage.vectors import ChunkVectors
 
 INDEX_BYTES = 160_000_000
 # About 24,000 chunks. The rest are read back from Chroma.
@@ -25,7 +25,7 @@ RETRY_SECONDS = 5
 
 
 class Indexes:
-    def __init__(self, vectors: Vectors, saving: Background) -> None:
+    def __init__(self, vectors: ChunkVectors, saving: Background) -> None:
         self._vectors = vectors
         self._saving = saving
         self._save_failed = False
@@ -60,43 +60,32 @@ class Indexes:
         # A new session has nothing in Chroma. After a failed save it is asked all the same, so that the header tells.
         if (turn.session.tip or self._save_failed) and (missing := [name for name in texts if name not in rows]):
             with turn.fallbacks.on_failure(Fallback.VECTORS_UNAVAILABLE):
-                rows |= await self._vectors.load_chunks(embedder.name, missing)
+                rows |= await self._vectors.load(embedder.name, missing)
         if missing := [name for name in texts if name not in rows]:
             rows |= zip(missing, await embedder.embed([texts[name] for name in missing]), strict=True)
             if not turn.dry:
-                new = [StoredChunk(name, rows[name], session) for name in missing]
+                new = {name: rows[name] for name in missing}
                 self._saving.start(self._save(turn, embedder.name, new))
         self._remembered.update({name: row.copy() for name, row in rows.items() if name not in self._remembered})
         if not chunks:
             return (await embedder.embed([""]))[:0]
         return np.stack([rows[f"{embedder.name}:{session}:{digest}"] for digest, _ in chunks])
 
-    async def _save(self, turn: Turn, embedder: str, chunks: Sequence[StoredChunk]) -> None:
-        save = partial(self._vectors.save_chunks, embedder, chunks, chunk_lifetime(turn))
+    async def _save(self, turn: Turn, embedder: str, chunks: Mapping[str, Matrix]) -> None:
+        save = partial(self._vectors.save, embedder, turn.session.id, chunks, turn.policy.retention)
         try:
-            await turn.store.guard(save, partial(self._vectors.forget_session, turn.session.id))
+            await turn.store.guard(save, partial(self._vectors.forget, turn.session.id))
         except StoreError:
             self._save_failed = True
             raise
         self._save_failed = False
 
-    async def keep_alive(self, turn: Turn) -> None:
-        """Extends the life of the session's chunks, a few times in each retention period."""
-        period, tip = turn.policy.retention / 8, turn.session.tip
-        if tip and tip.time // period != turn.time // period:
-            await self._vectors.touch_session(turn.session.id, chunk_lifetime(turn))
-
     async def forget(self, session: str) -> None:
-        await self._vectors.forget_session(session)
+        await self._vectors.forget(session)
 
     def clear(self) -> None:
         for cache in (self._indexes, self._without_vectors, self._remembered):
             cache.clear()
-
-
-def chunk_lifetime(turn: Turn) -> float:
-    """Long enough to last until the next `keep_alive`."""
-    return turn.policy.retention * 9 / 8
 
 
 def _texts(transcript: Transcript, stop: int) -> list[tuple[str, str]]:

@@ -111,7 +111,7 @@ class Retriever:
                 before=before,
                 caller=turn.options.caller,
                 remote=turn.may_pay,
-                on_words_only=partial(turn.fallbacks.add, Fallback.EMBEDDER_FAILED),
+                fallbacks=turn.fallbacks,
             )
             return fit_passages(found, min(room, settings.max_tokens), transcript.tokenizer) if found else []
         return []

@@ -4,7 +4,6 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from context_mode.engine.options import Choice
-from context_mode.engine.prepare.indexes import Indexes
 from context_mode.engine.record.cost_estimator import CostEstimator, is_billed
 from context_mode.engine.turn import Exchange, Prepared, Turn
 from context_mode.fallbacks import Fallback
@@ -24,14 +23,12 @@ class Recorder:
         self,
         journal: Journal,
         finder: SessionFinder,
-        indexes: Indexes,
         costs: CostEstimator,
         arrivals: Arrivals,
         follow_ups: Sequence[FollowUp],
     ) -> None:
         self._journal = journal
         self._finder = finder
-        self._indexes = indexes
         self._costs = costs
         self.arrivals = arrivals
         self._follow_ups = follow_ups
@@ -76,8 +73,6 @@ class Recorder:
         exchange = Exchange(turn, prepared, status, answer, new_from)
         for follow_up in self._follow_ups:
             await follow_up(exchange)
-        if prepared.compaction.cut.horizon and prepared.mode.recalls:
-            await self._indexes.keep_alive(turn)
 
     async def record_built(self, turn: Turn, prepared: Prepared) -> None:
         """Its caller sends it, so no answer comes back here."""

@@ -6,19 +6,15 @@ from fastapi import APIRouter
 
 from context_mode.admin.file_text import file_text
 from context_mode.admin.knowledge_types import (
-    AddedDocument,
     CollectionList,
     DocumentList,
-    DocumentText,
     Retrieved,
     TenantList,
 )
-from context_mode.admin.session_types import (
-    Deleted,
-)
+from context_mode.admin.session_types import Deleted
 from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.jobs.computing import compute
-from context_mode.knowledge.documents import Move
+from context_mode.knowledge.records import AddedDocument, DocumentText, ReembedProgress
 from context_mode.server.admin.routing import Actions, AdminRoute, Name, RawBody, TenantName, TextBody, raw_body
 
 router = APIRouter(route_class=AdminRoute, tags=["knowledge"])
@@ -78,7 +74,7 @@ async def upload_document(
 async def read_document(
     admin: Actions, collection: str, name: Name, tenant: TenantName = DEFAULT_TENANT
 ) -> DocumentText:
-    return await admin.knowledge.read(tenant, collection, name)
+    return await admin.documents.read(tenant, collection, name)
 
 
 @router.delete("/knowledge/{collection}/documents/{name:path}")
@@ -90,6 +86,6 @@ async def remove_document(admin: Actions, collection: str, name: Name, tenant: T
 @router.post("/knowledge/{collection}/reembed")
 async def reembed_collection(
     admin: Actions, collection: str, embedder: str | None = None, tenant: TenantName = DEFAULT_TENANT
-) -> Move:
+) -> ReembedProgress:
     """Takes one step towards another embedder. Repeat it until `done` equals `passages`."""
     return await admin.documents.reembed(tenant, collection, embedder)
