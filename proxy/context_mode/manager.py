@@ -20,12 +20,13 @@ from context_mode.context.recall_tool import without_recall_tool
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.engine_thread import EngineThreads
-from context_mode.engine.options import DEFAULT_TENANT, Options, mode_named
+from context_mode.engine.options import Options, mode_named
 from context_mode.engine.standalone import DEFAULT_MODEL, build, own_caller
 from context_mode.errors import ConfigError, RequestError
 from context_mode.formats.chat import check_message
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Json
 from context_mode.formats.request import Request
+from context_mode.sessions.keys import DEFAULT_TENANT
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ POLICIES = {
 }
 TOOLS = {"tools": [{"type": "function", "function": {"name": "run"}}]}
 # They hold counters, a model's limits, hashes of what the provider has cached, and digests of who was deleted.
-SHARED = re.compile(r"(totals|limits|habits|cached|\{deletions\}):.*|register:complete")
+SHARED = re.compile(r"(totals|limits|habits|cached|deleted|migration):.*")
 
 
 @pytest.fixture(scope="module")
@@ -151,9 +151,6 @@ def test_another_replica_sends_and_writes_back_nothing_that_it_had_cached(ann, w
     ann.settle()
     assert ann.delete("session", ann.send(onward, **asks[0]).header("session")).is_success
     assert ann.delete(whom, source).is_success
-    # A write is what makes sure that the replica has read the notices, however slow the machine.
-    ann.send([user("Hello")], user="somebody")
-    ann.settle()
     if store_fails:
         ann.redis.kill()
     try:

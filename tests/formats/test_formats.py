@@ -125,6 +125,14 @@ def check_histories(sample):
     assert all(text in json.dumps(sent) for text, sent in zip(sum(story.DIARY, ()), call.messages, strict=False))
 
 
+def check_deletion(sample):
+    admin = sample.proxy.admin
+    admin.delete("/users/walker").raise_for_status()
+    assert admin.get(f"/sessions/{sample.sessions['tour']}").status_code == 404
+    # Its summary is written anew, so the stored one has gone with it.
+    assert story.GOAL not in sample.app("walker").send(story.HISTORY, session="tour").prompt
+
+
 def check_totals(sample):
     assert sample.get(f"/sessions/{sample.sessions['invoices']}")["totals"]["requests"] >= 9
 
@@ -134,6 +142,6 @@ LATER_CHECKS = [check_documents, check_edits, check_totals, check_agent, check_m
 
 @pytest.mark.parametrize("sample", SAMPLES, indirect=True)
 def test_what_a_release_stored_opens_whole(sample, subtests):
-    for check in (check_tour, *(() if sample.release == FIRST_RELEASE else LATER_CHECKS)):
+    for check in (check_tour, *(() if sample.release == FIRST_RELEASE else LATER_CHECKS), check_deletion):
         with subtests.test(check.__name__):
             check(sample)

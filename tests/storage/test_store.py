@@ -8,7 +8,7 @@ import pytest
 
 from context_mode.errors import StoreError
 from context_mode.storage.opening import open_store
-from context_mode.storage.store import AddToFields, Drop, DropFields, Lasting, Put, PutFields, Rank, Touch, Unrank
+from context_mode.storage.store import AddToFields, Drop, DropFields, Put, PutFields, Rank, Timed, Touch, Unrank
 from tests.support.servers import HOST, RedisServer, eventually
 
 LONG, BRIEF = 600, 0.001
@@ -119,7 +119,7 @@ async def test_what_has_expired_is_absent_and_cannot_be_revived(store, key):
 
 
 async def test_a_lasting_change_outlives_the_rest_of_its_write(store, key):
-    await store.apply([Lasting(PutFields(f"{key}:index", {key: b""})), Put(key, b"v")], BRIEF)
+    await store.apply([Timed(PutFields(f"{key}:index", {key: b""}), None), Put(key, b"v")], BRIEF)
     await asyncio.sleep(0.01)
     assert (await store.fields(f"{key}:index"), await store.get([key])) == ({key: b""}, [None])
 

@@ -24,7 +24,8 @@ class Admin:
         self.requests = Requests(engine, archive, self.memories)
         self.edits = Edits(archive)
         self.checkpoints = CheckpointActions(archive, engine.checkpoints)
-        self.deletion = Deletion(engine, archive)
+        self.store = engine.resources.store
+        self.deletion = Deletion(engine)
         self.documents = engine.documents
         self.knowledge = Knowledge(engine, tenants)
         self.rules = Rules(engine.rules)

@@ -14,9 +14,9 @@ from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError, NotFoundError
 from context_mode.fallbacks import Fallbacks
 from context_mode.jobs.computing import compute
-from context_mode.sessions.fence import SessionWriter
-from context_mode.sessions.keys import EXPIRING_PARTS, Part, session_key
+from context_mode.sessions.keys import EXPIRING_PARTS, Part, owner_of, session_key
 from context_mode.sessions.records import Checkpoint, Tip
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import TIP, Session, session_of
 from context_mode.sessions.texts import load_history
 from context_mode.storage.codec import decode
@@ -78,17 +78,16 @@ class Archive:
         read = await compute(Transcript.read, messages, tokenizer_for(model), "", self._engine.reader)
         return replace(read, prefixes=prefixes)
 
-    def writer(self, session: str, tip: Tip) -> SessionWriter:
+    def writer(self, session: str, tip: Tip) -> ScopedStore:
         """For an action that has read `tip`, so the session cannot have been deleted before the tip was written."""
         began = max(tip.time, time.time() - LONGEST_ACTION_SECONDS)
         retention = self.policy(tip.policy).retention
-        return SessionWriter(self._engine.deletions, tip.tenant, tip.person, session, began, retention)
+        return ScopedStore(self.store, owner_of(tip.tenant, tip.person), session, retention, began)
 
     async def amend(self, session: str, tip: Tip, changes: Sequence[Change]) -> None:
         """This counts as a use of the whole session, so that no part of it outlives its place in the lists."""
         store, renewals = self.writer(session, tip), [Touch(session_key(session, part)) for part in EXPIRING_PARTS]
-        await store.apply([*changes, *renewals], self.policy(tip.policy).retention)
-        if store.is_known_deleted:
+        if not await store.apply([*changes, *renewals], store.retention):
             raise missing("session", session)
 
 

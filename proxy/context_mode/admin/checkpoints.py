@@ -22,6 +22,7 @@ from context_mode.formats.chat import check_message
 from context_mode.formats.format import MOST_MESSAGES
 from context_mode.jobs.computing import compute
 from context_mode.sessions.checkpoints import Checkpoints, carried_by
+from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.records import Checkpoint, Layers, Tip
 from context_mode.sessions.session import TIP, new_id, session_id, session_of
@@ -131,6 +132,7 @@ def _on_demand(present: Present) -> Checkpoint:
         reason=ON_DEMAND,
         tenant=tip.tenant,
         person=tip.person,
+        credential=tip.credential,
         request=present.newest.id if present.newest else "",
         length=len(transcript),
         prefix=transcript.prefixes[-1],
@@ -164,6 +166,7 @@ def _imported(data: bytes, tenant: str, person: str | None) -> tuple[Checkpoint,
         layers_after=file.after.layers,
         carried=replace(file.carried, pins=tuple(replace(pin, position=-1) for pin in file.carried.pins)),
         kind="imported",
+        credential=WHOLE_TENANT,
     )
     if len(encode(checkpoint)) > LARGEST_IMPORTED_RECORD:
         raise _not_a_checkpoint(f"its pins and summaries take over {LARGEST_IMPORTED_RECORD:,} bytes")
@@ -213,4 +216,5 @@ def _tip_of(checkpoint: Checkpoint) -> Tip:
         mode="",
         policy=DEFAULT,
         resume=checkpoint.id,
+        credential=checkpoint.credential,
     )

@@ -27,9 +27,9 @@ from context_mode.formats.message import Json
 from context_mode.jobs.computing import compute
 from context_mode.memory.people import Person
 from context_mode.memory.writer import Dated
-from context_mode.sessions.fence import Fence, SessionWriter
 from context_mode.sessions.keys import owner_of
 from context_mode.sessions.records import View
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import session_id
 from context_mode.sessions.texts import load_texts
 from context_mode.text.search.dialogue import rank
@@ -104,7 +104,7 @@ class Memories:
     async def remove(self, tenant: str, person: str, memory: str) -> Deleted:
         """The same words elsewhere in its conversation go with it."""
         id, _, digest = memory.rpartition(":")
-        fence = Fence(self._engine.deletions, tenant, person, id, time.time())
+        fence = ScopedStore(self._archive.store, owner_of(tenant, person), id, 0, listed=False)
         held, _ = await self._person(tenant, person)
         conversation = await self._memory.people.conversation(held, id)
         items = {
@@ -127,7 +127,7 @@ class Memories:
         id = session_id(tenant, person, f"{given.product}-{given.id}".replace(" ", "-").lower())
         newest = dated[-1].time if dated else now
         entry = Entry(newest, now + policy.memory.retention, name, id, named=True, product=given.product)
-        store = SessionWriter(self._engine.deletions, tenant, person, id, now, policy.memory.retention, listed=False)
+        store = ScopedStore(self._archive.store, owner_of(tenant, person), id, policy.memory.retention, listed=False)
         added = await self._memory.writer.add_imported(store, owner_of(tenant, person), id, entry, dated, policy)
         return Imported(id, len(dated), added)
 

@@ -19,6 +19,8 @@ class SessionRow:
     totals: Totals
     title: str = ""
     tenant: str = ""
+    credential: str = ""
+    """The id of the provider key that its newest request came under, unless callers are one tenant."""
     user: str = ""
     name: str = ""
     project: str = ""
@@ -115,3 +117,11 @@ class Deleted:
     rules: int = 0
     remembered: int = 0
     """Conversations that left the person's memory."""
+
+
+@dataclass(frozen=True)
+class HandOver:
+    """Two credentials, each as its id. A request may give the provider key itself instead."""
+
+    old: str
+    new: str

@@ -13,10 +13,9 @@ from context_mode.admin.present import Present, present_of
 from context_mode.admin.session_types import ConflictList, EditRow, SessionDetail, SessionPage, SessionRow
 from context_mode.admin.words import Words
 from context_mode.costs.totals import Totals, totals_of
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.errors import DamagedRecordError, RequestError
 from context_mode.jobs.computing import compute
-from context_mode.sessions.keys import ALL_SESSIONS, Part, person_key, session_key
+from context_mode.sessions.keys import ALL_SESSIONS, DEFAULT_TENANT, Part, person_key, session_key
 from context_mode.sessions.records import Checkpoint, Conflict, Tip
 from context_mode.sessions.session import TIP
 from context_mode.storage.codec import decode
@@ -124,6 +123,7 @@ def _row(session: str, tip: Tip | None, totals: Totals) -> SessionRow:
         totals=totals,
         title=tip.title,
         tenant=tip.tenant,
+        credential=tip.credential or "",
         user=tip.person,
         name=tip.name,
         project=tip.project,

@@ -36,17 +36,27 @@ def server_flags(command: Command) -> Command:
 
 
 def server_config(
-    host: str, port: int, workers: int, keys: Path | None, allow_origin: tuple[str, ...], log_format: str, **engine: Any
+    host: str,
+    port: int,
+    workers: int,
+    keys: Path | None,
+    allow_origin: tuple[str, ...],
+    log_format: str,
+    one_tenant: bool,
+    **engine: Any,
 ) -> ServerConfig:
     origins = tuple(
         origin.strip().rstrip("/").lower() for given in allow_origin for origin in given.split(",") if origin
     )
-    return ServerConfig(Config(**engine), host, port, workers, keys, origins, log_format == "json")
+    return ServerConfig(
+        Config(**engine), host, port, workers, keys, origins, log_format == "json", one_tenant=one_tenant
+    )
 
 
 @click.command("serve")
 @flag("--host", "The address to listen on.", default="127.0.0.1")
 @flag("--port", "The port to listen on.", type=PORT, default=8787, metavar="PORT")
+@flag("--one-tenant", "Let callers with different provider keys share what is stored.", is_flag=True)
 @server_flags
 def command(**flags: Any) -> None:
     """Run the proxy. Each flag is also CONTEXT_MODE_<NAME> in the environment."""

@@ -40,7 +40,7 @@ def session_list(page: SessionPage) -> Iterator[str]:
 
 def session(detail: SessionDetail) -> Iterator[str]:
     yield f"{detail.id}: {detail.title}"
-    about = ("tenant", "user", "project", "model", "mode", "policy", "window", "resumed_from")
+    about = ("tenant", "credential", "user", "project", "model", "mode", "policy", "window", "resumed_from")
     yield ", ".join(f"{name.replace('_', ' ')} {value}" for name in about if (value := getattr(detail, name)))
     yield f"{counted(detail.turns, 'turn')}, {counted(detail.tokens, 'token')}, last used {when(detail.time)}"
     yield from totals(detail.totals)

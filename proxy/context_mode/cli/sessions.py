@@ -13,6 +13,7 @@ from context_mode.admin.session_types import (
     ConflictList,
     Deleted,
     EditList,
+    HandOver,
     PinRow,
     SessionDetail,
     SessionPage,
@@ -241,6 +242,15 @@ def delete_user(api: Api, user: str, yes: bool) -> Deleted:
     """Delete all of one person's sessions, memory and long-term rules."""
     _confirm(f"Delete all the data of {user!r}? This cannot be undone.", yes)
     return api.ask(Deleted, "DELETE", "users", user)
+
+
+@command.command("hand-over")
+@click.argument("old")
+@click.argument("new")
+@through_api(lambda done: [f"The credential {done.new} may now read all that was stored under {done.old}."])
+def hand_over(api: Api, old: str, new: str) -> HandOver:
+    """Let a rotated provider key read what was stored under the old one. Give each as the key, or as its id."""
+    return api.ask(HandOver, "POST", "credentials", "hand-over", body={"old": old, "new": new})
 
 
 def _confirm(question: str, yes: bool) -> None:

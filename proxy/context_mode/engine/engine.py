@@ -13,7 +13,7 @@ from context_mode.engine.config import Config
 from context_mode.engine.models.side_calls import SideCalls
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.options import Choice, Options
-from context_mode.engine.policies import DEFAULT, Policies
+from context_mode.engine.policies import Policies
 from context_mode.engine.prepare.compactions import Compactions
 from context_mode.engine.prepare.compactor import Compactor
 from context_mode.engine.prepare.drafts import Drafts
@@ -44,12 +44,12 @@ from context_mode.knowledge.documents import Documents
 from context_mode.memory.lasting_rules import LastingRules
 from context_mode.memory.memory import Memory
 from context_mode.sessions.checkpoints import Checkpoints
-from context_mode.sessions.deletions import Deletions
-from context_mode.sessions.expiry import Expiry
-from context_mode.sessions.fence import SessionWriter
 from context_mode.sessions.finder import SessionFinder
 from context_mode.sessions.histories import Histories
 from context_mode.sessions.journal import Journal
+from context_mode.sessions.keys import owner_of
+from context_mode.sessions.register import sweep
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import session_id
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
@@ -79,16 +79,14 @@ class Engine:
         store, gateway = resources.store, resources.gateway
 
         self.reader = Reader()
-        self.deletions = Deletions(store)
-        self._expiry = Expiry(store, self._retention_of)
-        self.checkpoints = Checkpoints(store, self.deletions)
+        self.checkpoints = Checkpoints(store)
         self.embedders = Embedders(gateway.embed, models=config.data_dir / "models")
         self.documents = Documents(store, resources.vectors.passages, self.embedders)
         self.rules = LastingRules(store, self.embedders)
         self.memory = memory = Memory(store, self.embedders, resources.model_jobs, config.calls_models)
         self.indexes = Indexes(resources.vectors.chunks, resources.vector_saves)
 
-        finder = SessionFinder(store, self.deletions)
+        finder = SessionFinder(store)
         journal = Journal(store, config.on_count)
         compactions = Compactions(store)
         self._windows = Windows(store, gateway, config.window)
@@ -101,7 +99,7 @@ class Engine:
         rule_watch = RuleWatch(self.rules, Conflicts(store, side_calls if config.calls_models else None))
 
         self._histories = Histories(store, self.reader)
-        self._opener = Opener(self.reader, finder, self.checkpoints, self._histories, self.deletions)
+        self._opener = Opener(store, self.reader, finder, self.checkpoints, self._histories)
         self._preparer = Preparer(compactor, retriever, Pasts(store, memory.reader))
         self.sender = Sender(gateway, retriever)
         self._reporter = Reporter(resources.metrics)
@@ -117,7 +115,7 @@ class Engine:
         trials = Trials(*preparing, costs, journal, self._recorder, self.reader)
         self._shadow = Forwarder(self.sender, trials, self._recorder, self._reporter, resources.recordings)
         self._caches = (
-            memory.people,
+            memory,
             self.reader,
             self.indexes,
             self.checkpoints,
@@ -182,7 +180,7 @@ class Engine:
         transcript = await self.reader.read(request, tokenizer, "")
         return route, request.body, request.schema_tokens(tokenizer) + transcript.system_tokens + transcript.tokens()
 
-    def writer_for_forwarded(self, request: Request, options: Options, began: float) -> SessionWriter | None:
+    def writer_for_forwarded(self, request: Request, options: Options, began: float) -> ScopedStore | None:
         """For what is stored about a request that was no turn. None if it names nobody who could be deleted."""
         tenant, person = options.tenant, options.person or request.person
         if not (person or options.session):
@@ -190,7 +188,7 @@ class Engine:
         # Those without a name are filed by the day, so that each day's entry runs out.
         session = session_id(tenant, person, options.session or f"forwarded-{began // DAY:.0f}")
         retention = options.choose(self.policies, request.model).policy.retention
-        return SessionWriter(self.deletions, tenant, person, session, began, retention, listed=False)
+        return ScopedStore(self.resources.store, owner_of(tenant, person), session, retention, began, listed=False)
 
     async def _forward(self, request: Request, options: Options, choice: Choice, routes: Sequence[Route]) -> Completion:
         unmanaged = None if choice.mode is Mode.OFF else Fallback.HISTORY_NOT_MANAGED
@@ -216,7 +214,7 @@ class Engine:
 
     async def __aenter__(self) -> Self:
         await self.resources.start()
-        self._upkeep = [asyncio.create_task(self._keep_up()), asyncio.create_task(self.deletions.keep_reading())]
+        self._upkeep = [asyncio.create_task(self._keep_up())]
         if self.config.calls_models:
             self._upkeep.append(asyncio.create_task(self.embedders.keep_fetched(self._embedders_needed)))
         return self
@@ -233,16 +231,14 @@ class Engine:
             names |= await self.documents.embedders()
         return names
 
-    def _retention_of(self, policy: str) -> float:
-        return (self.policies.by_name.get(policy) or self.policies.by_name[DEFAULT]).retention
-
     async def _keep_up(self) -> None:
         self.resources.model_jobs.start(self.embedders.warm())
         while True:
             self.memory.people.expire()
             longest = max(policy.retention for policy in self.policies.by_name.values())
             expire_vectors = partial(self.resources.vectors.chunks.expire, longest)
-            for chore in (self.resources.migrate, self._expiry.sweep, self.deletions.take_down_old, expire_vectors):
+            expire_sessions = partial(sweep, self.resources.store, self.memory.session_expired)
+            for chore in (self.resources.migrate, expire_sessions, expire_vectors):
                 with suppress(StoreError):
                     await chore()
             await asyncio.sleep(min(EXPIRY_SECONDS, *(policy.retention for policy in self.policies.by_name.values())))

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from context_mode.context.policy import Mode, Policy
 from context_mode.engine.policies import DEFAULT, Policies
 from context_mode.errors import RequestError
+from context_mode.sessions.credentials import WHOLE_TENANT
+from context_mode.sessions.keys import DEFAULT_TENANT
+from context_mode.sessions.session import Identity
 from context_mode.upstream.caller import Caller
-
-DEFAULT_TENANT = "default"
 
 
 class Choice(NamedTuple):
@@ -20,6 +21,8 @@ class Choice(NamedTuple):
 @dataclass(frozen=True)
 class Options:
     tenant: str = DEFAULT_TENANT
+    credential: str = WHOLE_TENANT
+    """The id of the caller's provider key, where callers have not been declared one tenant."""
     person: str = ""
     project: str = ""
     session: str = ""
@@ -36,6 +39,10 @@ class Options:
     allowed_policies: tuple[str, ...] = ()
     """Empty allows all."""
     caller: Caller = field(default_factory=Caller)
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.tenant, self.person, self.credential, self.session)
 
     def choose(self, policies: Policies, model: str) -> Choice:
         """The policy and the mode, as far as the caller may choose them."""

@@ -23,8 +23,9 @@ from context_mode.formats.entries import read_message
 from context_mode.formats.markers import asked_lifetime
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
-from context_mode.sessions.fence import SessionWriter
+from context_mode.sessions.credentials import Credential
 from context_mode.sessions.records import Layers
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import Session
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
@@ -59,8 +60,10 @@ class Turn:
     steering: Steering
     fallbacks: Fallbacks
     """Steps add to it, for the header, the log and the record. No decision reads it."""
-    store: SessionWriter
+    store: ScopedStore
     """Whatever holds its text or its names is written through this."""
+    credential: Credential
+    """It stamps the text that is stored for later requests, and says which stored text this one may be given."""
     continued: Continued | None = None
     given: Request | None = None
     """The client's own request, where `request` has been made whole."""

@@ -16,7 +16,7 @@ from context_mode.context.memory.items import Item
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
 from context_mode.jobs.computing import compute_if_slow
-from context_mode.sessions.fence import Fence, SessionWriter
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Change, Drop, DropFields, Put, PutFields, Store
 from context_mode.text.pauses import pausing
@@ -28,12 +28,6 @@ READ_AT_ONCE = 200
 SEAL_LENGTH = 8
 _REMOVED = " removed "
 _SESSION = "session "
-
-
-def conversations_among(owner: str, keys: Iterable[str]) -> list[str]:
-    """The ids of those of the keys that are this person's conversations."""
-    start = conversation_key(owner, "")
-    return [key.removeprefix(start) for key in keys if key.startswith(start)]
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,7 @@ class StoredMemory:
 
     async def write(
         self,
-        writer: SessionWriter,
+        writer: ScopedStore,
         owner: str,
         id: str,
         entry: Entry,
@@ -86,8 +80,6 @@ class StoredMemory:
         key = conversation_key(owner, id)
         earlier = listing.entries.get(id)
         before = earlier.count if earlier else 0
-        if not earlier or earlier.session != entry.session:
-            writer.owns([key], entry.expires - time.time())
         fields = await compute_if_slow(lambda: {str(at): encode(item) for at, (item, _) in pausing(added.items())})
         changes: list[Change] = [
             DropFields(key, _names(range(entry.count, before))),
@@ -108,7 +100,7 @@ class StoredMemory:
             await self._store.apply([Drop(conversation_key(owner, id))], None)
 
     async def remove_items(
-        self, fence: Fence, owner: str, id: str, listing: Listing, items: Mapping[int, Item]
+        self, fence: ScopedStore, owner: str, id: str, listing: Listing, items: Mapping[int, Item]
     ) -> None:
         """Their places stay, or the next request of their conversation would bring them back."""
         key = conversation_key(owner, id)

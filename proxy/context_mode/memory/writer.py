@@ -19,7 +19,7 @@ from context_mode.memory.arrivals import Arrivals
 from context_mode.memory.people import Locks, People, Person
 from context_mode.memory.stored import StoredMemory
 from context_mode.memory.visit import Visit, Visits
-from context_mode.sessions.fence import SessionWriter
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.storage.store import Store
 from context_mode.upstream.tokenizers import tokenizer_for
 
@@ -52,7 +52,7 @@ class Writer:
         self._arrivals.filed(turn)
 
     async def add_imported(
-        self, store: SessionWriter, owner: str, id: str, entry: Entry, dated: Sequence[Dated], policy: Policy
+        self, store: ScopedStore, owner: str, id: str, entry: Entry, dated: Sequence[Dated], policy: Policy
     ) -> int:
         """Returns how many of its messages are new. An older export of it takes nothing away."""
         embedder = self._visits.embedder(policy)
@@ -99,7 +99,7 @@ class Writer:
 
     async def _write(
         self,
-        store: SessionWriter,
+        store: ScopedStore,
         person: Person,
         held: Conversation,
         entry: Entry,

@@ -9,12 +9,15 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable
 
+from context_mode.migrations import register_sessions
 from context_mode.storage.store import Drop, Put, Store, Touch
 from context_mode.storage.vectors import Vectors
 
 Migration = Callable[[Store, Vectors], Awaitable[None]]
 
-MIGRATIONS: dict[str, Migration] = {}
+MIGRATIONS: dict[str, Migration] = {
+    "register_sessions": register_sessions.migrate,
+}
 """They run in this order. A name is stored once its migration is done, so it never changes."""
 
 LOCK = "migration:lock"

@@ -1,4 +1,4 @@
-"""Who may call what. With no client keys there is one tenant, and the caller's own key goes upstream."""
+"""Decides who may call what. With no client keys there is one tenant, and the caller's own key goes upstream."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from hmac import compare_digest
 
 from starlette.requests import Request
 
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.errors import RequestError
 from context_mode.server.client_keys import ClientKey, fingerprint
 from context_mode.server.config import is_loopback
+from context_mode.sessions.credentials import WHOLE_TENANT, credential_id
+from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.upstream.caller import Caller, bearer_token
 
 
@@ -20,6 +21,7 @@ class Client:
     tenant: str = DEFAULT_TENANT
     models: tuple[str, ...] = ()
     policies: tuple[str, ...] = ()
+    credential: str = WHOLE_TENANT
 
     def may_use(self, model: str) -> bool:
         return not self.models or any(fnmatchcase(model, pattern) for pattern in self.models)
@@ -37,6 +39,8 @@ class Access:
     allowed_origins: tuple[str, ...]
     spends_own_keys: bool
     passed_headers: frozenset[str] = frozenset()
+    one_tenant: bool = False
+    """Whether callers share what is stored although their provider keys differ."""
 
     def client(self, request: Request) -> Client:
         self._refuse_foreign_pages(request)
@@ -44,7 +48,7 @@ class Access:
         query = request.scope["query_string"].decode()
         caller = Caller.of(headers, not self.client_keys, format_name_of(request), query, self.passed_headers)
         if not self.client_keys:
-            return Client(caller)
+            return Client(caller, credential=WHOLE_TENANT if self.one_tenant else credential_id(caller.key))
         for key in bearer_token(headers), headers.get("x-api-key", "").strip():
             if entry := self.client_keys.get(fingerprint(key)):
                 return Client(caller, entry.tenant, entry.models, entry.policies)

@@ -9,9 +9,9 @@ from typing import Annotated
 from pydantic import Field
 
 from context_mode.context.settings import Settings, Texts
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.engine.policies import Policies
 from context_mode.errors import ConfigError
+from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.upstream.pasted import Pasted
 from context_mode.yaml_files import read_yaml, validated
 

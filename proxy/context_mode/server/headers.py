@@ -33,6 +33,7 @@ def options_of(headers: Headers, client: Client) -> Options:
 
     return Options(
         tenant=client.tenant,
+        credential=client.credential,
         person=text("x-context-user"),
         project=text("x-context-project"),
         session=_session_name(text, client.caller.format_name),

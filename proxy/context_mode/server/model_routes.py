@@ -21,9 +21,9 @@ from context_mode.jobs.computing import compute
 from context_mode.server.access import Access, Client
 from context_mode.server.bodies import parse_json, read_bytes
 from context_mode.server.headers import headers_of, options_of
-from context_mode.server.holdings import Holdings
 from context_mode.server.relay import Fetch, Relayed
-from context_mode.sessions.fence import SessionWriter
+from context_mode.server.response_ids import TenantResponseIds
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.upstream.overflow import overflow_of
 from context_mode.upstream.passthrough import model_of
 from context_mode.upstream.reply import JSON_TYPE, Reply
@@ -71,7 +71,7 @@ class ModelRoutes:
             turn = completion.turn
             return completion.reply, headers_of(completion)
 
-        def writer() -> SessionWriter | None:
+        def writer() -> ScopedStore | None:
             return turn.store if turn else self.engine.writer_for_forwarded(asked, options, began)
 
         return self._noting_ids(complete, client, writer)
@@ -146,7 +146,7 @@ class ModelRoutes:
         asked = await _parsed(await read_bytes(request), format)
         client.require(asked.model)
         if self.access.client_keys and format in (MESSAGES, RESPONSES):
-            await self._holdings(client).require(ids_cited(asked.body))
+            await self._response_ids(client).require(ids_cited(asked.body))
         return asked
 
     async def _require_passage(self, request: Request, path: str, data: bytes, client: Client) -> None:
@@ -156,9 +156,9 @@ class ModelRoutes:
         if path in STATELESS_PATHS or (request.method == "GET" and path.startswith("models/")):
             client.require(model_of(request.headers.get("content-type", ""), data) or path.removeprefix("models/"))
             if path.startswith("responses/"):
-                await self._holdings(client).require(ids_cited(as_object(parse_json(data))))
+                await self._response_ids(client).require(ids_cited(as_object(parse_json(data))))
         elif stored := ONE_RESPONSE.fullmatch(path):
-            await self._holdings(client).require([stored[1]])
+            await self._response_ids(client).require([stored[1]])
         else:
             problem = f"With client keys, only these pass through: {', '.join(sorted(STATELESS_PATHS))}."
             raise RequestError(problem, code="route_forbidden", status=403)
@@ -167,16 +167,16 @@ class ModelRoutes:
         gateway = self.engine.resources.gateway
         return await gateway.passthrough(request.method, path, request.url.query, request.headers, data, client.caller)
 
-    def _holdings(self, client: Client) -> Holdings:
-        return Holdings(self.engine.resources.store, client.tenant)
+    def _response_ids(self, client: Client) -> TenantResponseIds:
+        return TenantResponseIds(self.engine.resources.store, client.tenant)
 
     def _noting_ids(
-        self, fetch: Fetch, client: Client, writer: Callable[[], SessionWriter | None] = lambda: None
+        self, fetch: Fetch, client: Client, writer: Callable[[], ScopedStore | None] = lambda: None
     ) -> Relayed:
         """For a reply whose ids the tenant may then cite."""
 
         async def watched(reply: Reply) -> Reply:
-            return await replace(self._holdings(client), writer=writer()).watched(reply)
+            return await replace(self._response_ids(client), writer=writer()).watched(reply)
 
         format_name = client.caller.format_name
         notes_ids = self.access.client_keys and format_name == RESPONSES.name

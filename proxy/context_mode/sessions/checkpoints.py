@@ -1,4 +1,4 @@
-"""Checkpoints: the record of a compaction, which an operator can undo and a new conversation can start from."""
+"""A checkpoint is the record of a compaction, which an operator can undo and a new conversation can start from."""
 
 import time
 from dataclasses import replace
@@ -8,19 +8,17 @@ from cachetools import TLRUCache
 
 from context_mode.context.head import SEPARATOR, Head
 from context_mode.context.steering import Carried
-from context_mode.engine.options import Options
 from context_mode.errors import NotFoundError
-from context_mode.fallbacks import Fallback, Fallbacks
-from context_mode.sessions.deletions import Deletions
-from context_mode.sessions.fence import Fence
-from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.credentials import Credential
+from context_mode.sessions.keys import Part, owner_of, session_key
 from context_mode.sessions.records import Checkpoint
-from context_mode.sessions.session import session_of
+from context_mode.sessions.scoped_store import ScopedStore
+from context_mode.sessions.session import Identity, session_of
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import DropFields, PutFields, Store
 
-# How long a conversation can go on from memory when the store has failed or been emptied.
-REMEMBERED_SECONDS = 3600
+# How long a conversation can go on from a cached copy when the store has lost its checkpoint.
+CACHED_SECONDS = 3600
 
 
 def carried_by(head: Head) -> Carried:
@@ -28,64 +26,51 @@ def carried_by(head: Head) -> Carried:
     return Carried(tuple(pins), SEPARATOR.join(filter(None, [head.summary, head.working_state])))
 
 
-class _Read(NamedTuple):
-    checkpoint: Checkpoint
-    fence: Fence
+class _Cached(NamedTuple):
+    carried: Carried
+    source: ScopedStore
     expires: float
 
 
 class Checkpoints:
-    def __init__(self, store: Store, deletions: Deletions) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._deletions = deletions
-        self._last_read: TLRUCache[str, _Read] = TLRUCache(256, lambda _, read, __: read.expires, time.time)
+        self._cache: TLRUCache[tuple[str, Identity], _Cached] = TLRUCache(256, lambda _, c, __: c.expires, time.time)
 
-    async def save(self, store: Fence, checkpoint: Checkpoint, keep: int, ttl: float) -> None:
-        """The oldest beyond `keep` go. No request depends on them: compactions are stored apart."""
+    async def save(self, store: ScopedStore, checkpoint: Checkpoint, keep: int, ttl: float) -> None:
+        """Stores it, and drops the oldest beyond `keep`. No request depends on those: compactions are stored apart."""
         key = session_key(session_of(checkpoint.id), Part.CHECKPOINTS)
         surplus = sorted({*await self._store.fields(key), checkpoint.id})[:-keep]
         dropped = [DropFields(key, surplus)] if surplus else []
         await store.apply([PutFields(key, {checkpoint.id: encode(checkpoint)}), *dropped], ttl)
 
-    async def resumed(self, options: Options, ttl: float, fallbacks: Fallbacks, *, under_way: bool) -> Carried | None:
-        """What `X-Context-Resume` brings. Another tenant's or person's checkpoint seems not to exist."""
-        if not options.resume:
-            return None
-        try:
-            with fallbacks.on_failure():
-                return (await self._hold(options, ttl)).carried
-        except NotFoundError:
-            if not under_way:
-                raise
-            fallbacks.add(Fallback.CHECKPOINT_LOST)
-        read = self._last_read.get(options.resume)
-        if read and _belongs(read.checkpoint, options) and not await read.fence.is_deleted():
-            return read.checkpoint.carried
-        return None
-
-    async def _hold(self, options: Options, ttl: float) -> Checkpoint:
-        """A copy is kept, so that newer checkpoints do not push out one that a conversation stands on."""
-        id, source, began = options.resume, session_of(options.resume), time.time()
-        held, listed = (session_key(source, part) for part in (Part.RESUMED, Part.CHECKPOINTS))
+    async def resume(self, id: str, asker: Identity, ttl: float) -> Carried:
+        """Returns what `X-Context-Resume` brings. Another tenant's, person's or credential's seems not to exist."""
+        session, began = session_of(id), time.time()
+        held, listed = (session_key(session, part) for part in (Part.RESUMED, Part.CHECKPOINTS))
         found = await self._store.fields(held, [id]) or await self._store.fields(listed, [id])
-        if not (found and _belongs(checkpoint := decode(Checkpoint, found[id]), options)):
-            raise _unknown(id)
-        fence = Fence(self._deletions, checkpoint.tenant, checkpoint.person, source, began)
-        self._last_read[id] = _Read(checkpoint, fence, began + min(ttl, REMEMBERED_SECONDS))
-        await fence.apply([PutFields(held, found)], ttl)
-        return checkpoint
+        if not (found and await self._may_resume(checkpoint := decode(Checkpoint, found[id]), asker)):
+            raise NotFoundError(
+                f"There is no checkpoint {id!r} for this key and user. It may have expired or been deleted; "
+                "`context-mode sessions show` lists a session's checkpoints.",
+                code="no_checkpoint",
+            )
+        source = ScopedStore(self._store, owner_of(checkpoint.tenant, checkpoint.person), session, ttl, began, False)
+        self._cache[id, asker] = _Cached(checkpoint.carried, source, began + min(ttl, CACHED_SECONDS))
+        # A copy is kept, so that newer checkpoints do not push out one that a conversation stands on.
+        await source.apply([PutFields(held, found)], ttl)
+        return checkpoint.carried
+
+    async def cached(self, id: str, asker: Identity) -> Carried | None:
+        """Returns what this asker was last given of a checkpoint that the store has lost, unless it was deleted."""
+        cached = self._cache.get((id, asker))
+        return cached.carried if cached and not await cached.source.is_deleted() else None
+
+    async def _may_resume(self, checkpoint: Checkpoint, asker: Identity) -> bool:
+        if checkpoint.tenant != asker.tenant or checkpoint.person not in {"", asker.person}:
+            return False
+        subject = owner_of(checkpoint.tenant, checkpoint.person) or session_of(checkpoint.id)
+        return await Credential(asker.credential, self._store, subject).may_read(checkpoint.credential)
 
     def clear(self) -> None:
-        self._last_read.clear()
-
-
-def _belongs(checkpoint: Checkpoint, options: Options) -> bool:
-    return checkpoint.tenant == options.tenant and checkpoint.person in {"", options.person}
-
-
-def _unknown(checkpoint_id: str) -> NotFoundError:
-    return NotFoundError(
-        f"There is no checkpoint {checkpoint_id!r} for this key and user. It may have expired or been deleted; "
-        "`context-mode sessions show` lists a session's checkpoints.",
-        code="no_checkpoint",
-    )
+        self._cache.clear()

@@ -16,8 +16,6 @@ from context_mode.engine.options import Options
 from context_mode.engine.turn import Turn
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.message import Message, digest_of
-from context_mode.sessions.deletions import Deletions
-from context_mode.sessions.fence import Fence
 from context_mode.sessions.keys import LINK, Part, line_key, prefix_key, session_key
 from context_mode.sessions.records import Tip
 from context_mode.sessions.session import TIP, Session, session_id
@@ -34,10 +32,9 @@ CONTEST_SECONDS = 3600
 
 
 class SessionFinder:
-    def __init__(self, store: Store, deletions: Deletions) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._deletions = deletions
-        self._edited: LRUCache[str, tuple[Session, Fence]] = LRUCache(1024)
+        self._edited: LRUCache[str, Session] = LRUCache(1024)
 
     async def find(self, transcript: Transcript, options: Options, fallbacks: Fallbacks) -> Session:
         fresh = Session(session_id(options.tenant, options.person, options.session))
@@ -55,12 +52,11 @@ class SessionFinder:
 
     def _remembered(self, transcript: Transcript, fresh: Session) -> Session:
         """While the store fails, an operator's pins stay in force in the sessions that this process has served."""
-        edited = {id: session for id, (session, fence) in self._edited.items() if not fence.is_known_deleted}
-        for session in edited.values():
+        for session in self._edited.values():
             anchor = session.tip and session.tip.anchor
             if anchor and anchor[0] >= DISTINCT_MESSAGES and transcript.holds(*anchor):
                 return session
-        return edited.get(fresh.id, fresh)
+        return self._edited.get(fresh.id, fresh)
 
     async def _follow_links(self, transcript: Transcript, fresh: Session, fallbacks: Fallbacks) -> Session:
         length, linked = await self._newest_link(transcript)
@@ -96,10 +92,9 @@ class SessionFinder:
         return 0, None
 
     async def _load(self, session: str, fallbacks: Fallbacks) -> Session:
-        began = time.time()
         found = Session.read(session, await self._store.fields(session_key(session, Part.ABOUT)), fallbacks)
         if found.edits and found.tip:
-            self._edited[session] = found, Fence(self._deletions, found.tip.tenant, found.tip.person, session, began)
+            self._edited[session] = found
         else:
             self._edited.pop(session, None)
         return found
@@ -115,10 +110,7 @@ class SessionFinder:
         if transcript.settled >= BEYOND_EXAMPLES:
             lengths.add(min(transcript.settled, transcript.said))
         links = [] if turn.options.session else [prefix_key(LINK, transcript, length) for length in lengths]
-        turn.store.owns(links)
-        for ending in filing(turn):
-            turn.store.owns([ending.key])
-            changes.append(ending)
+        changes += filing(turn)
         if session.contested:
             await turn.store.apply([Put(link, NOBODY) for link in links], CONTEST_SECONDS)
         else:
@@ -131,7 +123,6 @@ class SessionFinder:
             return
         prefix = digest_of(turn.transcript.prefixes[turn.transcript.said], reply.digest)
         link, owner = line_key(LINK, turn.transcript, prefix), turn.session.id.encode()
-        turn.store.owns([link])
         if not turn.session.contested:
             await turn.store.apply([Put(link, owner)], turn.policy.retention)
         elif await turn.store.put_if_absent(link, owner, turn.policy.retention) != owner:
@@ -194,6 +185,7 @@ def _tip(turn: Turn) -> Tip:
     return Tip(
         tenant=options.tenant,
         person=options.person,
+        credential=options.credential,
         name=options.session,
         project=options.project,
         created=earlier.created if earlier else turn.time,

@@ -9,12 +9,10 @@ from enum import StrEnum, auto
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import digest_of
 
+DEFAULT_TENANT = "default"
 ALL_SESSIONS = "sessions"
 DUE_SESSIONS = "register:due"
 """A ranking, with the session that expires soonest at the top."""
-IS_REGISTERED = "register:complete"
-NOTICES = "{deletions}:notices"
-NOTICES_REVISION = "{deletions}:revision"
 LINK = "link"
 ENDING = "ending"
 
@@ -59,7 +57,8 @@ def line_key(kind: str, transcript: Transcript, prefix: str, variant: str = "") 
 
 
 def owner_of(tenant: str, person: str) -> str:
-    return digest_of(tenant, person)
+    """Returns the digest under which a person's data is stored, or "" if there is no person."""
+    return digest_of(tenant, person) if person else ""
 
 
 def owner_key(kind: str, owner: str) -> str:
@@ -69,6 +68,11 @@ def owner_key(kind: str, owner: str) -> str:
 
 def person_key(kind: str, tenant: str, person: str) -> str:
     return owner_key(kind, owner_of(tenant, person))
+
+
+def tombstone_key(deleted: str) -> str:
+    """Names the time at which a session, or an owner, was deleted."""
+    return f"deleted:{digest_of(deleted)}"
 
 
 def day_key(moment: float) -> str:

@@ -51,6 +51,7 @@ class Tip:
     """Without a name, what a trimmed request is compared with."""
     trimmed: bool = False
     """Its client has at some time dropped part of the history."""
+    credential: str | None = None
 
 
 @dataclass(frozen=True)
@@ -212,6 +213,8 @@ class Checkpoint:
     layers_after: Layers
     carried: Carried
     kind: Literal["compaction", "manual", "imported"] = "compaction"
+    credential: str | None = None
+    """The stamp that says who may resume it; see `credentials`."""
 
 
 @dataclass(frozen=True)

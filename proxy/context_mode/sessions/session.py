@@ -5,16 +5,26 @@ import secrets
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from context_mode.context.steering import Edit
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.message import digest_of
+from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.sessions.records import Tip
 from context_mode.storage.codec import decode
 
 TIP = "tip"
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
+
+
+class Identity(NamedTuple):
+    """Who a request is from, and the name that it gives its session."""
+
+    tenant: str
+    person: str
+    credential: str
+    name: str
 
 
 @dataclass(frozen=True)

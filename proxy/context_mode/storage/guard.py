@@ -4,11 +4,12 @@ import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 from context_mode.errors import StoreError
 from context_mode.storage.breaker import Breaker, Patience, Result
-from context_mode.storage.store import Change, Put, PutFields, Store
+from context_mode.storage.store import Change, Put, PutFields, Store, Timed, Unless
 
 SECONDS_PER_KEY = 1 / 5000
 SECONDS_PER_BYTE = 1 / 5_000_000
@@ -80,9 +81,9 @@ class GuardedStore:
     async def scan(self, prefix: str) -> dict[str, float | None]:
         return await self._breaker.call(lambda: self._store.scan(prefix), extra_time=SCAN_SECONDS)
 
-    async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
-        if changes:
-            await self._write(lambda: self._store.apply(changes, ttl), len(changes), sum(map(_size, changes)))
+    async def apply(self, changes: Sequence[Change], ttl: float | None, unless: Unless | None = None) -> bool:
+        write = partial(self._store.apply, changes, ttl, unless)
+        return await self._write(write, len(changes), sum(map(_size, changes))) if changes else True
 
     async def ping(self) -> None:
         await self._breaker.call(self._store.ping)
@@ -112,6 +113,7 @@ class GuardedStore:
 
 
 def _size(change: Change) -> int:
+    change = change.change if isinstance(change, Timed) else change
     if isinstance(change, PutFields):
         return sum(map(len, change.fields.values()))
     return len(change.value) if isinstance(change, Put) else 0

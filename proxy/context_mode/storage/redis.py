@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from itertools import groupby
 from typing import Any
 
+import msgpack
 from redis.asyncio import RedisCluster
 from redis.exceptions import ClusterCrossSlotError, ClusterDownError, RedisError
 
@@ -24,16 +25,25 @@ from context_mode.storage.store import (
     PutFields,
     Rank,
     Touch,
+    Unless,
     Unrank,
     with_lifetimes,
 )
 
-Command = tuple[str | bytes | float, ...]
+Command = tuple[object, ...]
 
 FORMAT_KEY = "context-mode:format"
 PREFIX = f"context-mode:v{FORMAT_VERSION}:"
 GONE = -2
-REMOVALS = ("DEL", "HDEL", "ZREM")
+# Lua passes at most 8,000 arguments to a call.
+ARGUMENTS_AT_ONCE = 4000
+WRITE_SCRIPT = """
+for _, key in ipairs(KEYS) do
+  if (tonumber(redis.call('GET', key)) or 0) >= tonumber(ARGV[1]) then return 0 end
+end
+for _, command in ipairs(cmsgpack.unpack(ARGV[2])) do redis.call(unpack(command)) end
+return 1
+"""
 
 
 class RedisStore:
@@ -55,8 +65,7 @@ class RedisStore:
             return list(await read(names))
 
     async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
-        name = _namespaced(key)
-        _, standing = await self._send([("SET", name, value, "NX", "PX", _milliseconds(ttl)), ("GET", name)])
+        _, standing = await self._send([*_commands(Put(key, value, if_absent=True), ttl), ("GET", _namespaced(key))])
         return value if standing is None else bytes(standing)
 
     async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
@@ -79,11 +88,23 @@ class RedisStore:
         left = zip(keys, await self._send([("PTTL", key) for key in keys]), strict=True)
         return {decode(key).removeprefix(PREFIX): ms / 1000 if ms >= 0 else None for key, ms in left if ms != GONE}
 
-    async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
-        timed = with_lifetimes(changes, ttl)
-        # One node of a Cluster can fail alone. What lasts says where the rest is, so it must be there first.
-        for _, batch in groupby(timed, lambda each: self._url.kind == "cluster" and each[1] is None):
+    async def apply(self, changes: Sequence[Change], ttl: float | None, unless: Unless | None = None) -> bool:
+        timed, unless = with_lifetimes(changes, ttl), unless or Unless((), 0)
+        if self._url.kind == "cluster":
+            return await self._apply_across_slots(timed, unless)
+        packed = msgpack.packb([command for each in timed for command in _commands(*each)], use_bin_type=False)
+        keys = [_namespaced(key) for key in unless.keys]
+        async with self._connected() as client:
+            return bool(await client.eval(WRITE_SCRIPT, len(keys), *keys, unless.since, packed))
+
+    async def _apply_across_slots(self, timed: Sequence[tuple[KeyChange, float | None]], unless: Unless) -> bool:
+        """A Cluster has no atomic write across slots, so `unless` is checked just before."""
+        if unless.is_met_by(await self.get(unless.keys)):
+            return False
+        # One node can fail alone. What lasts says where the rest is, so it must be there first.
+        for _, batch in groupby(timed, lambda each: each[1] is None):
             await self._send([command for each in batch for command in _commands(*each)])
+        return True
 
     async def ping(self) -> None:
         self._format_checked = False
@@ -102,11 +123,8 @@ class RedisStore:
         await self._server.aclose()
 
     async def _send(self, commands: Sequence[Command]) -> list[Any]:
-        # A Cluster has no transaction across slots. It still keeps the order of one key's commands.
-        # A server that is full takes removals, but not in a transaction.
-        is_atomic = self._url.kind != "cluster" and any(command[0] not in REMOVALS for command in commands)
         async with self._connected() as client:
-            pipeline = client.pipeline(transaction=is_atomic)
+            pipeline = client.pipeline(transaction=False)
             for command in commands:
                 pipeline.execute_command(*command)
             return list(await pipeline.execute())
@@ -162,16 +180,18 @@ def _wrong_kind(url: RedisUrl, error: Exception) -> str:
 def _commands(change: KeyChange, ttl: float | None) -> Iterator[Command]:
     key = _namespaced(change.key)
     match change:
-        case Put(value=value):
-            yield ("SET", key, value) if ttl is None else ("SET", key, value, "PX", _milliseconds(ttl))
-        case PutFields(fields=values) if values:
-            yield ("HSET", key, *(part for name, value in values.items() for part in (encode(name), value)))
+        case Put(value=value, if_absent=if_absent):
+            lifetime = () if ttl is None else ("PX", _milliseconds(ttl))
+            yield ("SET", key, value, *lifetime, *["NX"] * if_absent)
+        case PutFields(fields=values):
+            parts = [part for name, value in values.items() for part in (encode(name), value)]
+            yield from (("HSET", key, *batch) for batch in _batches(parts))
         case AddToFields(amounts=amounts):
-            yield from (("HINCRBYFLOAT", key, encode(name), amount) for name, amount in amounts.items())
-        case DropFields(fields=names) if names:
-            yield ("HDEL", key, *map(encode, names))
+            yield from (("HINCRBYFLOAT", key, encode(name), str(amount + 0)) for name, amount in amounts.items())
+        case DropFields(fields=names):
+            yield from (("HDEL", key, *batch) for batch in _batches([encode(name) for name in names]))
         case Rank(member=member, score=score, floor=floor):
-            yield ("ZADD", key, score, encode(member))
+            yield ("ZADD", key, str(score), encode(member))
             yield ("ZREMRANGEBYSCORE", key, "-inf", f"({floor}")
         case Unrank(member=member):
             yield ("ZREM", key, encode(member))
@@ -181,9 +201,13 @@ def _commands(change: KeyChange, ttl: float | None) -> Iterator[Command]:
         yield ("PERSIST", key) if ttl is None else ("PEXPIRE", key, _milliseconds(ttl))
 
 
+def _batches(arguments: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
+    return (arguments[at : at + ARGUMENTS_AT_ONCE] for at in range(0, len(arguments), ARGUMENTS_AT_ONCE))
+
+
 def _namespaced(key: str) -> bytes:
     return encode(PREFIX + key)
 
 
-def _milliseconds(ttl: float) -> int:
-    return max(1, math.ceil(ttl * 1000))
+def _milliseconds(ttl: float) -> str:
+    return str(max(1, math.ceil(ttl * 1000)))

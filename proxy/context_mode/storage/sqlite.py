@@ -14,7 +14,7 @@ from typing import TypeVar
 from context_mode.errors import StoreError
 from context_mode.storage import sqlite_tables as tables
 from context_mode.storage.sqlite_file import Query, SqliteFile
-from context_mode.storage.store import Change, Drop, DropFields, Unrank
+from context_mode.storage.store import Change, Drop, DropFields, Unless, Unrank
 from context_mode.storage.worker import Worker
 
 Result = TypeVar("Result")
@@ -58,11 +58,11 @@ class SqliteStore:
     async def scan(self, prefix: str) -> dict[str, float | None]:
         return await self._run(lambda: self._file.read(lambda db: tables.scan(db, prefix)))
 
-    async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
+    async def apply(self, changes: Sequence[Change], ttl: float | None, unless: Unless | None = None) -> bool:
         deletes = any(isinstance(change, Drop | DropFields | Unrank) for change in changes)
         # With a time to live, it is a request that replaces something as it goes along.
         write = partial(self._file.write, deletes=deletes, urgent=ttl is None)
-        await self._run(lambda: write(lambda db: tables.apply(db, changes, ttl)))
+        return await self._run(lambda: write(lambda db: tables.apply(db, changes, ttl, unless)))
 
     async def ping(self) -> None:
         await self.get(["ping"])

@@ -17,6 +17,7 @@ from context_mode.storage.store import (
     PutFields,
     Rank,
     Touch,
+    Unless,
     Unrank,
     with_lifetimes,
 )
@@ -82,12 +83,16 @@ def put_if_absent(db: sqlite3.Connection, key: str, value: bytes, ttl: float) ->
     return value
 
 
-def apply(db: sqlite3.Connection, changes: Sequence[Change], ttl: float | None) -> None:
+def apply(db: sqlite3.Connection, changes: Sequence[Change], ttl: float | None, unless: Unless | None = None) -> bool:
+    if unless and unless.is_met_by(get(db, unless.keys)):
+        return False
     now = time.time()
     for change, seconds in with_lifetimes(changes, ttl):
         key, expires = encode(change.key), math.inf if seconds is None else now + seconds
         if isinstance(change, Touch):
             db.execute("UPDATE keys SET expires = ? WHERE key = ? AND expires > ?", (expires, key, now))
+            continue
+        if isinstance(change, Put) and change.if_absent and get(db, [change.key]) != [None]:
             continue
         if isinstance(change, Put | PutFields | AddToFields | Rank):
             # Renewing an expired key must not bring back what it held.
@@ -98,6 +103,7 @@ def apply(db: sqlite3.Connection, changes: Sequence[Change], ttl: float | None) 
         _change(db, key, change)
         if isinstance(change, DropFields | Unrank):
             db.execute(_DROP_IF_EMPTY, {"key": key})
+    return True
 
 
 def has_expired(db: sqlite3.Connection) -> bool:

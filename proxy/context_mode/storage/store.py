@@ -12,6 +12,7 @@ from typing import Protocol
 class Put:
     key: str
     value: bytes
+    if_absent: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ class PutFields:
 
 @dataclass(frozen=True, slots=True)
 class AddToFields:
-    """Counters in a map. They read back as decimal text."""
+    """Adds to counters in a map. They read back as decimal text."""
 
     key: str
     amounts: Mapping[str, float]
@@ -64,40 +65,55 @@ KeyChange = Put | PutFields | AddToFields | DropFields | Rank | Unrank | Touch |
 
 
 @dataclass(frozen=True, slots=True)
-class Lasting:
-    """Its key lives for ever, whatever the others of the same write do."""
+class Timed:
+    """A change whose key lives `ttl` seconds, whatever the others of the same write do. None is for ever."""
 
     change: KeyChange
+    ttl: float | None
 
 
-Change = KeyChange | Lasting
+Change = KeyChange | Timed
+
+
+@dataclass(frozen=True, slots=True)
+class Unless:
+    """Stops a write if one of `keys` holds a time, as decimal text, that is not before `since`."""
+
+    keys: Sequence[str]
+    since: float
+
+    def is_met_by(self, values: Sequence[bytes | None]) -> bool:
+        return any(value and float(value) >= self.since for value in values)
 
 
 def with_lifetimes(changes: Sequence[Change], ttl: float | None) -> list[tuple[KeyChange, float | None]]:
-    return [(each.change, None) if isinstance(each, Lasting) else (each, ttl) for each in changes]
+    return [(each.change, each.ttl) if isinstance(each, Timed) else (each, ttl) for each in changes]
 
 
 class Store(Protocol):
     async def get(self, keys: Sequence[str]) -> list[bytes | None]: ...
 
     async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
-        """The value that stands afterwards: this one, or the earlier winner's."""
+        """Returns the value that stands afterwards: this one, or the earlier winner's."""
         ...
 
     async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
-        """The named fields that exist, or all of them."""
+        """Returns the named fields that exist, or all of them."""
         ...
 
     async def top(self, key: str, limit: int, offset: int = 0) -> list[str]:
-        """A ranking's members, highest score first."""
+        """Returns a ranking's members, highest score first."""
         ...
 
     async def scan(self, prefix: str) -> dict[str, float | None]:
         """Lists the keys that start with `prefix`, with the seconds that each has left. It is slow: for migrations."""
         ...
 
-    async def apply(self, changes: Sequence[Change], ttl: float | None) -> None:
-        """In order, in one round trip. Each key put, ranked or touched then lives `ttl` seconds; None is for ever."""
+    async def apply(self, changes: Sequence[Change], ttl: float | None, unless: Unless | None = None) -> bool:
+        """Makes the changes in order, in one write. Returns False if `unless` stopped it.
+
+        Each key that is put, ranked or touched then lives `ttl` seconds; None is for ever.
+        """
         ...
 
     async def ping(self) -> None: ...

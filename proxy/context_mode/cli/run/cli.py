@@ -61,7 +61,7 @@ def command(words: tuple[str, ...], policy: str, port: int | None, **flags: Any)
     with TemporaryDirectory(prefix="context-mode-") as folder:
         ledger = Ledger(Path(folder, "ledger.jsonl"))
         # One process holds a run's vectors in memory, which is cheaper than starting Chroma for them.
-        config = server_config(port=port or 0, caches_vectors=False, on_count=ledger.add, **flags)
+        config = server_config(port=port or 0, one_tenant=True, caches_vectors=False, on_count=ledger.add, **flags)
         with Sidecar(config.engine.data_dir / "runs") as sidecar:
             launch = client.launch(_start_proxy(sidecar, client, config, policy), Path(folder))
             environ = {**os.environ, **_past_web_proxy(config.local_host), **launch.variables}

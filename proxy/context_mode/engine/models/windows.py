@@ -9,9 +9,9 @@ from cachetools import LRUCache
 
 from context_mode.context.calibration import AGREEING_SAMPLES, Sample, ratio_after, window_after
 from context_mode.context.limits import Limits, Script, script_of
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.engine.turn import Exchange, Target, Turn
 from context_mode.formats.message import digest_of
+from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
 from context_mode.upstream.gateway import Gateway

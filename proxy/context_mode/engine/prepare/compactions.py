@@ -19,8 +19,8 @@ from context_mode.context.spoken import Spoken
 from context_mode.engine.turn import Turn
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
-from context_mode.sessions.fence import Fence
 from context_mode.sessions.keys import line_key, prefix_key
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store, Touch
 
@@ -43,7 +43,7 @@ def look_back(length: int) -> Iterator[range]:
 class Compactions:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._unsaved: TTLCache[str, tuple[Compaction, Fence]] = TTLCache(512, ttl=300)
+        self._unsaved: TTLCache[str, tuple[Compaction, ScopedStore]] = TTLCache(512, ttl=300)
         # A standing compaction is read on every turn, and its head is rendered once.
         self._decoded = lru_cache(maxsize=512)(_checked)
 
@@ -61,8 +61,6 @@ class Compactions:
             has_unsaved = bool(self._unsaved)
             for length, key, data in zip(lengths, keys, stored or [None] * len(keys), strict=True):
                 if data:
-                    # Another session may have made it, and this one will keep it alive.
-                    turn.store.owns([key])
                     with turn.fallbacks.on_failure():
                         return Found(self._decoded(data, length), store_answered)
                 if has_unsaved and (kept := await self._still_unsaved(key)):
@@ -94,7 +92,6 @@ class Compactions:
         self._unsaved[key] = made, turn.store
         with turn.fallbacks.on_failure():
             copies = _loose_copies(turn, mode, made)
-            turn.store.owns([key, *(copy.key for copy in copies)])
             if (winner := await turn.store.put_if_absent(key, data, ttl)) != data:
                 with turn.fallbacks.on_failure():
                     stands = rival if adopts(rival := _checked(winner, made.length)) else made
@@ -106,8 +103,7 @@ class Compactions:
         return stands
 
     async def keep_alive(self, turn: Turn, mode: Mode, compaction: Compaction) -> None:
-        turn.store.owns([key := _key(turn, mode, compaction)])
-        await turn.store.apply([Touch(key)], _lifetime(turn))
+        await turn.store.apply([Touch(_key(turn, mode, compaction))], _lifetime(turn))
 
     def clear(self) -> None:
         self._unsaved.clear()

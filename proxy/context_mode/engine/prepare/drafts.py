@@ -74,7 +74,6 @@ class Drafts:
                     await asyncio.sleep(POLL_SECONDS)
         except TimeoutError:
             outcome = LATE
-            turn.store.owns([_key(turn, place)])
             await turn.store.put_if_absent(_key(turn, place), encode(LATE), max(FAILURE_SECONDS, seconds))
         return outcome or Outcome()
 
@@ -97,7 +96,6 @@ class Drafts:
 
     async def _keep(self, turn: Turn, place: int, outcome: Outcome) -> None:
         key = _key(turn, place)
-        turn.store.owns([key])
         await turn.store.apply(
             [Put(key, encode(outcome))], FAILURE_SECONDS if outcome.failure else turn.policy.retention
         )
@@ -119,7 +117,7 @@ class Drafts:
             async for stop, draft in self._summariser.drafts(turn, own, budget, previous, start, place):
                 if stop < place:
                     await self._keep(turn, stop, Outcome(draft))
-                    if turn.store.is_known_deleted:
+                    if await turn.store.is_deleted():
                         return Outcome()
             return Outcome(draft)
         except RejectedDraft:

@@ -74,7 +74,10 @@ class Indexes:
     async def _save(self, turn: Turn, embedder: str, chunks: Mapping[str, Matrix]) -> None:
         save = partial(self._vectors.save, embedder, turn.session.id, chunks, turn.policy.retention)
         try:
-            await turn.store.guard(save, partial(self._vectors.forget, turn.session.id))
+            await save()
+            # Chroma cannot check a tombstone with its write.
+            if await turn.store.is_deleted():
+                await self.forget(turn.session.id)
         except StoreError:
             self._save_failed = True
             raise

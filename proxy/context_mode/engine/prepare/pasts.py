@@ -36,7 +36,6 @@ class Pasts:
     async def save(self, turn: Turn, past: Past) -> None:
         past = replace(past, added=tuple(replace(blocks, text=emptied(blocks.text)) for blocks in past.added))
         key = prefix_key("past", turn.transcript, turn.transcript.said)
-        turn.store.owns([key])
         with turn.fallbacks.on_failure():
             await turn.store.apply([Put(key, encode(past))], turn.policy.retention)
 

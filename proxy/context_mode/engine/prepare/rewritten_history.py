@@ -34,6 +34,5 @@ async def keeps_rewriting(store: Store, turn: Turn) -> bool:
     rewrites = max(counts) if len(counts) >= min(3, max(1, len(marks) // 2)) else 0
     changes = [Put(key, f"{transcript.prefixes[at + 1]} {rewrites}".encode()) for key, at in marks.items()]
     ttl = min(REMEMBERED_SECONDS, turn.policy.retention)
-    turn.store.owns(marks, ttl)
     await turn.store.apply(changes, ttl)
     return rewrites > REWRITES_ALLOWED

@@ -13,10 +13,10 @@ from starlette.exceptions import HTTPException
 from context_mode.admin.admin import Admin
 from context_mode.admin.knowledge import Tenant
 from context_mode.engine.engine import Engine
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.errors import RequestError
 from context_mode.server.access import Access
 from context_mode.server.admin import checkpoints, knowledge, memory, people, requests, sessions, stats
+from context_mode.sessions.keys import DEFAULT_TENANT
 
 # The router for people comes last, because a person's name may hold a slash and so matches any longer path.
 ROUTERS = (

@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 
 from context_mode.admin.checkpoint_types import CheckpointDetail, Restored
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.server.admin.routing import Actions, AdminRoute, RawBody, TenantName, raw_body
 from context_mode.server.admin.sessions import SessionId
+from context_mode.sessions.keys import DEFAULT_TENANT
 
 router = APIRouter(route_class=AdminRoute, tags=["checkpoints"])
 EXPORTED_FILE = raw_body("application/json", {"$ref": "#/components/schemas/CheckpointDetail"})

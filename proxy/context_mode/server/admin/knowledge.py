@@ -12,10 +12,10 @@ from context_mode.admin.knowledge_types import (
     TenantList,
 )
 from context_mode.admin.session_types import Deleted
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.jobs.computing import compute
 from context_mode.knowledge.records import AddedDocument, DocumentText, ReembedProgress
 from context_mode.server.admin.routing import Actions, AdminRoute, Name, RawBody, TenantName, TextBody, raw_body
+from context_mode.sessions.keys import DEFAULT_TENANT
 
 router = APIRouter(route_class=AdminRoute, tags=["knowledge"])
 UPLOADED_FILE = raw_body("application/octet-stream", {"type": "string", "format": "binary"})

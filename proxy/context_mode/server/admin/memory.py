@@ -8,8 +8,8 @@ from context_mode.admin.memory_types import Imported, MemoryPage, RuleList, Rule
 from context_mode.admin.session_types import (
     Deleted,
 )
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.server.admin.routing import Actions, AdminRoute, Name, TenantName, TextBody
+from context_mode.sessions.keys import DEFAULT_TENANT
 
 router = APIRouter(route_class=AdminRoute, tags=["memory"])
 

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from context_mode.admin.fallback_words import FALLBACK_WORDS
 from context_mode.admin.request_types import Preview, Rating, RequestDetail, RequestList
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.errors import RequestError
 from context_mode.formats import CHAT, FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.format import Format
@@ -18,6 +17,7 @@ from context_mode.server.access import Client
 from context_mode.server.admin.routing import Actions, AdminRoute, RawBody, TenantName
 from context_mode.server.admin.sessions import SessionId
 from context_mode.server.headers import options_of
+from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.upstream.gateway import Caller
 
 router = APIRouter(route_class=AdminRoute, tags=["requests"])

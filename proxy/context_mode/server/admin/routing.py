@@ -11,9 +11,9 @@ from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 
 from context_mode.admin.admin import Admin
-from context_mode.engine.options import DEFAULT_TENANT
 from context_mode.jobs.computing import compute
 from context_mode.server.bodies import parse_json, read_bytes
+from context_mode.sessions.keys import DEFAULT_TENANT
 
 # Answers hold conversation text, which no cache should keep and no browser should read as a page.
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}

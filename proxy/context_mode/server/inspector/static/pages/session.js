@@ -82,6 +82,7 @@ function headingOf(session) {
       Session: id,
       Name: session.name !== id && session.name,
       Tenant: tenant !== "default" && tenant,
+      Credential: session.credential,
       User: user && h("a", { href: to.knowledge({ user, tenant }) }, user),
       Project: session.project,
       Model: session.model,

@@ -8,7 +8,7 @@ from context_mode.errors import RequestError, StoreError
 from context_mode.formats.events import as_object, decode_json
 from context_mode.formats.message import digest_of
 from context_mode.formats.responses.held import ids_given, ids_streamed
-from context_mode.sessions.fence import SessionWriter
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.storage.store import Put, Store
 from context_mode.upstream.reply import Reply
 
@@ -17,10 +17,10 @@ HELD_SECONDS = 30 * 86400
 
 
 @dataclass(frozen=True)
-class Holdings:
+class TenantResponseIds:
     store: Store
     tenant: str
-    writer: SessionWriter | None = None
+    writer: ScopedStore | None = None
     """Of the session that the ids are given in, so that they go when it or its person is deleted."""
 
     async def require(self, ids: Sequence[str]) -> None:
@@ -48,8 +48,6 @@ class Holdings:
     async def _note(self, ids: Sequence[str]) -> None:
         if ids:
             keys = list(map(self._key, ids))
-            if self.writer:
-                self.writer.owns(keys, HELD_SECONDS)
             with suppress(StoreError):
                 await (self.writer or self.store).apply([Put(key, b"1") for key in keys], HELD_SECONDS)
 
