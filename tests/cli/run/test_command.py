@@ -143,7 +143,7 @@ def test_two_runs_and_a_server_share_a_data_folder_and_each_run_reports_its_own(
 def test_documents_are_shared_by_an_open_inspect_a_server_and_a_run(runs):
     fact, question = "The ferry leaves at 07:40.", [user("When does the ferry leave?")]
     (runs.folder / "ferry.md").write_text(fact)
-    server = Proxy(runs.folder, "--upstream", runs.model.url)
+    server = Proxy(runs.folder, "--upstream", runs.model.url, "--window", 4096)
     runs.finish(runs.script(""))
     with runs.start(
         [sys.executable, "-m", "context_mode", "inspect", "--data-dir", runs.data_dir], server.env
