@@ -153,7 +153,10 @@ def test_documents_are_shared_by_an_open_inspect_a_server_and_a_run(runs):
         with server:
             assert server.chat(question).header("degraded") is None
         inspect.terminate()
-    assert runs.finish(runs.script(f"print(ask({question})['x-context-degraded'])")).stdout == "None\n"
+    assert (
+        runs.finish(runs.script(f"print(ask({question})['x-context-degraded'])"), "--policy", "default").stdout
+        == "None\n"
+    )
     assert [fact in call.text for call in runs.model.calls] == [True, True]
     eventually(lambda: not runs.processes())
 
