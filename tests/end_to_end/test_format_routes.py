@@ -1,11 +1,13 @@
 """Messages and Responses behind `--upstream`: what goes on, what comes back, and the routes around the two."""
 
+import gzip
 import json
 
 import anthropic
 import openai
 import pytest
 
+from context_mode.server.bodies import zstd
 from tests.support.anthropic import KEY, TOKEN, ScriptedAnthropic
 from tests.support.conversations import small_talk, user
 from tests.support.loopback import HalfStream, Raw, eventually
@@ -63,7 +65,8 @@ def test_a_key_keeps_its_header_and_the_query_goes_on_also_for_a_summary(claude,
     body = MESSAGES | {"messages": [user(f"I use {next(iter(key))}."), *LONG[1:]]}
     response = proxy.http.post("/v1/messages?beta=true", json=body, headers=own | {"x-context-mode": "compressed"})
     assert (response.status_code, model.faults) == (200, [])
-    assert len(model.calls) > 1
+    # On a subscription the proxy asks for no summary.
+    assert (len(model.calls) > 1) == ("x-api-key" in key)
     for call in model.calls:
         assert {name: call.headers.get(name) for name in own} == own
         assert ("x-api-key" in call.headers) != ("authorization" in call.headers)
@@ -133,16 +136,36 @@ def test_a_websocket_is_refused_with_426(gpt):
         ("/v1/messages", b"{", {}, 400, "invalid_request_error"),
         ("/v1/messages", b'{"model": "m"}', {}, 400, "invalid_request_error"),
         ("/v1/messages", b"[" + b"," * 4_000_001, {}, 413, "request_too_large"),
-        ("/v1/messages", b"\x28\xb5\x2f\xfd", {"content-encoding": "zstd"}, 415, "invalid_request_error"),
+        ("/v1/messages", b"{}", {"content-encoding": "br"}, 415, "invalid_request_error"),
+        ("/v1/messages", b"\x28\xb5\x2f\xfd", {"content-encoding": "zstd"}, 400, "invalid_request_error"),
+        ("/v1/messages", gzip.compress(b"{}")[:-9], {"content-encoding": "gzip"}, 400, "invalid_request_error"),
         ("/v1/messages", b"{}", {"origin": "http://localhost:1"}, 403, "permission_error"),
         ("/v1/v1/messages", b"{}", AS_CLAUDE, 404, "not_found_error"),
         ("/messages", b"{}", AS_CLAUDE, 404, "not_found_error"),
     ],
-    ids=["json", "no-messages", "size", "compressed", "page", "v1-twice", "no-v1"],
+    ids=["json", "no-messages", "size", "brotli", "cut zstd", "cut gzip", "page", "v1-twice", "no-v1"],
 )
 def test_the_proxys_own_errors_have_anthropics_shape(claude, path, content, headers, status, kind):
     response = claude[0].http.post(path, content=content, headers=headers)
     assert (response.status_code, response.json()["type"], response.json()["error"]["type"]) == (status, "error", kind)
+
+
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstd.compress)])
+def test_a_compressed_body_is_read_within_the_size_limit(gpt, encoding, compress):
+    proxy, model = gpt
+    raw, headers = json.dumps(RESPONSES).encode(), {"content-encoding": encoding}
+    assert proxy.http.post("/v1/responses", content=compress(raw), headers=headers).status_code == 200
+    assert (model.calls[0].raw, model.calls[0].headers.get("content-encoding")) == (raw, None)
+    too_large = compress(b" " * 2**20) * 129 + compress(raw)
+    assert proxy.http.post("/v1/responses", content=too_large, headers=headers).status_code == 413
+
+
+def test_an_idempotency_key_goes_only_with_the_body_that_it_came_with(gpt):
+    proxy, model = gpt
+    for body, mode in (RESPONSES, "full"), (RESPONSES | {"input": LONG}, "compressed"):
+        proxy.http.post("/v1/responses", json=body, headers={"idempotency-key": "once", "x-context-mode": mode})
+    keys = [call.headers["idempotency-key"] for call in model.calls]
+    assert keys[0] == "once" and len(set(keys)) == len({call.raw for call in model.calls}) > 1
 
 
 def test_what_cannot_fit_is_refused_in_the_words_that_each_client_knows(claude, gpt):

@@ -61,7 +61,7 @@ class Link:
     async def send(self, messages="Hello", caller=None, fetch_urls=False, **fields):
         messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         body = {"model": "smart", "messages": messages, **fields}
-        return await self.gateway.send(self.route, "chat", body, caller or Caller(), fetch_urls=fetch_urls)
+        return await self.gateway.send(self.route, CHAT, body, caller or Caller(), fetch_urls=fetch_urls)
 
     async def ask(self, messages="Hello", **fields):
         reply = await self.send(messages, **fields)

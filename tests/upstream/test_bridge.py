@@ -6,7 +6,7 @@ import json
 import pytest
 
 from context_mode.errors import RequestError, UpstreamError
-from context_mode.formats import FORMATS
+from context_mode.formats import MESSAGES, RESPONSES
 from context_mode.upstream.caller import Caller
 from tests.support.conversations import user
 from tests.support.gateways import drained, linked
@@ -14,10 +14,10 @@ from tests.support.loopback import HalfStream, Stall, calling, eventually, refus
 
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 BODIES = {
-    "messages": {"max_tokens": 100, "messages": [user("Hello")], "tools": [{"name": "run", "input_schema": SCHEMA}]},
-    "responses": {"input": [user("Hello")], "tools": [{"type": "function", "name": "run", "parameters": SCHEMA}]},
+    MESSAGES: {"max_tokens": 100, "messages": [user("Hello")], "tools": [{"name": "run", "input_schema": SCHEMA}]},
+    RESPONSES: {"input": [user("Hello")], "tools": [{"type": "function", "name": "run", "parameters": SCHEMA}]},
 }
-each_format = pytest.mark.parametrize("format_name", BODIES)
+each_format = pytest.mark.parametrize("format", BODIES, ids=lambda format: format.name)
 both_forms = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 
 
@@ -27,21 +27,19 @@ async def link(tmp_path, request):
         yield link
 
 
-async def send(link, format_name, **fields):
-    return await link.gateway.send(
-        link.route, format_name, {"model": "smart", **BODIES[format_name], **fields}, Caller()
-    )
+async def send(link, format, **fields):
+    return await link.gateway.send(link.route, format, {"model": "smart", **BODIES[format], **fields}, Caller())
 
 
-async def ask(link, format_name, **fields):
-    reply, replies = await send(link, format_name, **fields), FORMATS[format_name].replies
+async def ask(link, format, **fields):
+    reply, replies = await send(link, format, **fields), format.replies
     assert reply.status == 200, reply.body
     return replies.answer_of_stream(await drained(reply)) if reply.stream else replies.answer_of(reply.body)
 
 
-def continued(format_name, history, answer):
+def continued(format, history, answer):
     [call] = answer.calls
-    if format_name == "messages":
+    if format is MESSAGES:
         result = {"type": "tool_result", "tool_use_id": call.id, "content": "a.txt"}
         return {"messages": [*history["messages"], *answer.items, user([result])]}
     result = {"type": "function_call_output", "call_id": call.id, "output": "a.txt"}
@@ -50,18 +48,18 @@ def continued(format_name, history, answer):
 
 @both_forms
 @pytest.mark.parametrize(
-    ("link", "format_name"),
-    [*((way, name) for way in ("relay", "translated", "gemini") for name in BODIES), ("anthropic", "responses")],
+    ("link", "format"),
+    [*((way, name) for way in ("relay", "translated", "gemini") for name in BODIES), ("anthropic", RESPONSES)],
     indirect=["link"],
 )
-async def test_tool_rounds_go_there_and_back_with_their_reasoning_and_ids_of_their_own(link, format_name, stream):
+async def test_tool_rounds_go_there_and_back_with_their_reasoning_and_ids_of_their_own(link, format, stream):
     link.server.script = lambda call: calling("run", {"command": "ls"}) | {"reasoning_content": "Look first."}
-    history, ids = BODIES[format_name], set()
+    history, ids = BODIES[format], set()
     for _ in range(3):
-        answer = await ask(link, format_name, stream=stream, **history)
+        answer = await ask(link, format, stream=stream, **history)
         assert (json.loads(answer.calls[0].arguments), answer.finish_reason) == ({"command": "ls"}, "tool_calls")
         assert answer.usage.prompt_tokens == link.server.calls[-1].tokens
-        history, ids = continued(format_name, history, answer), ids | {answer.calls[0].id}
+        history, ids = continued(format, history, answer), ids | {answer.calls[0].id}
     assert (len(ids), link.server.calls[-1].text.count("a.txt"), link.server.faults) == (3, 2, [])
     if hasattr(link.server, "signatures"):
         assert set() < set(link.server.calls[-1].signatures) <= set(link.server.signatures)
@@ -73,7 +71,7 @@ async def test_system_messages_in_mid_conversation_markers_and_unknown_fields_su
     marked = [{"type": "text", "text": "Second.", "cache_control": {"type": "ephemeral"}}]
     messages = [user("Go"), {"role": "system", "content": "It is Monday.", "output_config": {"effort": "low"}}]
     fields = {"thinking": {"type": "adaptive"}, "context_management": {"edits": []}, "metadata": {"user_id": "d"}}
-    await ask(link, "messages", system=[{"type": "text", "text": "First."}, *marked], messages=messages, **fields)
+    await ask(link, MESSAGES, system=[{"type": "text", "text": "First."}, *marked], messages=messages, **fields)
     body = link.server.calls[-1].body
     assert body.keys() == {"model", "messages", "max_tokens", "tools"}
     assert body["messages"][0] == {"role": "system", "content": "First.\n\nSecond."}
@@ -89,31 +87,31 @@ async def test_additional_tools_and_a_custom_tool_work(link, stream):
         *(user(text) for text in ("The rules.", "The task.")),
     ]
     link.server.script = lambda call: calling(call.body["tools"][0]["function"]["name"], {"content": 'echo "a"'})
-    answer = await ask(link, "responses", input=history, tools=[], stream=stream)
+    answer = await ask(link, RESPONSES, input=history, tools=[], stream=stream)
     [call] = [item for item in answer.items if item["type"] == "custom_tool_call"]
     assert (call["name"], call["input"]) == ("exec", 'echo "a"')
     output = {"type": "custom_tool_call_output", "call_id": call["call_id"], "output": "a"}
-    await ask(link, "responses", input=[*history, *answer.items, output], tools=[], stream=stream)
+    await ask(link, RESPONSES, input=[*history, *answer.items, output], tools=[], stream=stream)
     assert [message["role"] for message in link.server.calls[-1].messages] == ["system", "user", "assistant", "tool"]
 
 
 @both_forms
 async def test_a_clients_compaction_gives_one_item_that_can_be_sent_back(link, stream):
     link.server.script = lambda call: "The user said hello."
-    answer = await ask(link, "responses", input=[user("Hello"), {"type": "compaction_trigger"}], stream=stream)
+    answer = await ask(link, RESPONSES, input=[user("Hello"), {"type": "compaction_trigger"}], stream=stream)
     assert [item["type"] for item in answer.items] == ["compaction"]
-    await ask(link, "responses", input=[user("Kept."), *answer.items, user("Go on")])
+    await ask(link, RESPONSES, input=[user("Kept."), *answer.items, user("Go on")])
     assert link.server.calls[-1].text.startswith("Kept.")
     assert "The user said hello." in link.server.calls[-1].text
     with pytest.raises(RequestError, match="only the provider"):
-        await send(link, "responses", input=[{"type": "compaction", "encrypted_content": "sealed"}, user("Go on")])
+        await send(link, RESPONSES, input=[{"type": "compaction", "encrypted_content": "sealed"}, user("Go on")])
 
 
 @each_format
 @pytest.mark.parametrize("link", ["relay", "translated"], indirect=True)
-async def test_a_clients_fields_do_not_steer_litellm(link, format_name):
+async def test_a_clients_fields_do_not_steer_litellm(link, format):
     controls = {"mock_response": "Forged.", "api_key": "other", "extra_body": {"messages": [user("Swapped")]}}
-    assert (await ask(link, format_name, **controls)).text == "Noted."
+    assert (await ask(link, format, **controls)).text == "Noted."
     call = link.server.calls[-1]
     assert (call.text, call.headers["authorization"]) == ("Hello", f"Bearer {link.key}")
     assert not call.body.keys() & controls.keys()
@@ -123,33 +121,100 @@ async def test_a_clients_fields_do_not_steer_litellm(link, format_name):
 async def test_a_link_is_not_fetched(link):
     image = {"type": "image", "source": {"type": "url", "url": f"{link.server.origin}/picture.png"}}
     with pytest.raises(RequestError, match="download a link"):
-        await send(link, "messages", messages=[user([image])])
+        await send(link, MESSAGES, messages=[user([image])])
     assert not link.server.requests
 
 
 @pytest.mark.parametrize("fields", [{"previous_response_id": "resp_1"}, {"input": [{"id": "msg_1"}, user("Go")]}])
 async def test_a_history_that_nobody_holds_is_refused_not_dropped(link, fields):
     with pytest.raises(RequestError, match="Send the whole history"):
-        await send(link, "responses", **fields)
+        await send(link, RESPONSES, **fields)
 
 
 async def test_a_refusal_keeps_its_status_and_headers_in_the_clients_shape(link):
     link.server.script = lambda call: refusal(429, "Slow down", {"retry-after": "3"})
-    reply = await send(link, "messages", stream=True)
+    reply = await send(link, MESSAGES, stream=True)
     error = json.loads(reply.body)["error"]
     assert (reply.status, reply.headers["retry-after"]) == (429, "3")
     assert (error["type"], error["message"]) == ("rate_limit_error", "Slow down")
 
 
 @each_format
-async def test_a_stream_that_breaks_off_is_not_rounded_off(link, format_name):
+async def test_a_stream_that_breaks_off_is_not_rounded_off(link, format):
     link.server.script = lambda call: HalfStream(after=4)
     with pytest.raises(UpstreamError, match="before the answer was finished"):
-        await drained(await send(link, format_name, stream=True))
+        await drained(await send(link, format, stream=True))
 
 
 @each_format
-async def test_closing_the_reply_ends_the_chat(link, format_name):
+async def test_closing_the_reply_ends_the_chat(link, format):
     link.server.script = lambda call: Stall(after=4)
-    await (await send(link, format_name, stream=True)).aclose()
+    await (await send(link, format, stream=True)).aclose()
     await asyncio.to_thread(eventually, lambda: link.server.calls[-1].abandoned)
+
+
+PICTURE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+WORDS = [{"type": "text", "text": "Owls hunt at night."}]
+
+
+def after_call(block):
+    call = {"role": "assistant", "content": [{"type": "tool_use", "id": "call_1", "name": "run", "input": {}}]}
+    return [user("Go"), call, user([{"type": "tool_result", "tool_use_id": "call_1", "content": [block]}])]
+
+
+@pytest.mark.parametrize("place", [lambda block: [user([block])], after_call], ids=["said", "returned"])
+@pytest.mark.parametrize(
+    ("block", "arrives"),
+    [
+        ({"type": "search_result", "source": "wiki", "title": "Owls", "content": WORDS}, "hunt at night"),
+        ({"type": "document", "source": {"type": "text", "data": "Owls hunt at night."}}, "hunt at night"),
+        ({"type": "document", "context": "From 1990", "source": {"type": "content", "content": WORDS}}, "From 1990"),
+        ({"type": "document", "source": PICTURE["source"] | {"media_type": "application/pdf"}}, "file_data"),
+        ({"type": "tool_reference", "tool_name": "file_ticket"}, "file_ticket"),
+        ({"type": "not_invented_yet", "says": "Owls hunt at night."}, "hunt at night"),
+        (PICTURE, "data:image/png;base64,AAAA"),
+    ],
+    ids=lambda value: value["type"] if isinstance(value, dict) else "",
+)
+async def test_every_block_reaches_the_model_and_a_result_holds_only_text(link, place, block, arrives):
+    await ask(link, MESSAGES, messages=place(block))
+    call = link.server.calls[-1]
+    assert arrives.encode() in call.raw
+    assert all(isinstance(message["content"], str) for message in call.messages if message["role"] == "tool")
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        [{"type": "mcp_call", "id": "m", "name": "read", "arguments": "{}", "output": "FOUND"}],
+        [
+            {"type": "shell_call", "call_id": "1", "action": {"commands": ["ls"]}},
+            {"type": "shell_call_output", "call_id": "1", "output": [{"stdout": "FOUND"}]},
+        ],
+        [
+            {"type": "function_call", "call_id": "1", "name": "run", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": "1", "output": [{"type": "input_image", "image_url": "FOUND"}]},
+        ],
+        [{"type": "image_generation_call", "id": "i", "result": "FOUND"}],
+        [user([{"type": "not_invented_yet", "says": "FOUND"}])],
+    ],
+    ids=["hosted call", "built-in tool", "picture", "drawing", "unknown part"],
+)
+async def test_every_item_reaches_the_model(link, items):
+    await ask(link, RESPONSES, input=[user("Go"), *items])
+    call = link.server.calls[-1]
+    assert b"FOUND" in call.raw
+    assert all(isinstance(message["content"], str) for message in call.messages if message["role"] == "tool")
+
+
+@pytest.mark.parametrize(
+    ("format", "part"),
+    [
+        (MESSAGES, {"type": "image", "source": {"type": "file", "file_id": "file_1"}}),
+        (MESSAGES, {"type": "document", "source": {"type": "file", "file_id": "file_1"}}),
+        (RESPONSES, {"type": "input_image", "file_id": "file_1"}),
+    ],
+)
+async def test_a_file_that_only_its_provider_holds_is_refused(link, format, part):
+    with pytest.raises(RequestError, match="speaks only chat"):
+        await send(link, format, **{format.history_key: [user([part])]})

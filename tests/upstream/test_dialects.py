@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from context_mode.engine.models.additions import with_additions
 from context_mode.formats import CHAT
 from context_mode.upstream.catalog import Catalog
-from context_mode.upstream.dialects import conform
 from context_mode.upstream.routes import Route
-from context_mode.upstream.traits import traits_of
+from context_mode.upstream.traits import dialect_of, traits_of
 from tests.support.conversations import SYSTEM, assistant, small_talk, tool_round, user
 from tests.support.gateways import TOOLS, linked
 from tests.support.model import calling
@@ -24,9 +24,8 @@ def conformed(route, messages, rewritten=True, stable=None, mark_cache=False, **
     body = {"messages": messages, **fields}
     before = copy.deepcopy(body)
     stable = len(messages) if stable is None else stable
-    result = conform(
-        route, traits_of(route, catalog()), CHAT, body, rewritten=rewritten, stable=stable, mark_cache=mark_cache
-    )
+    dialect = dialect_of(route, traits_of(route, catalog()))._replace(marks_cache=mark_cache)
+    result, _ = with_additions(body, CHAT.additions(dialect, rewritten=rewritten, stable=stable), ())
     assert body == before
     assert result is body or result != body
     return result

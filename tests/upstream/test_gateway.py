@@ -6,6 +6,7 @@ import json
 import pytest
 
 from context_mode.errors import NotFoundError, RequestError, UpstreamError
+from context_mode.formats import CHAT
 from context_mode.upstream.gateway import Caller
 from context_mode.upstream.routes import Routes
 from tests.support.conversations import user
@@ -36,7 +37,7 @@ async def gateway(model, tmp_path):
 
 async def chat(gateway, caller, raw=None, **fields):
     body = BODY | fields
-    return await gateway.send(gateway.routes.resolve(body["model"])[0], "chat", body, caller, raw=raw)
+    return await gateway.send(gateway.routes.resolve(body["model"])[0], CHAT, body, caller, raw=raw)
 
 
 async def test_an_untouched_request_and_its_answer_pass_byte_for_byte(gateway, model):

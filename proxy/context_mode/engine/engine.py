@@ -90,7 +90,9 @@ class Engine:
         journal = Journal(store, config.on_count)
         compactions = Compactions(store)
         self._windows = Windows(store, gateway, config.window)
-        side_calls = SideCalls(resources.routes, gateway, self._windows, journal, resources.recordings)
+        self.side_calls = side_calls = SideCalls(
+            resources.routes, gateway, self._windows, journal, resources.recordings
+        )
         drafts = Drafts(store, Summariser(side_calls), resources.model_jobs) if config.calls_models else None
         compactor = Compactor(compactions, drafts, self.checkpoints, resources.metrics, resources.model_jobs)
         retriever = Retriever(
@@ -101,7 +103,7 @@ class Engine:
         self._histories = Histories(store, self.reader)
         self._opener = Opener(store, self.reader, finder, self.checkpoints, self._histories)
         self._preparer = Preparer(compactor, retriever, Pasts(store, memory.reader))
-        self.sender = Sender(gateway, retriever)
+        self.sender = Sender(gateway, retriever, self._windows)
         self._reporter = Reporter(resources.metrics)
         follow_ups = (
             self._windows.learn_from_usage,
@@ -203,7 +205,7 @@ class Engine:
 
     def _routes(self, request: Request) -> Sequence[Route]:
         if self.config.calls_models:
-            return self.resources.routes.resolve(request.model, request.format.name)
+            return self.resources.routes.resolve(request.model, request.format)
         provider, _, model = request.model.rpartition("/")
         return [Route(request.model, model, provider or "openai")]
 

@@ -14,6 +14,7 @@ from context_mode.context.render import Prompt
 from context_mode.context.steering import Steering
 from context_mode.context.tail import Tail
 from context_mode.context.transcript import Transcript
+from context_mode.costs.lifetime import Lifetime
 from context_mode.costs.prices import Prices, Tier
 from context_mode.engine.options import Options
 from context_mode.errors import UpstreamError
@@ -96,6 +97,13 @@ class Target:
     traits: Traits = field(default_factory=Traits)
     refused_reasoning: bool = False
     """The model has just refused this history's reasoning as stale."""
+    refused: frozenset[str] = frozenset()
+    """The proxy's additions that the server has lately refused."""
+    lifetime: Lifetime = field(default_factory=Lifetime)
+    """The session's choice of cache lifetime, which `traits.cache_seconds` follows."""
+
+    def takes_tools(self, request: Request) -> bool:
+        return "tool" not in self.refused and request.format.takes_tools(request.body, self.traits.markers)
 
 
 @dataclass(frozen=True)

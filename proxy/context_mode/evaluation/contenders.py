@@ -134,7 +134,7 @@ class BaselineContender:
         # What a baseline picks need not be a valid request, so the model gets it quoted in one message.
         quoted = "\n".join(f"{transcript.messages[at].role}: {transcript.messages[at].full_text}" for at in positions)
         body = request.format.with_entries(request.body, [*transcript.raw_system, {"role": "user", "content": quoted}])
-        routes = engine.resources.routes.resolve(request.model, request.format.name)
+        routes = engine.resources.routes.resolve(request.model, request.format)
         asked = Request(body, format=request.format)
         reply = await engine.sender.forward(asked, trial.options().caller, routes, Policy())
         return replace(sent, answer=await _answer_in(reply, request.format))

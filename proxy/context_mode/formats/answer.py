@@ -62,6 +62,8 @@ class Answer:
     usage: Usage | None = None
     says_something: bool = False
     """It holds more than reasoning and white space: text, a call, a refusal, sound or a compaction."""
+    id: str = ""
+    """The id under which the provider holds it, in a format that has such ids."""
 
 
 @dataclass(frozen=True, slots=True)

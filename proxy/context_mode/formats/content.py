@@ -99,6 +99,17 @@ def written(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def as_text_part(part: Json, text_type: str) -> Json:
+    """Writes a part or an item as JSON, for a model that has no other way to read it. What is encrypted is left out."""
+    return {"type": text_type, "text": written(_readable(part))}
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _readable(each) for key, each in without_marker(value).items() if "encrypted" not in key}
+    return list(map(_readable, value)) if isinstance(value, list) else value
+
+
 def as_arguments(text: str) -> Json:
     """For a call whose arguments must be an object."""
     try:
@@ -138,6 +149,10 @@ def with_text(content: Any, text: str, text_type: str, attachments: int | None) 
 def with_marker(content: Any, marker: Json, text_type: str) -> list[Json]:
     *earlier, last = parts_in(content, text_type)
     return [*earlier, last | marker]
+
+
+def without_marker(part: Json) -> Json:
+    return {key: value for key, value in part.items() if key not in MARKER_KEYS}
 
 
 def without_bulk(content: Any, text_type: str) -> Any:

@@ -1,59 +1,108 @@
-"""What the engine needs from a request format. A body is never changed in place."""
+"""The interface of a protocol. A body is never changed in place, and is not copied unless it changes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from context_mode.errors import RequestError
-from context_mode.formats.entry import CONTINUES, ITEMS
 from context_mode.formats.events import as_count, as_object
 from context_mode.formats.message import Json
 from context_mode.formats.replies import Replies
 from context_mode.formats.rounds import Splice
 
-MOST_MESSAGES = 100_000
-LONGEST_ROLE = 32
 LEAST_THINKING_BUDGET = 1024
+# In any format, these fields are part of the cached prompt, or choose the cache and the place that serve it.
+_PROMPT_FIELDS = frozenset(
+    {"model", "tools", "tool_choice", "parallel_tool_calls", "thinking", "reasoning", "context_management"}
+    | {"cache_control", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"}
+    | {"service_tier", "provider", "chat_template_kwargs"}
+)
+# Codex gives each of its sub-agents a thread of its own.
+AGENT_SESSION_HEADERS = ("x-claude-code-session-id", "thread-id", "session-id", "session_id")
+
+Additions = dict[str, Callable[[Json], Json]]
+"""Optional edits to a body, in order. Each is named after the field that a server would name in refusing it."""
 
 
-class Question(NamedTuple):
+class Dialect(NamedTuple):
+    """What a format must know of a route to follow its provider's rules."""
+
+    provider: str
     model: str
-    known_as: str
-    messages: Sequence[Json]
-    max_tokens: int
-    thinks: bool
-    """Its thinking would use up the limit, unless it is asked for low effort."""
+    relayed: bool
+    defaults: Mapping[str, Any]
+    """The operator's defaults for the body."""
+    markers: str | None
+    """Whose markers say where the cache is written: `anthropic` or `openai`."""
+    binds_reasoning: bool
+    marks_cache: bool = False
+    """The proxy may add markers of its own."""
+    keeps_cache_long: bool = False
+
+
+class Conversion(Protocol):
+    """One request that is served by a chat-only model. `completion` and `chunks` are in LiteLLM's types."""
+
+    chat: Json
+    """The request as a chat body. It may hold any field that the client wrote."""
+
+    def whole(self, completion: Any) -> Json: ...
+
+    def events(self, chunks: Any) -> AsyncIterator[Json]: ...
 
 
 class Format(ABC):
     name: ClassVar[str]
+    vendor: ClassVar[str]
+    """The provider that defines it, whose key its clients hold."""
     path: ClassVar[str]
-    """Under `/v1`."""
+    """The path of a request, under `/v1`."""
+    other_paths: ClassVar[tuple[str, ...]] = ()
+    telltale_header: ClassVar[str] = ""
+    """A header that tells its clients apart on a path that all formats share."""
+    session_headers: ClassVar[tuple[str, ...]] = ()
+    """The headers in which its coding agents name their session."""
+    required_headers: ClassVar[Mapping[str, str]] = {}
+    holds_replies: ClassVar[bool] = False
+    """Its provider stores replies, which a later request may cite by their ids."""
     history_key: ClassVar[str]
     output_keys: ClassVar[tuple[str, ...]]
     """The names of the limit on the answer."""
+    prompt_fields: ClassVar[frozenset[str]]
+    """Its own fields that are part of the cached prompt."""
     replies: ClassVar[Replies]
     splice: ClassVar[type[Splice]]
-    low_effort: ClassVar[Json]
-    question_fields: ClassVar[Json] = {}
+    needs_bridge: ClassVar[bool] = True
+    """Not every route takes it. For one that does not, `convert` turns it into chat."""
 
     @abstractmethod
     def check(self, body: Json) -> None:
-        """Only what the proxy itself reads. The rest is the upstream's business."""
+        """Raises `RequestError` for a mistake in what the proxy reads. The rest is the upstream's business."""
 
     @abstractmethod
     def entries(self, body: Json) -> list[Json]:
-        """The system text, then the history."""
+        """Returns the system text, then the history."""
 
     @abstractmethod
     def with_entries(self, body: Json, entries: Sequence[Json]) -> Json: ...
 
     @abstractmethod
     def schemas(self, body: Json) -> list[Any]:
-        """All that counts towards the prompt besides the entries."""
+        """Returns all that counts towards the prompt besides the entries."""
+
+    @abstractmethod
+    def additions(self, dialect: Dialect, *, rewritten: bool, stable: int) -> Additions:
+        """Returns the provider's markers and required fields. The next turn will repeat the first `stable` entries."""
+
+    @abstractmethod
+    def with_user_turn(self, body: Json, text: str) -> Json:
+        """Appends `text` as the user's turn, in a way that leaves all before it cached."""
+
+    @abstractmethod
+    def with_low_effort(self, body: Json) -> Json: ...
 
     def entries_of_reply(self, items: list[Json]) -> list[Json]:
-        """As the next request would hold them. Empty if they are not valid, since an upstream may send anything."""
+        """Returns a reply as the next request would hold it, or nothing if the upstream's items are not valid."""
         body = {self.history_key: items}
         try:
             self.check(body)
@@ -64,69 +113,70 @@ class Format(ABC):
     def has_tools(self, body: Json) -> bool:
         return bool(body.get("tools"))
 
-    def is_held_by_provider(self, body: Json) -> bool:
-        """The body holds only what is new, and the provider the rest."""
-        return False
+    def takes_tools(self, body: Json, markers: str | None) -> bool:
+        """Tells whether the model would take a tool in this request."""
+        return True
 
     def takes_breakpoint(self, entry: Json) -> bool:
         return True
+
+    def is_held_by_provider(self, body: Json) -> bool:
+        """Tells whether the body holds only what is new, and the provider the rest."""
+        return bool(self.continued_id(body))
+
+    def continued_id(self, body: Json) -> str:
+        """Returns the id of the provider's history that the body continues, if there is one."""
+        return ""
+
+    def held_ids(self, body: Json) -> list[str]:
+        """Returns all the ids that the provider would look up."""
+        return list(filter(None, [self.continued_id(body)]))
+
+    def reply_edit(self, given: Json, sent: Json) -> Callable[[Json], Json] | None:
+        """Returns what makes a reply or an event for the `sent` body true of the `given` one, if anything must."""
+        return None
+
+    def convert(self, body: Json, provider: str) -> Conversion:
+        """Turns the body into chat for the named provider. It imports LiteLLM, and raises if there is no such form."""
+        raise NotImplementedError
+
+    def key_headers(self, key: str, provider: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
 
     def person(self, body: Json) -> object:
         return body.get("user")
 
     def output_limit(self, body: Json) -> int | None:
-        """None also for -1, which some servers read as no limit."""
+        """Returns the limit on the answer. Some servers read -1 as no limit, so that gives None too."""
         return next((int(body[key]) for key in self.output_keys if (body.get(key) or 0) >= 1), None)
 
     def with_output_limit(self, body: Json, tokens: int) -> Json:
-        """The limit must exceed a budget for thinking, which has a minimum of its own."""
-        thinking = as_object(body.get("thinking"))
-        if (as_count(thinking.get("budget_tokens")) or 0) >= tokens:
+        """Lowers the limit on the answer, and with it a budget for thinking, which must stay below the limit."""
+        if thinking_budget(body) >= tokens:
             # A power of two, since every change of it costs a cache miss.
             budget = max(LEAST_THINKING_BUDGET, 2 ** tokens.bit_length() // 4)
-            body = body | {"thinking": thinking | {"budget_tokens": budget}}
+            body = body | {"thinking": body["thinking"] | {"budget_tokens": budget}}
             tokens = max(tokens, budget + 1)
         return body | {key: tokens for key in self.output_keys if body.get(key)}
 
-    def questions(self, asked: Question, like: Json) -> list[Json]:
-        """The body of one of the proxy's own requests, then any to try if it is refused. `like` is the client's."""
-        body = self.with_entries({"model": asked.model, self.output_keys[0]: asked.max_tokens}, asked.messages)
-        body |= self.question_fields
-        return [body | self.low_effort, body] if asked.thinks else [body]
+    def question(self, model: str, messages: Sequence[Json], like: Json) -> Json:
+        """Returns the body of one of the proxy's own requests. `like` is a body that the server takes."""
+        return self.with_entries({"model": model}, messages)
+
+    def prompt_of(self, body: Json) -> Json:
+        """Returns the body without what shapes the client's own answer, such as sampling, stops and metadata."""
+        return {key: value for key, value in body.items() if key in _PROMPT_FIELDS or key in self.prompt_fields}
+
+    def output_additions(self, tokens: int, model: str, like: Json) -> Additions:
+        """Returns the limit on the answer to one of the proxy's own requests."""
+        key = self.output_keys[0]
+        return {key: lambda body: body | {key: tokens + thinking_budget(body)}}
 
 
-def check_history(history: Any, key: str) -> None:
-    expect(isinstance(history, list) and bool(history), key, "a list of at least one message")
-    expect(len(history) <= MOST_MESSAGES, key, f"no longer than {MOST_MESSAGES:,} messages")
+def cited_id(cited: object) -> str:
+    """Reads an id that is given bare, or in an object."""
+    return str(as_object(cited).get("id", cited)) if cited else ""
 
 
-def all_but_plain(history: Sequence[Any]) -> list[tuple[int, Any]]:
-    """Each with its number. Most messages are a usual role and a string, and need no further check."""
-    return [
-        (number, message)
-        for number, message in enumerate(history)
-        if not (
-            type(message) is dict
-            and len(message) == 2
-            and type(message.get("content")) is str
-            and message.get("role") in ("user", "assistant")
-        )
-    ]
-
-
-def check_role(message: Any, where: str) -> None:
-    if not isinstance(message, dict) or not isinstance(role := message.get("role"), str):
-        raise mistake(where, "an object with a role")
-    if not (role.isascii() and len(role) <= LONGEST_ROLE):
-        raise mistake(f"{where}.role", "a role such as user or assistant")
-    if ITEMS in message or CONTINUES in message:
-        raise mistake(where, "free of keys that begin with context_mode")
-
-
-def expect(holds: bool, where: str, what: str) -> None:
-    if not holds:
-        raise mistake(where, what)
-
-
-def mistake(where: str, what: str) -> RequestError:
-    return RequestError(f"{where} must be {what}.", param=where if where.islower() else None)
+def thinking_budget(body: Json) -> int:
+    return as_count(as_object(body.get("thinking")).get("budget_tokens")) or 0

@@ -4,18 +4,23 @@ The newest caches write only the prefix that ends at a marker, and find an earli
 What is written past a block that will be gone on the next turn is of no use, so one marker always stands before it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from context_mode.formats.content import parts_in, with_marker
+from context_mode.formats.content import parts_in, with_marker, without_marker
 from context_mode.formats.entries import entry_of
 from context_mode.formats.events import as_object, as_objects
-from context_mode.formats.format import Format
+from context_mode.formats.format import Additions, Dialect, Format
 from context_mode.formats.message import SYSTEM_ROLES, Json
 
 MOST_MARKERS = 4
 _KEY = "cache_control"
-_LIFETIMES = {"1h": 3600, "12h": 86400, "24h": 86400}
+_OPTIONS = "prompt_cache_options"
+_LIFETIMES = {"1h": 3600, "12h": 43200, "24h": 86400}
+
+# Other OpenAI-compatible gateways may refuse a marker that their client did not send.
+_RELAYS_OF_MARKERS = ("openrouter", "litellm_proxy")
 
 _Path = tuple[str | int, ...]
 
@@ -51,29 +56,60 @@ class _Stops(NamedTuple):
         return cls(turn, system, written, in_loop or stable >= len(roles))
 
 
-def with_breakpoints(format: Format, body: Json, stable: int) -> Json:
-    """OpenAI's. It marks the end of the prompt by itself, and writes the three newest breakpoints beside that."""
-    if as_object(body.get("prompt_cache_options")).get("mode") == "explicit":
+def are_passed_on(dialect: Dialect) -> bool:
+    """Tells whether Anthropic's markers reach it from a body in one of OpenAI's formats."""
+    return not dialect.relayed or dialect.provider in _RELAYS_OF_MARKERS
+
+
+def anthropic(format: Format, dialect: Dialect, rewritten: bool, stable: int, may_add: bool) -> Additions:
+    def marked(body: Json) -> Json:
+        is_needed = rewritten if _all_markers(format, body) else dialect.marks_cache and may_add
+        return _with_markers(format, body, stable) if is_needed else body
+
+    return {_KEY: marked} | ({"ttl": partial(with_long_markers, format)} if dialect.keeps_cache_long else {})
+
+
+def openai(format: Format, dialect: Dialect, rewritten: bool, stable: int) -> Additions:
+    additions: Additions = {}
+    if dialect.markers == "openai" and dialect.relayed and dialect.marks_cache:
+        if rewritten:
+            additions["prompt_cache_breakpoint"] = lambda body: _with_breakpoints(format, body, stable)
+        if dialect.keeps_cache_long:
+            additions["ttl"] = lambda body: body | {_OPTIONS: as_object(body.get(_OPTIONS)) | {"ttl": "12h"}}
+    return additions
+
+
+def with_long_markers(format: Format, body: Json) -> Json:
+    flat = given = _flat(format, body)
+    for path, value in _markers(given):
+        flat = _changed(flat, path, partial(_with_marker, as_object(value) | {"ttl": "1h"}))
+    body = body | {_KEY: as_object(body[_KEY]) | {"ttl": "1h"}} if body.get(_KEY) else body
+    return body if flat is given else _unflattened(format, body, flat)
+
+
+def _with_breakpoints(format: Format, body: Json, stable: int) -> Json:
+    """Places OpenAI's. It marks the end of the prompt by itself, and writes the three newest breakpoints too."""
+    if as_object(body.get(_OPTIONS)).get("mode") == "explicit":
         return body
     entries = format.entries(body)
     stops = _Stops.of(entries, stable)
     for stop in {stops.turn, stops.system, stops.written}:
-        places = (at for at in reversed(range(stop)) if format.takes_breakpoint(entries[at]))
-        for at in places:
-            if marked := entry_of(entries[at]).with_breakpoint():
+        for at in reversed(range(stop)):
+            if format.takes_breakpoint(entries[at]) and (marked := entry_of(entries[at]).with_breakpoint()):
                 entries[at] = marked
                 break
     return format.with_entries(body, entries)
 
 
-def has_markers(format: Format, body: Json) -> bool:
-    return bool(body.get(_KEY)) or any(_markers(_flat(format, body)))
+def named_lifetimes(format: Format, body: Json) -> list[str]:
+    """Returns the cache lifetimes that the body names. A marker without a `ttl` names none."""
+    holders = [*_all_markers(format, body), body.get(_OPTIONS), {"ttl": body.get("prompt_cache_retention")}]
+    return [str(name) for holder in holders if (name := as_object(holder).get("ttl"))]
 
 
 def asked_lifetime(format: Format, body: Json) -> float | None:
-    """In seconds, where the body asks its provider to keep the cache for longer than usual."""
-    markers = [*(marker.value for marker in _markers(_flat(format, body))), *filter(None, [body.get(_KEY)])]
-    asked = [as_object(holder).get("ttl") for holder in (*markers[-1:], body.get("prompt_cache_options"))]
+    """Returns the lifetime in seconds, where the body asks for the end of its prompt to be kept longer than usual."""
+    asked = [as_object(holder).get("ttl") for holder in (*_all_markers(format, body)[-1:], body.get(_OPTIONS))]
     names = map(str, [*asked, body.get("prompt_cache_retention")])
     return max((_LIFETIMES[name] for name in names if name in _LIFETIMES), default=None)
 
@@ -88,14 +124,14 @@ def marker_stops(format: Format, body: Json) -> dict[int, bool]:
 
 def breakpoint_stops(format: Format, body: Json) -> dict[int, bool]:
     """The same for OpenAI, whose longer lifetime is set for the whole request."""
-    entries, options = format.entries(body), as_object(body.get("prompt_cache_options"))
+    entries, options = format.entries(body), as_object(body.get(_OPTIONS))
     stops = [at + 1 for at, entry in enumerate(entries) if entry_of(entry).with_breakpoint() is entry]
     stops += [] if options.get("mode") == "explicit" else [len(entries)]
     return dict.fromkeys(stops, options.get("ttl") == "12h")
 
 
-def with_markers(format: Format, body: Json, stable: int) -> Json:
-    """Anthropic's. The client's stay as far as there is room, and ours take the lifetime of the one that follows."""
+def _with_markers(format: Format, body: Json, stable: int) -> Json:
+    """Places Anthropic's. The client's stay while there is room, and ours take the lifetime of the next one."""
     flat = given = _flat(format, body)
     entries, automatic = flat["messages"], body.get(_KEY)
     stops = _Stops.of(entries, stable)
@@ -120,13 +156,19 @@ def with_markers(format: Format, body: Json, stable: int) -> Json:
     chosen = chosen[: MOST_MARKERS - bool(automatic)]
     for marker in theirs:
         if marker not in chosen:
-            flat = _changed(flat, marker.path, None)
+            flat = _changed(flat, marker.path, without_marker)
     for marker in chosen:
         if marker not in theirs:
-            flat = _changed(flat, marker.path[:2], marker.value)
-    if flat is given:
-        return body
+            flat = _changed(flat, marker.path[:2], partial(_ending_in, marker.value))
+    return body if flat is given else _unflattened(format, body, flat)
+
+
+def _unflattened(format: Format, body: Json, flat: Json) -> Json:
     return format.with_entries(body | ({"tools": flat["tools"]} if body.get("tools") else {}), flat["messages"])
+
+
+def _all_markers(format: Format, body: Json) -> list[object]:
+    return [*(marker.value for marker in _markers(_flat(format, body))), *filter(None, [body.get(_KEY)])]
 
 
 def _flat(format: Format, body: Json) -> Json:
@@ -165,18 +207,22 @@ def _takes_marker(entry: Json) -> bool:
     return entry["role"] in ("user", "tool")
 
 
-def _changed(holder: Json, path: _Path, marker: object) -> Json:
-    """A copy with `marker` at the end of the message at `path`, or with none in the object there."""
+def _changed(holder: Json, path: _Path, change: Callable[[Json], Json]) -> Json:
+    """Returns a copy in which the object at `path` is changed."""
     if not path:
-        return _marked(holder, marker) if marker else {key: value for key, value in holder.items() if key != _KEY}
+        return change(holder)
     key, child = str(path[0]), holder[str(path[0])]
     if isinstance(child, dict):
-        return holder | {key: _changed(child, path[1:], marker)}
+        return holder | {key: _changed(child, path[1:], change)}
     at = int(path[1])
-    return holder | {key: [*child[:at], _changed(child[at], path[2:], marker), *child[at + 1 :]]}
+    return holder | {key: [*child[:at], _changed(child[at], path[2:], change), *child[at + 1 :]]}
 
 
-def _marked(entry: Json, marker: object) -> Json:
+def _with_marker(marker: object, holder: Json) -> Json:
+    return holder | {_KEY: marker}
+
+
+def _ending_in(marker: object, entry: Json) -> Json:
     if entry["role"] == "tool":
-        return entry | {_KEY: marker}
+        return _with_marker(marker, entry)
     return entry | {"content": with_marker(entry["content"], {_KEY: marker}, "text")}

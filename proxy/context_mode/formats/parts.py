@@ -14,6 +14,8 @@ from context_mode.formats.entry import BREAKPOINT, CONTINUES, Entry, message_of
 from context_mode.formats.events import as_object, as_objects
 from context_mode.formats.message import SYSTEM_ROLES, Call, Json, Message
 
+PAUSE: Json = {"role": "assistant", "content": "[Paused.]"}
+
 _THINKING_TYPES = ("thinking", "redacted_thinking")
 _LOOSE_REASONING_KEYS = ("reasoning_content", "reasoning")
 _REASONING_KEYS = ("thinking_blocks", "reasoning_details", *_LOOSE_REASONING_KEYS)

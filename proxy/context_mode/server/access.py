@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from hmac import compare_digest
+from itertools import chain
 
 from starlette.requests import Request
 
 from context_mode.errors import RequestError
+from context_mode.formats import CHAT, FORMATS
+from context_mode.formats.format import Format
 from context_mode.server.client_keys import ClientKey, fingerprint
 from context_mode.server.config import is_loopback
 from context_mode.sessions.credentials import WHOLE_TENANT, credential_id
@@ -46,7 +49,7 @@ class Access:
         self._refuse_foreign_pages(request)
         headers = request.headers
         query = request.scope["query_string"].decode()
-        caller = Caller.of(headers, not self.client_keys, format_name_of(request), query, self.passed_headers)
+        caller = Caller.of(headers, not self.client_keys, format_of(request), query, self.passed_headers)
         if not self.client_keys:
             return Client(caller, credential=WHOLE_TENANT if self.one_tenant else credential_id(caller.key))
         for key in bearer_token(headers), headers.get("x-api-key", "").strip():
@@ -81,15 +84,9 @@ class Access:
             raise RequestError(problem, code="host_forbidden", status=403)
 
 
-def format_name_of(request: Request) -> str:
-    """The format whose API is being called. On a shared path, such as /v1/models, the headers tell."""
-    match request.scope["path"].removeprefix("/v1/").partition("/")[0]:
-        case "chat":
-            return "chat"
-        case "messages":
-            return "messages"
-        case "responses" | "conversations":
-            return "responses"
-    if "anthropic-version" in request.headers:
-        return "messages"
-    return "responses" if "originator" in request.headers else "chat"
+def format_of(request: Request) -> Format:
+    """Returns the format whose API is being called. On a shared path, such as /v1/models, the headers tell."""
+    root = request.scope["path"].removeprefix("/v1/").partition("/")[0]
+    by_path = (each for each in FORMATS.values() if root in (each.path.partition("/")[0], *each.other_paths))
+    by_header = (each for each in FORMATS.values() if each.telltale_header in request.headers)
+    return next(chain(by_path, by_header), CHAT)

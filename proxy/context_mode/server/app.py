@@ -18,9 +18,8 @@ from starlette.routing import Mount
 from context_mode.engine.engine import Engine
 from context_mode.errors import ConfigError, ContextModeError, RequestError
 from context_mode.fallbacks import log_bug
-from context_mode.formats import FORMATS
 from context_mode.formats.events import encode_json
-from context_mode.server.access import Access, format_name_of
+from context_mode.server.access import Access, format_of
 from context_mode.server.admin import LazyAdminApi
 from context_mode.server.admin_key import ensure_admin_key
 from context_mode.server.client_keys import Callers
@@ -95,7 +94,7 @@ async def _refusal(request: Request, cause: Exception) -> Response:
     log.info("refused", extra={"fields": {"status": error.status, "code": error.code}})
     # After a bug or half a body the connection is closed, so the client must not plan to use it again.
     headers = {"connection": "close"} if error.status in (408, 500) else None
-    body = FORMATS[format_name_of(request)].replies.error_body(error)
+    body = format_of(request).replies.error_body(error)
     return Response(encode_json(body), error.status, headers, media_type="application/json")
 
 

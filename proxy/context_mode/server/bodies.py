@@ -1,7 +1,12 @@
 """Reads a request's body. One that is past a stated limit is refused before it can take much time or memory."""
 
 import asyncio
+import gzip
 import json
+import sys
+import zlib
+from collections.abc import Callable
+from io import BytesIO
 from typing import Any
 
 from pydantic_core import from_json
@@ -10,13 +15,41 @@ from starlette.requests import Request
 from context_mode.engine.config import Config
 from context_mode.errors import RequestError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 LARGEST_BODY = 128 * 2**20
 MOST_VALUES = 4_000_000
 # Where pydantic's parser stops, too.
 DEEPEST_NESTING = 200
+_READERS: dict[str, Callable[[BytesIO], Any]] = {"gzip": gzip.open, "x-gzip": gzip.open, "zstd": zstd.open}
 
 
 async def read_bytes(request: Request) -> bytes:
+    """Returns the body, decompressed. The size limit holds both before and after."""
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding in ("", "identity"):
+        return await _received(request)
+    if encoding not in _READERS:
+        problem = f"The body is compressed with {encoding[:20]!r}. Use gzip or zstd, or turn compression off."
+        raise RequestError(problem, code="body_compressed", status=415)
+    return await asyncio.to_thread(_decompressed, await _received(request), encoding)
+
+
+def _decompressed(data: bytes, encoding: str) -> bytes:
+    try:
+        with _READERS[encoding](BytesIO(data)) as reader:
+            body: bytes = reader.read(LARGEST_BODY + 1)
+    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
+        raise RequestError(f"The body is not valid {encoding}: {error}.", code="invalid_encoding") from None
+    if len(body) > LARGEST_BODY:
+        raise _too_large()
+    return body
+
+
+async def _received(request: Request) -> bytes:
     """A client has as long to send its body as a model has to answer."""
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared[:20]) > LARGEST_BODY:

@@ -9,12 +9,11 @@ from context_mode.engine.engine import Completion
 from context_mode.engine.options import Options, mode_named
 from context_mode.engine.turn import UNMANAGED
 from context_mode.errors import RequestError
+from context_mode.formats.format import Format
 from context_mode.server.access import Client
 
 LONGEST_VALUE = 256
 SESSION_NAMES = ("x-context-session", "x-openwebui-chat-id", "x-litellm-session-id", "x-session-id")
-# Codex gives each of its sub-agents a thread of its own.
-AGENT_SESSION_NAMES = ("x-claude-code-session-id", "thread-id", "session-id", "session_id")
 SUB_AGENT_NAME = "x-claude-code-agent-id"
 RESPONSE_HEADERS = tuple(
     f"X-Context-{name}" for name in ("Mode", "Route", "Session", "Request", "Tokens-Before", "Tokens-After", "Degraded")
@@ -36,7 +35,7 @@ def options_of(headers: Headers, client: Client) -> Options:
         credential=client.credential,
         person=text("x-context-user"),
         project=text("x-context-project"),
-        session=_session_name(text, client.caller.format_name),
+        session=_session_name(text, client.caller.format),
         resume=text("x-context-resume"),
         remembers=_remembers(text("x-context-memory")),
         sends_only_new=_sends_only_new(text("x-context-history")),
@@ -47,10 +46,9 @@ def options_of(headers: Headers, client: Client) -> Options:
     )
 
 
-def _session_name(text: Callable[[str], str], format_name: str) -> str:
+def _session_name(text: Callable[[str], str], format: Format) -> str:
     """A sub-agent has a history of its own, so it gets a session of its own."""
-    names = SESSION_NAMES if format_name == "chat" else (*SESSION_NAMES, *AGENT_SESSION_NAMES)
-    session = next(filter(None, map(text, names)), "")
+    session = next(filter(None, map(text, (*SESSION_NAMES, *format.session_headers))), "")
     return f"{session}.{agent}" if session and (agent := text(SUB_AGENT_NAME)) else session
 
 

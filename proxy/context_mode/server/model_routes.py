@@ -14,9 +14,7 @@ from context_mode.errors import NotFoundError, RequestError
 from context_mode.formats import FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.events import as_object, as_objects, decode_json, encode_json
 from context_mode.formats.format import Format
-from context_mode.formats.models import model_list
 from context_mode.formats.request import Request as ModelRequest
-from context_mode.formats.responses.held import ids_cited
 from context_mode.jobs.computing import compute
 from context_mode.server.access import Access, Client
 from context_mode.server.bodies import parse_json, read_bytes
@@ -60,9 +58,9 @@ class ModelRoutes:
 
     async def complete(self, format: Format, request: Request) -> Relayed:
         client = self.access.client(request)
-        options = options_of(request.headers, client)
         asked = await self._read(request, format, client)
-
+        client = self._sending(client, asked.raw)
+        options = options_of(request.headers, client)
         began, turn = time.time(), None
 
         async def complete() -> Answered:
@@ -87,7 +85,7 @@ class ModelRoutes:
             reply = await self.engine.resources.gateway.count_tokens(route, body, client.caller)
             return reply or Reply(200, JSON_TYPE, encode_json({"input_tokens": own_count})), {}
 
-        return Relayed(counted, MESSAGES.name)
+        return Relayed(counted, MESSAGES)
 
     async def compact(self, request: Request) -> Relayed:
         """The client's history may have outgrown the window long ago. Then the provider compacts what the model saw."""
@@ -95,7 +93,7 @@ class ModelRoutes:
         options = options_of(request.headers, client)
         data = await read_bytes(request)
         await self._require_passage(request, "responses/compact", data, client)
-        send = partial(self._pass, request, "responses/compact", client)
+        send = partial(self._pass, request, "responses/compact", self._sending(client, data))
 
         async def compacted() -> Answered:
             reply = await send(data)
@@ -106,7 +104,7 @@ class ModelRoutes:
             return reply, {}
 
         # Its output repeats items under ids that the client chose, which must not become the tenant's.
-        return Relayed(compacted, RESPONSES.name)
+        return Relayed(compacted, RESPONSES)
 
     async def models(self, request: Request) -> Relayed:
         client = self.access.client(request)
@@ -117,9 +115,9 @@ class ModelRoutes:
                 return reply, {}
             models = as_objects(as_object(decode_json(reply.body)).get("data"))
             allowed = [model for model in models if client.may_use(str(model.get("id")))]
-            return replace(reply, body=encode_json(model_list(allowed, client.caller.format_name))), {}
+            return replace(reply, body=encode_json(client.caller.format.replies.model_list(allowed))), {}
 
-        return Relayed(listed, client.caller.format_name)
+        return Relayed(listed, client.caller.format)
 
     async def other(self, request: Request) -> Relayed:
         path = request.path_params["path"]
@@ -133,20 +131,23 @@ class ModelRoutes:
         await self._require_passage(request, path, data, client)
 
         async def passed() -> Answered:
-            return await self._pass(request, path, client, data), {}
+            return await self._pass(request, path, self._sending(client, data), data), {}
 
         if ONE_RESPONSE.fullmatch(path):
             return self._noting_ids(passed, client)
-        return Relayed(passed, client.caller.format_name)
+        return Relayed(passed, client.caller.format)
+
+    def _sending(self, client: Client, body: bytes | None) -> Client:
+        """Tenants share the provider's account, so two of them could send one idempotency key with different bodies."""
+        if self.access.client_keys or not client.caller.idempotency:
+            return client
+        return replace(client, caller=replace(client.caller, body=body))
 
     async def _read(self, request: Request, format: Format, client: Client) -> ModelRequest:
-        if (encoding := request.headers.get("content-encoding", "identity")) != "identity":
-            problem = f"The body is compressed with {encoding[:20]!r}. Turn the client's request compression off."
-            raise RequestError(problem, code="body_compressed", status=415)
         asked = await _parsed(await read_bytes(request), format)
         client.require(asked.model)
-        if self.access.client_keys and format in (MESSAGES, RESPONSES):
-            await self._response_ids(client).require(ids_cited(asked.body))
+        if self.access.client_keys and (ids := format.held_ids(asked.body)):
+            await self._response_ids(client).require(ids)
         return asked
 
     async def _require_passage(self, request: Request, path: str, data: bytes, client: Client) -> None:
@@ -156,7 +157,7 @@ class ModelRoutes:
         if path in STATELESS_PATHS or (request.method == "GET" and path.startswith("models/")):
             client.require(model_of(request.headers.get("content-type", ""), data) or path.removeprefix("models/"))
             if path.startswith("responses/"):
-                await self._response_ids(client).require(ids_cited(as_object(parse_json(data))))
+                await self._response_ids(client).require(RESPONSES.held_ids(as_object(parse_json(data))))
         elif stored := ONE_RESPONSE.fullmatch(path):
             await self._response_ids(client).require([stored[1]])
         else:
@@ -178,9 +179,8 @@ class ModelRoutes:
         async def watched(reply: Reply) -> Reply:
             return await replace(self._response_ids(client), writer=writer()).watched(reply)
 
-        format_name = client.caller.format_name
-        notes_ids = self.access.client_keys and format_name == RESPONSES.name
-        return Relayed(fetch, format_name, watched if notes_ids else None)
+        format = client.caller.format
+        return Relayed(fetch, format, watched if self.access.client_keys and format.holds_replies else None)
 
 
 async def _parsed(data: bytes, format: Format) -> ModelRequest:

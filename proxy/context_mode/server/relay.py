@@ -7,7 +7,7 @@ from contextlib import suppress
 from starlette.types import Receive, Scope, Send
 
 from context_mode.errors import UpstreamError
-from context_mode.formats import FORMATS
+from context_mode.formats.format import Format
 from context_mode.formats.replies import Replies
 from context_mode.upstream.reply import Reply
 
@@ -18,10 +18,10 @@ Watch = Callable[[Reply], Awaitable[Reply]]
 class Relayed:
     """An ASGI response. `fetch` gives the reply and our own headers. The request's body must have been read."""
 
-    def __init__(self, fetch: Fetch, format_name: str, watch: Watch | None = None) -> None:
+    def __init__(self, fetch: Fetch, format: Format, watch: Watch | None = None) -> None:
         self._watch = watch
         self._fetch = fetch
-        self._replies = FORMATS[format_name].replies
+        self._replies = format.replies
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         reply = None

@@ -1,27 +1,35 @@
-"""The part of a client's request that may go upstream beside its body.
+"""The part of a client's request that goes upstream beside its body.
 
-Its key and account go only where its key is the one in use, and the headers of its format only to that format's path.
+With its own key, a caller's end-to-end headers go along, as through any reverse proxy. Any of them might steer a
+gateway, so with the operator's key only those go that are known to be labels or part of the protocol.
 """
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from hashlib import blake2b
 
 from context_mode.errors import RequestError, UpstreamError
+from context_mode.formats import CHAT
+from context_mode.formats.format import Format
+from context_mode.formats.messages import SUBSCRIPTION_PREFIX
 from context_mode.upstream.route import Route
 
-_CREDENTIALS = frozenset({"authorization", "x-api-key", "api-key"})
-_ACCOUNT = frozenset({"openai-organization", "openai-project"})
-_FORMAT_ACCOUNT = frozenset({"chatgpt-account-id", "anthropic-workspace-id", "anthropic-organization-id"})
-_HARMLESS = frozenset(
-    {"user-agent", "openai-beta", "x-client-request-id", "traceparent", "tracestate", "http-referer", "x-title"}
+# The first kind that matches a header's name decides where it goes.
+_KINDS = re.compile(
+    # These are about the connection, the bytes of the body, the page that called, or the proxy itself.
+    r"(?P<dropped>connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|host|via|accept|accept-encoding"
+    r"|(?:content|proxy|sec|x-context)-.*|(?:repr-)?digest|cookie|origin|referer)"
+    r"|(?P<idempotency>(?:x-)?idempotency-key)"
+    r"|(?P<account>openai-organization|openai-project)"
+    r"|(?P<credentials>authorization|(?:x-)?api-key|chatgpt-account-id|anthropic-(?:workspace|organization)-id)"
+    r"|(?P<labels>user-agent|openai-beta|http-referer|x-title|traceparent|tracestate|x-b3-.*"
+    r"|x-(?:client-request|request|correlation|session|litellm-session|litellm-trace|portkey-trace)-id"
+    r"|helicone-(?:property-.*|session-.*|user-id))"
+    r"|(?P<protocol>x-app|originator|version|session[-_]id|thread-id|conversation_id|x-session-affinity"
+    r"|(?:anthropic|x-anthropic|x-claude|x-codex|x-openai|x-oai|x-stainless)-.*)"
+    r"|(?P<others>.*)"
 )
-_PROTOCOL = frozenset(
-    {"x-app", "originator", "version", "idempotency-key", "session-id", "session_id", "thread-id", "conversation_id"}
-    | {"x-session-id", "x-session-affinity", "x-litellm-session-id"}
-)
-_PROTOCOL_PREFIXES = ("anthropic-", "x-anthropic-", "x-claude-", "x-codex-", "x-openai-", "x-oai-", "x-stainless-")
-_ANTHROPIC_VERSION = "2023-06-01"
-_ANTHROPIC_TOKEN_PREFIX = "sk-ant-oat"
 _LONGEST_VALUE = 8192
 _HOP = "1.1 context-mode"
 _MOST_HOPS = 4
@@ -31,44 +39,57 @@ Headers = tuple[tuple[str, str], ...]
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """`Caller()` is nobody."""
+    """`Caller()` stands for no client at all."""
 
     key: str | None = field(default=None, repr=False)
     account: Headers = field(default=(), repr=False)
-    headers: Headers = ()
-    hops: int = 0
-    format_name: str = "chat"
+    """These name the account of its key, in any format."""
     credentials: Headers = field(default=(), repr=False)
-    """Its key and account under the names that it gave them. Like the next two, only for Messages and Responses."""
+    """Its key and account as its own format writes them."""
+    labels: Headers = ()
     protocol: Headers = ()
+    others: Headers = field(default=(), repr=False)
+    idempotency: Headers = ()
+    format: Format = CHAT
+    hops: int = 0
     query: str = field(default="", repr=False)
+    body: bytes | None = field(default=None, repr=False)
+    """The one body that its idempotency key may go with unchanged."""
 
     @classmethod
     def of(
         cls,
         headers: Mapping[str, str],
         forward_key: bool = True,
-        format_name: str = "chat",
+        format: Format = CHAT,
         query: str = "",
         passed: frozenset[str] = frozenset(),
     ) -> "Caller":
         """`passed` names further headers that belong to the caller's account, such as a gateway's own key."""
         given = {name.lower(): value for name, value in headers.items()}
-        own = given if forward_key else {}
+        hop_by_hop = given.get("connection", "").lower().replace(",", " ").split()
+        kinds: dict[str, Headers] = {}
+        for name, value in given.items():
+            kind = "account" if name in passed else (match := _KINDS.fullmatch(name)) and match.lastgroup
+            if kind and name not in hop_by_hop and _is_plain(value):
+                kinds[kind] = (*kinds.get(kind, ()), (name, value))
+        own = kinds if forward_key else {}
         return cls(
-            key=_key_in(own),
-            account=_picked(own, (_ACCOUNT | passed).__contains__),
-            headers=_picked(given, _HARMLESS.__contains__),
+            key=_key_in(given) if forward_key else None,
+            account=own.get("account", ()),
+            credentials=own.get("credentials", ()),
+            labels=kinds.get("labels", ()),
+            protocol=kinds.get("protocol", ()),
+            others=own.get("others", ()),
+            idempotency=kinds.get("idempotency", ()),
+            format=format,
             hops=given.get("via", "").count(_HOP),
-            format_name=format_name,
-            credentials=_picked(own, (_CREDENTIALS | _FORMAT_ACCOUNT).__contains__),
-            protocol=_picked(given, _is_protocol),
             query=query,
         )
 
     def pays_for(self, route: Route) -> bool:
-        """Whether its key is the one in use."""
-        if route.caller_formats and self.format_name not in route.caller_formats:
+        """Tells whether its key is the one in use."""
+        if route.caller_vendor not in ("", self.format.vendor):
             return False
         prefix = route.caller_key_prefix
         return route.takes_caller_key or bool(prefix and self.key and self.key.startswith(prefix))
@@ -76,21 +97,30 @@ class Caller:
     def key_for(self, route: Route) -> str | None:
         return self.key if self.pays_for(route) else route.key
 
-    def headers_for(self, route: Route, format_name: str = "chat") -> dict[str, str]:
+    def allows_own_calls(self, route: Route) -> bool:
+        """Anthropic refuses a third party's own call on a subscription, or bills it as extra usage."""
+        return not (self.key_for(route) or "").startswith(SUBSCRIPTION_PREFIX)
+
+    def is_subscriber(self, route: Route) -> bool:
+        is_chatgpt = self.pays_for(route) and "chatgpt-account-id" in dict(self.credentials)
+        return is_chatgpt or not self.allows_own_calls(route)
+
+    def headers_for(self, route: Route, format: Format = CHAT, body: bytes | None = None) -> dict[str, str]:
         if self.hops >= _MOST_HOPS:
             problem = "The upstream leads back to this proxy. Point --upstream or api_base at the model's server."
             raise UpstreamError(problem, code="upstream_loop", status=508)
-        pays = self.pays_for(route)
-        as_given = format_name == self.format_name != "chat"
-        headers = {"anthropic-version": _ANTHROPIC_VERSION} if format_name == "messages" else {}
-        headers["via"] = ", ".join([_HOP] * (self.hops + 1))
-        headers.update(self.headers)
-        headers.update(self.protocol if as_given else ())
-        headers.update(self.account if pays else ())
-        if pays and as_given:
-            headers.update(self.credentials)
-        elif key := self.key_for(route):
-            headers |= _key_headers(key, route, format_name)
+        headers = {**format.required_headers, "via": ", ".join([_HOP] * (self.hops + 1)), **dict(self.labels)}
+        if format is self.format:
+            headers.update(self.protocol)
+        if self.pays_for(route):
+            headers.update((*self.others, *self.account, *(self.credentials if format is self.format else ())))
+        if (key := self.key_for(route)) and "authorization" not in headers:
+            usual = format.key_headers(key, route.provider)
+            headers |= {} if usual.keys() & headers.keys() else usual
+        for name, value in self.idempotency if body is not None else ():
+            # A server would answer another body under the same key from its record of the first, or refuse it.
+            derived = blake2b(value.encode() + b"\0" + (body or b""), digest_size=16)
+            headers[name] = value if body == self.body else derived.hexdigest()
         return headers | dict(route.headers)
 
 
@@ -105,22 +135,6 @@ def _key_in(headers: Mapping[str, str]) -> str | None:
         problem = f"The API key must be printable ASCII, {_LONGEST_VALUE} characters at most. Copy it again."
         raise RequestError(problem, code="invalid_api_key", status=401)
     return key or None
-
-
-def _key_headers(key: str, route: Route, format_name: str) -> dict[str, str]:
-    bearer = {"authorization": f"Bearer {key}"}
-    if format_name != "messages" or key.startswith(_ANTHROPIC_TOKEN_PREFIX):
-        return bearer
-    # Of the other servers that speak Messages, some read the one header and some the other.
-    return {"x-api-key": key} | ({} if route.provider == "anthropic" else bearer)
-
-
-def _is_protocol(name: str) -> bool:
-    return name in _PROTOCOL or (name.startswith(_PROTOCOL_PREFIXES) and name not in _FORMAT_ACCOUNT)
-
-
-def _picked(given: Mapping[str, str], is_wanted: Callable[[str], bool]) -> Headers:
-    return tuple((name, value) for name, value in given.items() if is_wanted(name) and _is_plain(value))
 
 
 def _is_plain(value: str) -> bool:

@@ -61,7 +61,7 @@ def read_deployment(entry: object, environ: Mapping[str, str]) -> Route:
         provider=provider,
         base_url=base_url,
         relay=relay,
-        messages_url=providers.messages_url(base_url) if provider == "anthropic" and not translate else None,
+        native_urls={"messages": providers.messages_url(base_url)} if provider == "anthropic" and not translate else {},
         window=_window(params, info),
         timeout=_read(Seconds, params["timeout"], "litellm_params.timeout") if params.get("timeout") else None,
         key=key,

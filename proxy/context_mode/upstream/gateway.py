@@ -7,11 +7,10 @@ from contextlib import suppress
 from cachetools import LRUCache, TTLCache
 
 from context_mode.errors import NotFoundError, UpstreamError
-from context_mode.formats import FORMATS
-from context_mode.formats.answer import Answer
+from context_mode.formats import CHAT
 from context_mode.formats.events import as_count, as_object, as_objects, decode_json, encode_json
+from context_mode.formats.format import Format
 from context_mode.formats.message import Json
-from context_mode.formats.models import model_entry, model_list
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.discovery import Window
@@ -29,8 +28,6 @@ __all__ = ["Caller", "Gateway", "Window"]
 _LISTING_SECONDS = 5
 # Providers take from 10 to 2,048 texts a call, and say so only by refusing more.
 _REFUSED_BATCH = (400, 413, 422)
-# Where Codex goes with a subscription. It only streams, and refuses an output limit.
-_CHATGPT_HOST = "chatgpt.com"
 
 
 class Gateway:
@@ -60,14 +57,14 @@ class Gateway:
         await self._relay.aclose()
         await self._translation.aclose()
 
-    def speaks(self, route: Route, format_name: str) -> bool:
+    def speaks(self, route: Route, format: Format) -> bool:
         """Whether the format goes to the route as it is, as far as is known."""
-        return format_name == "chat" or self._native.relayed(route, format_name) is not None
+        return not format.needs_bridge or self._native.relayed(route, format) is not None
 
     async def send(
         self,
         route: Route,
-        format_name: str,
+        format: Format,
         body: Json,
         caller: Caller,
         *,
@@ -75,57 +72,44 @@ class Gateway:
         fetch_urls: bool = False,
     ) -> Reply:
         """`raw` is `body` as the client sent it. `fetch_urls` lets LiteLLM download what the messages link to."""
-        if format_name == "chat":
+        if not format.needs_bridge:
             return await self._chat(route, body, caller, raw, fetch_urls)
-        if not (native := self._native.relayed(route, format_name)):
-            return await self._bridged(route, format_name, body, caller, fetch_urls)
-        reply = await self._relayed(native, format_name, body, caller, raw)
-        if not self._native.may_lack(route, format_name, reply):
+        if not (native := self._native.relayed(route, format)):
+            return await self._bridged(route, format, body, caller, fetch_urls)
+        reply = await self._relayed(native, format, body, caller, raw)
+        if not self._native.may_lack(route, format, reply):
             return reply
-        bridged = await self._bridged(route, format_name, body, caller, fetch_urls)
+        bridged = await self._bridged(route, format, body, caller, fetch_urls)
         if bridged.status == 200 or bridged.overflow:
-            self._native.note_lacking(route, format_name)
+            self._native.note_lacking(route, format)
         return reply if lacks_path(bridged) else bridged
-
-    async def ask(self, route: Route, format_name: str, body: Json, caller: Caller) -> tuple[Reply, Answer]:
-        """A question of the proxy's own, read to its end."""
-        if route.host == _CHATGPT_HOST:
-            body = {name: value for name, value in body.items() if name != "max_output_tokens"} | {"stream": True}
-        reply = await self.send(route, format_name, body, caller)
-        replies = FORMATS[format_name].replies
-        try:
-            if reply.stream is None:
-                return reply, replies.answer_of(reply.body)
-            return reply, replies.answer_of_stream(b"".join([events async for events in reply.stream]))
-        finally:
-            await reply.aclose()
 
     async def count_tokens(self, route: Route, body: Json, caller: Caller) -> Reply | None:
         """The upstream's count of a Messages body, or None if it has no counter."""
-        if not (native := self._native.relayed(route, "messages")):
+        if not (native := self._native.relayed(route, caller.format)):
             return None
-        url = url_of(native, "messages/count_tokens", caller.query)
+        url = url_of(native, f"{caller.format.path}/count_tokens", caller.query)
         data = encode_json(body | {"model": route.model})
         reply = await self._relay.forward("POST", url, native, caller, JSON_TYPE, data)
         return None if lacks_path(reply) else reply
 
     async def _chat(self, route: Route, body: Json, caller: Caller, raw: bytes | None, fetch_urls: bool) -> Reply:
         if route.relay:
-            return await self._relayed(route, "chat", body, caller, raw)
+            return await self._relayed(route, CHAT, body, caller, raw)
         return await self._translation.chat(route, body, fetch_urls=fetch_urls)
 
-    async def _bridged(self, route: Route, format_name: str, body: Json, caller: Caller, fetch_urls: bool) -> Reply:
+    async def _bridged(self, route: Route, format: Format, body: Json, caller: Caller, fetch_urls: bool) -> Reply:
         await self._translation.start()
         from context_mode.upstream.bridge.bridge import Bridge
 
-        bridge = Bridge(route, format_name, self._catalog, route.timeout or self._timeouts[0])
+        bridge = Bridge(route, format, self._catalog, route.timeout or self._timeouts[0])
         return await bridge.send(body, lambda chat: self._chat(route, chat, caller, None, fetch_urls))
 
-    async def _relayed(self, route: Route, format_name: str, body: Json, caller: Caller, raw: bytes | None) -> Reply:
-        defaults = route.params_for(body) if format_name == "chat" else route.extra_body
+    async def _relayed(self, route: Route, format: Format, body: Json, caller: Caller, raw: bytes | None) -> Reply:
+        defaults = route.extra_body if format.needs_bridge else route.params_for(body)
         if raw is None or defaults or body.get("model") != route.model:
             raw = encode_json({**defaults, **body, "model": route.model})
-        return await self._relay.send(route, format_name, raw, caller, streamed=body.get("stream") is True)
+        return await self._relay.send(route, format, raw, caller, streamed=body.get("stream") is True)
 
     async def window(self, route: Route, caller: Caller) -> Window | None:
         return await self._windows.of(route, caller)
@@ -137,27 +121,25 @@ class Gateway:
 
     async def models(self, caller: Caller) -> Reply:
         wildcards = [route for route in self.routes.configured if "*" in route.name]
-        only = self.routes.only(caller.format_name)
-        if only and (relayed := only if only.relay else as_relay(only, caller.format_name)):
+        only = self.routes.only(caller.format)
+        if only and (relayed := only if only.relay else as_relay(only, caller.format)):
             url = url_of(relayed, "models", caller.query)
-            return await self._relay.fetch(relayed, url, caller, format_name=caller.format_name)
+            return await self._relay.fetch(relayed, url, caller, format=caller.format)
         found = await asyncio.gather(*(self._names_under(route, caller) for route in wildcards))
         names = dict.fromkeys(name for names in (self.routes.names, *found) for name in names)
-        entries = [model_entry(name, caller.format_name) for name in names]
-        return Reply(200, JSON_TYPE, encode_json(model_list(entries, caller.format_name)))
+        entries = [caller.format.replies.model_entry(name) for name in names]
+        return Reply(200, JSON_TYPE, encode_json(caller.format.replies.model_list(entries)))
 
     async def passthrough(
         self, method: str, path: str, query: str, headers: Mapping[str, str], body: bytes, caller: Caller
     ) -> Reply:
         if method == "GET" and path.startswith("models/") and (name := path[7:]) in self.routes.names:
-            return Reply(200, JSON_TYPE, encode_json(model_entry(name, caller.format_name)))
+            return Reply(200, JSON_TYPE, encode_json(caller.format.replies.model_entry(name)))
         sent = {name.lower(): value for name, value in headers.items() if name.lower() in ("content-type", "accept")}
         content_type = sent.get("content-type", "")
         model = model_of(content_type, body)
-        route = (
-            self.routes.resolve(model, caller.format_name)[0] if model else self.routes.default_for(caller.format_name)
-        )
-        if not route or not (route := route if route.relay else as_relay(route, caller.format_name)):
+        route = self.routes.resolve(model, caller.format)[0] if model else self.routes.default_for(caller.format)
+        if not route or not (route := route if route.relay else as_relay(route, caller.format)):
             lack = f"the route of {model!r} is translated" if model else "none is set for requests without a model"
             problem = f"/v1/{path[:200]} needs an OpenAI-compatible upstream, and {lack}. Call the provider directly."
             raise NotFoundError(problem, code="unsupported_route")
@@ -170,6 +152,8 @@ class Gateway:
         if not texts:
             return []
         route = self.routes.resolve(model)[0]
+        if not caller.allows_own_calls(route):
+            raise UpstreamError("The proxy asks for no embeddings on a Claude subscription.")
         most = self._embedding_batches.get(route.identity, len(texts))
         vectors: list[list[float]] = []
         while batch := texts[len(vectors) : len(vectors) + most]:

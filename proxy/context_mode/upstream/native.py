@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cachetools import TTLCache
 
+from context_mode.formats.format import Format
 from context_mode.upstream import providers
 from context_mode.upstream.overflow import error_of
 from context_mode.upstream.reply import Reply
@@ -20,29 +21,29 @@ class NativeFormats:
     def __init__(self) -> None:
         self._answered: TTLCache[tuple[str, str], bool] = TTLCache(4096, REMEMBER_SECONDS)
 
-    def relayed(self, route: Route, format_name: str) -> Route | None:
+    def relayed(self, route: Route, format: Format) -> Route | None:
         """`route` as the relay takes it, unless it is known to lack the format."""
-        if format_name != "chat" and self._answered.get((route.identity, format_name)) is False:
+        if self._answered.get((route.identity, format.name)) is False:
             return None
-        return as_relay(route, format_name)
+        return as_relay(route, format)
 
-    def may_lack(self, route: Route, format_name: str, reply: Reply) -> bool:
+    def may_lack(self, route: Route, format: Format, reply: Reply) -> bool:
         """Whether `reply` may say that the server has no such path. An answer settles that it has."""
         if reply.status == 200:
-            self._answered[route.identity, format_name] = True
-        return lacks_path(reply) and not self._answered.get((route.identity, format_name))
+            self._answered[route.identity, format.name] = True
+        return lacks_path(reply) and not self._answered.get((route.identity, format.name))
 
-    def note_lacking(self, route: Route, format_name: str) -> None:
-        self._answered[route.identity, format_name] = False
+    def note_lacking(self, route: Route, format: Format) -> None:
+        self._answered[route.identity, format.name] = False
 
 
-def as_relay(route: Route, format_name: str) -> Route | None:
+def as_relay(route: Route, format: Format) -> Route | None:
     """`route` as the relay takes it, if its provider may speak the format."""
     if not route.relay:
-        speaks = format_name == "messages" and route.messages_url
-        return replace(route, relay=True, base_url=route.messages_url) if speaks else None
+        url = route.native_urls.get(format.name)
+        return replace(route, relay=True, base_url=url) if url else None
     is_hosted = route.base_url == providers.HOSTED_RELAYS.get(route.provider)
-    return None if is_hosted and format_name not in providers.formats_of(route.provider) else route
+    return None if is_hosted and format.name not in providers.formats_of(route.provider) else route
 
 
 def lacks_path(reply: Reply) -> bool:

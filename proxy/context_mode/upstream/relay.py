@@ -11,7 +11,9 @@ import aiohttp
 from yarl import URL
 
 from context_mode.errors import UpstreamError
+from context_mode.formats import CHAT
 from context_mode.formats.events import as_object, decode_json, encode_json
+from context_mode.formats.format import Format
 from context_mode.formats.message import Json
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.overflow import overflow_of
@@ -19,7 +21,6 @@ from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, scrub,
 from context_mode.upstream.route import Route
 from context_mode.upstream.streams import EventStream
 
-PATHS = {"chat": "chat/completions", "messages": "messages", "responses": "responses"}
 _CONNECT_SECONDS = 10
 # Under the 5 seconds after which uvicorn, and so vLLM, closes an idle connection, perhaps just as it is reused.
 _IDLE_SECONDS = 4
@@ -37,17 +38,15 @@ class Relay:
     async def aclose(self) -> None:
         await self._session.close()
 
-    async def send(self, route: Route, format_name: str, data: bytes, caller: Caller, *, streamed: bool) -> Reply:
+    async def send(self, route: Route, format: Format, data: bytes, caller: Caller, *, streamed: bool) -> Reply:
         timeout = route.timeout or self._timeout
-        url = url_of(route, PATHS[format_name], caller.query if format_name == caller.format_name != "chat" else "")
+        url = url_of(route, format.path, caller.query if format is caller.format else "")
         # llama.cpp hangs up after a stream without saying so, which would fail the next request on that connection.
         # Without TLS a new one costs next to nothing.
-        headers = {**JSON_TYPE, "connection": "close"} if streamed and url.scheme == "http" else JSON_TYPE
+        headers = dict(JSON_TYPE) | ({"connection": "close"} if streamed and url.scheme == "http" else {})
         with _faults(route):
             async with asyncio.timeout(timeout):
-                response = await self._open(
-                    "POST", url, route, {**headers, **caller.headers_for(route, format_name)}, data
-                )
+                response = await self._open("POST", url, route, headers | caller.headers_for(route, format, data), data)
                 kind = response.content_type
                 if response.status != 200 or not (kind == "text/event-stream" or (streamed and "json" not in kind)):
                     return _checked(await _whole(response, route, caller), route)
@@ -57,25 +56,25 @@ class Relay:
             secrets=route.secrets,
             timeout=timeout,
             stall=self._stall_timeout,
-            format_name=format_name,
+            format=format,
         )
         return await stream.reply(client_headers(response.headers))
 
     async def fetch(
-        self, route: Route, url: URL, caller: Caller, body: Json | None = None, format_name: str = "chat"
+        self, route: Route, url: URL, caller: Caller, body: Json | None = None, format: Format = CHAT
     ) -> Reply:
         """A GET, or a POST of `body`, read whole."""
         method, headers, data = ("GET", {}, None) if body is None else ("POST", JSON_TYPE, encode_json(body))
         with _faults(route):
             async with asyncio.timeout(route.timeout or self._timeout):
-                headers = {**headers, **caller.headers_for(route, format_name)}
+                headers = {**headers, **caller.headers_for(route, format)}
                 return await _whole(await self._open(method, url, route, headers, data), route, caller)
 
     async def forward(
         self, method: str, url: URL, route: Route, caller: Caller, headers: Mapping[str, str], data: bytes
     ) -> Reply:
         """Any request, as a client of the caller's format makes it. Audio, files and events are streamed."""
-        headers = {**headers, **caller.headers_for(route, caller.format_name)}
+        headers = {**headers, **caller.headers_for(route, caller.format, data)}
         with _faults(route):
             async with asyncio.timeout(route.timeout or self._timeout):
                 response = await self._open(method, url, route, headers, data or None)

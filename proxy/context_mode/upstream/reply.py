@@ -1,21 +1,13 @@
 """An upstream's response, holding only what may reach the client: no cookie, no account name and no key."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import AnyStr
 
-from context_mode.upstream.overflow import Overflow, error_of
-
-__all__ = [
-    "JSON_TYPE",
-    "STREAM_TYPE",
-    "Overflow",
-    "Reply",
-    "client_headers",
-    "is_stale_reasoning",
-    "scrub",
-    "scrub_answer",
-]
+from context_mode.formats.answer import Answer
+from context_mode.formats.replies import Replies
+from context_mode.upstream.overflow import Overflow as Overflow
+from context_mode.upstream.overflow import error_of
 
 JSON_TYPE: Mapping[str, str] = {"content-type": "application/json"}
 STREAM_TYPE: Mapping[str, str] = {"content-type": "text/event-stream"}
@@ -44,6 +36,25 @@ class Reply:
     def stale_reasoning(self) -> bool:
         """Anthropic refused a thinking block, because what came before it has changed."""
         return self.status == 400 and is_stale_reasoning(self.body)
+
+    @property
+    def refuses_a_field(self) -> bool:
+        """Tells whether the server may have objected to a field of the body."""
+        return self.status in (400, 422) and not (self.overflow or self.stale_reasoning)
+
+    def with_events(self, change: Callable[[bytes], bytes]) -> "Reply":
+        """Returns the reply with `change` applied to each piece of its stream, if it has one."""
+        changed = self.stream and (shown async for events in self.stream if (shown := change(events)))
+        return replace(self, stream=changed)
+
+    async def answer(self, replies: Replies) -> Answer:
+        """Reads the reply to its end, and closes it."""
+        try:
+            if self.stream is None:
+                return replies.answer_of(self.body)
+            return replies.answer_of_stream(b"".join([events async for events in self.stream]))
+        finally:
+            await self.aclose()
 
     async def aclose(self) -> None:
         """Ends the upstream call, so that the model stops writing."""

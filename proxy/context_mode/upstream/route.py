@@ -20,12 +20,12 @@ class Route:
     relay: bool = True
     window: int | None = None
     takes_caller_key: bool = False
-    caller_formats: tuple[str, ...] = ()
-    """Where set, a caller's key is taken only from requests in these formats: other clients hold another vendor's."""
+    caller_vendor: str = ""
+    """Where set, a caller's key is taken only in this vendor's formats: other clients hold another vendor's key."""
     caller_key_prefix: str = ""
     """A caller's key that starts so is the provider's own, and is used although the route has one."""
-    messages_url: str | None = None
-    """Where a provider whose chat is translated takes Messages as they are."""
+    native_urls: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """By format, where a provider whose chat is translated takes that format as it is."""
     timeout: float | None = None
     key: str | None = field(default=None, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)

@@ -9,6 +9,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from context_mode.errors import ConfigError, NotFoundError
+from context_mode.formats import CHAT
+from context_mode.formats.format import Format
 from context_mode.upstream import providers
 from context_mode.upstream.deployment import checked_key, checked_url, read_deployment
 from context_mode.upstream.route import Route
@@ -18,7 +20,6 @@ __all__ = ["Route", "Routes"]
 
 UPSTREAM_KEY = "CONTEXT_MODE_UPSTREAM_KEY"
 _LONGEST_NAME = 512
-_OPENAI_FORMATS = ("chat", "responses")
 # LiteLLM puts a model's name into URLs, and takes one that is a URL for the host.
 _PLAIN_NAME = re.compile(r"(?!.*(?:\.\.|//|:/))\w[\w.:@/+-]*", re.ASCII)
 
@@ -45,7 +46,7 @@ class Routes:
         hosted = _hosted(environ) if unrouted or takes_any else {}
         if unrouted and "openai" not in hosted:
             url = checked_url(providers.usual_base_url("openai", environ), "OPENAI_API_BASE")
-            hosted["openai"] = Route("*", "*", base_url=url, takes_caller_key=True, caller_formats=_OPENAI_FORMATS)
+            hosted["openai"] = Route("*", "*", base_url=url, takes_caller_key=True, caller_vendor="openai")
         homes = {"responses": hosted["openai"], "messages": _anthropic(hosted, environ)} if unrouted else {}
         routes = cls(file, _upstream(upstream, environ) if upstream else None, hosted, homes)
         for name in [*file.aliases.values(), *(name for names in file.fallbacks.values() for name in names)]:
@@ -76,30 +77,30 @@ class Routes:
         everything = (route for route in self._file.deployments.get("*", ()) if route.relay)
         return self.upstream or next(everything, None) or self.hosted.get("openai")
 
-    def default_for(self, format_name: str) -> Route | None:
+    def default_for(self, format: Format) -> Route | None:
         """Where a request of that format's API goes that names no model."""
-        speaking = (route for route in self.configured if format_name == "messages" and route.messages_url)
-        return self._homes.get(format_name) or self.default or next(speaking, None)
+        speaking = (route for route in self.configured if format.name in route.native_urls)
+        return self._homes.get(format.name) or self.default or next(speaking, None)
 
-    def only(self, format_name: str) -> Route | None:
+    def only(self, format: Format) -> Route | None:
         """The route that takes every name, if there is no other."""
-        if format_name == "messages" and self._homes and self.hosted.keys() <= {"openai", "anthropic"}:
-            return self._homes[format_name]
+        if (home := self._homes.get(format.name)) and self.hosted.keys() <= {"openai", home.provider}:
+            return home
         wildcards = [route for route in self.configured if "*" in route.name]
         return self.default if wildcards == [self.default] and not self.names else None
 
-    def resolve(self, model: str, format_name: str = "chat") -> list[Route]:
+    def resolve(self, model: str, format: Format = CHAT) -> list[Route]:
         """The routes to try, in order."""
-        found = (self._at_home(model, format_name) or self._resolve(model)) if len(model) <= _LONGEST_NAME else ()
-        if routes := [route for route in found if route.key or format_name in (route.caller_formats or [format_name])]:
+        found = (self._at_home(model, format) or self._resolve(model)) if len(model) <= _LONGEST_NAME else ()
+        if routes := [route for route in found if route.key or route.caller_vendor in ("", format.vendor)]:
             return routes
         model = model[:_LONGEST_NAME]
         problem = f"No route leads to the model {model!r}; {self._hint(model)}."
         raise NotFoundError(problem, code="model_not_found", param="model")
 
-    def _at_home(self, model: str, format_name: str) -> tuple[Route, ...]:
+    def _at_home(self, model: str, format: Format) -> tuple[Route, ...]:
         """With no flags a format goes to its own provider, unless the model is known to be another's."""
-        if home := self._homes.get(format_name):
+        if home := self._homes.get(format.name):
             provider, name = providers.split_model(model)
             if provider in ("", home.provider):
                 return (replace(home, name=model, model=name),)
@@ -186,10 +187,10 @@ def _upstream(url: str, environ: Mapping[str, str]) -> Route:
 def _anthropic(hosted: Mapping[str, Route], environ: Mapping[str, str]) -> Route:
     """A client that has logged in to Anthropic keeps paying its own way, though the proxy may hold a key too."""
     if route := hosted.get("anthropic"):
-        return replace(route, caller_key_prefix=providers.ANTHROPIC_KEY_PREFIX, caller_formats=("messages",))
+        return replace(route, caller_key_prefix=providers.ANTHROPIC_KEY_PREFIX, caller_vendor="anthropic")
     given = providers.usual_base_url("anthropic", environ)
     url = providers.messages_url(given and checked_url(given, "ANTHROPIC_API_BASE"))
-    return Route("*", "*", "anthropic", url, takes_caller_key=True, caller_formats=("messages",))
+    return Route("*", "*", "anthropic", url, takes_caller_key=True, caller_vendor="anthropic")
 
 
 def _hosted(environ: Mapping[str, str]) -> dict[str, Route]:

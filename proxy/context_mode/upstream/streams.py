@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
 from context_mode.errors import UpstreamError
-from context_mode.formats import FORMATS
+from context_mode.formats import CHAT
 from context_mode.formats.events import encode_json, events_of
+from context_mode.formats.format import Format
 from context_mode.formats.message import Json
 from context_mode.upstream.overflow import overflow_of
 from context_mode.upstream.reply import JSON_TYPE, Reply, is_stale_reasoning, scrub, scrub_answer
@@ -31,14 +32,14 @@ class EventStream:
         secrets: Sequence[str],
         timeout: float,
         stall: float,
-        format_name: str = "chat",
+        format: Format = CHAT,
     ) -> None:
         self._read = read
         self._close = close
         self._secrets = secrets
         self._timeout = timeout
         self._stall = stall
-        self._replies = FORMATS[format_name].replies
+        self._replies = format.replies
         self._patience = timeout
         self._partial = bytearray()
         self._recent: deque[bytes] = deque(maxlen=4)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from context_mode.costs.prices import FAMILY_PRICES, UNKNOWN_PRICES, PriceList, Prices
+from context_mode.formats.format import Dialect
 from context_mode.formats.message import Json
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.route import Route
@@ -21,9 +22,8 @@ _OTHERS_BIND_FROM = (5, 5)
 _STOPS_AT_WINDOW_FROM = (4, 5)
 _BREAKPOINTS_FROM = (5, 6)
 
-ANTHROPIC_CACHE_SECONDS = 300
-# OpenAI promises half an hour, and may keep an entry longer.
-BREAKPOINT_CACHE_SECONDS = 3600
+# The usual lifetime and the long one. OpenAI promises half an hour for the first, and may keep an entry longer.
+MARKED_CACHE_SECONDS = {"anthropic": (300, 3600), "openai": (3600, 43200)}
 OTHER_CACHE_SECONDS = 86400
 # OpenAI's, and the commonest in the table.
 USUAL_SHORTEST_CACHED = 1024
@@ -54,6 +54,11 @@ def traits_of(route: Route, catalog: Catalog) -> Traits:
     return replace(family, shortest_cached=shortest_cached, thinks=_thinks(family, catalog.entry(route)))
 
 
+def dialect_of(route: Route, traits: Traits) -> Dialect:
+    model = route.known_as.lower()
+    return Dialect(route.provider, model, route.relay, route.params, traits.markers, traits.binds_reasoning)
+
+
 def _thinks(family: Traits, entry: Json) -> bool:
     if not entry:
         return family.markers == "openai"
@@ -70,12 +75,14 @@ def _of_family(route: Route, catalog: Catalog) -> Traits:
         family, version = _claude_version(model)
         prices = or_family if family else prices
         binds = version >= _FIRST_TO_BIND.get(family, _OTHERS_BIND_FROM)
-        return Traits("anthropic", binds, version >= _STOPS_AT_WINDOW_FROM, prices, ANTHROPIC_CACHE_SECONDS)
+        return Traits(
+            "anthropic", binds, version >= _STOPS_AT_WINDOW_FROM, prices, MARKED_CACHE_SECONDS["anthropic"][0]
+        )
     match = _GPT.search(model)
     is_recent = bool(match and (int(match[1]), int(match[2] or 0)) >= _BREAKPOINTS_FROM)
     listed = catalog.takes_breakpoints(route)
     if is_recent if listed is None else listed:
-        return Traits("openai", is_recent, False, or_family, BREAKPOINT_CACHE_SECONDS)
+        return Traits("openai", is_recent, False, or_family, MARKED_CACHE_SECONDS["openai"][0])
     return Traits(None, is_recent, False, prices)
 
 

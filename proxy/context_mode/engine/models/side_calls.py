@@ -1,29 +1,32 @@
-"""The proxy's own questions to a model. They share nothing with the client's request but its key, and are billed."""
+"""The proxy's own calls to a model, for summaries and checks. They use the request's key, and are billed."""
 
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from context_mode.costs.prices import Prices
+from context_mode.costs.prices import Prices, Tier
+from context_mode.engine.models.additions import provider_additions, send_with_additions
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.turn import Target, Turn
 from context_mode.errors import ContextLengthError, UpstreamError
 from context_mode.formats import CHAT
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
-from context_mode.formats.format import Question
+from context_mode.formats.events import as_object
+from context_mode.formats.format import Additions, Format
 from context_mode.formats.message import Json
+from context_mode.formats.request import Request
 from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute
 from context_mode.sessions.journal import Journal
 from context_mode.sessions.records import Spending
 from context_mode.upstream.gateway import Gateway
-from context_mode.upstream.routes import Routes
-
-REFUSED_FIELD = (400, 422)
+from context_mode.upstream.routes import Route, Routes
 
 
 class SideCalls:
+    """A call that overflows raises `ContextLengthError`, and one that fails otherwise raises `UpstreamError`."""
+
     def __init__(
         self, routes: Routes, gateway: Gateway, windows: Windows, journal: Journal, recording: Background
     ) -> None:
@@ -33,54 +36,92 @@ class SideCalls:
         self._journal = journal
         self._recording = recording
 
+    def are_allowed(self, turn: Turn, own: Target) -> bool:
+        """Tells whether the summary model may be called. It may not on a Claude subscription."""
+        return turn.options.caller.allows_own_calls(self._route(turn, own))
+
     async def target(self, turn: Turn, own: Target) -> Target:
-        """`own` is the request's, which in a refit knows more than has been shared."""
-        model = turn.policy.summary.model
-        route = self._routes.resolve(model, turn.request.format.name)[0] if model else own.route
+        """Returns the summary model. `own` is the request's, which in a refit knows more than has been shared."""
+        route = self._route(turn, own)
         target = await self._windows.target(turn, route, own_model=route == own.route)
         return replace(target, limits=target.limits.stricter(own.limits)) if route == own.route else target
 
     async def ask(self, turn: Turn, target: Target, messages: Sequence[Json], max_tokens: int) -> Answer:
-        """An overflow is learned from, and raised as `ContextLengthError`."""
-        route = target.route
+        """Asks in a prompt that shares nothing with the client's."""
+        route, like = target.route, turn.request.body
         # Some upstreams speak only the client's format, and none is better served by a bridge.
-        format = turn.request.format if self._gateway.speaks(route, turn.request.format.name) else CHAT
-        question = Question(route.name, route.known_as, messages, max_tokens, target.traits.thinks)
-        for body in format.questions(question, turn.request.body):
-            try:
-                reply, answer = await self._gateway.ask(route, format.name, body, turn.options.caller)
-            except asyncio.CancelledError:
-                # The provider has read the prompt, and bills it.
-                self._recording.start(self._record(turn, target, messages, Answer()))
-                raise
-            if reply.overflow or reply.status not in REFUSED_FIELD:
-                break
-        if overflow := reply.overflow:
-            counted = _size(turn, messages)
-            limits = target.limits.after_overflow(counted, max_tokens, overflow.limit, overflow.prompt_tokens)
-            if overflow.limit:
-                await self._windows.learn(turn, target, replace(target, limits=limits))
+        format = turn.request.format if self._gateway.speaks(route, turn.request.format) else CHAT
+        additions = format.output_additions(max_tokens, route.known_as, like)
+        if target.traits.thinks:
+            additions["effort"] = format.with_low_effort
+        return await self._call(turn, target, format, format.question(route.name, messages, like), additions)
+
+    async def ask_on_top(self, turn: Turn, own: Target, body: Json, instruction: str, max_tokens: int) -> Answer:
+        """Asks at the end of a prompt that `own` was sent, so that its cache serves all but the instruction."""
+        format = turn.request.format
+        prompt = format.prompt_of(body)
+        additions = provider_additions(turn, own, rewritten=True, stable=len(format.entries(prompt)))
+        additions |= format.output_additions(max_tokens, own.route.known_as, body)
+        # At Anthropic another choice of tool loses the cache of the messages.
+        choice = as_object(body.get("tool_choice")).get("type", body.get("tool_choice"))
+        if format.has_tools(prompt) and (own.traits.markers != "anthropic" or choice not in (None, "auto")):
+            additions["tool_choice"] = format.splice.without_calls
+        return await self._call(turn, own, format, prompt, additions, instruction)
+
+    def _route(self, turn: Turn, own: Target) -> Route:
+        model = turn.policy.summary.model
+        return self._routes.resolve(model, turn.request.format)[0] if model else own.route
+
+    async def _call(
+        self, turn: Turn, target: Target, format: Format, body: Json, additions: Additions, last: str = ""
+    ) -> Answer:
+        route, caller = target.route, turn.options.caller
+        if not caller.allows_own_calls(route):
+            raise UpstreamError("The proxy makes no calls of its own on a Claude subscription.")
+
+        def finished(body: Json) -> Json:
+            # The instruction comes after the markers, since no later request would read it from the cache.
+            return format.with_user_turn(body, last) if last else body
+
+        request = Request(finished(body), format=format)
+        try:
+            sent, reply, refused = await send_with_additions(
+                body, additions, target.refused, lambda body: self._gateway.send(route, format, finished(body), caller)
+            )
+            answer = await reply.answer(format.replies)
+        except asyncio.CancelledError:
+            # The provider has read the prompt, and bills it.
+            self._recording.start(self._record(turn, target, request, Answer()))
+            raise
+        await self._windows.note_refused(turn, route, refused)
+        if (overflow := reply.overflow) and overflow.limit:
+            counted, output = await compute(_size, turn, request), format.output_limit(sent) or 0
+            limits = target.limits.after_overflow(counted, output, overflow.limit, overflow.prompt_tokens)
+            await self._windows.learn(turn, target, replace(target, limits=limits))
+        if overflow:
             raise ContextLengthError(f"{route.name} refused the proxy's own request as too long.")
         if reply.status != 200:
             raise UpstreamError(f"{route.name} answered the proxy's own request with {reply.status}.")
-        self._recording.start(self._record(turn, target, messages, answer))
+        self._recording.start(self._record(turn, target, request, answer))
         return answer
 
-    async def _record(self, turn: Turn, target: Target, messages: Sequence[Json], answer: Answer) -> None:
+    async def _record(self, turn: Turn, target: Target, request: Request, answer: Answer) -> None:
         reported = usage = answer.usage if answer.usage and answer.usage.prompt_tokens else None
         if usage is None:
-            asked = await compute(_size, turn, messages)
+            asked = await compute(_size, turn, request)
             written = turn.transcript.tokenizer.count(answer.text)
             usage = Usage(round(asked * target.limits.ratio), round(written * target.limits.ratio))
+        prices, tier = target.traits.price_list, Tier.of(request.body)
         spending = Spending(
             prompt_tokens=usage.prompt_tokens,
             completion_tokens=usage.completion_tokens,
             reported=reported is not None,
-            cost=target.traits.price_list.cost(usage),
-            relative_cost=(target.traits.prices or Prices()).cost(usage),
+            cost=prices.cost(usage, tier),
+            relative_cost=prices.relative_cost(usage, tier) or Prices().cost(usage),
         )
         await self._journal.write_side_call(turn, spending)
 
 
-def _size(turn: Turn, messages: Sequence[Json]) -> int:
-    return sum(read_message(message).size(turn.transcript.tokenizer) for message in messages)
+def _size(turn: Turn, request: Request) -> int:
+    tokenizer = turn.transcript.tokenizer
+    return request.schema_tokens(tokenizer) + sum(read_message(entry).size(tokenizer) for entry in request.messages)

@@ -9,16 +9,22 @@ from cachetools import LRUCache
 
 from context_mode.context.calibration import AGREEING_SAMPLES, Sample, ratio_after, window_after
 from context_mode.context.limits import Limits, Script, script_of
+from context_mode.costs.lifetime import Lifetime
+from context_mode.engine.models.lifetimes import lifetime_key, with_lifetime
 from context_mode.engine.turn import Exchange, Target, Turn
+from context_mode.fallbacks import Fallback
 from context_mode.formats.message import digest_of
 from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Route
+from context_mode.upstream.traits import Traits
 
 # A server may come back with a larger window, and then only forgetting finds that out.
 LEARNED_SECONDS = 86400
+# A refusal may have had another cause, and to try again costs only a refused request.
+REFUSED_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class Learned:
     media_bytes: int | None = None
     samples: dict[Script, tuple[Sample, ...]] = field(default_factory=dict)
     """The last usage figures, since the first that disagreed with the rest of this."""
+    refused: dict[str, float] = field(default_factory=dict)
+    """By format and name, when each of the proxy's additions was refused."""
 
 
 class Windows:
@@ -47,7 +55,7 @@ class Windows:
             limits = Limits(found.tokens, found.includes_output)
         traits = self._gateway.traits(route)
         stated = replace(limits, stops_at_window=traits.stops_at_window)
-        learned = await self._learned(turn, route)
+        learned, lifetime = await self._read(turn, route, traits)
         limits = Limits(
             window=min(filter(None, (stated.window, learned.window)), default=None),
             includes_output=stated.includes_output or learned.includes_output,
@@ -57,7 +65,17 @@ class Windows:
         )
         if learned.binds_reasoning:
             traits = replace(traits, binds_reasoning=True)
-        return Target(route, limits, stated, traits)
+        since, prefix = turn.time - REFUSED_SECONDS, f"{turn.request.format.name}:"
+        refused = frozenset(name.removeprefix(prefix) for name, time in learned.refused.items() if time > since)
+        target = Target(route, limits, stated, traits, refused=refused)
+        return with_lifetime(turn, target, lifetime) if lifetime else target
+
+    async def note_refused(self, turn: Turn, route: Route, additions: set[str]) -> None:
+        if additions:
+            turn.fallbacks.add(Fallback.ADDITION_REFUSED)
+            learned = self._last_read.get(_key(turn, route), Learned())
+            refused = {f"{turn.request.format.name}:{name}": turn.time for name in additions}
+            await self._share(turn, route, replace(learned, refused=learned.refused | refused))
 
     async def learn_from_usage(self, exchange: Exchange) -> None:
         turn, prepared, usage = exchange.turn, exchange.prepared, exchange.answer.usage
@@ -104,12 +122,13 @@ class Windows:
         with turn.fallbacks.on_failure():
             await self._store.apply([Put(key, encode(learned))], LEARNED_SECONDS)
 
-    async def _learned(self, turn: Turn, route: Route) -> Learned:
-        key = _key(turn, route)
+    async def _read(self, turn: Turn, route: Route, traits: Traits) -> tuple[Learned, Lifetime | None]:
+        key, lifetime = _key(turn, route), None
         with turn.fallbacks.on_failure():
-            (stored,) = await self._store.get([key])
+            stored, *chosen = await self._store.get(list(filter(None, [key, lifetime_key(turn, route, traits)])))
             self._last_read[key] = decode(Learned, stored) if stored else Learned()
-        return self._last_read.get(key, Learned())
+            lifetime = decode(Lifetime, chosen[0]) if chosen and chosen[0] else None
+        return self._last_read.get(key, Learned()), lifetime
 
 
 def _key(turn: Turn, route: Route) -> str:

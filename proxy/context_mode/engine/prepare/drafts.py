@@ -110,7 +110,7 @@ class Drafts:
         reviewed = previous and Draft(review=previous.review)
         if await keeps_rewriting(self._store, turn):
             return Outcome(failure=Fallback.HISTORY_REWRITTEN)
-        if await turn.store.is_deleted():
+        if not self._summariser.side_calls.are_allowed(turn, own) or await turn.store.is_deleted():
             return Outcome()
         draft = previous
         try:

@@ -23,7 +23,6 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.message import FRAMING_TOKENS, Json
 from context_mode.jobs.computing import SharedWork, compute_if_slow
 from context_mode.sessions.records import Layers
-from context_mode.upstream.dialects import takes_tools
 
 
 class Preparer:
@@ -78,7 +77,7 @@ class Preparer:
         """The turn comes back with as much of the operator's edits as this window has room for."""
         request, transcript, tokenizer = turn.request, turn.transcript, turn.transcript.tokenizer
         rules = rules_text(turn.policy.rules)
-        may_offer = turn.policy.recall.tool and may_offer_tool(request) and takes_tools(target.traits, request)
+        may_offer = turn.policy.recall.tool and may_offer_tool(request) and target.takes_tools(request)
         fixed = own_tokens + (block_tokens(rules, tokenizer) + FRAMING_TOKENS if rules else 0)
         newest = transcript.tokens(max(0, transcript.said - 1))
         has_tools = request.has_tools or may_offer

@@ -47,7 +47,7 @@ class Sizes(NamedTuple):
 
 class Summariser:
     def __init__(self, side_calls: SideCalls) -> None:
-        self._side_calls = side_calls
+        self.side_calls = side_calls
 
     async def drafts(
         self, turn: Turn, own: Target, budget: Budget, previous: Draft | None, start: int, stop: int
@@ -67,7 +67,7 @@ class Summariser:
     async def _roll(
         self, turn: Turn, own: Target, budget: Budget, draft: Draft | None, start: int, stop: int
     ) -> AsyncIterator[tuple[int, Draft]]:
-        transcript, target = turn.transcript, await self._side_calls.target(turn, own)
+        transcript, target = turn.transcript, await self.side_calls.target(turn, own)
         notes = transcript.tokenizer.count(repr(draft and draft.sections))
         length, output, for_earlier, room = Sizes.of(transcript, budget, target.limits, notes)
         if room < LEAST_QUOTE_TOKENS:
@@ -86,7 +86,7 @@ class Summariser:
         for piece, reached in zip(planned, [*(each.lines[0].position for each in planned[1:]), stop], strict=False):
             standing = await compute(before, piece)
             request = summary_request(draft, standing, piece, max_tokens=length)
-            answer = await self._side_calls.ask(turn, target, request, int(output * target.limits.ratio))
+            answer = await self.side_calls.ask(turn, target, request, int(output * target.limits.ratio))
             reply = read_reply(answer.text, answer.finish_reason, bool(answer.calls), request)
             review = read_review(reply.verdicts, standing.numbered | piece.numbered, transcript)
             draft = replace(reply.notes, review=draft.review.updated(review) if draft else review)

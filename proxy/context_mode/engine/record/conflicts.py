@@ -47,11 +47,12 @@ class Conflicts:
     ) -> list[tuple[Pin, str]]:
         if not (text and pins):
             return []
-        if turn.policy.conflicts.check != "model" or self._side_calls is None:
+        calls = self._side_calls
+        if turn.policy.conflicts.check != "model" or not (calls and calls.are_allowed(turn, prepared.target)):
             return await compute_if_slow(contradictions, text, pins)
-        target = await self._side_calls.target(turn, prepared.target)
+        target = await calls.target(turn, prepared.target)
         text = turn.transcript.tokenizer.clip(text, min(CHECKED_TOKENS, prepared.budget.window // 4))
-        answer = await self._side_calls.ask(turn, target, conflict_question(text, pins), VERDICT_TOKENS)
+        answer = await calls.ask(turn, target, conflict_question(text, pins), VERDICT_TOKENS)
         return read_conflict_reply(answer.text, text, pins)
 
     async def _record(

@@ -178,7 +178,7 @@ class CostEstimator:
 
     def _client_compaction(self, turn: Turn, target: Target) -> ClientCompaction | None:
         caller, model = turn.options.caller, target.route.known_as
-        headers, setting = dict((*caller.headers, *caller.protocol)), turn.policy.client_compacts
+        headers, setting = dict((*caller.labels, *caller.protocol)), turn.policy.client_compacts
         if not (compacts_itself(headers.get("user-agent", "")) if setting is None else setting):
             return None
         limit = self._client_limit if isinstance(setting, bool | None) else setting

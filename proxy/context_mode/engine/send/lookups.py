@@ -8,10 +8,10 @@ from context_mode.context.recall.settings import RecallSettings
 from context_mode.context.recall_tool import NAME, Lookup, read_back, without_recall_tool
 from context_mode.context.transcript import Transcript
 from context_mode.errors import UpstreamError
-from context_mode.formats import FORMATS
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_object, decode_json, encode_json, events_of
+from context_mode.formats.format import Format
 from context_mode.formats.message import FRAMING_TOKENS, Json
 from context_mode.formats.rounds import KEEP_ALIVE
 from context_mode.upstream.reply import Reply
@@ -30,7 +30,7 @@ class Lookups:
 
     def __init__(
         self,
-        format_name: str,
+        format: Format,
         body: Json,
         *,
         transcript: Transcript,
@@ -41,9 +41,9 @@ class Lookups:
         on_results: Callable[[list[str]], None],
         on_overflow: Callable[[], None],
     ) -> None:
-        self._format = FORMATS[format_name]
-        self._replies = FORMATS[format_name].replies
-        self._splice = FORMATS[format_name].splice(NAME)
+        self._format = format
+        self._replies = format.replies
+        self._splice = format.splice(NAME)
         self._first_body = body
         self._body = body
         self._transcript = transcript

@@ -3,24 +3,27 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
-from operator import add, setitem
+from operator import add
 
 from context_mode.context.budget import output_that_fits
 from context_mode.context.policy import Policy
+from context_mode.context.recall_tool import without_recall_tool
+from context_mode.engine.models.additions import provider_additions, send_with_additions, with_additions
+from context_mode.engine.models.lifetimes import with_chosen_lifetime
+from context_mode.engine.models.windows import Windows
 from context_mode.engine.prepare.retriever import Retriever
 from context_mode.engine.send.fixed_reply import or_fixed_reply
 from context_mode.engine.send.lookups import Lookups
-from context_mode.engine.send.usage_chunks import UsageChunks
 from context_mode.engine.turn import Answered, Attempt, Prepared, Target, Turn
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback
-from context_mode.formats import CHAT
 from context_mode.formats.answer import Usage
-from context_mode.formats.events import encode_json
+from context_mode.formats.events import as_object, decode_json, encode_json, events_of
+from context_mode.formats.format import Additions
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
-from context_mode.upstream.dialects import conform
 from context_mode.upstream.gateway import Caller, Gateway
 from context_mode.upstream.reply import JSON_TYPE, Reply
 from context_mode.upstream.routes import Route
@@ -31,32 +34,28 @@ def another_route_may_help(result: Reply | UpstreamError) -> bool:
 
 
 def conformed(turn: Turn, prepared: Prepared) -> Json:
-    """The body with its provider's own rules applied."""
-    return conform(
-        prepared.target.route,
-        prepared.target.traits,
-        turn.request.format,
-        prepared.body,
-        rewritten=prepared.prompt.changed,
-        stable=prepared.stable,
-        mark_cache=turn.policy.cache_markers,
-    )
+    """Returns the body with its provider's own rules applied."""
+    additions = provider_additions(turn, prepared.target, rewritten=prepared.prompt.changed, stable=prepared.stable)
+    return with_additions(prepared.body, additions, prepared.target.refused)[0]
 
 
 class Sender:
-    def __init__(self, gateway: Gateway, retriever: Retriever) -> None:
+    def __init__(self, gateway: Gateway, retriever: Retriever, windows: Windows) -> None:
         self._gateway = gateway
         self._retriever = retriever
-        self._usage_chunks = UsageChunks()
+        self._windows = windows
 
     async def send(self, turn: Turn, prepared: Prepared) -> Attempt:
-        body = conformed(turn, prepared)
-        hidden_usage: dict[int, Usage] = {}
-        attempt = partial(Attempt, prepared, body, time.time(), hidden_usage=hidden_usage)
+        prepared = await with_chosen_lifetime(turn, prepared)
+        target, hidden_usage, sent_at = prepared.target, dict[int, Usage](), time.time()
+        body = without_recall_tool(prepared.body) if prepared.frame.offers_tool else prepared.body
+        call = partial(self._call, turn, target, hidden_usage)
         try:
-            return attempt(await self._call(turn, prepared.target, body, hidden_usage))
+            body, reply, refused = await send_with_additions(body, _additions(turn, prepared), target.refused, call)
         except UpstreamError as error:
-            return attempt(error)
+            return Attempt(prepared, conformed(turn, prepared), sent_at, error)
+        await self._windows.note_refused(turn, target.route, refused)
+        return Attempt(prepared, body, sent_at, reply, hidden_usage)
 
     async def finish(self, turn: Turn, attempt: Attempt) -> Answered:
         """Answers the model's calls to the recall tool, and gives the policy's fixed reply if there is no other."""
@@ -70,6 +69,8 @@ class Sender:
                 result = await lookups.resolve(result)
             except UpstreamError as error:
                 result = error
+        if isinstance(result, Reply) and prepared.prompt.changed:
+            result = _as_for_given_body(turn.request, attempt.body, result)
         if turn.policy.fallback_reply:
             return answered(await or_fixed_reply(turn, result, turn.policy.fallback_reply))
         if isinstance(result, Reply):
@@ -88,7 +89,7 @@ class Sender:
 
         async def call(route: Route) -> Reply:
             return await self._gateway.send(
-                route, request.format.name, request.body, caller, raw=request.raw, fetch_urls=policy.fetch_urls
+                route, request.format, request.body, caller, raw=request.raw, fetch_urls=policy.fetch_urls
             )
 
         for route in routes[:-1]:
@@ -97,19 +98,22 @@ class Sender:
                     return route, reply
         return routes[-1], await call(routes[-1])
 
-    async def _call(self, turn: Turn, target: Target, body: Json, hidden_usage: dict[int, Usage]) -> Reply:
-        request, route = turn.request, target.route
+    async def _call(self, turn: Turn, target: Target, hidden_usage: dict[int, Usage], body: Json) -> Reply:
+        request, caller = turn.request, turn.options.caller
+        raw = request.raw if body is request.body else None
+        reply = await self._gateway.send(
+            target.route, request.format, body, caller, raw=raw, fetch_urls=turn.policy.fetch_urls
+        )
+        if body.get("stream_options") == request.body.get("stream_options"):
+            return reply
+        number = len(hidden_usage)
 
-        async def send(body: Json) -> Reply:
-            raw = request.raw if body is request.body else None
-            return await self._gateway.send(
-                route, request.format.name, body, turn.options.caller, raw=raw, fetch_urls=turn.policy.fetch_urls
-            )
+        def without_usage(events: bytes) -> bytes:
+            shown, usage = request.format.replies.without_usage(events)
+            hidden_usage.update({number: usage} if usage else {})
+            return shown
 
-        goes_as_it_came = body is request.body and route.relay
-        if request.format is not CHAT or goes_as_it_came or target.traits.prices is None:
-            return await send(body)
-        return await self._usage_chunks.send(route, body, send, partial(setitem, hidden_usage, len(hidden_usage)))
+        return reply.with_events(without_usage)
 
     def _lookups(self, turn: Turn, attempt: Attempt) -> Lookups:
         prepared, format = attempt.prepared, turn.request.format
@@ -118,13 +122,13 @@ class Sender:
             if asked := format.output_limit(body):
                 allowed = output_that_fits(prepared.target.limits, prepared.layers.total + added_tokens, asked)
                 body = format.with_output_limit(body, allowed) if allowed < asked else body
-            return await self._call(turn, prepared.target, body, attempt.hidden_usage)
+            return await self._call(turn, prepared.target, attempt.hidden_usage, body)
 
         async def search(query: str, room: int) -> str:
             return (await self._retriever.search(turn, prepared.compaction.cut.horizon, query, room)).block
 
         return Lookups(
-            format.name,
+            format,
             attempt.body,
             transcript=turn.transcript,
             settings=turn.policy.recall,
@@ -135,6 +139,28 @@ class Sender:
             on_results=turn.looked_up.extend,
             on_overflow=partial(turn.fallbacks.add, Fallback.OVERFLOW_REFITTED),
         )
+
+
+def _additions(turn: Turn, prepared: Prepared) -> Additions:
+    request, target = turn.request, prepared.target
+    additions: Additions = {"tool": lambda _: prepared.body} if prepared.frame.offers_tool else {}
+    additions |= provider_additions(turn, target, rewritten=prepared.prompt.changed, stable=prepared.stable)
+
+    def asking_for_usage(body: Json) -> Json:
+        goes_as_it_came = body is request.body and target.route.relay
+        return body if goes_as_it_came else request.format.replies.asking_for_usage(body)
+
+    return additions | ({"stream_options": asking_for_usage} if target.traits.prices else {})
+
+
+def _as_for_given_body(request: Request, sent: Json, reply: Reply) -> Reply:
+    """Makes what the reply says about the prompt, such as a citation's index, true of the client's own history."""
+    if reply.status != 200 or not (edit := request.format.reply_edit(request.body, sent)):
+        return reply
+    if reply.stream is None:
+        return replace(reply, body=encode_json(edit(as_object(decode_json(reply.body)))))
+    encoded = request.format.splice.encoded
+    return reply.with_events(lambda events: b"".join(encoded(edit(event)) for event in events_of(events)) or events)
 
 
 def _sum_of(rounds: dict[int, Usage]) -> Usage | None:

@@ -1,13 +1,14 @@
-"""OpenAI's chat completions."""
+"""OpenAI's chat completions, which every route takes."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-from context_mode.formats import parts
+from context_mode.formats import markers, parts
+from context_mode.formats.chat.dialects import required_fields
 from context_mode.formats.chat.replies import ChatReplies
 from context_mode.formats.chat.rounds import ChatSplice
-from context_mode.formats.content import is_content
-from context_mode.formats.format import Format, Question, all_but_plain, check_history, check_role, mistake
+from context_mode.formats.checks import check_role_and_content, mistake, to_check
+from context_mode.formats.format import Additions, Dialect, Format, thinking_budget
 from context_mode.formats.message import Json
 
 # These refuse `max_tokens`.
@@ -16,15 +17,18 @@ _REASONING_MODELS = ("gpt-5", "gpt-6", "o1", "o3", "o4")
 
 class Chat(Format):
     name = "chat"
+    vendor = "openai"
     path = "chat/completions"
+    needs_bridge = False
     history_key = "messages"
     output_keys = ("max_completion_tokens", "max_tokens")
+    prompt_fields = frozenset({"messages", "functions", "reasoning_effort", "verbosity"})
     replies = ChatReplies()
     splice = ChatSplice
-    low_effort: ClassVar[Json] = {"reasoning_effort": "low"}
 
     def check(self, body: Json) -> None:
-        check_messages(body.get("messages"))
+        for number, message in to_check(body.get("messages"), "messages"):
+            check_message(message, number)
 
     def entries(self, body: Json) -> list[Json]:
         return parts.split(body["messages"])
@@ -38,26 +42,37 @@ class Chat(Format):
     def has_tools(self, body: Json) -> bool:
         return bool(body.get("tools") or body.get("functions"))
 
-    def questions(self, asked: Question, like: Json) -> list[Json]:
-        """Servers differ in which name of the limit they refuse, and a deployment's name may not tell."""
-        newer, older = self.output_keys
-        is_newer = asked.known_as.rpartition("/")[2].startswith(_REASONING_MODELS) or newer in like
-        keys = (newer, older) if is_newer else (older, newer)
-        bodies = [{"model": asked.model, "messages": list(asked.messages), key: asked.max_tokens} for key in keys]
-        return [bodies[0] | self.low_effort, *bodies] if asked.thinks else bodies
+    def takes_tools(self, body: Json, markers: str | None) -> bool:
+        """From GPT-5.6, a chat completion may have tools only if it does not reason."""
+        return markers != "openai" or self.has_tools(body) or body.get("reasoning_effort") == "none"
 
+    def additions(self, dialect: Dialect, *, rewritten: bool, stable: int) -> Additions:
+        required = required_fields(dialect, rewritten)
+        if dialect.markers == "anthropic":
+            return required | markers.anthropic(self, dialect, rewritten, stable, markers.are_passed_on(dialect))
+        return required | markers.openai(self, dialect, rewritten, stable)
 
-def check_messages(messages: Any) -> None:
-    check_history(messages, "messages")
-    for number, message in all_but_plain(messages):
-        check_message(message, number)
+    def with_user_turn(self, body: Json, text: str) -> Json:
+        """Some chat templates refuse a user's turn that does not follow the model's, so one is put between."""
+        pause = [] if body["messages"][-1]["role"] == "assistant" else [parts.PAUSE]
+        return body | {"messages": [*body["messages"], *pause, {"role": "user", "content": text}]}
+
+    def with_low_effort(self, body: Json) -> Json:
+        return body | {"reasoning_effort": "low"}
+
+    def output_additions(self, tokens: int, model: str, like: Json) -> Additions:
+        """Servers differ in which name of the limit they refuse, so the second name stands in for the first."""
+        is_newer = model.rpartition("/")[2].startswith(_REASONING_MODELS) or self.output_keys[0] in like
+        first, second = self.output_keys if is_newer else reversed(self.output_keys)
+        return {
+            first: lambda body: body | {first: tokens + thinking_budget(body)},
+            second: lambda body: body if first in body else body | {second: tokens + thinking_budget(body)},
+        }
 
 
 def check_message(message: Any, number: int) -> None:
     where = f"messages[{number}]"
-    check_role(message, where)
-    if not is_content(message.get("content")):
-        raise mistake(f"{where}.content", "a string or a list of content parts")
+    check_role_and_content(message, where)
     if len(message) == 2 and "content" in message:
         return
     if not _are_objects(calls := message.get("tool_calls")) or not all(map(_is_call, calls or ())):

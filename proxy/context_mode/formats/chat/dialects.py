@@ -2,17 +2,38 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from context_mode.formats.entries import entry_of
 from context_mode.formats.events import as_object, as_objects
+from context_mode.formats.format import Additions, Dialect
 from context_mode.formats.message import Json
 
 # Google's stand-in for the signature of a call that Gemini did not make.
 _NO_SIGNATURE = "skip_thought_signature_validator"
 
 
-def with_unique_call_ids(body: Json) -> Json:
+def required_fields(dialect: Dialect, rewritten: bool) -> Additions:
+    def is_from(provider: str, family: str) -> bool:
+        # Behind a gateway of unknown make, only the model's name tells.
+        return dialect.provider == provider or (dialect.provider == "openai" and dialect.model.startswith(family))
+
+    if dialect.markers == "anthropic":
+        # LiteLLM adds the beta header that forgiveness needs. A gateway may not.
+        forgives = dialect.binds_reasoning and not dialect.relayed
+        forgiving = {"block_binding": partial(_forgiving_stale_thinking, dialect.defaults)} if forgives else {}
+        return {"tool_calls": _with_unique_call_ids, **forgiving}
+    if rewritten and is_from("deepseek", "deepseek-"):
+        return {"reasoning_content": lambda body: _with_reasoning(body, on_every_turn=bool(body.get("tools")))}
+    if rewritten and is_from("moonshot", "kimi-"):
+        return {"reasoning_content": partial(_with_reasoning, on_every_turn=False)}
+    if rewritten and dialect.provider == "gemini" and dialect.relayed:
+        return {"extra_content": _with_thought_signatures}
+    return {}
+
+
+def _with_unique_call_ids(body: Json) -> Json:
     """Anthropic refuses an id that is used twice, as other models' ids are. A result follows its call by position."""
     uses: Counter[str] = Counter()
     awaited: defaultdict[str, deque[str]] = defaultdict(deque)
@@ -34,7 +55,7 @@ def with_unique_call_ids(body: Json) -> Json:
     return body | {"messages": messages} if uses.total() > len(uses) else body
 
 
-def forgiving_stale_thinking(body: Json, defaults: Mapping[str, Any]) -> Json:
+def _forgiving_stale_thinking(defaults: Mapping[str, Any], body: Json) -> Json:
     """Has Anthropic drop a thinking block whose past has changed, and not refuse the request."""
     if _each_answer(body, lambda message: entry_of(message).without_reasoning() or {}) is body:
         return body
@@ -48,7 +69,7 @@ def forgiving_stale_thinking(body: Json, defaults: Mapping[str, Any]) -> Json:
     return body | {"thinking": thinking | {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}}
 
 
-def with_reasoning(body: Json, *, on_every_turn: bool) -> Json:
+def _with_reasoning(body: Json, *, on_every_turn: bool) -> Json:
     """Some providers refuse a call, or any turn, without its reasoning, which one from another model never had."""
 
     def filled(message: Json) -> Json:
@@ -59,7 +80,7 @@ def with_reasoning(body: Json, *, on_every_turn: bool) -> Json:
     return _each_answer(body, filled)
 
 
-def with_thought_signatures(body: Json) -> Json:
+def _with_thought_signatures(body: Json) -> Json:
     """Gemini signs the first call of each step. LiteLLM fills this gap itself on a translated route."""
 
     def signed(message: Json) -> Json:

@@ -3,10 +3,10 @@
 Templates want one system message, first, and never the same speaker twice in a row.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from context_mode.formats.content import parts_in
+from context_mode.formats.content import parts_in, without_marker
 from context_mode.formats.events import as_objects
 from context_mode.formats.message import SYSTEM_ROLES, Json
 
@@ -28,6 +28,22 @@ def alternating(messages: Iterable[Json]) -> list[Json]:
     return result
 
 
+def with_text_results(messages: Iterable[Json]) -> Iterator[Json]:
+    """Moves pictures and files out of tool messages, which take only text, into a user's message after the round."""
+    for is_round, run in groupby(messages, lambda message: message["role"] == "tool"):
+        moved: list[Json] = []
+        for message in run:
+            parts = parts_in(message.get("content"))
+            if is_round and (attached := [part for part in parts if part.get("type") != "text"]):
+                call = message.get("tool_call_id")
+                note = {"type": "text", "text": "[The attachments of this result follow in the next message.]"}
+                moved += [{"type": "text", "text": f"[Attachments of the result of call {call}]"}, *attached]
+                message = message | {"content": [*(part for part in parts if part.get("type") == "text"), note]}
+            yield message
+        if moved:
+            yield {"role": "user", "content": moved}
+
+
 def standard(message: Json) -> Json:
     """Without cache markers, signatures and the like, and with text as a string: all that every server reads."""
     fields = {key: message[key] for key in _STANDARD_FIELDS if message.get(key) is not None}
@@ -41,10 +57,6 @@ def standard(message: Json) -> Json:
             parts += [without_marker(part) for part in run]
     is_text = all(part.get("type") == "text" for part in parts)
     return fields | {"content": "".join(part["text"] for part in parts) if is_text else parts}
-
-
-def without_marker(part: Json) -> Json:
-    return {key: value for key, value in part.items() if key not in ("cache_control", "prompt_cache_breakpoint")}
 
 
 def _merged(first: Json, second: Json) -> Json:

@@ -1,5 +1,6 @@
 """Replies of chat completions. Only the first choice is read."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -11,60 +12,56 @@ from context_mode.formats.events import (
     as_object,
     as_objects,
     as_text,
-    decode_json,
     encode_event,
     events_of,
     first_count,
 )
 from context_mode.formats.message import Json
+from context_mode.formats.replies import Replies
 
 _STREAMED_TEXT = frozenset({"content", "refusal", "reasoning_content", "reasoning"})
+_USAGE = re.compile(rb'"usage"\s*:\s*\{')
+_EVENT = re.compile(rb".*?(?:\r?\n\r?\n|\Z)", re.DOTALL)
 _ALSO_SPEAKS = ("tool_calls", "function_call", "refusal", "audio")
 
 
-class ChatReplies:
+class ChatReplies(Replies):
     overflows_late = False
 
-    def answer_of(self, body: bytes) -> Answer:
-        response = as_object(decode_json(body))
-        choice = next(iter(as_objects(response.get("choices"))), {})
-        return _answer(as_object(choice.get("message")), choice.get("finish_reason"), _usage(response))
+    def read(self, reply: Json) -> Answer:
+        choice = first_choice(reply)
+        fields = {key: value for key, value in as_object(choice.get("message")).items() if value is not None}
+        message: Json = {"role": "assistant", "content": None} | fields
+        text = as_text(message["content"]) or text_of_parts(message["content"])
+        return Answer(
+            text=text,
+            calls=[_call(call) for call in as_objects(message.get("tool_calls"))],
+            items=[message] if fields else [],
+            finish_reason=as_text(choice.get("finish_reason")) or None,
+            usage=_usage(reply),
+            says_something=bool(text.strip() or any(map(message.get, _ALSO_SPEAKS))),
+        )
 
-    def answer_of_stream(self, data: bytes) -> Answer:
+    def assembled(self, events: Iterable[Json]) -> Json:
         deltas: list[Json] = []
         finish_reason = None
-        usage = None
-        for event in events_of(data):
-            if event.get("usage") or "timings" in event:
-                usage = _usage(event) or usage
+        counted: Json = {}
+        for event in events:
+            if (event.get("usage") or "timings" in event) and _usage(event):
+                counted = event
             for choice in as_objects(event.get("choices")):
                 if choice.get("usage"):  # Moonshot's place for it.
-                    usage = _usage(choice) or usage
+                    counted = choice
                 if not choice.get("index"):
                     deltas.append(as_object(choice.get("delta")))
                     finish_reason = choice.get("finish_reason") or finish_reason
-        return _answer(_assemble(deltas), finish_reason, usage)
-
-    def is_preamble(self, event: Json) -> bool:
-        return False
-
-    def may_pause(self, events: bytes) -> bool:
-        return False
+        return counted | {"choices": [{"message": _assemble(deltas), "finish_reason": finish_reason}]}
 
     def has_end_marker(self, events: bytes) -> bool:
         return events[-24:].rstrip().endswith((b"data: [DONE]", b"data:[DONE]"))
 
-    def concludes(self, events: bytes) -> bool:
-        return self.has_end_marker(events) or any(
-            event.get("error") or any(choice.get("finish_reason") for choice in as_objects(event.get("choices")))
-            for event in events_of(events)
-        )
-
     def error_in(self, event: Json) -> Json | None:
         return event if event.get("error") or event.get("object") == "error" else None
-
-    def error_body(self, error: ContextModeError) -> Json:
-        return error.as_openai()
 
     def error_event(self, error: ContextModeError) -> bytes:
         return encode_event(error.as_openai())
@@ -75,6 +72,28 @@ class ChatReplies:
 
     def fixed_stream(self, text: str, envelope: Envelope) -> bytes:
         return encode_event(_saying(text, envelope, "chat.completion.chunk", "delta")) + DONE
+
+    def asking_for_usage(self, body: Json) -> Json:
+        needs_asking = body.get("stream") is True and body.get("stream_options") is None
+        return body | {"stream_options": {"include_usage": True}} if needs_asking else body
+
+    def without_usage(self, events: bytes) -> tuple[bytes, Usage | None]:
+        if not _USAGE.search(events):
+            return events, None
+        return b"".join(map(_without_usage, _EVENT.findall(events))), self.answer_of_stream(events).usage
+
+
+def first_choice(reply: Json) -> Json:
+    return next(iter(as_objects(reply.get("choices"))), {})
+
+
+def _without_usage(data: bytes) -> bytes:
+    event = next(events_of(data), {})
+    if not event.pop("usage", None):
+        return data
+    choices = as_objects(event.get("choices"))
+    says_more = any(choice.get("finish_reason") or any(as_object(choice.get("delta")).values()) for choice in choices)
+    return encode_event(event) if says_more or event.get("error") else b""
 
 
 def _saying(text: str, envelope: Envelope, kind: str, field: str) -> Json:
@@ -103,20 +122,6 @@ def _usage(response: Json) -> Usage | None:
     if (fresh := as_count(timings.get("prompt_n"))) is not None:
         return Usage(fresh + cached, first_count(timings.get("predicted_n")), cached)
     return None
-
-
-def _answer(said: Json, finish_reason: object, usage: Usage | None) -> Answer:
-    fields = {key: value for key, value in said.items() if value is not None}
-    message: Json = {"role": "assistant", "content": None} | fields
-    text = as_text(message["content"]) or text_of_parts(message["content"])
-    return Answer(
-        text=text,
-        calls=[_call(call) for call in as_objects(message.get("tool_calls"))],
-        items=[message] if fields else [],
-        finish_reason=as_text(finish_reason) or None,
-        usage=usage,
-        says_something=bool(text.strip() or any(map(message.get, _ALSO_SPEAKS))),
-    )
 
 
 def _call(call: Json) -> ToolCall:

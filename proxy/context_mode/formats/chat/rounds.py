@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from context_mode.formats.answer import Answer
+from context_mode.formats.chat.replies import first_choice
 from context_mode.formats.events import DONE, as_object, as_objects, encode_event
 from context_mode.formats.message import Json
 from context_mode.formats.rounds import Splice, Tool
@@ -39,9 +40,9 @@ class ChatSplice(Splice):
 
     def whole(self) -> Json:
         response = self._responses[-1] | self._usage("completion_tokens")
-        if not (choice := _choice(response)):
+        if not (choice := first_choice(response)):
             return response
-        first = as_object(_choice(self._responses[0]).get("message"))
+        first = as_object(first_choice(self._responses[0]).get("message"))
         said = _without(as_object(choice.get("message")), "tool_calls", *_SIGNED_REASONING)
         signed = {key: first[key] for key in _SIGNED_REASONING if key in first}
         calls, finish_reason = self._clients_part(choice)
@@ -53,7 +54,7 @@ class ChatSplice(Splice):
             key: event[key] for key in ("id", "object", "created", "model") if key in event
         }
         self._reported = event.get("usage") or self._reported
-        choice = _choice(event)
+        choice = first_choice(event)
         delta = _without(as_object(choice.get("delta")), "tool_calls", *(_SIGNED_REASONING if self._responses else ()))
         return self._chunk([choice | {"delta": delta, "finish_reason": None}]) if any(delta.values()) else b""
 
@@ -63,7 +64,7 @@ class ChatSplice(Splice):
         self._reported = {}
 
     def ending(self) -> bytes:
-        calls, finish_reason = self._clients_part(_choice(self._responses[-1]))
+        calls, finish_reason = self._clients_part(first_choice(self._responses[-1]))
         delta = {"tool_calls": [call | {"index": index} for index, call in enumerate(calls)]} if calls else {}
         last = self._chunk([{"index": 0, "delta": delta, "finish_reason": finish_reason}])
         usage = self._usage("completion_tokens")
@@ -77,10 +78,6 @@ class ChatSplice(Splice):
         calls = as_objects(as_object(choice.get("message")).get("tool_calls"))
         own = [call for call in calls if as_object(call.get("function")).get("name") != self._hidden_tool]
         return own, "stop" if calls and not own else choice.get("finish_reason")
-
-
-def _choice(response: Json) -> Json:
-    return next(iter(as_objects(response.get("choices"))), {})
 
 
 def _without(fields: Json, *keys: str) -> Json:

@@ -12,12 +12,12 @@ from context_mode.formats.events import (
     as_objects,
     as_text,
     decode_json,
-    events_of,
     first_count,
     has_event,
     named_event,
 )
 from context_mode.formats.message import Json
+from context_mode.formats.replies import Replies
 
 REASONING_BLOCKS = ("thinking", "redacted_thinking")
 _FINISH_REASONS = {
@@ -47,14 +47,45 @@ _TEXT_DELTAS = {
 }
 
 
-class MessagesReplies:
-    overflows_late = True
+class MessagesReplies(Replies):
+    def read(self, reply: Json) -> Answer:
+        blocks = as_objects(reply.get("content"))
+        text = text_of_parts([block for block in blocks if block.get("type") == "text"])
+        uses = [block for block in blocks if block.get("type") == "tool_use"]
+        reason = as_text(reply.get("stop_reason"))
+        acts = any(block.get("type") not in ("text", "unknown", *REASONING_BLOCKS) for block in blocks)
+        return Answer(
+            text=text,
+            calls=[ToolCall.of(use.get("id"), use.get("name"), use.get("input")) for use in uses],
+            items=[{"role": "assistant", "content": blocks}] if blocks else [],
+            finish_reason=_FINISH_REASONS.get(reason, "stop") if reason else None,
+            usage=_usage(as_object(reply.get("usage"))),
+            says_something=bool(text.strip()) or acts or reason == "refusal",
+        )
 
-    def answer_of(self, body: bytes) -> Answer:
-        return _answer(as_object(decode_json(body)))
-
-    def answer_of_stream(self, data: bytes) -> Answer:
-        return _answer(assembled(events_of(data)))
+    def assembled(self, events: Iterable[Json]) -> Json:
+        message: Json = {}
+        usage: Json = {}
+        starts: dict[int | None, Json] = {}
+        deltas: defaultdict[int | None, list[Json]] = defaultdict(list)
+        for event in events:
+            index = as_count(event.get("index"))
+            match event.get("type"):
+                case "message_start":
+                    message |= as_object(event.get("message"))
+                    usage |= as_object(message.get("usage"))
+                case "content_block_start":
+                    starts[index] = as_object(event.get("content_block"))
+                case "content_block_delta":
+                    delta = as_object(event.get("delta"))
+                    # A part of a stream may lack the block's start.
+                    starts.setdefault(index, {"type": "text" if "text" in delta else "unknown"})
+                    deltas[index].append(delta)
+                case "message_delta":
+                    message |= as_object(event.get("delta"))
+                    usage |= {key: value for key, value in as_object(event.get("usage")).items() if value}
+        blocks = [_block(start, deltas[index]) for index, start in starts.items()]
+        return message | {"content": as_objects(message.get("content")) + blocks, "usage": usage}
 
     def is_preamble(self, event: Json) -> bool:
         return event.get("type") in ("message_start", "ping") or as_object(event.get("content_block")).get("text") == ""
@@ -64,11 +95,6 @@ class MessagesReplies:
 
     def has_end_marker(self, events: bytes) -> bool:
         return has_event(events, "message_stop")
-
-    def concludes(self, events: bytes) -> bool:
-        return self.has_end_marker(events) or any(
-            as_object(event.get("delta")).get("stop_reason") or self.error_in(event) for event in events_of(events)
-        )
 
     def error_in(self, event: Json) -> Json | None:
         if event.get("error"):
@@ -113,31 +139,12 @@ class MessagesReplies:
         ]
         return b"".join(events)
 
+    def model_entry(self, name: str) -> Json:
+        return {"id": name, "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
 
-def assembled(events: Iterable[Json]) -> Json:
-    """The message that a stream's events add up to."""
-    message: Json = {}
-    usage: Json = {}
-    starts: dict[int | None, Json] = {}
-    deltas: defaultdict[int | None, list[Json]] = defaultdict(list)
-    for event in events:
-        index = as_count(event.get("index"))
-        match event.get("type"):
-            case "message_start":
-                message |= as_object(event.get("message"))
-                usage |= as_object(message.get("usage"))
-            case "content_block_start":
-                starts[index] = as_object(event.get("content_block"))
-            case "content_block_delta":
-                delta = as_object(event.get("delta"))
-                # A part of a stream may lack the block's start.
-                starts.setdefault(index, {"type": "text" if "text" in delta else "unknown"})
-                deltas[index].append(delta)
-            case "message_delta":
-                message |= as_object(event.get("delta"))
-                usage |= {key: value for key, value in as_object(event.get("usage")).items() if value}
-    blocks = [_block(start, deltas[index]) for index, start in starts.items()]
-    return message | {"content": as_objects(message.get("content")) + blocks, "usage": usage}
+    def model_list(self, entries: list[Json]) -> Json:
+        ids = [entry.get("id") for entry in entries] or [None]
+        return {"data": entries, "has_more": False, "first_id": ids[0], "last_id": ids[-1]}
 
 
 def _block(start: Json, deltas: list[Json]) -> Json:
@@ -155,22 +162,6 @@ def _block(start: Json, deltas: list[Json]) -> Json:
     if arguments := "".join(texts.pop("input", ())):
         block["input"] = as_object(decode_json(arguments))
     return block | {key: as_text(block.get(key)) + "".join(pieces) for key, pieces in texts.items()}
-
-
-def _answer(message: Json) -> Answer:
-    blocks = as_objects(message.get("content"))
-    text = text_of_parts([block for block in blocks if block.get("type") == "text"])
-    uses = [block for block in blocks if block.get("type") == "tool_use"]
-    reason = as_text(message.get("stop_reason"))
-    acts = any(block.get("type") not in ("text", "unknown", *REASONING_BLOCKS) for block in blocks)
-    return Answer(
-        text=text,
-        calls=[ToolCall.of(use.get("id"), use.get("name"), use.get("input")) for use in uses],
-        items=[{"role": "assistant", "content": blocks}] if blocks else [],
-        finish_reason=_FINISH_REASONS.get(reason, "stop") if reason else None,
-        usage=_usage(as_object(message.get("usage"))),
-        says_something=bool(text.strip()) or acts or reason == "refusal",
-    )
 
 
 def _usage(reported: Json) -> Usage | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from context_mode.formats.answer import Answer
 from context_mode.formats.events import as_count, as_object, as_objects, as_text, named_event
 from context_mode.formats.message import Json
-from context_mode.formats.messages.replies import REASONING_BLOCKS, assembled
+from context_mode.formats.messages.replies import REASONING_BLOCKS, MessagesReplies
 from context_mode.formats.rounds import Splice, Tool
 
 
@@ -62,7 +62,7 @@ class MessagesSplice(Splice):
         return self.encoded(event | {"index": self._numbers[index]}) if index in self._numbers else b""
 
     def end_round(self, answer: Answer) -> None:
-        self.add(assembled(self._frame))
+        self.add(MessagesReplies().assembled(self._frame))
         self._closing = next((event for event in reversed(self._frame) if event["type"] == "message_delta"), {})
         self._frame = []
         self._numbers = {}

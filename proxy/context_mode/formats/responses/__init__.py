@@ -1,13 +1,16 @@
 """OpenAI's Responses."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-from context_mode.formats.content import is_content
+from context_mode.formats import markers
+from context_mode.formats.checks import check_role_and_content, expect, mistake, to_check
+from context_mode.formats.content import parts_in
 from context_mode.formats.entry import ITEMS
-from context_mode.formats.events import as_object
-from context_mode.formats.format import Format, all_but_plain, check_history, check_role, expect, mistake
+from context_mode.formats.events import as_object, as_objects
+from context_mode.formats.format import AGENT_SESSION_HEADERS, Additions, Conversion, Dialect, Format, cited_id
 from context_mode.formats.message import Json
+from context_mode.formats.responses.held import is_reference
 from context_mode.formats.responses.items import TYPES_WITH_OPTIONAL_ID, grouped, type_of
 from context_mode.formats.responses.replies import ResponsesReplies
 from context_mode.formats.responses.rounds import ResponsesSplice
@@ -17,27 +20,28 @@ LEAST_OUTPUT_TOKENS = 16
 
 class Responses(Format):
     name = "responses"
+    vendor = "openai"
     path = "responses"
+    other_paths = ("conversations",)
+    telltale_header = "originator"
+    session_headers = AGENT_SESSION_HEADERS
+    holds_replies = True
     history_key = "input"
     output_keys = ("max_output_tokens",)
+    prompt_fields = frozenset({"instructions", "input", "prompt", "text"})
     replies = ResponsesReplies()
     splice = ResponsesSplice
-    low_effort: ClassVar[Json] = {"reasoning": {"effort": "low"}}
-    question_fields: ClassVar[Json] = {"store": False}
 
     def check(self, body: Json) -> None:
         items = body.get("input")
         expect(isinstance(body.get("instructions"), str | None), "instructions", "a string")
         if isinstance(items, str) or self.is_held_by_provider(body):
             return
-        check_history(items, "input")
-        for number, item in all_but_plain(items or ()):
+        for number, item in to_check(items, "input"):
             if not isinstance(item, dict) or not isinstance(item.get("type"), str | None):
                 raise mistake(f"input[{number}]", "an object with a type or a role")
             if "role" in item or item.get("type") == "message":
-                check_role(item, f"input[{number}]")
-                if not is_content(item.get("content")):
-                    raise mistake(f"input[{number}].content", "a string or a list of content parts")
+                check_role_and_content(item, f"input[{number}]")
 
     def entries(self, body: Json) -> list[Json]:
         instructions = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
@@ -57,8 +61,47 @@ class Responses(Format):
         return bool(body.get("tools")) or any(item.get("tools") for item in _items(body)[:4])
 
     def is_held_by_provider(self, body: Json) -> bool:
-        is_all_in_stored_prompt = body.get("prompt") and not body.get("input")
-        return bool(body.get("previous_response_id") or body.get("conversation") or is_all_in_stored_prompt)
+        return bool(self.continued_id(body) or (body.get("prompt") and not body.get("input")))
+
+    def continued_id(self, body: Json) -> str:
+        return cited_id(body.get("previous_response_id") or body.get("conversation"))
+
+    def held_ids(self, body: Json) -> list[str]:
+        items = [item["id"] for item in as_objects(body.get("input")) if is_reference(item)]
+        return [cited_id(each) for each in (body.get("previous_response_id"), body.get("conversation"), *items) if each]
+
+    def additions(self, dialect: Dialect, *, rewritten: bool, stable: int) -> Additions:
+        if dialect.markers == "anthropic" and dialect.marks_cache and markers.are_passed_on(dialect):
+            # Items have no place for Anthropic's markers, so the provider is asked to mark the end by itself.
+            marked: Additions = {"cache_control": lambda body: {"cache_control": {"type": "ephemeral"}} | body}
+            return markers.anthropic(self, dialect, False, stable, False) | marked
+        return markers.openai(self, dialect, rewritten, stable)
+
+    def with_user_turn(self, body: Json, text: str) -> Json:
+        turn = {"type": "message", "role": "user", "content": parts_in(text, "input_text")}
+        return body | {"input": [*_items(body), turn]}
+
+    def with_low_effort(self, body: Json) -> Json:
+        return body | {"reasoning": as_object(body.get("reasoning")) | {"effort": "low"}}
+
+    def question(self, model: str, messages: Sequence[Json], like: Json) -> Json:
+        """ChatGPT's backend takes a request only in the form that Codex's headers announce, so the form is copied."""
+        form = {key: like[key] for key in ("parallel_tool_calls",) if like.get(key) is False}
+        if context := as_object(like.get("reasoning")).get("context"):
+            form["reasoning"] = {"context": context}
+        if not like.get("instructions") and any(item.get("role") == "developer" for item in _items(like)[:2]):
+            messages = [each | {"role": "developer"} if each["role"] == "system" else each for each in messages]
+        return super().question(model, messages, like) | form | _delivery(like)
+
+    def prompt_of(self, body: Json) -> Json:
+        prompt = super().prompt_of(body) | _delivery(body)
+        style = {key: value for key, value in as_object(prompt.pop("text", None)).items() if key != "format"}
+        return prompt | ({"text": style} if style else {})
+
+    def convert(self, body: Json, provider: str) -> Conversion:
+        from context_mode.formats.responses.bridge import ResponsesConversion
+
+        return ResponsesConversion(body, provider)
 
     def takes_breakpoint(self, entry: Json) -> bool:
         """`instructions` is a plain string."""
@@ -66,6 +109,11 @@ class Responses(Format):
 
     def with_output_limit(self, body: Json, tokens: int) -> Json:
         return super().with_output_limit(body, max(tokens, LEAST_OUTPUT_TOKENS))
+
+
+def _delivery(like: Json) -> Json:
+    """The proxy's own request is never stored. It streams if the client's does, since some servers only stream."""
+    return {"store": False} | ({"stream": True} if like.get("stream") is True else {})
 
 
 def _items(body: Json) -> list[Json]:

@@ -4,32 +4,62 @@ from collections.abc import Iterable
 
 from context_mode.errors import ContextModeError
 from context_mode.formats.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
+from context_mode.formats.content import parts_in
 from context_mode.formats.events import (
     as_count,
     as_object,
     as_objects,
     as_text,
-    decode_json,
-    events_of,
     first_count,
     has_event,
     named_event,
 )
 from context_mode.formats.message import Json
+from context_mode.formats.replies import Replies
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 OPENING_EVENTS = ("response.created", "response.queued", "response.in_progress")
 _SILENT_EVENTS = (*OPENING_EVENTS, "response.content_part.added", "response.metadata", "keepalive", "ping")
 
 
-class ResponsesReplies:
-    overflows_late = True
+class ResponsesReplies(Replies):
+    def read(self, reply: Json) -> Answer:
+        items = as_objects(reply.get("output"))
+        parts = [part for item in items if item.get("type") == "message" for part in as_objects(item.get("content"))]
+        actions = [item for item in items if item.get("type") not in ("message", "reasoning")]
+        calls = [_call(item) for item in actions if "call_id" in item and as_text(item.get("type")).endswith("_call")]
+        text = text_of_parts(parts)
+        return Answer(
+            text=text,
+            calls=calls,
+            items=items,
+            finish_reason=_finish_reason(reply, bool(calls)),
+            usage=_usage(reply, ran_hosted_tools=len(actions) > len(calls)),
+            says_something=bool(text.strip() or actions or any(part.get("refusal") for part in parts)),
+            id=as_text(reply.get("id")),
+        )
 
-    def answer_of(self, body: bytes) -> Answer:
-        return _answer(as_object(decode_json(body)))
-
-    def answer_of_stream(self, data: bytes) -> Answer:
-        return _answer(assembled(events_of(data)))
+    def assembled(self, events: Iterable[Json]) -> Json:
+        """Some servers leave the output out of the last event."""
+        response: Json = {}
+        finished: list[Json] = []
+        begun: list[Json] = []
+        words: list[str] = []
+        for event in events:
+            match event.get("type"):
+                case "response.output_item.added":
+                    begun = as_objects([event.get("item")])
+                case "response.output_text.delta" | "response.refusal.delta":
+                    words.append(as_text(event.get("delta")))
+                case "response.output_item.done":
+                    finished += as_objects([event.get("item")])
+                    begun = []
+                    words = []
+                case kind if kind in LAST_EVENTS:
+                    response = as_object(event.get("response"))
+        if words:
+            begun = [{"type": "message", "role": "assistant", "content": parts_in("".join(words), "output_text")}]
+        return response | {"output": as_objects(response.get("output")) or finished + begun}
 
     def is_preamble(self, event: Json) -> bool:
         kind = event.get("type")
@@ -44,9 +74,6 @@ class ResponsesReplies:
     def has_end_marker(self, events: bytes) -> bool:
         return any(has_event(events, kind) for kind in LAST_EVENTS)
 
-    def concludes(self, events: bytes) -> bool:
-        return self.has_end_marker(events) or any(map(self.error_in, events_of(events)))
-
     def error_in(self, event: Json) -> Json | None:
         if event.get("type") == "response.failed":
             return {"error": as_object(event.get("response")).get("error") or {"message": "The response failed."}}
@@ -54,9 +81,6 @@ class ResponsesReplies:
             return {"error": event["error"]}
         fields = {key: event.get(key) for key in ("message", "param", "code")}
         return {"error": {"type": "invalid_request_error", **fields}} if event.get("type") == "error" else None
-
-    def error_body(self, error: ContextModeError) -> Json:
-        return error.as_openai()
 
     def error_event(self, error: ContextModeError) -> bytes:
         """The official clients raise on the first of these two events, and Codex reads only the second."""
@@ -112,45 +136,6 @@ def _response(envelope: Envelope) -> Json:
         "tool_choice": "auto",
         "tools": [],
     }
-
-
-def assembled(events: Iterable[Json]) -> Json:
-    """The response that a stream's events add up to. Some servers leave the output out of the last event."""
-    response: Json = {}
-    finished: list[Json] = []
-    begun: list[Json] = []
-    words: list[str] = []
-    for event in events:
-        match event.get("type"):
-            case "response.output_item.added":
-                begun = as_objects([event.get("item")])
-            case "response.output_text.delta" | "response.refusal.delta":
-                words.append(as_text(event.get("delta")))
-            case "response.output_item.done":
-                finished += as_objects([event.get("item")])
-                begun = []
-                words = []
-            case kind if kind in LAST_EVENTS:
-                response = as_object(event.get("response"))
-    if words:
-        begun = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "".join(words)}]}]
-    return response | {"output": as_objects(response.get("output")) or finished + begun}
-
-
-def _answer(response: Json) -> Answer:
-    items = as_objects(response.get("output"))
-    parts = [part for item in items if item.get("type") == "message" for part in as_objects(item.get("content"))]
-    actions = [item for item in items if item.get("type") not in ("message", "reasoning")]
-    calls = [_call(item) for item in actions if "call_id" in item and as_text(item.get("type")).endswith("_call")]
-    text = text_of_parts(parts)
-    return Answer(
-        text=text,
-        calls=calls,
-        items=items,
-        finish_reason=_finish_reason(response, bool(calls)),
-        usage=_usage(response, ran_hosted_tools=len(actions) > len(calls)),
-        says_something=bool(text.strip() or actions or any(part.get("refusal") for part in parts)),
-    )
 
 
 def _call(item: Json) -> ToolCall:

@@ -67,7 +67,7 @@ async def preview_request(
 ) -> Preview:
     """Shows what the model would get for a body that has not been sent. It takes the `X-Context-*` headers."""
     chosen = _format_of(format, request, body)
-    caller = Caller.of(request.headers, forward_key=False, format_name=chosen.name)
+    caller = Caller.of(request.headers, forward_key=False, format=chosen)
     read = await compute(ModelRequest.read, body, data, chosen)
     return await admin.requests.preview(read, options_of(request.headers, Client(caller, tenant)))
 

@@ -1,6 +1,6 @@
-"""Serves Messages and Responses from a model that only chats.
+"""Serves any format from a model that only chats.
 
-LiteLLM's converters turn the request into a chat body, and the chat reply back. They make no call: the body goes the
-way of any other, so keys, links, errors and overflows are handled once. This package imports LiteLLM, so it
-is itself imported only after `Translation.start`.
+The format's converter turns the request into a chat body, and the chat reply back. It makes no call: the body goes the
+way of any other, so keys, links, errors and overflows are handled once. This package imports LiteLLM, so import it only
+after `Translation.start`.
 """

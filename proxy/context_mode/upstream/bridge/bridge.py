@@ -8,16 +8,13 @@ from typing import Any
 from litellm.types.utils import ModelResponse, ModelResponseStream
 
 from context_mode.errors import ContextLengthError, ContextModeError, RequestError, UpstreamError
-from context_mode.formats import CHAT, FORMATS
+from context_mode.formats import CHAT
 from context_mode.formats.events import as_object, as_text, decode_json, encode_json, events_of, named_event
+from context_mode.formats.format import Conversion, Format
 from context_mode.formats.message import Json
-from context_mode.formats.responses.held import needs_provider
 from context_mode.upstream.arguments import valid_copy
 from context_mode.upstream.bridge.chat_body import chat_body
-from context_mode.upstream.bridge.crossing import Crossing
 from context_mode.upstream.bridge.ids import FreshIds
-from context_mode.upstream.bridge.messages import MessagesCrossing
-from context_mode.upstream.bridge.responses import ResponsesCrossing
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.overflow import error_of, overflow_of
 from context_mode.upstream.reply import JSON_TYPE, Reply
@@ -28,21 +25,15 @@ from context_mode.upstream.streams import EventStream
 @dataclass(frozen=True)
 class Bridge:
     route: Route
-    format_name: str
+    format: Format
     catalog: Catalog
     timeout: float
 
     async def send(self, body: Json, send_chat: Callable[[Json], Awaitable[Reply]]) -> Reply:
-        if needs_provider(body):
-            problem = (
-                f"{self.route.host} speaks only chat completions, and holds no responses or items to refer to. "
-                "Send the whole history, with store and background off."
-            )
-            raise RequestError(problem, code="history_not_held")
-        crossing, chat = await asyncio.to_thread(self._converted, body)
+        conversion, chat = await asyncio.to_thread(self._converted, body)
         reply = await send_chat(chat)
         if reply.stream is not None:
-            events = self._events(crossing, _Chunks(reply.stream, FreshIds(chat)))
+            events = self._events(conversion, _Chunks(reply.stream, FreshIds(chat)))
             # The chat's own stream watches for a stall.
             stream = EventStream(
                 lambda: anext(events, b""),
@@ -50,36 +41,37 @@ class Bridge:
                 secrets=(),
                 timeout=self.timeout,
                 stall=self.timeout,
-                format_name=self.format_name,
+                format=self.format,
             )
             return await stream.reply(reply.headers)
-        return self._whole(crossing, reply, FreshIds(chat))
+        return self._whole(conversion, reply, FreshIds(chat))
 
-    def _converted(self, body: Json) -> tuple[Crossing, Json]:
-        kind = MessagesCrossing if self.format_name == "messages" else ResponsesCrossing
+    def _converted(self, body: Json) -> tuple[Conversion, Json]:
         provider = "openai" if self.route.relay else self.route.provider
         try:
-            crossing: Crossing = kind(valid_copy(body) | {"model": self.route.known_as}, provider)
-            chat = chat_body(crossing.chat, self.route, self.catalog, streamed=body.get("stream") is True)
+            conversion = self.format.convert(valid_copy(body) | {"model": self.route.known_as}, provider)
+            chat = chat_body(conversion.chat, self.route, self.catalog, streamed=body.get("stream") is True)
+        except RequestError:
+            raise
         except Exception as error:  # noqa: BLE001 - The boundary with LiteLLM, which raises anything.
             problem = f"{self.route.host} speaks only chat completions, and this request has no such form"
             raise RequestError(f"{problem}: {_cause(error)}", code="untranslatable") from None
-        return crossing, chat
+        return conversion, chat
 
-    def _whole(self, crossing: Crossing, reply: Reply, ids: FreshIds) -> Reply:
+    def _whole(self, conversion: Conversion, reply: Reply, ids: FreshIds) -> Reply:
         completion = ids.given_to(as_object(decode_json(reply.body)))
         if reply.status != 200 or completion.get("error"):
             error = _refusal(reply.status, reply.body)
-            body = encode_json(FORMATS[self.format_name].replies.error_body(error))
+            body = encode_json(self.format.replies.error_body(error))
             return replace(reply, status=error.status, headers={**reply.headers, **JSON_TYPE}, body=body)
         try:
-            return replace(reply, body=encode_json(crossing.whole(ModelResponse(**completion))))
+            return replace(reply, body=encode_json(conversion.whole(ModelResponse(**completion))))
         except Exception as error:  # noqa: BLE001 - The boundary with LiteLLM.
             raise self._unreadable(error) from None
 
-    async def _events(self, crossing: Crossing, chunks: "_Chunks") -> AsyncIterator[bytes]:
+    async def _events(self, conversion: Conversion, chunks: "_Chunks") -> AsyncIterator[bytes]:
         try:
-            async for event in crossing.events(chunks):
+            async for event in conversion.events(chunks):
                 # LiteLLM would round off a broken answer as if it were whole.
                 if chunks.failure:
                     break
@@ -89,7 +81,7 @@ class Bridge:
         if isinstance(chunks.failure, UpstreamError):
             raise chunks.failure
         if chunks.failure:
-            yield FORMATS[self.format_name].replies.error_event(chunks.failure)
+            yield self.format.replies.error_event(chunks.failure)
 
     def _unreadable(self, error: Exception) -> UpstreamError:
         return UpstreamError(f"{self.route.host} gave an answer that cannot be translated: {_cause(error)}")

@@ -1,4 +1,7 @@
-"""Responses over chat completions. A custom tool becomes a function, and a client's compaction a summary."""
+"""Serves Responses from a chat-only model. A custom tool becomes a function, and a client's compaction a summary.
+
+LiteLLM's converter passes over the items and parts that it does not know, so each of those is first written as text.
+"""
 
 from collections.abc import AsyncIterator
 from typing import Any
@@ -15,17 +18,34 @@ from litellm.responses.litellm_completion_transformation.compaction_trigger impo
 from litellm.responses.litellm_completion_transformation.streaming_iterator import LiteLLMCompletionStreamingIterator
 from litellm.responses.litellm_completion_transformation.transformation import LiteLLMCompletionResponsesConfig
 
+from context_mode.errors import RequestError
+from context_mode.formats.content import TEXT_TYPES, as_text_part
 from context_mode.formats.events import as_objects
 from context_mode.formats.message import Json
+from context_mode.formats.responses.items import type_of
+
+_CONTENT_KEYS = {"message": "content", "function_call_output": "output", "custom_tool_call_output": "output"}
+_CONVERTED_ITEMS = frozenset(
+    {"function_call", "custom_tool_call", "computer_call_output", "tool_search_call", "tool_search_output"}
+    | {"reasoning", "additional_tools", "agent_message", "configuration_update"}
+)
+_CONVERTED_PARTS = TEXT_TYPES | {"input_image", "input_file", "input_audio"}
 
 
-class ResponsesCrossing:
+class ResponsesConversion:
     def __init__(self, body: Any, provider: str) -> None:
+        refers = any(type_of(item) == "item_reference" for item in as_objects(body.get("input")))
+        if refers or any(map(body.get, ("previous_response_id", "conversation", "prompt", "background"))):
+            problem = (
+                "This model's server speaks only chat completions, and holds no responses or items to refer to. "
+                "Send the whole history, with store and background off."
+            )
+            raise RequestError(problem, code="history_not_held")
         self._model = body["model"]
         self._provider = provider
         self._compacts = ends_in_compaction_trigger(body["input"])
         items: Any = with_trailing_compaction_trigger_as_summary_prompt(body["input"])
-        items = items if isinstance(items, str) else list(map(_readable, items))
+        items = items if isinstance(items, str) else list(map(_plain_item, items))
         hoisted = hoist_additional_tools(items, body.get("tools"), drop_params=True)
         searched = bridge_client_tool_search(hoisted.input, hoisted.tools)
         self._input = searched.input
@@ -51,13 +71,31 @@ class ResponsesCrossing:
             yield _as_json(event)
 
 
-def _readable(item: Json) -> Json:
-    """A compaction becomes a message. LiteLLM would drop all before it, though the client chose to keep that."""
-    if item.get("type") != "compaction":
+def _plain_item(item: Json) -> Json:
+    kind = type_of(item)
+    if kind == "compaction":
+        # LiteLLM would drop all before it, though the client chose to keep that.
+        if (summary := compaction_summary(item)) is None:
+            raise ValueError("it holds a compaction that only the provider that made it can read")
+        return {"type": "message", "role": "user", "content": f"A summary of the conversation up to here:\n{summary}"}
+    if key := _CONTENT_KEYS.get(kind):
+        return item | {key: list(map(_plain_part, item[key]))} if as_objects(item.get(key)) else item
+    if kind in _CONVERTED_ITEMS:
         return item
-    if (summary := compaction_summary(item)) is None:
-        raise ValueError("it holds a compaction that only the provider that made it can read")
-    return {"type": "message", "role": "user", "content": f"A summary of the conversation up to here:\n{summary}"}
+    if kind.endswith("_call") and kind != "image_generation_call":
+        return {"type": "message", "role": "assistant", "content": [as_text_part(item, "output_text")]}
+    # A picture that the model drew is shown as one, which only the user's role can do.
+    image = {"type": "input_image", "image_url": f"data:image/{item.get('output_format', 'png')};base64,"}
+    drawn = [image | {"image_url": image["image_url"] + item["result"]}] if item.get("result") else []
+    told = as_text_part({key: value for key, value in item.items() if key != "result"}, "input_text")
+    return {"type": "message", "role": "user", "content": [told, *drawn]}
+
+
+def _plain_part(part: Json) -> Json:
+    kind = part.get("type")
+    if (kind == "input_image" and not part.get("image_url")) or (kind == "input_file" and part.get("file_url")):
+        raise ValueError("it refers to an image or a file that it does not hold; send the content itself")
+    return part if kind in _CONVERTED_PARTS else as_text_part(part, "input_text")
 
 
 def _as_json(result: Any) -> Json:

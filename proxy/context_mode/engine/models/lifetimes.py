@@ -1,0 +1,52 @@
+"""Keeps each session's choice of cache lifetime, and puts it in force. It is stored only at a pause or a compaction."""
+
+from dataclasses import replace
+
+from context_mode.costs.lifetime import Lifetime
+from context_mode.costs.prices import Tier
+from context_mode.engine.models.additions import provider_additions, with_additions
+from context_mode.engine.turn import Prepared, Target, Turn
+from context_mode.formats.markers import named_lifetimes
+from context_mode.formats.message import digest_of
+from context_mode.storage.codec import encode
+from context_mode.storage.store import Put
+from context_mode.upstream.route import Route
+from context_mode.upstream.traits import MARKED_CACHE_SECONDS, Traits
+
+
+def lifetime_key(turn: Turn, route: Route, traits: Traits) -> str | None:
+    """Returns where the choice is stored, or None if there is none to make. A subscriber does not pay by the token."""
+    is_ours = traits.markers and turn.policy.cache_markers and not turn.policy.cache_lifetime
+    if is_ours and turn.session.tip and not turn.session.side and not turn.options.caller.is_subscriber(route):
+        return f"cache-lifetime:{digest_of(turn.session.id, route.identity)}"
+    return None
+
+
+def with_lifetime(turn: Turn, target: Target, lifetime: Lifetime) -> Target:
+    """The long lifetime comes into force only if the client names none, and the server can be asked for it."""
+    request, target = turn.request, replace(target, lifetime=lifetime)
+    if lifetime.is_long:
+        additions = provider_additions(turn, target, rewritten=False, stable=len(request.messages))
+        is_asked = "ttl" in with_additions(request.body, additions, target.refused)[1]
+        lifetime = replace(lifetime, is_long=is_asked and not named_lifetimes(request.format, request.body))
+    seconds = MARKED_CACHE_SECONDS[str(target.traits.markers)][lifetime.is_long]
+    return replace(target, lifetime=lifetime, traits=replace(target.traits, cache_seconds=seconds))
+
+
+async def with_chosen_lifetime(turn: Turn, prepared: Prepared) -> Prepared:
+    """Weighs the two lifetimes again, if the request follows a pause or a compaction."""
+    target, latest, size = prepared.target, turn.session.tip, prepared.layers.total
+    if not (latest and (key := lifetime_key(turn, target.route, target.traits))):
+        return prepared
+    short, long = MARKED_CACHE_SECONDS[str(target.traits.markers)]
+    idle = turn.time - latest.time if turn.session.continues else 0
+    prices = target.traits.price_list.relative(size, Tier.of(turn.request.body))
+    if prices and (idle > short or prepared.compacted):
+        rewritten = size if idle > short else size - prepared.layers.constraints
+        chosen = target.lifetime.after_rewrite(
+            prices, prepared.tokens_before, rewritten, avoidable=short < idle <= long
+        )
+        with turn.fallbacks.on_failure():
+            await turn.store.apply([Put(key, encode(chosen))], turn.policy.retention)
+            return replace(prepared, target=with_lifetime(turn, target, chosen))
+    return prepared
