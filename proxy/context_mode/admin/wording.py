@@ -8,6 +8,7 @@ LONGEST_SUMMARY = 40_000
 
 
 def checked_text(text: str, noun: str, longest: int) -> str:
+    """Returns the text without a byte order mark, Windows line ends or white space around it."""
     text = valid_text(text).removeprefix("\ufeff").replace("\r\n", "\n").strip()
     if not text:
         raise RequestError(f"The {noun} has no text.", param="text")

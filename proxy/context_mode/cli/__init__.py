@@ -1,1 +1,1 @@
-"""The `context-mode` command: one file a command group. A file is imported only when its command runs."""
+"""The `context-mode` command: one file for each group of commands. A file is imported only when its command runs."""

@@ -1,4 +1,4 @@
-"""Commands go through the running server's admin API, so that only the server ever opens its stores."""
+"""Calls the running server's admin API for a command, so that only the server opens its stores."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -54,7 +54,7 @@ class Api:
     def call(
         self, method: str, *path: str, query: Answer | None = None, body: Answer | None = None, **request: Any
     ) -> Answer:
-        """Each part of `path` is one segment, whatever it holds."""
+        """Calls a route and returns its JSON. Each part of `path` is one segment, whatever it holds."""
         target = "/".join(quote(part, safe="", errors="replace").replace(".", "%2E") for part in path)
         given = {name: value for name, value in (query or {}).items() if value is not None}
         if body is not None:

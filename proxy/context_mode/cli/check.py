@@ -1,4 +1,4 @@
-"""`context-mode check`."""
+"""The `context-mode check` command."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Where `replay` and `eval` get their conversations: from files, folders and zips, or from a running server."""
+"""Reads the conversations for `replay` and `eval`, from files, folders and zips, or from a running server."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -19,7 +19,7 @@ NOTES_SHOWN = 5
 
 
 def conversation_flags(command: Command) -> Command:
-    """The command hands them to `conversations_from`."""
+    """Adds the flags whose values `conversations_from` takes."""
     for add in (
         data_dir_flag,
         flag("--url", "With --sessions: the server's address. Default: noted in the data folder.", metavar="URL"),
@@ -37,7 +37,7 @@ def conversation_flags(command: Command) -> Command:
 def conversations_from(
     files: Sequence[Path], case: str | None, limit: int | None, sessions: bool, **server: Any
 ) -> list["Conversation"]:
-    """Those in which a request was made. What had to be passed over is named on standard error."""
+    """Returns the conversations in which a request was made, and names on standard error what was passed over."""
     from context_mode.evaluation.reading.shapes import Reading
 
     if not (files or sessions):

@@ -45,4 +45,4 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="context-mode-proxy")
 def main() -> None:
-    """An OpenAI-compatible proxy that keeps long conversations inside the window."""
+    """A proxy for OpenAI and Anthropic clients that keeps long conversations inside the window."""

@@ -1,4 +1,4 @@
-"""`context-mode serve`."""
+"""The `context-mode serve` command."""
 
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ PORT = click.IntRange(1, 65535)
 
 
 def server_flags(command: Command) -> Command:
-    """All but the address. `server_config` takes their values."""
+    """Adds all of a server's flags but its address. `server_config` takes their values."""
     for add in (
         flag("--log-format", "The form of log lines.", type=click.Choice(["text", "json"], False), default="text"),
         flag("--stall-timeout", "How long a stream may go silent.", type=SECONDS, default="120s"),

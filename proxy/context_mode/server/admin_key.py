@@ -1,4 +1,4 @@
-"""The key to the admin API, and the address that goes with it. Both are left where the command line finds them."""
+"""Keeps the admin key and the server's address in the data folder, where the command line finds them."""
 
 import os
 import secrets
@@ -17,7 +17,7 @@ def find_admin_key(data_dir: Path) -> str | None:
 
 
 def ensure_admin_key(data_dir: Path) -> str:
-    """Without one in the environment, the first start makes a key that only its owner can read."""
+    """Returns the admin key. If there is none, it makes one in a file that only its owner can read."""
     try:
         if key := find_admin_key(data_dir):
             return key

@@ -24,7 +24,7 @@ class ServerConfig:
 
     @property
     def local_host(self) -> str:
-        """Where a program on this machine reaches it."""
+        """The host at which a program on this machine reaches the server."""
         return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
 
     @property
@@ -41,6 +41,6 @@ def is_loopback(host: str) -> bool:
 
 
 def inspector_link(url: str, admin_key: str, session: str | None = None) -> str:
-    """It signs its holder in. A browser sends no part after the `#`, so the key reaches no log."""
+    """Returns a link that signs its holder in. A browser sends nothing after the `#`, so the key reaches no log."""
     fields = {"key": admin_key} | ({"session": session} if session else {})
     return f"{url}/ui#{urlencode(fields, quote_via=quote)}"

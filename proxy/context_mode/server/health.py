@@ -1,4 +1,4 @@
-"""`/healthz`, `/readyz` and `/metrics`. They need no key, and show no text and no address."""
+"""Serves `/healthz`, `/readyz` and `/metrics`. They need no key, and show no text and no address."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -17,7 +17,7 @@ def health_routes(engine: Engine) -> list[Route]:
         return JSONResponse({"status": "ok"})
 
     async def ready(_: Request) -> Response:
-        """A failing store is reported but is no reason to leave the pool: all replicas would leave at once."""
+        """Reports the stores' state. The status stays 200, or all replicas would leave the pool at once."""
         store, vectors = await asyncio.gather(_store_state(engine), _state(engine.resources.vectors.ping()))
         status = "ok" if store == vectors == "ok" else "degraded"
         return JSONResponse({"status": status, "store": store, "vectors": vectors})
@@ -29,7 +29,7 @@ def health_routes(engine: Engine) -> list[Route]:
 
 
 async def _store_state(engine: Engine) -> str:
-    """A replica, or a store that is full, still answers a ping."""
+    """Pings the store and tries a write, because a read-only replica or a full store still answers a ping."""
     store = engine.resources.store
     if (state := await _state(store.ping())) != "ok":
         return state

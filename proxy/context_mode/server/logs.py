@@ -1,4 +1,4 @@
-"""One line an event, as `key=value` text or as JSON. Events carry numbers and names, never keys or message text."""
+"""Logs each event on one line, as `key=value` text or JSON. No event holds a key or a message's text."""
 
 import json
 import logging
@@ -34,13 +34,13 @@ def _quoted(text: str) -> str:
     return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     return not str(record.msg).startswith(_UPGRADE_WARNINGS)
 
 
 def configure_logs(as_json: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json))
-    handler.addFilter(_is_news)
+    handler.addFilter(_is_worth_logging)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("context_mode").setLevel(logging.INFO)

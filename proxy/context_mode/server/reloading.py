@@ -15,10 +15,10 @@ POLL_SECONDS = 0.5
 
 
 async def reload_on_change(engine: Engine, folder: Path) -> None:
-    loaded = seen = await asyncio.to_thread(_stamps, folder)
+    loaded = seen = await asyncio.to_thread(_file_versions, folder)
     while True:
         await asyncio.sleep(POLL_SECONDS)
-        before, seen = seen, await asyncio.to_thread(_stamps, folder)
+        before, seen = seen, await asyncio.to_thread(_file_versions, folder)
         # A file that is still changing may be half written.
         if seen == before != loaded:
             loaded = seen
@@ -34,7 +34,7 @@ async def _reload(engine: Engine, folder: Path) -> None:
         log.info("policies reloaded", extra={"fields": {"names": ",".join(engine.policies.by_name)}})
 
 
-def _stamps(folder: Path) -> dict[str, tuple[int, int]]:
+def _file_versions(folder: Path) -> dict[str, tuple[int, int]]:
     try:
         stats = {path.name: path.stat() for path in folder.iterdir() if path.is_file()}
     except OSError:

@@ -34,7 +34,7 @@ COLLECTION_THRESHOLDS = (20_000, 10, 50)
 
 
 class Server:
-    """Making one finds the mistakes in `config`, so that they stop the start and not each worker in turn."""
+    """A uvicorn server. It builds the application at once, so that a mistake stops the start and not each worker."""
 
     def __init__(self, config: ServerConfig, make_app: Callable[[], ASGIApp]) -> None:
         self._workers = config.workers
@@ -43,7 +43,7 @@ class Server:
         self._app = self._make_app()
 
     def serve(self, listeners: list[socket.socket], closing_seconds: int) -> None:
-        """Until a signal. Open requests then have `closing_seconds` to end."""
+        """Serves until a signal comes. Open requests then have `closing_seconds` to end."""
         settings = uvicorn.Config(
             self._app if self._workers == 1 else self._make_app,
             factory=self._workers > 1,
@@ -67,7 +67,7 @@ class Server:
 
 
 def run(config: ServerConfig, announce: Callable[[ServerConfig], None]) -> None:
-    """`announce` is called once clients can connect. Where the port was 0, it is given the one that was free."""
+    """Serves, and calls `announce` once clients can connect. A port of 0 is replaced by the one that was free."""
     server = Server(config, partial(create_app, config))
     with listen(config) as listener:
         announce(replace(config, port=listener.getsockname()[1]))
@@ -90,7 +90,7 @@ def listen(config: ServerConfig) -> socket.socket:
 
 
 def note_address(config: ServerConfig) -> None:
-    """In the data folder, where the other commands look for it."""
+    """Writes the server's address in the data folder, where the other commands look for it."""
     with suppress(OSError):
         (config.engine.data_dir / URL_FILE).write_text(config.url)
 

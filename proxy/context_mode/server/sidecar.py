@@ -1,7 +1,7 @@
-"""The proxy of one `context-mode run`, as its own process sees it.
+"""Runs the proxy that `context-mode run` starts in a child process.
 
-Its order arrives on standard input, and it ends when that closes, so it cannot outlive the run. It has a port for each
-upstream, because a client that calls several servers says which one it means only by the address.
+Its settings arrive on standard input, and it ends when the input closes, so it cannot outlive the run. It has a port
+for each upstream, because a client that calls several servers says which one it means only by the address.
 """
 
 import asyncio
@@ -59,7 +59,7 @@ class AppByPort:
             yield
 
     async def _start(self, port: int) -> Starlette:
-        """Most clients use one of their upstreams, so the others get an engine only when they are called."""
+        """Starts a port's application when it is first called, since most clients use only one of their upstreams."""
         async with self._starting:
             if port not in self._started:
                 app = self._first if port == self._first_port else create_app(self._configs[port])
@@ -92,6 +92,6 @@ def _stop_when_input_closes() -> None:
 if __name__ == "__main__":
     reply_pipe = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints belongs in the log.
-    ordered_configs, ordered_policy = pickle.load(sys.stdin.buffer)
+    given_configs, given_policy = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()
-    serve(ordered_configs, ordered_policy, reply_pipe)
+    serve(given_configs, given_policy, reply_pipe)
