@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
-from context_mode.context.borrowing import Borrowed, borrowed, lost
+from context_mode.context.reply_evidence import Borrowed, borrowed, lost
 from context_mode.context.transcript import Transcript
 from context_mode.evaluation.cases import Conversation
 from context_mode.evaluation.contenders import Sent, Trial

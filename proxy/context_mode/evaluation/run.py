@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from context_mode.context.borrowing import Borrowed, borrowed
 from context_mode.context.policy import Mode
+from context_mode.context.reply_evidence import Borrowed, borrowed
 from context_mode.engine.config import Config
 from context_mode.engine.policies import Policies
 from context_mode.engine.standalone import DEFAULT_MODEL, standalone

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from context_mode.context import modes
-from context_mode.context.borrowing import MOST_READ, lost
 from context_mode.context.budget import Budget
 from context_mode.context.calibration import AGREEING_SAMPLES, Sample, ratio_after
 from context_mode.context.compaction import Compaction
@@ -12,6 +11,7 @@ from context_mode.context.limits import Limits
 from context_mode.context.past import Added, Past
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.render import render
+from context_mode.context.reply_evidence import MOST_READ, lost
 from context_mode.context.tail import Cut, Tail
 from context_mode.embeddings.embedders import LOCAL
 from context_mode.engine.models.side_calls import SideCalls

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from context_mode.context.borrowing import borrowed, lost
+from context_mode.context.reply_evidence import borrowed, lost
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
 from context_mode.upstream.tokenizers import tokenizer_for

@@ -1,4 +1,4 @@
-"""What a reply took from its conversation, and whether a prompt held it. It needs no labels and no model.
+"""Finds what a reply took from its conversation, and whether a prompt held it. It needs no labels and no model.
 
 A reply *borrows* an id, a path or an exact number that an earlier message holds, or the uncommon words of an earlier
 sentence. Only wording is compared, so a paraphrase or a rule that is obeyed in silence goes unseen, and a reply may
@@ -24,7 +24,7 @@ from context_mode.text.words import LONGEST_WORD, stem, terms
 # A word weighs 1 if one message holds it, and next to nothing if all do.
 LEAST_BORROWED = 0.5
 LEAST_SHARED = 1.5
-"""With the words that tie the earlier sentence to the question."""
+"""The least weight of the borrowed words together with those that tie the earlier sentence to the question."""
 LEAST_OVERLAP = 0.5
 """The share of either sentence that the other one and the question account for."""
 LEAST_ASKED = 0.5
@@ -32,7 +32,7 @@ LEAST_ASKED = 0.5
 LONGEST_SENTENCE = 400
 NEARBY = 60
 MOST_READ = 20_000
-"""Of a question or a reply, in characters."""
+"""The most characters that are read of a question or a reply."""
 
 _THOUSANDS_MARK = re.compile(r"(?<=\d)[,\u00a0\u202f](?=\d{3}(?!\d))")
 # In JSON; the second backslash of a Windows path there is no escape.
@@ -47,20 +47,22 @@ class Borrowed:
     text: str
     """The id or the number, or the borrowed words as the reply has them."""
     position: int
-    """Of the earlier message."""
+    """The position of the earlier message."""
     source: str
-    """Its sentence."""
+    """The earlier sentence that holds the words."""
     terms: frozenset[str] = frozenset()
     """Empty for an id or a number, which counts only as it is written."""
 
     def is_in(self, messages: Sequence[Message]) -> bool:
-        """One sentence must hold all the words, in any order and form."""
+        """Says whether one sentence of these messages holds all the words, in any order and form."""
         if not self.terms:
             return any(_find(self.text, message.derive(_text)) for message in messages)
         texts = [_written(message) for message in messages if self.terms <= message.derive(_terms)]
         if any(self.source in text for text in texts):
             return True
-        return any(self.terms.issubset(terms(_plain(piece))) for text in texts for piece in _pieces(text))
+        return any(
+            self.terms.issubset(terms(_without_thousands_marks(piece))) for text in texts for piece in _pieces(text)
+        )
 
 
 class _Sentence(NamedTuple):
@@ -69,18 +71,18 @@ class _Sentence(NamedTuple):
 
 
 def lost(transcript: Transcript, sent: Sequence[Message], reply: Message) -> list[Borrowed]:
-    """What `reply`, the real answer to `transcript`, borrowed from it and would not have found in `sent`."""
+    """Returns what `reply`, the real answer to `transcript`, borrowed from it and would not have found in `sent`."""
     return [one for one in borrowed(transcript, reply) if not one.is_in(sent)]
 
 
 def borrowed(transcript: Transcript, reply: Message) -> list[Borrowed]:
-    """Ids and numbers come first. Words that only restate one of them are not listed again."""
-    literals = list(_literals(transcript, reply))
-    found = {one.terms: one for one in _words(transcript, reply)}.values()
+    """Lists the ids and numbers that a reply borrowed, and then the words that do more than restate them."""
+    literals = list(_borrowed_literals(transcript, reply))
+    found = {one.terms: one for one in _borrowed_words(transcript, reply)}.values()
     return [*literals, *(one for one in found if not any(literal.source in one.source for literal in literals))]
 
 
-def _literals(transcript: Transcript, reply: Message) -> Iterator[Borrowed]:
+def _borrowed_literals(transcript: Transcript, reply: Message) -> Iterator[Borrowed]:
     text = reply.derive(_text)[:MOST_READ]
     # A call needs its names exactly. In prose, a name from code may be common knowledge.
     names = identifiers(text, symbols=bool(reply.calls))
@@ -89,39 +91,41 @@ def _literals(transcript: Transcript, reply: Message) -> Iterator[Borrowed]:
         for position in reversed(range(len(transcript))):
             message = transcript.messages[position]
             if _find(literal, message.derive(_text)):
-                yield Borrowed(literal, position, _around(literal, message))
+                yield Borrowed(literal, position, _sentence_with(literal, message))
                 break
 
 
-def _around(literal: str, message: Message) -> str:
-    """Its sentence, or of a long one the part that holds it."""
-    lines = (line for line in _written(message).split("\n") if literal in _plain(line))
+def _sentence_with(literal: str, message: Message) -> str:
+    """Returns the sentence that holds a literal, or the part of a long sentence that does."""
+    lines = (line for line in _written(message).split("\n") if literal in _without_thousands_marks(line))
     for sentence in (span.of(line) for line in lines for span in sentences(line)):
-        if found := _find(literal, _plain(sentence)):
+        if found := _find(literal, _without_thousands_marks(sentence)):
             is_long = len(sentence) > LONGEST_SENTENCE
             return found.string[max(0, found.start() - NEARBY) : found.end() + NEARBY] if is_long else sentence
     return literal
 
 
-def _words(transcript: Transcript, reply: Message) -> Iterator[Borrowed]:
-    """For each sentence of the reply, the earlier sentence that shares the most with it, if that is enough."""
+def _borrowed_words(transcript: Transcript, reply: Message) -> Iterator[Borrowed]:
+    """Yields, for each sentence of the reply, the earlier one that shares the most with it, if that is enough."""
     spoken = _split(_written(reply)[:MOST_READ])
-    scale = _Scale(transcript, len(spoken))
+    weights = _WordWeights(transcript, len(spoken))
     for said in spoken:
         candidates = (
-            (scale.support(said, source, message.role), position, source)
+            (weights.support(said, source, message.role), position, source)
             for position, message in enumerate(transcript.messages)
-            if scale.is_enough(said, message.derive(_terms))
+            if weights.is_enough(said, message.derive(_terms))
             for source in message.derive(_sentences)
         )
         support, position, source = max(candidates, key=lambda found: found[:2], default=(0.0, 0, said))
         if support:
-            taken = (said.terms & source.terms) - scale.asked
-            words = dict.fromkeys(word for word in topic_words(_plain(said.text)) if stem(word) in taken)
+            taken = (said.terms & source.terms) - weights.asked
+            words = dict.fromkeys(
+                word for word in topic_words(_without_thousands_marks(said.text)) if stem(word) in taken
+            )
             yield Borrowed(" ".join(words), position, source.text, taken)
 
 
-class _Scale:
+class _WordWeights:
     """Weighs shared words by how few of the conversation's messages hold them."""
 
     def __init__(self, transcript: Transcript, reply_sentences: int) -> None:
@@ -141,7 +145,7 @@ class _Scale:
         return has_enough_new and self._weight(shared) >= LEAST_SHARED + self._margin
 
     def support(self, said: _Sentence, source: _Sentence, role: str) -> float:
-        """The weight of what ties `source` to this turn, or 0 if chance may explain it."""
+        """Returns the weight of what ties `source` to this turn, or 0 if chance may explain it."""
         if not self.is_enough(said, source.terms):
             return 0
         if role == "assistant" and self._share(self.asked, source.terms) < LEAST_ASKED:
@@ -168,7 +172,7 @@ def _find(literal: str, text: str) -> re.Match[str] | None:
 
 
 def _written(message: Message) -> str:
-    """Of a call only the values count. Its name and keys are in the tool's definition, which every prompt has."""
+    """Returns a message's text and its calls' values. Their names and keys are in every prompt's tool definitions."""
     values = (value for call in message.calls for value in _values(call.arguments))
     return "\n".join([_ESCAPED_BREAK.sub("\n", message.text), *values])
 
@@ -182,12 +186,12 @@ def _values(arguments: str) -> Iterator[str]:
             yield valid_text(str(value))
 
 
-def _plain(text: str) -> str:
+def _without_thousands_marks(text: str) -> str:
     return _THOUSANDS_MARK.sub("", text)
 
 
 def _text(message: Message) -> str:
-    return _plain(_written(message))
+    return _without_thousands_marks(_written(message))
 
 
 def _terms(message: Message) -> frozenset[str]:
@@ -199,7 +203,7 @@ def _sentences(message: Message) -> list[_Sentence]:
 
 
 def _split(text: str) -> list[_Sentence]:
-    return [_Sentence(piece, _topic(_plain(piece))) for piece in _pieces(text)]
+    return [_Sentence(piece, _topic(_without_thousands_marks(piece))) for piece in _pieces(text)]
 
 
 def _topic(text: str) -> frozenset[str]:
@@ -207,6 +211,6 @@ def _topic(text: str) -> frozenset[str]:
 
 
 def _pieces(text: str) -> Iterator[str]:
-    """Sentences. One that runs on, as JSON does, is cut into lengths."""
+    """Yields sentences. One that runs on, as JSON does, is cut into lengths."""
     for start, stop in sentences(text):
         yield from (text[at : min(stop, at + LONGEST_SENTENCE)] for at in range(start, stop, LONGEST_SENTENCE))
