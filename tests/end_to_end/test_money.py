@@ -6,10 +6,9 @@ from contextlib import suppress
 import openai
 import pytest
 
-from tests.support.books import FAMILIES, REPLY, SUMMARY, Account, converse, no_proxy, priced_proxy
+from tests.support.books import FAMILIES, REPLY, SUMMARY, Account, converse, no_proxy, priced_proxy, unmetered
 from tests.support.conversations import small_talk, user
 from tests.support.loopback import HalfStream, Raw, eventually, refusal
-from tests.support.talks import ChatTalk
 
 TURNS = 22
 MARKED = {"cache_control": {"type": "ephemeral"}}
@@ -104,22 +103,6 @@ def test_a_clock_at_the_start_of_the_system_text_spoils_both_caches(account):
         return heard
 
     agrees_with_the_books(account, hold)
-
-
-class Unmetered(ChatTalk):
-    """Streams, and does not ask for usage."""
-
-    def ask(self, **arguments):
-        messages = [{"role": "system", "content": self.system}, *self.history]
-        response = self.client.chat.completions.with_raw_response.create(**arguments, messages=messages, stream=True)
-        chunks = list(response.parse())
-        assert all(chunk.choices and chunk.usage is None for chunk in chunks)
-        response.header = lambda name: response.headers[f"x-context-{name}"]
-        return response, [{"role": "assistant", "content": "".join(c.choices[0].delta.content or "" for c in chunks)}]
-
-
-def unmetered(account):
-    return Unmetered(account.proxy, model=account.model, system=account.talk().system, user=account.person)
 
 
 def test_a_stream_is_asked_for_its_usage_only_once_it_is_rewritten_and_the_client_gets_none(chat):

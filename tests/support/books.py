@@ -16,7 +16,7 @@ from tests.support.loopback import count
 from tests.support.model import ScriptedModel
 from tests.support.proxy import Proxy
 from tests.support.responses import ScriptedResponses
-from tests.support.talks import TALKS
+from tests.support.talks import TALKS, ChatTalk
 
 WINDOW = 4096
 REPLY = small_talk(1)[1]["content"] * 2
@@ -115,6 +115,22 @@ class Account:
 
     def totals(self, heard):
         return self.proxy.admin.get(f"/sessions/{heard.header('session')}").json()["totals"]
+
+
+class Unmetered(ChatTalk):
+    """Streams, and does not ask for usage."""
+
+    def ask(self, **arguments):
+        messages = [{"role": "system", "content": self.system}, *self.history]
+        response = self.client.chat.completions.with_raw_response.create(**arguments, messages=messages, stream=True)
+        chunks = list(response.parse())
+        assert all(chunk.choices and chunk.usage is None for chunk in chunks)
+        response.header = lambda name: response.headers[f"x-context-{name}"]
+        return response, [{"role": "assistant", "content": "".join(c.choices[0].delta.content or "" for c in chunks)}]
+
+
+def unmetered(account):
+    return Unmetered(account.proxy, model=account.model, system=account.talk().system, user=account.person)
 
 
 def converse(talk, turns):

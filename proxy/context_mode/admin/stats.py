@@ -69,6 +69,10 @@ class Statistics:
         read = await self._sessions((now // DAY - days + 1) * DAY, limit=sessions)
         kinds = dict.fromkeys([*(_kind(each.tip.mode) for each in read), *(_kind(each.mode) for each in counted)])
         by_kind = {kind: self._traffic(kind, counted, read) for kind in kinds}
+        if list(kinds) == ["live", "shadow"] and self._running() == "live":
+            was = by_kind["shadow"].verdict
+            verdict = replace(was, answer="This is what shadow mode foretold.", next_step="The proxy is now live.")
+            by_kind["shadow"] = replace(by_kind["shadow"], verdict=verdict)
         live, shadow = (by_kind[kind].totals if kind in by_kind else totals_of({}) for kind in ("live", "shadow"))
         totals = replace(live, shadow=shadow.shadow) if live.requests or not shadow.requests else shadow
         by_policy = _by(lambda each: (each.mode, each.policy), counted)
@@ -108,7 +112,7 @@ class Statistics:
             by_day=_compared(lambda each: each.day, counted),
             by_model=dict(sorted(by_model.items(), key=lambda pair: (pair[1].cost or 0, pair[1].requests))[::-1]),
             added_ms=Distribution.of(waits),
-            failed=_findings(read, lambda record: not record.spending.prompt_tokens),
+            failed=_findings(read, lambda record: not (record.spending.prompt_tokens or _was_rescued(record))),
             rescued=_findings(read, _was_rescued),
             costliest=nlargest(COSTLIEST_SHOWN, (each for each in costs if each.cost), key=lambda each: each.cost),
         )
@@ -189,6 +193,7 @@ def _findings(read: Iterable[_SessionRead], is_wanted: Callable[[RequestRecord],
             session=session.id,
             title=session.tip.title,
             turn=record.turn,
+            messages=record.view.length,
             time=record.time,
             lost=(record.trial and record.trial.lost) or (),
             error=record.error,

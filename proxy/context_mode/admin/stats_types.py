@@ -71,6 +71,8 @@ class Finding:
     session: str
     title: str
     turn: int
+    messages: int
+    """The number of its newest message."""
     time: float
     lost: tuple[Lost, ...] = ()
     error: str = ""

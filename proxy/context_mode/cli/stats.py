@@ -48,14 +48,15 @@ def _report(stats: Stats) -> Iterator[str]:
 
 
 def _traffic(traffic: Traffic, may_have_lost: list[Finding]) -> Iterator[str]:
+    trials = traffic.totals.shadow
     yield from totals(traffic.totals)
     if waits := traffic.added_ms:
         yield f"time added to a request: {waits.median:,.0f} ms at the median, and 90% within {waits.p90:,.0f} ms"
     yield from _split("day", traffic.by_day)
     yield from _split("model", traffic.by_model)
-    yield from _findings("Failed requests", traffic.failed, traffic.totals.failed)
+    yield from _findings("Failed requests", traffic.failed, traffic.totals.failed - (trials.rescued if trials else 0))
     yield from _findings("Rescued requests", traffic.rescued, traffic.comparison.rescued)
-    if trials := traffic.totals.shadow:
+    if trials:
         yield from _findings("Requests that may have lost something", may_have_lost, trials.may_have_lost)
     if costliest := [f"{each.session}  {dollars(each.cost)}  {opening(each.title, 50)}" for each in traffic.costliest]:
         yield from section("Costliest sessions", costliest)
@@ -69,7 +70,7 @@ def _split(name: str, parts: Mapping[str, Comparison]) -> Iterable[str]:
 def _findings(title: str, findings: list[Finding], count: int) -> Iterable[str]:
     lines, shown, count = [], findings[:FINDINGS_SHOWN], max(count, len(findings))
     for finding in shown:
-        lines.append(f"{finding.request}, turn {finding.turn}  {opening(finding.error)}")
+        lines.append(f"{finding.request}, message {finding.messages}  {opening(finding.error)}")
         lines += (f"  {line}" for line in losses(finding.lost))
     return section(title + (f": the newest {len(shown)} of {count:,}" * (count > len(shown))), lines) if shown else ()
 

@@ -53,8 +53,8 @@ class Verdict:
 
 
 def dollars(amount: float) -> str:
-    """Writes an amount in cents, or with two significant digits if it is under ten cents."""
-    places = next((places for places in range(2, 8) if amount >= 9.5 * 10**-places), 2)
+    """Writes an amount in cents, or with three significant digits if it is under a dollar."""
+    places = next((places for places in range(2, 10) if amount >= 99.95 * 10**-places), 2)
     return f"${amount:,.{places}f}"
 
 

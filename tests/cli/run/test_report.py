@@ -13,7 +13,7 @@ def report(*counted):
 
 def test_a_summary_is_on_the_bill_and_a_higher_cost_is_called_one():
     said = report(REPORTED, {"side_calls": 1, "side_tokens": 4000, "side_cost": 0.04})
-    assert "$0.070, against about $0.050 without the proxy: 40% more" in said
+    assert "$0.0700, against about $0.0500 without the proxy: 40% more" in said
     assert "The cost without the proxy is estimated" in said
     assert "7,000 sent, against 9,000 without" in said
     assert "Not in the cost" not in said
@@ -38,7 +38,7 @@ def test_a_model_newer_than_the_price_list_gets_a_share_and_no_dollars():
 def test_requests_without_a_price_or_a_reported_usage_are_counted_apart():
     said = report(REPORTED, ESTIMATED, UNPRICED, UNPRICED)
     assert "Not in the cost: 2 requests" in said
-    assert "cost: about $0.060" in said
+    assert "cost: about $0.0600" in said
     assert "no usage for 1 request," in said
 
 

@@ -38,10 +38,11 @@ def test_stats_answer_what_would_have_been_rescued_saved_and_lost(page):
     shadow = region(page, "Shadow mode")
     for words in ("3 requests went to the model untouched", "Would have rescued1", "Would have cost≈ $"):
         expect(shadow).to_contain_text(words)
-    gaps = page.get_by_role("list", name="Estimates and gaps", exact=True)
-    for words in ("1 request to a model with no listed price", "1 request that failed"):
+    gaps = page.get_by_role("list", name="Estimates and gaps in shadow mode", exact=True)
+    for words in ("1 request to a model with no listed price", "1 request that did not fit the model"):
         expect(gaps).to_contain_text(words)
-    findings = region(page, "Turns that may have lost something")
+    expect(shadow.locator(".overall")).to_contain_text("First read the 1 request that may have lost something.")
+    findings = region(page, "Requests that may have lost something")
     expect(findings).to_contain_text(TICKET)
     findings.get_by_role("link").click()
     expect(region(page, "May have lost")).to_contain_text("may match by chance")

@@ -10,7 +10,7 @@ import { ago, sentence } from "../parts/format.js";
 import { layerFigure, layerKey } from "../parts/layers.js";
 import { itemsOf, message } from "../parts/messages.js";
 import { memoriesCard } from "../parts/memories.js";
-import { cacheTile, costTile, tokenTile } from "../parts/totals.js";
+import { spendingTiles } from "../parts/totals.js";
 import { trialSection } from "../parts/trial.js";
 import { failureOf, modeInWords, nameOf, ROUTES } from "../parts/turns.js";
 import { card, heading, hint, paged, said, stepLink, tile } from "../parts/widgets.js";
@@ -79,16 +79,11 @@ function failureNotice(request) {
   return failure && h("div.notice.bad", { role: "alert" }, h("b", `${failure}${code}.`), error && said(error));
 }
 
-function tiles({ route, reason, spending, side_cost: sideCost, ...request }) {
-  const { cost, cached_tokens: cached } = spending;
+function tiles({ route, reason, ...request }) {
   return h(
     "dl.tiles",
     tile(request.delivery === "answered" ? "The model got" : "The prompt had", ROUTES[route] ?? route, sentence(reason)),
-    tokenTile(request.tokens_after, request.tokens_before),
-    cacheTile(spending.reported ? cached / spending.prompt_tokens : null, cached),
-    spending.prompt_tokens
-      ? costTile(cost === null ? null : cost + sideCost, spending.cost_without_proxy, { estimated: !spending.reported })
-      : tile("Cost", "Not counted", "The model gave no answer"),
+    spendingTiles(request),
   );
 }
 

@@ -1,23 +1,22 @@
-// All traffic at a glance: what it cost, how long conversations run, and which settings would suit them.
+// The Stats page says whether the proxy is worth it, and then gives the figures behind that answer.
 
 import { to } from "../frame/addresses.js";
 import { api } from "../frame/api.js";
 import { h } from "../frame/dom.js";
-import { fallbackNotice } from "../parts/fallbacks.js";
 import { counted, NONE, number, percent } from "../parts/format.js";
-import { findingsCard, shadowTotals } from "../parts/shadow.js";
-import { costCell, savingCell, totalTiles } from "../parts/totals.js";
-import { card, empty, heading, table } from "../parts/widgets.js";
+import { costCell, savingCell } from "../parts/totals.js";
+import { trafficSection } from "../parts/traffic.js";
+import { card, empty, heading, hint, table } from "../parts/widgets.js";
 
 const PERIODS = [1, 7, 30];
+const RUNNING = { live: "Live: the proxy changes requests", shadow: "Shadow mode: requests go to the model untouched" };
 
-const SPREADS = [
-  ["turns", "Turns", number],
-  ["tokens", "Tokens", number],
-  ["window_share", "History over window", percent],
-  ["topic_changes", "Topic changes", number],
+const MEASURES = [
+  ["turns", "Questions asked", number],
+  ["tokens", "Tokens in the history", number],
+  ["window_share", "History as a share of the window", percent],
+  ["topic_changes", "Changes of topic", number],
   ["compactions", "Compactions", number],
-  ["recall_scores", "Best recall score", (score) => score.toFixed(2)],
 ];
 
 const GROUP_COLUMNS = [
@@ -25,11 +24,11 @@ const GROUP_COLUMNS = [
   ["Policy", ({ policy }) => policy, "wide"],
   ["Requests", ({ totals }) => number(totals.requests), "numeric"],
   ["Tokens a request", (group) => number(group.tokens_per_request), "numeric"],
-  ["Cache hits", ({ totals }) => percent(totals.cache_hit), "numeric"],
+  ["Read from the cache", ({ totals }) => percent(totals.cache_hit), "numeric"],
   ["Cost", ({ totals }) => costCell(totals), "numeric"],
   ["Against no proxy", ({ totals }) => savingCell(totals), "numeric"],
   [
-    "Rating",
+    "Users' rating",
     (group) => (group.ratings ? `${group.mean_rating} (${counted(group.ratings, "rating")})` : NONE),
     "numeric",
   ],
@@ -45,43 +44,33 @@ export async function statsPage({ query }) {
     );
   const top = heading({
     title: "Stats",
-    facts: { Period: `${counted(stats.days, "day")}, in UTC` },
+    facts: { Running: RUNNING[stats.running], Period: `${counted(stats.days, "day")}, in UTC` },
     actions: PERIODS.map(period),
   });
-  if (!stats.totals.requests) return [top, h("div.card", empty("There were no requests in this period."))];
+  if (!stats.traffic.length) return [top, h("div.card", empty("There were no requests in this period."))];
   return [
     top,
-    totalTiles(stats.totals),
-    await fallbackNotice(stats.totals.fallbacks),
-    shadowTotals(stats.totals.shadow, findingsCard(stats.may_have_lost)),
-    h("div.columns", spreadsCard(stats), suggestionsCard(stats.suggestions)),
+    await Promise.all(stats.traffic.map((traffic) => trafficSection(traffic, stats))),
+    h("div.columns", suggestionsCard(stats.suggestions), distributionCard(stats)),
     card({ title: "By mode and policy" }, table(GROUP_COLUMNS, stats.by_policy)),
   ];
 }
 
-function spreadsCard({ spreads, sessions }) {
-  const figure = (label, name) => [
+function distributionCard({ spreads, sessions }) {
+  const points = Object.entries({ least: "Least", median: "Median", p90: "90% within", most: "Most" });
+  const column = ([point, label]) => [
     label,
-    ([key, , format]) => (spreads[key] ? format(spreads[key][name]) : NONE),
+    ([key, , format]) => (spreads[key] ? format(spreads[key][point]) : NONE),
     "numeric",
   ];
-  const figures = [figure("Least", "least"), figure("Median", "median"), figure("90th", "p90"), figure("Most", "most")];
-  const aside = h("span.muted", counted(sessions, "session"));
-  return card({ title: "Spread", aside }, table([["Measure", ([, label]) => label, "wide"], ...figures], SPREADS));
+  return card(
+    { title: "Distribution" },
+    hint(`How long conversations run, over the ${counted(sessions, "session")} last used.`),
+    table([["For each session", ([, label]) => label, "wide"], ...points.map(column)], MEASURES),
+  );
 }
 
 function suggestionsCard(suggestions) {
-  const row = ({ message, policy, setting, value }) =>
-    h(
-      "li",
-      h(
-        "div.stack.tight",
-        h("p", message),
-        setting && h("p.muted", h("code", `${setting}: ${value}`), ` in the policy ${policy}`),
-      ),
-    );
-  return card(
-    { title: "Suggestions" },
-    suggestions.length ? h("ul.rows", suggestions.map(row)) : empty("Nothing to suggest."),
-  );
+  const rows = suggestions.map(({ message }) => h("li", h("p", message)));
+  return card({ title: "Suggestions" }, h("ul.rows", rows));
 }

@@ -8,7 +8,7 @@ const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const share = new Intl.NumberFormat("en", { style: "percent" });
 const cents = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
-const fractions = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumSignificantDigits: 2 });
+const fractions = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumSignificantDigits: 3, minimumSignificantDigits: 3 });
 const dated = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 const relative = new Intl.RelativeTimeFormat("en");
 const UNITS = Object.entries({ day: 86400, hour: 3600, minute: 60 });
@@ -21,7 +21,7 @@ export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function money(dollars) {
   if (dollars === null) return "Unknown";
-  return (dollars === 0 || dollars >= 0.095 ? cents : fractions).format(dollars);
+  return (dollars === 0 || dollars >= 0.9995 ? cents : fractions).format(dollars);
 }
 
 export function ago(seconds) {
