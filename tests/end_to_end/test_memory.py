@@ -80,7 +80,7 @@ def test_a_preference_comes_along_from_the_first_time_it_was_said(ann):
     [
         ("I'm vegetarian.", "I eat meat again.", "Which vegetarian dish should I order?"),
         ("The kitchen budget is 4,000 euros.", "We raised the budget to 6,500.", "What was my kitchen budget?"),
-        ("Never use emojis in your replies.", "Forget what I said about emojis.", "Write a birthday card for Ida."),
+        ("Never use emojis in your replies.", "Actually, emojis are fine.", "Write a birthday card for Ida."),
     ],
 )
 def test_a_later_statement_is_shown_after_what_it_ends(ann, earlier, later, question):
@@ -134,15 +134,15 @@ def test_the_same_opening_with_tools_gets_what_memory_holds_now(ann):
 
 
 @pytest.mark.parametrize("named", [False, True], ids=["unnamed", "named"])
-def test_only_the_newest_branch_is_remembered(ann, named):
+def test_an_abandoned_branch_is_hidden_and_not_erased(ann, named):
     session = {"session": "trip"} if named else {}
-    ann.say("Plan a trip.", "To Oslo?", **session)
     ann.say("Plan a trip.", "To Bergen?", **session)
     opening = exchange("Plan a trip.", "To Bergen?")
     ann.say([*opening, user("Yes, by car.")], "Take the E16.", **session)
     ann.say([*opening, user("Yes, by train.")], "Take the 08:25.", **session)
     ann.say([*opening, user("Yes, by train.")], "Take the night train.", **session)
     assert ann.texts() == ["Plan a trip.", "To Bergen?", "Yes, by train.", "Take the night train."]
+    assert ann.hidden() == dict.fromkeys(["Yes, by car.", "Take the E16.", "Take the 08:25."], "edited")
 
 
 def test_conversations_that_open_alike_are_both_kept(ann):
@@ -166,12 +166,12 @@ def test_a_client_that_trims_is_remembered_once_and_recalls_what_it_trimmed(ann,
     "chore",
     [
         [user(f"Write a title for this conversation.\n\n{WHICH_LOCKER}")],
-        [{"role": "system", "content": "Give the chat three tags."}, user(WHICH_LOCKER)],
+        [{"role": "system", "content": "Give the chat three tags."}, user(LOCKER)],
         [user(f"List searches that would help.\n<chat_history>\nUSER: {WHICH_LOCKER}\n</chat_history>")],
         [*exchange(LOCKER), user("Make up a short title for the chat above.")],
     ],
 )
-def test_a_clients_chores_neither_read_nor_join(ann, chore):
+def test_a_clients_chores_get_no_memories_and_are_not_recalled(ann, chore):
     ann.say(LOCKER)
     assert ann.say(chore, "Club Locker").messages == chore
     assert ann.texts() == [LOCKER, "Noted."]

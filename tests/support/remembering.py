@@ -42,6 +42,10 @@ class Regular(App):
     def found(self, words=""):
         return self.operate("GET", "/memories", q=words, limit=1000).json()["memories"]
 
+    def hidden(self):
+        """Returns why each hidden message is hidden, by its text."""
+        return {row["text"]: row["hidden"] for row in self.operate("GET", "/memories", limit=1000).json()["hidden"]}
+
     def texts(self):
         """All that is remembered, oldest first."""
         return [row["text"] for row in reversed(self.found())]

@@ -28,7 +28,7 @@ class Admin:
         self.deletion = Deletion(engine)
         self.documents = engine.documents
         self.knowledge = Knowledge(engine, tenants)
-        self.rules = Rules(engine.rules)
+        self.rules = Rules(engine.memory.rules)
         self.statistics = Statistics(engine, archive)
 
     async def catch_up(self) -> None:

@@ -13,13 +13,13 @@ from context_mode.admin.quotations import Quotations, joined
 from context_mode.admin.words import excerpt
 from context_mode.context.blocks import Label, body_of
 from context_mode.context.head import SEPARATOR
-from context_mode.context.memory.quoting import Quote, refilled
 from context_mode.context.past import Recalled
 from context_mode.context.render import Prompt, carrier, first_user, render
 from context_mode.context.tail import Tail, lasting_before
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Json
+from context_mode.memory.quoting import Quote, refilled
 from context_mode.sessions.records import View
 from context_mode.text.sentences import Span
 

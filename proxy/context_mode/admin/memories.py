@@ -1,32 +1,34 @@
-"""One person's memory: searched, added to from an export, and removed from one message at a time."""
+"""What an operator does with memory: lists people, searches, removes and shows messages again, and imports."""
 
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate, chain
-from typing import Annotated, Literal, NamedTuple
-
-from pydantic import Field, TypeAdapter, ValidationError
+from typing import NamedTuple
 
 from context_mode.admin.archive import Archive
-from context_mode.admin.memory_types import Imported, MemoryPage, MemoryRow
+from context_mode.admin.memory_types import (
+    ConversationImport,
+    Imported,
+    ImportedMessage,
+    MemoryPage,
+    MemoryRow,
+    PersonList,
+    PersonRow,
+)
 from context_mode.admin.session_types import Deleted
-from context_mode.context.memory.conversations import Entry
-from context_mode.context.memory.index import Index
-from context_mode.context.memory.items import day_of
-from context_mode.context.memory.quoting import Quote
-from context_mode.context.memory.said import Said
 from context_mode.context.past import Remembered
 from context_mode.context.policy import Policy
 from context_mode.engine.engine import Engine
 from context_mode.errors import EmbedderError, NotFoundError, RequestError
-from context_mode.formats.entries import read_message
-from context_mode.formats.message import Json
 from context_mode.jobs.computing import compute
-from context_mode.memory.people import Person
-from context_mode.memory.writer import Dated
+from context_mode.memory.people import PersonMemory
+from context_mode.memory.quoting import Quote
+from context_mode.memory.reading import message_of
+from context_mode.memory.records import OR_EARLIER, ConversationInfo, Mark, MemoryMessage, PastConversation, day_of
+from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import owner_of
 from context_mode.sessions.records import View
 from context_mode.sessions.scoped_store import ScopedStore
@@ -37,29 +39,10 @@ from context_mode.text.search.query import Query
 from context_mode.text.search.vectors import Floats
 
 MEMORY_POLICY = "memory"
-MOST_IMPORTED_MESSAGES = 50_000
-Name = Annotated[str, Field(min_length=1, max_length=256)]
-
-
-@dataclass(frozen=True)
-class _Message:
-    role: Literal["user", "assistant"]
-    text: str
-    time: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-
-
-@dataclass(frozen=True)
-class _Import:
-    id: Name
-    product: Name
-    messages: Annotated[list[_Message], Field(max_length=MOST_IMPORTED_MESSAGES)]
-
-
-_IMPORT = TypeAdapter(_Import)
 
 
 class Shown(NamedTuple):
-    """What a request was shown of memory, as far as it is still remembered."""
+    """What a request was shown of memory, as far as it may still be recalled."""
 
     quotes: Mapping[int, Sequence[Quote]]
     """By the position of their question."""
@@ -73,25 +56,43 @@ class Memories:
         self._archive = archive
         self._memory = engine.memory
 
-    async def search(self, tenant: str, person: str, text: str, limit: int) -> MemoryPage:
-        """Messages that hold the text, then those that a question would find. With no text, the newest."""
-        held, policy = await self._person(tenant, person)
-        query, vector = Query.of(text), None
-        embedder = self._memory.visits.embedder(policy)
-        if query and held.conversations and embedder.reads(query.text):
+    async def people(self, tenant: str, limit: int) -> PersonList:
+        """Lists the people of whom something is remembered, those who spoke last first."""
+        owners = await self._memory.store.owners(tenant, limit + 1)
+        listings = [await self._memory.store.listing(owner) for owner in owners[:limit]]
+        known = ((each.person, list(each.remembered.values())) for each in listings if each.remembered)
+        rows = [PersonRow(name, len(infos), infos[-1].time) for name, infos in known]
+        return PersonList(sorted(rows, key=lambda row: -row.time), is_cut=len(owners) > limit)
+
+    async def search(self, tenant: str, user: str, text: str, limit: int) -> MemoryPage:
+        """Finds the messages that hold the text, then those that a question would find. With no text, the newest."""
+        person, policy = await self._person(tenant, user)
+        query, vector, embedder = Query.of(text), None, self._memory.embedder(policy)
+        if query and person.conversations and embedder.reads(query.text):
             with suppress(EmbedderError):
                 [vector] = await embedder.embed([query.text])
-        found = await compute(_found, held, text.strip(), query, vector, limit)
-        entries = [entry for entry in held.listing.entries.values() if not entry.private]
-        return MemoryPage(len(entries), sum(entry.tokens for entry in entries), _rows(held, found, whole=True))
 
-    async def shown(self, tenant: str, person: str, sources: Mapping[int, Sequence[Remembered]]) -> Shown:
+        def rows(found: Iterator[tuple[PastConversation, Quote]]) -> list[MemoryRow]:
+            once: dict[tuple[str, str], MemoryRow] = {}
+            for conversation, quote in found:
+                once.setdefault((conversation.id, quote.message.digest), _row(conversation, quote, whole=True))
+                if len(once) == limit:
+                    break
+            return list(once.values())
+
+        found = await compute(rows, chain(_holding(person, text.strip(), False), _matching(person, query, vector)))
+        hidden = await compute(rows, _holding(person, text.strip(), True))
+        infos = person.listing.remembered.values()
+        return MemoryPage(len(infos), sum(info.tokens for info in infos), found, hidden)
+
+    async def shown(self, tenant: str, user: str, sources: Mapping[int, Sequence[Remembered]]) -> Shown:
         if not sources:
             return Shown({}, [], 0)
-        held, _ = await self._person(tenant, person)
-        quotes = {position: held.quotes(its_sources) for position, its_sources in sources.items()}
-        every = list(chain.from_iterable(quotes.values()))
-        return Shown(quotes, _rows(held, every), sum(map(len, sources.values())) - len(every))
+        person, _ = await self._person(tenant, user)
+        quotes = {position: person.quotes(its_sources) for position, its_sources in sources.items()}
+        by_handle = {conversation.handle: conversation for conversation in person.conversations.values()}
+        rows = [_row(by_handle[quote.source.conversation], quote) for quote in chain(*quotes.values())]
+        return Shown(quotes, rows, sum(map(len, sources.values())) - len(rows))
 
     async def shown_in(self, session: str, view: View) -> Shown:
         if not view.remembered:
@@ -101,107 +102,93 @@ class Memories:
         sources = {position: [Remembered(*source) for source in its_sources] for position, its_sources in recorded}
         return await self.shown(tip.tenant, tip.person, sources)
 
-    async def remove(self, tenant: str, person: str, memory: str) -> Deleted:
-        """The same words elsewhere in its conversation go with it."""
-        id, _, digest = memory.rpartition(":")
-        fence = ScopedStore(self._archive.store, owner_of(tenant, person), id, 0, listed=False)
-        held, _ = await self._person(tenant, person)
-        conversation = await self._memory.people.conversation(held, id)
-        items = {
-            at: item for at, item in enumerate(conversation.items if conversation else ()) if item.digest == digest
-        }
-        if not (digest and items) or digest in held.listing.removed.get(id, ()):
-            raise NotFoundError(f"{person[:200]!r} has no memory with the id {memory[:200]!r}.", code="no_memory")
-        await self._memory.stored.remove_items(fence, held.owner, id, held.listing, items)
-        self._memory.people.clear()
-        return Deleted(memory)
+    async def remove(self, tenant: str, user: str, id: str) -> Deleted:
+        """Erases a message from all of the person's conversations."""
+        async with self._memory.writer(owner_of(tenant, user), (await self._person(tenant, user))[1]) as writer:
+            await writer.remove(_with_id(writer.person, user, id)[0])
+        self._memory.clear()
+        return Deleted(id)
 
-    async def bring_in(self, tenant: str, person: str, body: Json, policy_name: str | None) -> Imported:
-        """One conversation. It is remembered for the policy's retention from now."""
+    async def unhide(self, tenant: str, user: str, id: str) -> MemoryRow:
+        """Undoes a message's mark, so that it can be recalled again."""
+        async with self._memory.writer(owner_of(tenant, user), (await self._person(tenant, user))[1]) as writer:
+            if not (hidden := [message for message in _with_id(writer.person, user, id) if message.is_hidden]):
+                raise RequestError(f"The message {id[:200]!r} is not hidden.", code="not_hidden", status=409)
+            await writer.mark(dict.fromkeys(hidden, Mark.UNDONE))
+        quote = Quote(Remembered("", 0, "", 0, 0, 0, ""), replace(hidden[0], mark=""))
+        return _row(writer.person.conversations[id.rpartition(":")[0]], quote, whole=True)
+
+    async def add(self, tenant: str, user: str, given: ConversationImport, policy_name: str | None) -> Imported:
+        """Imports one conversation. It is the whole tenant's, and is remembered for the policy's retention from now."""
         name, policy = self._engine.policies.choose(policy_name or MEMORY_POLICY, "")
         if not policy.memory.across_conversations:
             raise RequestError(f"The policy {name!r} keeps no memory. Name one that does.", param="policy")
-        now = time.time()
-        given = _checked(body)
-        dated = await compute(_dated, given.messages, now)
-        id = session_id(tenant, person, f"{given.product}-{given.id}".replace(" ", "-").lower())
-        newest = dated[-1].time if dated else now
-        entry = Entry(newest, now + policy.memory.retention, name, id, named=True, product=given.product)
-        store = ScopedStore(self._archive.store, owner_of(tenant, person), id, policy.memory.retention, listed=False)
-        added = await self._memory.writer.add_imported(store, owner_of(tenant, person), id, entry, dated, policy)
-        return Imported(id, len(dated), added)
+        now, owner, retention = time.time(), owner_of(tenant, user), policy.memory.retention
+        messages = await compute(_dated, given.messages, now)
+        id = session_id(tenant, user, f"{given.product}-{given.id}".replace(" ", "-").lower())
+        info = ConversationInfo(messages[-1].time if messages else now, now + retention, name, id, named=True)
+        info = replace(info, product=given.product, credential=WHOLE_TENANT, created=now)
+        apply = ScopedStore(self._archive.store, owner, id, retention, listed=False).apply
+        async with self._memory.writer(owner, policy, loads=False) as writer:
+            added = await writer.add_imported(apply, tenant, user, PastConversation(id, info, messages))
+        return Imported(id, len(messages), added)
 
-    async def _person(self, tenant: str, person: str) -> tuple[Person, Policy]:
-        """As the policy of their newest conversation sees them."""
-        owner = owner_of(tenant, person)
-        entries = (await self._memory.stored.listing(owner)).entries.values()
-        newest = max(entries, key=lambda entry: entry.expires, default=None)
+    async def _person(self, tenant: str, user: str) -> tuple[PersonMemory, Policy]:
+        """Returns their memory as the policy of their newest conversation sees it."""
+        owner = owner_of(tenant, user)
+        listing = await self._memory.store.listing(owner)
+        newest = max(listing.conversations.values(), key=lambda info: info.expires, default=None)
         policy = self._archive.policy(newest.policy if newest else MEMORY_POLICY)
-        return await self._memory.people.of(owner, self._memory.visits.embedder(policy).name), policy
+        return await self._memory.people.of(owner, self._memory.embedder(policy).name), policy
 
 
-def _rows(person: Person, quotes: Sequence[Quote], *, whole: bool = False) -> list[MemoryRow]:
-    conversations = person.by_handle()
-    return [
-        MemoryRow(
-            id=f"{conversations[source.conversation].id}:{item.digest}",
-            session=conversations[source.conversation].entry.session,
-            product=conversations[source.conversation].entry.product,
-            role=item.role,
-            date=item.date,
-            text=item.text if whole else item.text[source.start : source.stop],
-            match=(source.start, source.stop) if whole and source.signal else None,
-            score=source.score,
-            signal=source.signal,
-        )
-        for source, item in quotes
-    ]
+def _with_id(person: PersonMemory, user: str, id: str) -> list[MemoryMessage]:
+    conversation, _, digest = id.rpartition(":")
+    messages = person.conversations[conversation].messages if conversation in person.conversations else []
+    if found := [message for message in messages if message.digest == digest and message.text]:
+        return found
+    raise NotFoundError(f"{user[:200]!r} has no memory with the id {id[:200]!r}.", code="no_memory")
 
 
-def _found(person: Person, text: str, query: Query, vector: Floats | None, limit: int) -> list[Quote]:
-    """Each message once."""
-    found: dict[tuple[str, str], Quote] = {}
-    for quote in chain(_holding(person, text), _matching(person, query, vector)):
-        found.setdefault((quote.source.conversation, quote.item.digest), quote)
-        if len(found) == limit:
-            break
-    return list(found.values())
+def _row(conversation: PastConversation, quote: Quote, *, whole: bool = False) -> MemoryRow:
+    source, message = quote
+    return MemoryRow(
+        id=f"{conversation.id}:{message.digest}",
+        session=conversation.info.session,
+        product=conversation.info.product,
+        role=message.role,
+        date=message.date,
+        text=message.text if whole else quote.text,
+        match=(source.start, source.stop) if whole and source.signal else None,
+        score=source.score,
+        signal=source.signal,
+        hidden=message.mark if message.is_hidden else "",
+    )
 
 
-def _holding(person: Person, text: str) -> Iterator[Quote]:
-    """Newest first."""
+def _holding(person: PersonMemory, text: str, hidden: bool) -> Iterator[tuple[PastConversation, Quote]]:
+    """Yields the messages that hold the text, newest first."""
     wanted = re.compile(re.escape(text), re.IGNORECASE)
     for conversation in reversed(list(person.conversations.values())):
-        for number, item in reversed(list(enumerate(conversation.items))):
-            if item.text and (place := wanted.search(item.text)):
-                source = Remembered(conversation.handle, number, item.digest, *place.span(), 0, text and "text")
-                yield Quote(source, item)
+        for message in reversed(conversation.messages):
+            if message.text and message.is_hidden == hidden and (found := wanted.search(message.text)):
+                yield conversation, Quote(Remembered("", 0, "", *found.span(), 0, text and "text"), message)
 
 
-def _matching(person: Person, query: Query, vector: Floats | None) -> Iterator[Quote]:
-    index = person.index.revised([each for each in person.conversations.values() if each.items]) if query else Index()
-    if len(index.chunks):
+def _matching(person: PersonMemory, query: Query, vector: Floats | None) -> Iterator[tuple[PastConversation, Quote]]:
+    if query and len((index := person.index()).chunks):
         ranking = rank(index.dialogue, replace(query, looks_back=True), vector)
         for row in ranking.order.tolist():
-            yield index.quote_chunk(row, ranking.scores.item(row), "match")[0]
+            chunk = index.message(row).chunks[index.chunks["part"][row]]
+            source = Remembered("", 0, "", chunk.start, chunk.stop, round(ranking.scores.item(row), 3), "match")
+            yield index.conversations[index.chunks["conversation"][row]], Quote(source, index.message(row))
 
 
-def _checked(body: Json) -> _Import:
-    try:
-        return _IMPORT.validate_python(body)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise RequestError(f"{place}: {first['msg']}.", param=place) from None
-
-
-def _dated(messages: Sequence[_Message], now: float) -> list[Dated]:
+def _dated(given: Sequence[ImportedMessage], now: float) -> list[MemoryMessage]:
     """Times never run backwards, or past now. A message without one is no newer than the next that has one."""
-    limits = accumulate((message.time or now for message in reversed(messages)), min, initial=now)
-    dated = []
-    for message, latest in zip(messages, list(limits)[:0:-1], strict=True):
-        said = Said.by(read_message({"role": message.role, "content": message.text}))
-        is_known = message.time is not None and message.time <= now
-        date = day_of(message.time or now) if is_known else f"{day_of(latest)} or earlier"
-        dated += [Dated(said, latest, date)] if said.text else []
-    return dated
+    limits = accumulate((message.time or now for message in reversed(given)), min, initial=now)
+    messages = []
+    for message, latest in zip(given, list(limits)[:0:-1], strict=True):
+        date = day_of(message.time) if message.time and message.time <= now else day_of(latest) + OR_EARLIER
+        messages.append(replace(message_of(message.role, message.text), time=latest, date=date))
+    return [message for message in messages if message.text]

@@ -1,6 +1,11 @@
 """What the admin API answers about a person's memory and long-term rules."""
 
 from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+MOST_IMPORTED_MESSAGES = 50_000
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,8 @@ class MemoryRow:
     """Where in `text` a search found it."""
     score: float
     signal: str
+    hidden: str
+    """Why it is not recalled: `edited`, `forgotten`, `repeats`, `rule` or `chore`. Empty if it is recalled."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,35 @@ class MemoryPage:
     conversations: int
     tokens: int
     memories: list[MemoryRow]
+    hidden: list[MemoryRow]
+
+
+@dataclass(frozen=True)
+class PersonRow:
+    user: str
+    conversations: int
+    time: float
+    """Of their newest message."""
+
+
+@dataclass(frozen=True)
+class PersonList:
+    users: list[PersonRow]
+    is_cut: bool
+
+
+@dataclass(frozen=True)
+class ImportedMessage:
+    role: Literal["user", "assistant"]
+    text: str
+    time: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+
+
+@dataclass(frozen=True)
+class ConversationImport:
+    id: Annotated[str, Field(min_length=1, max_length=256)]
+    product: Annotated[str, Field(min_length=1, max_length=256)]
+    messages: Annotated[list[ImportedMessage], Field(max_length=MOST_IMPORTED_MESSAGES)]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The life of a request, in `Engine.complete`. The server, `replay`, `eval` and `ContextManager` all drive it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,6 +30,8 @@ from context_mode.engine.record.recorder import Recorder
 from context_mode.engine.record.recording import Recording
 from context_mode.engine.record.reporter import Reporter
 from context_mode.engine.record.rule_watch import RuleWatch
+from context_mode.engine.record.tap import Tap
+from context_mode.engine.remembering import Remembering, has_memory
 from context_mode.engine.resources import Resources
 from context_mode.engine.send.refits import Refits
 from context_mode.engine.send.sender import Sender, another_route_may_help
@@ -41,7 +43,6 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
 from context_mode.knowledge.documents import Documents
-from context_mode.memory.lasting_rules import LastingRules
 from context_mode.memory.memory import Memory
 from context_mode.sessions.checkpoints import Checkpoints
 from context_mode.sessions.finder import SessionFinder
@@ -82,8 +83,8 @@ class Engine:
         self.checkpoints = Checkpoints(store)
         self.embedders = Embedders(gateway.embed, models=config.data_dir / "models")
         self.documents = Documents(store, resources.vectors.passages, self.embedders)
-        self.rules = LastingRules(store, self.embedders)
         self.memory = memory = Memory(store, self.embedders, resources.model_jobs, config.calls_models)
+        self._remembering = remembering = Remembering(memory)
         self.indexes = Indexes(resources.vectors.chunks, resources.vector_saves)
 
         finder = SessionFinder(store)
@@ -95,24 +96,22 @@ class Engine:
         )
         drafts = Drafts(store, Summariser(side_calls), resources.model_jobs) if config.calls_models else None
         compactor = Compactor(compactions, drafts, self.checkpoints, resources.metrics, resources.model_jobs)
-        retriever = Retriever(
-            self.indexes, self.documents, self.rules, memory.reader, self.embedders, config.calls_models
-        )
-        rule_watch = RuleWatch(self.rules, Conflicts(store, side_calls if config.calls_models else None))
+        retriever = Retriever(self.indexes, self.documents, remembering, self.embedders, config.calls_models)
+        rule_watch = RuleWatch(remembering, Conflicts(store, side_calls if config.calls_models else None))
 
         self._histories = Histories(store, self.reader)
         self._opener = Opener(store, self.reader, finder, self.checkpoints, self._histories)
-        self._preparer = Preparer(compactor, retriever, Pasts(store, memory.reader))
+        self._preparer = Preparer(compactor, retriever, Pasts(store, remembering))
         self.sender = Sender(gateway, retriever, self._windows)
         self._reporter = Reporter(resources.metrics)
         follow_ups = (
             self._windows.learn_from_usage,
             compactor.follow_up,
-            memory.writer.follow_up,
+            remembering.follow_up,
             rule_watch.follow_up,
         )
         costs = CostEstimator(store, self.reader, config.client_limit)
-        self._recorder = Recorder(journal, finder, costs, memory.arrivals, follow_ups)
+        self._recorder = Recorder(journal, finder, costs, remembering, follow_ups)
         preparing = (self._opener, self._windows, self._preparer, compactor, side_calls, self._histories)
         trials = Trials(*preparing, costs, journal, self._recorder, self.reader)
         self._shadow = Forwarder(self.sender, trials, self._recorder, self._reporter, resources.recordings)
@@ -194,11 +193,32 @@ class Engine:
 
     async def _forward(self, request: Request, options: Options, choice: Choice, routes: Sequence[Route]) -> Completion:
         unmanaged = None if choice.mode is Mode.OFF else Fallback.HISTORY_NOT_MANAGED
-        reply = await self.sender.forward(request, options.caller, routes, choice.policy)
+        send = partial(self.sender.forward, caller=options.caller, routes=routes, policy=choice.policy)
+        may_remember = unmanaged and choice.policy.memory.across_conversations and not self._is_shadowed(choice)
+        if may_remember and has_memory(turn := await self._opener.open(request, options, choice, routes[0])):
+            reply = await self._remembered(turn, send)
+        else:
+            reply = await send(request)
         self._reporter.report_forwarded(request, reply.status, unmanaged)
         if unmanaged:
             self.resources.recordings.start(self._recorder.record_unmanaged(choice, unmanaged))
         return Completion(reply, unmanaged=unmanaged)
+
+    async def _remembered(self, turn: Turn, send: Callable[[Request], Awaitable[Reply]]) -> Reply:
+        """Sends a turn whose history the provider holds with the person's memories, and files it once it has ended."""
+        turn.store.listed = False
+        reply, memories = await self._remembering.send_held(turn, send)
+        tap = Tap(turn.request.format, reply)
+
+        async def file() -> None:
+            with self._remembering.expecting(turn):
+                await self._remembering.file(turn, tap.status, await tap.answer(), memories.sources)
+
+        async def close() -> None:
+            self.resources.recordings.start(file())
+            await reply.aclose()
+
+        return tap.reply(close)
 
     def _is_shadowed(self, choice: Choice) -> bool:
         return self.config.shadow or choice.mode is Mode.SHADOW
@@ -236,7 +256,7 @@ class Engine:
     async def _keep_up(self) -> None:
         self.resources.model_jobs.start(self.embedders.warm())
         while True:
-            self.memory.people.expire()
+            self.memory.people.cache.expire()
             longest = max(policy.retention for policy in self.policies.by_name.values())
             expire_vectors = partial(self.resources.vectors.chunks.expire, longest)
             expire_sessions = partial(sweep, self.resources.store, self.memory.session_expired)

@@ -128,6 +128,10 @@ class Format(ABC):
         """Returns the id of the provider's history that the body continues, if there is one."""
         return ""
 
+    def id_after(self, body: Json, answer_id: str) -> str:
+        """Returns the id by which a later request would continue the provider's history after this answer."""
+        return self.continued_id(body)
+
     def held_ids(self, body: Json) -> list[str]:
         """Returns all the ids that the provider would look up."""
         return list(filter(None, [self.continued_id(body)]))

@@ -1,10 +1,11 @@
-"""What is remembered of a person beyond one conversation.
+"""What is remembered of a person beyond one conversation. It is quoted with its date, and never summarised.
 
-lasting_rules  rules that they state in several projects
-stored         their conversations in the store
-people         what this process holds of those
-visit          a request's place in them
-writer         adds an exchange, or an imported conversation
-reader         brings memories for a question
-memory         the last five, wired together
+Memory is append-only. Only an operator and expiry remove anything; all else is a mark that an operator can undo.
+
+    memory, rules                        the way in, for conversations and for long-term rules
+    reading, secrets, placing, writer    from a request to stored messages
+    forgetting                           what is hidden
+    records, store, people               what is stored, and this process's cache of it
+    index, finding, selection, quoting   from a question to the block in its prompt
+    wordings, rule_wording               what is judged by words
 """

@@ -1,162 +1,210 @@
-"""Adds to a person's memory: each exchange after its answer, and whole conversations from an export."""
+"""Appends to a person's memory: each exchange after its answer, and whole conversations from an export."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise, takewhile
-from typing import NamedTuple
+from operator import eq
 
-from context_mode.context.memory.conversations import Conversation, Entry, Place, marks_after, place_of, run_of, tip_of
-from context_mode.context.memory.items import Item, dates_of, packed
-from context_mode.context.memory.quoting import passages_in
-from context_mode.context.memory.said import Said, without_echo
-from context_mode.context.policy import Policy
-from context_mode.embeddings.embedders import LOCAL, Embedder, Embedders
-from context_mode.engine.turn import Exchange
+from context_mode.embeddings.embedders import Embedder
 from context_mode.errors import EmbedderError
 from context_mode.jobs.computing import compute, compute_if_slow
-from context_mode.memory.arrivals import Arrivals
-from context_mode.memory.people import Locks, People, Person
-from context_mode.memory.stored import StoredMemory
-from context_mode.memory.visit import Visit, Visits
-from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.storage.store import Store
+from context_mode.memory.forgetting import (
+    ForgetRequest,
+    forget_request_in,
+    forgotten,
+    marks_for_repeats,
+    repeating,
+    without_echo,
+)
+from context_mode.memory.people import People, PersonMemory
+from context_mode.memory.placing import (
+    MemoryRequest,
+    additions,
+    copies_a_chat,
+    is_chore,
+    newest_question,
+    place_of,
+    private_marks,
+)
+from context_mode.memory.quoting import Quote
+from context_mode.memory.reading import dated, indexed
+from context_mode.memory.records import ConversationInfo, Mark, MemoryMessage, PastConversation, keys_of, packed
+from context_mode.memory.secrets import redacted, secrets_in
+from context_mode.memory.store import Apply, Credential, MemoryStore
+from context_mode.memory.wordings import setting_in
 from context_mode.upstream.tokenizers import tokenizer_for
 
 INLINE_CHARACTERS = 2000
+# A reply may repeat a secret in any words, so those of this many earlier messages are left out of it too.
+SECRETS_REACH = 8
 
 
-class Dated(NamedTuple):
-    said: Said
-    time: float
-    date: str
+@dataclass
+class MemoryWriter:
+    """Makes one change to one person's memory."""
 
+    store: MemoryStore
+    people: People
+    person: PersonMemory
+    embedder: Embedder
+    credential: Credential | None = None
 
-class Writer:
-    def __init__(self, store: Store, people: People, visits: Visits, arrivals: Arrivals, embedders: Embedders) -> None:
-        self._stored = StoredMemory(store)
-        self._people = people
-        self._visits = visits
-        self._arrivals = arrivals
-        self._local = embedders.named(LOCAL)
-        self._writing = Locks()
-
-    async def follow_up(self, exchange: Exchange) -> None:
-        turn = exchange.turn
-        owner = self._visits.owner_in(turn)
-        if not owner or turn.session.side or (exchange.status != 200 and turn.options.remembers):
-            return
-        async with self._writing.of(owner):
-            if visit := await self._visits.of(turn, exchange.answer):
-                await self._add_exchange(exchange, visit)
-        self._arrivals.filed(turn)
-
-    async def add_imported(
-        self, store: ScopedStore, owner: str, id: str, entry: Entry, dated: Sequence[Dated], policy: Policy
-    ) -> int:
-        """Returns how many of its messages are new. An older export of it takes nothing away."""
-        embedder = self._visits.embedder(policy)
-        async with self._writing.of(owner):
-            person = await self._people.of(owner, embedder.name)
-            held = await self._people.conversation(person, id) or Conversation(id, entry)
-            same = run_of((item.digest for item in held.items), [each.said.digest for each in dated])
-            if same < len(dated):
-                await self._write(store, person, held, entry, same, dated[same:], policy, embedder)
-        return len(dated) - same
-
-    async def add_vectors(self, owner: str, held: Conversation, embedder: Embedder) -> None:
-        """For items that were stored while the embedder was down, or under another embedder."""
-        items = [held.items[at] for at in held.unembedded]
-        made = await _vectors(embedder, [item.texts_of(item.chunks) for item in items])
-        embedded = dict(zip(held.unembedded, zip(items, made, strict=True), strict=True))
-        await self._stored.write_vectors(owner, held.id, embedder.name, embedded)
-        vectors = tuple(embedded[at][1] if at in embedded else old for at, old in enumerate(held.vectors))
-        self._people.replace(owner, embedder.name, held, replace(held, vectors=vectors))
-
-    async def _add_exchange(self, exchange: Exchange, visit: Visit) -> None:
-        turn, said = exchange.turn, visit.said
-        entry = Entry(
-            time=turn.time,
-            expires=turn.time + turn.policy.memory.retention,
-            policy=turn.policy_name,
-            session=turn.session.id,
-            named=bool(turn.options.session),
-            private=visit.is_private,
+    async def add_exchange(self, request: MemoryRequest, said: list[MemoryMessage], recalled: Sequence[Quote]) -> None:
+        """`said` ends with the reply, if there was one. `recalled` are the passages of memory that the model saw."""
+        place, names = place_of(request, said, self.person.conversations), (request.tenant, request.person)
+        old = place.conversation or self._new_conversation(request)
+        # A turn whose history the provider holds has no session of its own.
+        session = old.info.session if request.previous else request.session
+        info = replace(
+            old.info,
+            time=max(request.time, old.info.time),
+            expires=request.time + request.policy.memory.retention,
+            policy=request.policy_name,
+            session=session,
+            sessions=tuple(dict.fromkeys([*old.info.sessions, old.info.session, session])),
         )
-        held = visit.own or Conversation(visit.id, entry)
-        entry = replace(entry, marks=marks_after(held.entry.marks, said))
-        _, kept, known = Place(0, 0, len(said)) if visit.is_private else place_of(said, held.items, turn.time)
-        if turn.time < held.entry.time and kept < len(held.items) and not visit.is_private:
-            # A later request has ended first, so this is the branch that was abandoned.
+        if request.is_private or info.private:
+            private = PastConversation(old.id, replace(info, private=True, tokens=0, marks=private_marks(old, said)))
+            await self.store.append(request.apply, names, request.owner, self.person.listing, private, {})
             return
-        new = said[known:]
+        added, marks = additions(request, said, place)
+        if is_chore(request.transcript, self.person.conversations):
+            if copies_a_chat(request.transcript, self.person.conversations):
+                return
+            added, marks = [replace(each, mark=Mark.CHORE) for each in said[newest_question(said) :]], {}
+        system = request.transcript.system[0].text if request.transcript.system else ""
+        setting = " ".join(span.of(system).split()) if (span := setting_in(system)) else ""
+        before = next((each for each in reversed(old.messages) if each.date), None)
+        new = [replace(each, setting=setting) for each in dated(added, request.time, before)]
         if new and new[-1].role == "assistant":
-            recalled = [passage for blocks in exchange.prepared.past.added for passage in passages_in(blocks.text)]
-            new[-1] = new[-1]._replace(text=without_echo(new[-1].text, recalled))
-        dates = dates_of(new, turn.time, held.items[kept - 1] if kept else None)
-        dated = [Dated(each, turn.time, date) for each, date in zip(new, dates, strict=True)]
-        await self._write(turn.store, visit.person, held, entry, kept, dated, turn.policy, visit.embedder)
+            asked = " ".join(each.text for each in said[-2:-1])
+            new[-1] = replace(new[-1], text=without_echo(new[-1].text, (quote.text for quote in recalled), asked))
+        new = await compute_if_slow(self._screened, new, said)
+        await self._add(request.apply, names, replace(old, info=info), new, marks)
 
-    async def _write(
+    async def add_imported(self, apply: Apply, tenant: str, user: str, new: PastConversation) -> int:
+        """Returns how many of its messages are new. An older export of it takes nothing away."""
+        listing = await self.store.listing_for(self.person.owner, new.id, {each.digest for each in new.messages})
+        self.person, is_known = replace(self.person, listing=listing), new.id in listing.conversations
+        old = await self.people.conversation(self.person, new.id) if is_known else replace(new, messages=[])
+        line = [message for message in old.messages if message.mark != Mark.EDITED]
+        same = sum(takewhile(bool, map(eq, keys_of(line), new.keys)))
+        if added := new.messages[same:]:
+            info = replace(new.info, created=old.info.created, revision=old.info.revision)
+            screened = await compute(self._screened, added, new.messages)
+            await self._add(
+                apply, (tenant, user), replace(old, info=info), screened, dict.fromkeys(line[same:], Mark.EDITED)
+            )
+        return len(added)
+
+    async def remove(self, message: MemoryMessage) -> None:
+        """Erases a message and its copies, keeps it out from now on, and hides what repeats it."""
+        await self.mark(await compute(marks_for_repeats, [message], self.person.conversations.values()))
+        for conversation in self.person.conversations.values():
+            copies = [each.emptied() for each in conversation.messages if each.digest == message.digest]
+            if fields := _joined(each.fields(self.embedder.name) for each in copies):
+                await self.store.amend(self.person.owner, self.person.listing, conversation, fields)
+        await self.store.keep_out(self.person.owner, self.person.listing, message.digest)
+
+    async def mark(self, marks: Mapping[MemoryMessage, str]) -> None:
+        for conversation in self.person.conversations.values():
+            if fields := _joined(each.mark_field(marks[each]) for each in conversation.messages if each in marks):
+                await self.store.amend(self.person.owner, self.person.listing, conversation, fields)
+
+    async def embed_the_rest(self) -> None:
+        """Embeds the messages that were stored while the embedder was down, or under another embedder."""
+        for conversation in reversed(list(self.person.conversations.values())):
+            if messages := await self._embedded(conversation.unembedded):
+                fields = _joined(each.vector_field(self.embedder.name) for each in messages)
+                await self.store.amend(self.person.owner, self.person.listing, conversation, fields)
+
+    def _new_conversation(self, request: MemoryRequest) -> PastConversation:
+        """Several may share a session: those that open with an app's examples, or that came under two credentials."""
+        is_taken = request.session in self.person.listing.conversations or not request.is_named
+        info = ConversationInfo(
+            0, 0, "", request.session, request.is_named, credential=request.credential.id, created=request.time
+        )
+        return PastConversation(request.session + f"+{int(request.time * 1e6):x}" * is_taken, info)
+
+    def _screened(self, new: list[MemoryMessage], said: list[MemoryMessage]) -> list[MemoryMessage]:
+        """Leaves secrets out, and keeps a history that is sent again from bringing back what is removed or hidden.
+
+        A copy of an exchange in another conversation keeps its date and its mark, and is not read again.
+        """
+        keys = list(keys_of(new))[: newest_question(new)]
+        originals: dict[int, MemoryMessage] = {}
+        for other in self.person.conversations.values() if keys else ():
+            for at in (at for at, key in enumerate(keys) if key in other.positions and new[at - 1].role == "user"):
+                reply = other.positions[keys[at]]
+                originals |= {at: other.messages[reply], at - 1: other.messages[other.keys.index(keys[at - 1])]}
+        secrets = {secret for message in said[-len(new) - SECRETS_REACH :] for secret in secrets_in(message.text)}
+        screened = []
+        for at, message in enumerate(new):
+            if message.digest in self.person.listing.removed:
+                screened.append(message.emptied())
+            elif original := originals.get(at):
+                screened.append(replace(original, mark="" if original.mark == Mark.EDITED else original.mark))
+            else:
+                text, setting = redacted(message.text, secrets), redacted(message.setting, secrets_in(message.setting))
+                screened.append(replace(message, text=text, setting=setting, is_redacted=True))
+        stored = (each for other in self.person.conversations.values() for each in other.messages)
+        gone = self.person.listing.removed | {each.digest for each in stored if each.mark == Mark.FORGOTTEN}
+        sources = [message for message in said[: newest_question(said)] if message.digest in gone]
+        repeats = {each for each in repeating(sources, screened) if each.role == "assistant"}
+        return [replace(message, mark=Mark.REPEATS) if message in repeats else message for message in screened]
+
+    async def _add(
         self,
-        store: ScopedStore,
-        person: Person,
-        held: Conversation,
-        entry: Entry,
-        kept: int,
-        new: Sequence[Dated],
-        policy: Policy,
-        embedder: Embedder,
+        apply: Apply,
+        names: tuple[str, str],
+        old: PastConversation,
+        new: list[MemoryMessage],
+        marks: Mapping[MemoryMessage, str],
     ) -> None:
-        """Puts `new` after the first `kept` items."""
-        added, vectors = ([], []) if held.items or held.removed else _copied(person, entry.policy, new)
-        fresh = await self._items(held, kept, new[len(added) :], policy)
-        fresh_vectors = [b""] * len(fresh)
+        """Appends messages, and then acts on the requests to forget among them."""
+        is_long = sum(len(message.text) for message in new) > INLINE_CHARACTERS
+        messages, requests = await (compute if is_long else compute_if_slow)(_read, new)
         with suppress(EmbedderError):
-            fresh_vectors = await _vectors(embedder, [item.texts_of(item.chunks) for item in fresh])
-        added += fresh
-        vectors += fresh_vectors
-        items = [*held.items[:kept], *added]
-        tokens = sum(chunk.tokens for item in items for chunk in item.chunks)
-        entry = replace(entry, count=len(items), tokens=tokens, tip=tip_of(items))
-        numbered = dict(enumerate(zip(added, vectors, strict=True), kept))
-        await self._stored.write(store, person.owner, held.id, entry, person.listing, embedder.name, numbered)
+            messages = await self._embedded(messages)
+        # The time in a name keeps two replicas that append at once from writing over each other.
+        first = f"{len(old.messages)}-{int(old.info.expires * 1e6)}"
+        named = [replace(message, name=f"{first}-{at}") for at, message in enumerate(messages)]
+        parts = await compute_if_slow(lambda: [message.fields(self.embedder.name) for message in named])
+        parts += [message.mark_field(mark) for message, mark in marks.items()]
+        tokens = sum(chunk.tokens for message in (*old.messages, *named) for chunk in message.chunks)
+        updated, fields = replace(old, info=replace(old.info, tokens=tokens)), _joined(parts)
+        await self.store.append(apply, names, self.person.owner, self.person.listing, updated, fields)
+        for at, request in requests.items():
+            self.person = await self.people.of(self.person.owner, self.embedder.name, self.credential)
+            vectors = None
+            if request.subjects and all(map(self.embedder.reads, request.subjects)):
+                with suppress(EmbedderError):
+                    vectors = await self.embedder.embed(request.subjects)
+            if own := self.person.conversations.get(old.id):
+                await self.mark(await compute(forgotten, request, vectors, self.person.index(), own, named[at]))
 
-    async def _items(self, held: Conversation, kept: int, new: Sequence[Dated], policy: Policy) -> list[Item]:
-        """A message that follows an edit and is itself unchanged keeps its date, and stays removed if it was."""
-        known = {item.digest: item for item in held.items[kept:]}
-
-        def read() -> list[Item]:
-            tokenizer = tokenizer_for("")
-            items = (known.get(each.said.digest) or Item.of(*each, policy.pins, tokenizer) for each in new)
-            return [item.emptied() if item.digest in held.removed else item for item in items]
-
-        is_small = sum(len(each.said.text) for each in new) <= INLINE_CHARACTERS
-        items = await (compute_if_slow if is_small else compute)(read)
-        vectors = await _vectors(self._local, [item.texts_of(item.statements) for item in items])
-        return [replace(item, statement_vectors=rows) for item, rows in zip(items, vectors, strict=True)]
-
-
-def _copied(person: Person, policy_name: str, new: Sequence[Dated]) -> tuple[list[Item], list[bytes]]:
-    """As much of its opening as another conversation has, with the vectors. A history sent again is read once."""
-
-    def is_copy(each: Dated, item: Item, vectors: bytes) -> bool:
-        return bool(vectors) and each.said == (item.role, item.text, item.speaker, item.digest)
-
-    def shared_with(other: Conversation) -> int:
-        return sum(takewhile(bool, map(is_copy, new, other.items, other.vectors)))
-
-    others = (other for other in person.conversations.values() if other.entry.policy == policy_name)
-    if (twin := max(others, key=shared_with, default=None)) is None:
-        return [], []
-    pairs = zip(new[: shared_with(twin)], twin.items, strict=False)
-    items = [replace(item, time=each.time, date=each.date) for each, item in pairs]
-    return items, list(twin.vectors[: len(items)])
+    async def _embedded(self, messages: Sequence[MemoryMessage]) -> list[MemoryMessage]:
+        texts = [[] if each.vectors else [each.text[c.start : c.stop] for c in each.chunks] for each in messages]
+        if not any(texts):
+            return list(messages)
+        matrix = await self.embedder.embed([text for group in texts for text in group])
+        made = (packed(matrix[start:stop]) for start, stop in pairwise(accumulate(map(len, texts), initial=0)))
+        return [replace(each, vectors=each.vectors or rows) for each, rows in zip(messages, made, strict=True)]
 
 
-async def _vectors(embedder: Embedder, texts: Sequence[Sequence[str]]) -> list[bytes]:
-    """Packed, for each group of texts."""
-    if not any(texts):
-        return [b""] * len(texts)
-    matrix = await embedder.embed([text for group in texts for text in group])
-    return [packed(matrix[start:stop]) for start, stop in pairwise(accumulate(map(len, texts), initial=0))]
+def _read(new: list[MemoryMessage]) -> tuple[list[MemoryMessage], dict[int, ForgetRequest]]:
+    """Indexes messages, and finds the requests to forget. One is hidden with its reply, or cut out of its message."""
+    requests = {at: found for at, each in enumerate(new) if not each.chunks and (found := forget_request_in(each))}
+    messages = list(new)
+    for at, request in requests.items():
+        messages[at] = replace(new[at], text=request.rest or new[at].text)
+        for each in range(at, min(at + 2, len(new))) if not request.rest else ():
+            messages[each] = (
+                replace(new[each], mark=Mark.FORGOTTEN) if each == at or new[each].role != "user" else new[each]
+            )
+    return [each if each.chunks else indexed(each, tokenizer_for("")) for each in messages], requests
+
+
+def _joined(parts: Iterable[Mapping[str, bytes]]) -> dict[str, bytes]:
+    return {name: data for part in parts for name, data in part.items()}

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 
-from context_mode.context.memory.quoting import emptied
 from context_mode.context.policy import Mode
 from context_mode.embeddings.embedders import LOCAL
 from context_mode.engine.config import OnCount
@@ -12,6 +11,7 @@ from context_mode.engine.turn import Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import digest_of
 from context_mode.jobs.computing import compute_if_slow
+from context_mode.memory.quoting import emptied
 from context_mode.sessions.counters import day_fields, request_counters, side_call_counters, trial_side_call_counters
 from context_mode.sessions.keys import Part, day_key, session_key
 from context_mode.sessions.records import UNSENT, Layers, RequestRecord, Spending, Trial, View

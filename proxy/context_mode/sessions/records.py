@@ -231,23 +231,3 @@ class Conflict:
     """`lapsed` is never stored: the admin API gives it once the pin that was at stake is gone."""
     times: int = 1
     """How many replies have gone against the pin. `against` is from the first."""
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """A person stated this rule in this project."""
-
-    text: str
-    project: str
-    session: str
-    time: float
-
-
-@dataclass(frozen=True)
-class LastingRule:
-    text: str
-    time: float
-    projects: tuple[str, ...] = ()
-    """Empty for a rule that was added by hand."""
-    removed: bool = False
-    """An operator removed it. It is kept only so that it is not promoted again."""

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from context_mode.context.memory.quoting import emptied
 from context_mode.context.past import Past
 from context_mode.engine.prepare.compactions import look_back
+from context_mode.engine.remembering import Remembering
 from context_mode.engine.turn import Turn
 from context_mode.errors import DamagedRecordError
-from context_mode.memory.reader import MemoryReader
+from context_mode.memory.quoting import emptied
 from context_mode.sessions.keys import prefix_key
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
@@ -17,7 +17,7 @@ NEAR_MESSAGES = 64
 
 
 class Pasts:
-    def __init__(self, store: Store, memory: MemoryReader) -> None:
+    def __init__(self, store: Store, memory: Remembering) -> None:
         self._store = store
         self._memory = memory
 

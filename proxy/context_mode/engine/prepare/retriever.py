@@ -18,12 +18,11 @@ from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, search
 from context_mode.context.tail import Tail
 from context_mode.embeddings.embedders import LOCAL, Embedder, Embedders, Matrix, is_hosted
 from context_mode.engine.prepare.indexes import Indexes
+from context_mode.engine.remembering import Remembering
 from context_mode.engine.turn import Frame, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.jobs.computing import compute, compute_if_slow
 from context_mode.knowledge.documents import Documents
-from context_mode.memory.lasting_rules import LastingRules
-from context_mode.memory.reader import MemoryReader
 from context_mode.text.search.query import Query
 
 SLACK = 8
@@ -35,14 +34,12 @@ class Retriever:
         self,
         indexes: Indexes,
         documents: Documents,
-        rules: LastingRules,
-        memory: MemoryReader,
+        memory: Remembering,
         embedders: Embedders,
         remote: bool,
     ) -> None:
         self._indexes = indexes
         self._documents = documents
-        self._rules = rules
         self._memory = memory
         self._embedders = embedders
         self._remote = remote
@@ -92,7 +89,7 @@ class Retriever:
 
     async def _lasting_rules(self, turn: Turn, shown: str, tail: Tail, room: int) -> list[Pin]:
         with turn.fallbacks.on_failure():
-            if rules := await self._rules.relevant(turn):
+            if rules := await self._memory.rules(turn):
                 seen = shown + tail.text_before(turn.transcript, len(turn.transcript))
                 return fit_pins([rule for rule in rules if rule.text not in seen], room, turn.transcript.tokenizer)[0]
         return []

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from context_mode.engine.options import Choice
 from context_mode.engine.record.cost_estimator import CostEstimator, is_billed
+from context_mode.engine.remembering import Remembering
 from context_mode.engine.turn import Exchange, Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Json
-from context_mode.memory.arrivals import Arrivals
 from context_mode.sessions.finder import SessionFinder
 from context_mode.sessions.journal import Journal
 from context_mode.sessions.records import Spending, Trial
@@ -24,7 +24,7 @@ class Recorder:
         journal: Journal,
         finder: SessionFinder,
         costs: CostEstimator,
-        arrivals: Arrivals,
+        arrivals: Remembering,
         follow_ups: Sequence[FollowUp],
     ) -> None:
         self._journal = journal

@@ -66,6 +66,9 @@ class Responses(Format):
     def continued_id(self, body: Json) -> str:
         return cited_id(body.get("previous_response_id") or body.get("conversation"))
 
+    def id_after(self, body: Json, answer_id: str) -> str:
+        return cited_id(body.get("conversation")) or ("" if body.get("store") is False else answer_id)
+
     def held_ids(self, body: Json) -> list[str]:
         items = [item["id"] for item in as_objects(body.get("input")) if is_reference(item)]
         return [cited_id(each) for each in (body.get("previous_response_id"), body.get("conversation"), *items) if each]

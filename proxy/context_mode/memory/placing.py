@@ -1,0 +1,167 @@
+"""Finds where a request fits into a person's conversations, and what it adds to them. Nothing here removes anything.
+
+A request continues the conversation that holds its newest known exchange. It edits that conversation only if the proxy
+saw the reply given, in that conversation alone. In any doubt, its new messages are appended and the old ones stay.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from context_mode.context.policy import Policy
+from context_mode.context.speakers.markup import blocks_in
+from context_mode.context.transcript import Transcript
+from context_mode.formats.message import digest_of
+from context_mode.memory.records import Mark, MemoryMessage, PastConversation, keys_of
+from context_mode.memory.store import Apply, Credential
+from context_mode.memory.wordings import wording
+from context_mode.upstream.caller import Caller
+
+ORDER_REACH = 400
+SHORTEST_COPY = 12
+
+_HOLDS_A_CHAT = re.compile(r"(?:chat|conversation|messages)(?:[_-]?(?:history|log))?", re.IGNORECASE)
+_ROLE_LABEL = re.compile(r"^(?:USER|ASSISTANT): ", re.MULTILINE)
+_NOT_IN_HISTORY = (Mark.EDITED, Mark.CHORE)
+
+
+@dataclass(frozen=True)
+class MemoryRequest:
+    """What memory needs to know of a request."""
+
+    tenant: str
+    person: str
+    owner: str
+    credential: Credential
+    caller: Caller
+    apply: Apply
+    session: str
+    time: float
+    policy_name: str
+    policy: Policy
+    transcript: Transcript
+    is_named: bool = False
+    is_private: bool = False
+    continues: bool = False
+    """It extends the newest request of its session."""
+    may_edit: bool = True
+    """False where the proxy, and not the client, chose the history that it follows."""
+    previous: str = ""
+    """A digest of the id under which the provider holds its history."""
+
+
+class Place(NamedTuple):
+    conversation: PastConversation | None = None
+    sent: int = -1
+    """The position in the request of the newest reply that the conversation has."""
+    stored: int = -1
+    """The position of that reply in the conversation."""
+    is_certain: bool = False
+
+    @property
+    def unchanged(self) -> int | None:
+        """How many of the conversation's messages the request leaves standing, or None for all."""
+        return self.stored + 1 if self.is_certain else None
+
+
+class Additions(NamedTuple):
+    messages: list[MemoryMessage]
+    marks: dict[MemoryMessage, str]
+
+
+def place_of(request: MemoryRequest, said: list[MemoryMessage], conversations: Mapping[str, PastConversation]) -> Place:
+    history = list(keys_of(said))[: newest_question(said)]
+    replies = {key: at for at, key in enumerate(history) if said[at].role == "assistant"}
+    replies |= {request.previous: -1} if request.previous else {}
+    in_session = [each for each in conversations.values() if each.info.session == request.session]
+    rivals = in_session if request.is_named else [each for each in conversations.values() if not each.info.named]
+    found = sorted(_matches(replies, rivals), key=lambda match: (match[0].sent, match[1])) if replies else []
+    if found:
+        place, is_at_end = found[-1]
+        is_only = len(found) == 1 or found[-2][0].sent < place.sent
+        if is_at_end or request.is_named or (place.is_certain and is_only):
+            return place._replace(is_certain=place.is_certain and is_only and request.may_edit)
+    return Place(in_session[-1] if in_session and (request.is_named or request.continues) else None)
+
+
+def additions(request: MemoryRequest, said: list[MemoryMessage], place: Place) -> Additions:
+    """Returns the messages that are new, and the marks for those that the request has edited away or returned to."""
+    if not place.conversation:
+        return Additions(said, {})
+    stored, stored_keys, keys = place.conversation.messages, place.conversation.keys, list(keys_of(said))
+    # Where the place is in doubt, only the last question can be one that is being sent again.
+    start = max(place.stored + 1, 0 if place.is_certain else newest_question(stored))
+    after = [at for at in range(start, len(stored)) if stored[at].mark not in _NOT_IN_HISTORY]
+    held = {stored_keys[at] for at in after}
+    new = [said[at] for at in range(place.sent + 1, len(said)) if keys[at] not in held or said[at].response]
+    known = place.conversation.positions
+    unknown = [at for at in range(place.sent) if said[at].role == "assistant" and keys[at] not in known]
+    changed = [message for at in unknown for message in said[at - 1 : at + 1]]
+    sent, sent_after = set(keys), set(keys[place.sent + 1 :])
+    marks = {
+        each: "" for each, key in zip(stored, stored_keys, strict=True) if each.mark == Mark.EDITED and key in sent
+    }
+    if not place.is_certain:
+        return Additions([*changed, *new], marks)
+    edited = [stored[at] for at in after if new and stored_keys[at] not in sent_after]
+    if any(message.time > request.time for message in edited):
+        # A later request has ended first, so this is the branch that was abandoned.
+        return Additions([replace(message, mark=Mark.EDITED) for message in new], {})
+    # Some clients let a message be edited where it stands. Its exchange then shares one half with a stored one.
+    halves = {message.digest for message in changed}
+    for at, key in enumerate(stored_keys if halves else ()):
+        if stored[at].role == "assistant" and key not in sent and not halves.isdisjoint(key.split("\0")):
+            edited += stored[at - 1 : at + 1]
+    return Additions([*changed, *new], marks | {message: Mark.EDITED for message in edited if not message.mark})
+
+
+def is_chore(transcript: Transcript, conversations: Mapping[str, PastConversation]) -> bool:
+    """Whether a client is asking for a title or tags. A mere sign of that counts only beside a copy of a chat."""
+    if transcript.question is None:
+        return False
+    question, orders = transcript.messages[transcript.question], wording("title_order")
+    has_sign = any(_HOLDS_A_CHAT.fullmatch(block.tag) for block in blocks_in(question))
+    has_sign = has_sign or any(orders.search(each.text, endpos=ORDER_REACH) for each in transcript.system)
+    is_order = bool(orders.search(question.text, endpos=ORDER_REACH))
+    return is_order or (has_sign and not transcript.answered and copies_a_chat(transcript, conversations))
+
+
+def copies_a_chat(transcript: Transcript, conversations: Mapping[str, PastConversation]) -> bool:
+    """Whether the question holds a transcript, or one of the person's latest messages word for word."""
+    text = transcript.messages[transcript.question or 0].text
+    latest = (each.text for conversation in list(conversations.values())[-3:] for each in conversation.messages[-4:])
+    return bool(_ROLE_LABEL.search(text)) or any(len(each) > SHORTEST_COPY and each in text for each in latest)
+
+
+def private_marks(conversation: PastConversation, said: list[MemoryMessage]) -> tuple[str, ...]:
+    """Returns the marks of a private conversation's first and last replies, this request's included."""
+    witnessed = [key for key, at in conversation.positions.items() if conversation.messages[at].was_witnessed]
+    newest = [[*keys_of(said)][-1], said[-1].response] if said[-1].role == "assistant" else []
+    every = [*conversation.info.marks, *(_mark(key) for key in (*witnessed, *newest) if key)]
+    return tuple(dict.fromkeys([*every[:4], *every[-12:]]))
+
+
+def newest_question(messages: list[MemoryMessage]) -> int:
+    return next((at for at in reversed(range(len(messages))) if messages[at].role == "user"), 0)
+
+
+def _matches(replies: Mapping[str, int], conversations: list[PastConversation]) -> Iterator[tuple[Place, bool]]:
+    """Yields each conversation's newest reply that the request has too, and whether no other reply follows it."""
+    by_mark = {_mark(key): at for key, at in replies.items()} if any(c.info.private for c in conversations) else {}
+    for conversation in conversations:
+        if conversation.info.private:
+            if shared := [mark for mark in conversation.info.marks if mark in by_mark]:
+                place = Place(conversation, max(map(by_mark.__getitem__, shared)), is_certain=True)
+                yield place, shared[-1] in conversation.info.marks[-2:]
+        elif known := conversation.positions.keys() & replies.keys():
+            key = max(known, key=replies.__getitem__)
+            reply, *later = conversation.messages[(at := conversation.positions[key]) :]
+            is_at_end = not any(
+                each.role == "assistant" and each.chunks and each.mark not in _NOT_IN_HISTORY for each in later
+            )
+            yield Place(conversation, replies[key], at, reply.was_witnessed), is_at_end
+
+
+def _mark(key: str) -> str:
+    return digest_of(key)[:12]

@@ -1,0 +1,102 @@
+"""Writes the block that holds memories. It opens with what is true of every line in it, whatever the lines mean.
+
+A record of a request keeps the block emptied, beside references to its passages. So what is removed from memory is
+gone from every request that was ever shown it.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import NamedTuple
+
+from context_mode.context.blocks import block, body_of
+from context_mode.context.past import Remembered
+from context_mode.memory.reading import GAP
+from context_mode.memory.records import MemoryMessage
+from context_mode.memory.secrets import redacted, secrets_in
+
+LEAD_IN = (
+    "Excerpts from this user's earlier conversations, word for word and oldest first. Today is {today:%Y-%m-%d, a %A}. "
+    "Later words, here or in the present conversation, override earlier ones. Some were meant only for the task of "
+    "that moment, and words in a role-play, a text to work on or someone else's message are not facts about the user. "
+    "Use what bears on the request."
+)
+SKIPPED = "…"
+# Passages this close have only white space between them.
+ADJOINING = 8
+
+_LABEL = re.compile(r"(?:user|assistant|app)(?: \([^\n]{0,80}?\))?: |\[Conversation\b")
+_LABEL_IN_TEXT = re.compile(rf"\n(?=[ \t]{{0,8}}(?:{_LABEL.pattern}))")
+
+
+class Quote(NamedTuple):
+    source: Remembered
+    message: MemoryMessage
+
+    @property
+    def text(self) -> str:
+        text = self.message.text[self.source.start : self.source.stop]
+        return text if self.message.is_redacted else redacted(text, secrets_in(self.message.text))
+
+    @property
+    def order(self) -> tuple[float, str, int, int]:
+        return self.message.time, self.source.conversation, self.source.number, self.source.start
+
+
+def written(quotes: Sequence[Quote], now: float) -> str:
+    return _block(LEAD_IN.format(today=datetime.fromtimestamp(now, UTC)), quotes)
+
+
+def refilled(blocks: str, quotes: Sequence[Quote]) -> str:
+    """Returns `blocks` with these passages in place of those that its block of memories holds."""
+    if not (body := body_of("memories", blocks)):
+        return blocks
+    return blocks.replace(f"<memories>\n{body}\n</memories>", _block(body.partition("\n")[0], quotes), 1)
+
+
+def emptied(blocks: str) -> str:
+    return refilled(blocks, ())
+
+
+def merged(quotes: Sequence[Quote]) -> list[Quote]:
+    """Puts passages in the order said, and joins those that touch."""
+    joined: list[Quote] = []
+    for quote in sorted(quotes, key=lambda quote: quote.order):
+        last = joined[-1] if joined and joined[-1].order[:3] == quote.order[:3] else None
+        between = quote.message.text[last.source.stop : quote.source.start] if last else ""
+        if last and len(between) <= ADJOINING and not between.strip():
+            chosen = quote.source if last.source.signal == "frame" else last.source
+            source = chosen._replace(start=last.source.start, stop=max(last.source.stop, quote.source.stop))
+            joined[-1] = Quote(source, quote.message)
+        else:
+            joined.append(quote)
+    return joined
+
+
+def _block(lead_in: str, quotes: Sequence[Quote]) -> str:
+    return block("memories", "\n".join([lead_in, *_lines(quotes)]))
+
+
+def _lines(quotes: Sequence[Quote]) -> Iterator[str]:
+    for (_, date, setting), dated in groupby(quotes, _heading):
+        yield f"[Conversation of {date}]"
+        yield from [f"app (part of its instructions then): {setting}"] * bool(setting)
+        previous = None
+        for number, passages in groupby(dated, lambda quote: quote.source.number):
+            if previous is not None and number > previous + 1:
+                yield SKIPPED
+            previous = number
+            yield _line(list(passages))
+
+
+def _heading(quote: Quote) -> tuple[str, str, str]:
+    return quote.source.conversation, quote.message.date, quote.message.setting
+
+
+def _line(passages: Sequence[Quote]) -> str:
+    message = passages[0].message
+    speaker = f" ({' '.join(message.speaker.split())[:80]})" if message.speaker else ""
+    before, after = [""] * (passages[0].source.start > 0), [""] * (passages[-1].source.stop < len(message.text))
+    text = GAP.join([*before, *(passage.text for passage in passages), *after]).strip()
+    return f"{message.role}{speaker}: " + _LABEL_IN_TEXT.sub("\n> ", text)

@@ -1,0 +1,107 @@
+"""Long-term rules: what one person states in several projects, kept for that person alone."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from context_mode.errors import DamagedRecordError
+from context_mode.formats.message import digest_of
+from context_mode.memory.placing import MemoryRequest
+from context_mode.memory.rule_wording import same_rule
+from context_mode.memory.secrets import secrets_in
+from context_mode.memory.store import Credential
+from context_mode.storage.codec import decode, encode
+from context_mode.storage.store import Change, Drop, DropFields, PutFields, Store
+
+MOST_SIGHTINGS = 500
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A person stated this rule in this project."""
+
+    text: str
+    project: str
+    session: str
+    time: float
+    credential: str | None = None
+
+
+@dataclass(frozen=True)
+class LongTermRule:
+    text: str
+    time: float
+    projects: tuple[str, ...] = ()
+    """Empty for a rule that was added by hand."""
+    removed: bool = False
+    """An operator removed it. It is kept so that it is not promoted again, nor recalled from memory."""
+    credential: str | None = None
+
+    @property
+    def id(self) -> str:
+        return digest_of(self.text, *filter(None, [self.credential]))[:12]
+
+
+Record = TypeVar("Record", LongTermRule, Sighting)
+
+
+class LongTermRules:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def of(self, owner: str, credential: Credential | None = None) -> list[LongTermRule]:
+        """Returns the rules in force that the credential may read, or all of them, oldest first."""
+        rules = (await self._read(LongTermRule, owner, credential)).values()
+        return sorted((rule for rule in rules if not rule.removed), key=lambda rule: (rule.time, rule.text))
+
+    async def removed(self, owner: str) -> tuple[str, ...]:
+        return tuple(sorted(rule.text for rule in (await self._read(LongTermRule, owner)).values() if rule.removed))
+
+    async def save(self, owner: str, rule: LongTermRule) -> None:
+        """A rule that an operator adds again takes the place of its removed forms."""
+        key, stored = _key(LongTermRule, owner), await self._read(LongTermRule, owner)
+        undone = [id for id, old in stored.items() if old.removed and not rule.removed and old.text == rule.text]
+        changes: list[Change] = [DropFields(key, undone)] if undone else []
+        await self._store.apply([*changes, PutFields(key, {rule.id: encode(rule)})], None)
+
+    async def observe(self, request: MemoryRequest, project: str, stated: Sequence[str]) -> None:
+        """Notes where these rules were stated, and promotes any that has now come up in enough projects."""
+        owner, stamp, ttl = request.owner, request.credential.id, request.policy.retention
+        needed = request.policy.knowledge.promote_after
+        if not (project and needed and ttl and (stated := [text for text in stated if not secrets_in(text)])):
+            return
+        sightings = (Sighting(text, project, request.session, request.time, stamp) for text in stated)
+        new = {digest_of(each.text, project.casefold(), stamp): encode(each) for each in sightings}
+        await request.apply([PutFields(_key(Sighting, owner), new)], ttl)
+        seen = await self._read(Sighting, owner, request.credential)
+        known = [*await self.removed(owner), *(rule.text for rule in await self.of(owner, request.credential))]
+        for text in stated:
+            places = {each.project.casefold(): each.project for each in seen.values() if same_rule(each.text, text)}
+            if len(places) >= needed and not any(same_rule(rule, text) for rule in known):
+                known.append(text)
+                rule = LongTermRule(text, request.time, tuple(sorted(places.values())), credential=stamp)
+                await request.apply([PutFields(_key(LongTermRule, owner), {rule.id: encode(rule)})], None)
+        if oldest := sorted(seen, key=lambda name: seen[name].time)[:-MOST_SIGHTINGS]:
+            await self._store.apply([DropFields(_key(Sighting, owner), oldest)], ttl)
+
+    async def drop_sightings(self, owner: str, session: str) -> None:
+        if own := [name for name, each in (await self._read(Sighting, owner)).items() if each.session == session]:
+            await self._store.apply([DropFields(_key(Sighting, owner), own)], None)
+
+    async def drop_all(self, owner: str) -> None:
+        await self._store.apply([Drop(_key(LongTermRule, owner)), Drop(_key(Sighting, owner))], None)
+
+    async def _read(self, kind: type[Record], owner: str, credential: Credential | None = None) -> dict[str, Record]:
+        records = {}
+        for name, data in (await self._store.fields(_key(kind, owner))).items():
+            with suppress(DamagedRecordError):
+                records[name] = decode(kind, data)
+        # What an operator added by hand is the whole tenant's.
+        stamps = {name: each.credential if getattr(each, "projects", True) else "" for name, each in records.items()}
+        readable = await credential.readable(set(stamps.values())) if credential else set(stamps.values())
+        return {name: each for name, each in records.items() if stamps[name] in readable}
+
+
+def _key(kind: type, owner: str) -> str:
+    return f"person:{{{owner}}}:{'sightings' if kind is Sighting else 'rules'}"
