@@ -1,6 +1,6 @@
 """Real coding agents, started by `context-mode run`, work far past the window of a scripted model.
 
-python -m benchmarks.agents [--clients claude codex opencode] [--setups native untold bridged direct] [--keep FOLDER]
+python -m benchmarks.agents [--clients claude codex opencode] [--setups native bridged ...] [--keep FOLDER]
 
 It fails unless each client finishes every step without compacting itself, the model refuses nothing, and each prompt
 holds the tasks, the project's rules and the whole of the newest result. The clients have a fresh HOME, a cleared
@@ -26,7 +26,7 @@ def read_options():
     parser = flags(__doc__, steps=(60, "tool steps of 2,000 tokens"), window=(40_000, "the model's window"))
     parser.add_argument("--clients", nargs="+", choices=CLIENTS, default=["claude", "codex"], help="(claude codex)")
     meanings = "; ".join(f"{name}: {meaning}" for name, meaning in SETUPS.items())
-    parser.add_argument("--setups", nargs="+", choices=SETUPS, default=list(SETUPS)[:3], help=f"{meanings} (three)")
+    parser.add_argument("--setups", nargs="+", choices=SETUPS, default=list(SETUPS)[:4], help=f"{meanings} (four)")
     parser.add_argument("--programs", type=Path, help="where npm installs the clients (the user's cache)")
     parser.add_argument("--keep", type=Path, help="a new folder, outside the project, to keep the prompts and logs in")
     return parser.parse_args()
@@ -41,6 +41,8 @@ def main(options, folder):
     rows, problems = [], []
     for name, setup in product(options.clients, options.setups):
         client = CLIENTS[name]
+        if setup == "subscription" and not client.subscription_model:
+            continue
         for outcome in Trial(client, setup, options, folder / f"{name}-{setup}").outcomes():
             sizes = (outcome.steps, outcome.history, outcome.largest_prompt, f"{outcome.cached_share:.0%}")
             result = "FAILED" if outcome.problems else "ok"

@@ -5,9 +5,9 @@ The model's address goes in the client's own settings, so `run` has to find it t
 
 import json
 
-from tests.support.anthropic import KEY, ScriptedAnthropic
-from tests.support.loopback import Raw, calling, respond
-from tests.support.responses import ScriptedResponses
+from benchmarks.agents.subscriptions import ChatGptBackend, ClaudeSubscription, HttpOnlyResponses
+from tests.support.anthropic import KEY, TOKEN, ScriptedAnthropic
+from tests.support.loopback import calling
 
 LOCAL_MODEL = "local-model"
 # Less than the history, so a client would compact if it were told the history's size and not the prompt's.
@@ -19,25 +19,19 @@ def _write(path, text):
     path.write_text(text)
 
 
-class HttpOnlyResponses(ScriptedResponses):
-    """With no proxy before it, the model itself must send Codex's WebSocket away."""
-
-    async def serve(self, request, call):
-        return respond(Raw(426)) if "upgrade" in request.headers else await super().serve(request, call)
-
-
 class ClaudeCode:
     name = "claude"
     package = ("@anthropic-ai/claude-code", "2.1.358")
     rule_file = "CLAUDE.md"
     native_model = ScriptedAnthropic
+    subscription_model = ClaudeSubscription
 
-    def set_up(self, home, origin, bridged):
+    def set_up(self, home, origin, bridged, subscribes):
         """Writes its settings, and returns its variables."""
         settings = {"env": {"ANTHROPIC_BASE_URL": origin}, "permissions": {"allow": ["Bash(cat:*)"]}}
         _write(home / ".claude/settings.json", json.dumps(settings | ({"model": LOCAL_MODEL} if bridged else {})))
         return {
-            "ANTHROPIC_API_KEY": KEY,
+            **({"CLAUDE_CODE_OAUTH_TOKEN": TOKEN} if subscribes else {"ANTHROPIC_API_KEY": KEY}),
             "CLAUDE_CODE_AUTO_COMPACT_WINDOW": str(OWN_LIMIT),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_MAX_RETRIES": "1",
@@ -62,8 +56,9 @@ class Codex:
     package = ("@openai/codex", "0.177.3")
     rule_file = "AGENTS.md"
     native_model = HttpOnlyResponses
+    subscription_model = ChatGptBackend
 
-    def set_up(self, home, origin, bridged):
+    def set_up(self, home, origin, bridged, subscribes):
         settings = {
             "openai_base_url": f"{origin}/v1",
             "model_auto_compact_token_limit": OWN_LIMIT,
@@ -102,9 +97,10 @@ class OpenCode:
     package = ("opencode-ai", "1.19.5")
     rule_file = "AGENTS.md"
     native_model = ScriptedAnthropic
+    subscription_model = None
     compact = None
 
-    def set_up(self, home, origin, bridged):
+    def set_up(self, home, origin, bridged, subscribes):
         package = "@ai-sdk/openai-compatible" if bridged else "@ai-sdk/anthropic"
         model = LOCAL_MODEL if bridged else "claude-sonnet-5-5"
         provider = {

@@ -61,7 +61,7 @@ class Reader:
         self._old_line = next(filter(REFERENCE.search, reports[0].splitlines())).partition(". ")[0]
 
     def __call__(self, call):
-        if not _offers_tools(call.body):
+        if not _is_step(call.body):
             return ASIDE
         self._check(call)
         if self.read >= self.turn.last_report:
@@ -89,6 +89,7 @@ class Reader:
         turn.problems += [f"the prompt after report {self.read} lacks {what}" for what in lacking]
 
 
-def _offers_tools(body):
-    """A summary for the proxy, or a title for the client, is asked for without any."""
-    return bool(body.get("tools")) or '"additional_tools"' in json.dumps(body.get("input", [])[:1])
+def _is_step(body):
+    """A title or a summary is asked for without tools, without a stream, or with calls forbidden."""
+    has_tools = bool(body.get("tools")) or '"additional_tools"' in json.dumps(body.get("input", [])[:1])
+    return has_tools and body.get("stream") and body.get("tool_choice") != "none"

@@ -16,6 +16,7 @@ SETUPS = {
     "native": "the model speaks the client's format",
     "untold": "the same, but the proxy is not told the window",
     "bridged": "the model speaks only chat completions",
+    "subscription": "the model refuses what a subscription's backend does",
     "direct": "no proxy, which must fail",
 }
 FIRST_TASK = ("Read the reports in order, one a step, and find out what the kiln cost.", "Quote ticket OPS-4471.")
@@ -62,7 +63,7 @@ class Trial:
         self.client, self.setup, self.options, self.folder = client, setup, options, folder
         self.project = folder / "project"
         self.reader = Reader(client, write_project(self.project, client.rule_file, options.steps + 2 * LATER_STEPS))
-        kind = ScriptedModel if setup == "bridged" else client.native_model
+        kind = {"bridged": ScriptedModel, "subscription": client.subscription_model}.get(setup, client.native_model)
         self.model = kind(options.window, script=self.reader)
 
     def outcomes(self):
@@ -131,16 +132,18 @@ class Trial:
             steps=self.reader.read - read_before,
             history=max((line.get("tokens_before", 0) for line in log), default=0),
             prompts=turn.prompts,
-            refusals=[call.fault for call in calls if call.fault],
+            refusals=_unexcused([call.fault for call in calls if call.fault]),
             problems=turn.problems + [f"the proxy logged {line}" for line in log if line["level"] == "error"],
         )
+        failed = [line for line in log if "summary_failed" in line.get("fallbacks", "")]
+        outcome.require(not failed, "a summary call failed")
         said = ended.stderr.partition("\ncontext-mode: ")[0] + ended.stdout
         outcome.require(not ended.returncode, f"it exited with {ended.returncode}: {said[-300:].strip()}")
         return outcome, ended.stdout
 
     def _start(self, words):
         home = self.folder / "home"
-        variables = self.client.set_up(home, self.model.origin, bridged=self.setup == "bridged")
+        variables = self.client.set_up(home, self.model.origin, self.setup == "bridged", self.setup == "subscription")
         path = os.pathsep.join([str(self.options.programs / "node_modules/.bin"), os.defpath])
         window = [] if self.setup == "untold" else ["--window", str(self.options.window)]
         through_proxy = [sys.executable, "-m", "context_mode", "run", "--log-format", "json", *window, "--"]
@@ -159,6 +162,15 @@ class Trial:
         (folder / "output.txt").write_text(ended.stdout + ended.stderr)
         for number, call in enumerate(calls):
             (folder / f"{number:03}.json").write_bytes(call.raw)
+
+
+def _unexcused(refusals):
+    """The proxy learns that a field of its own is unsupported from one refusal, and must then remember it."""
+    return [
+        refusal
+        for at, refusal in enumerate(refusals)
+        if not refusal.startswith("Unsupported parameter:") or refusal in refusals[:at]
+    ]
 
 
 def _log_of(ended):

@@ -77,3 +77,9 @@ def headers_of(completion: Completion) -> dict[str, str]:
     sizes = (prepared.tokens_before, prepared.layers.total)
     given = (turn.mode.value, prepared.route, turn.session.id, turn.id, *sizes, ", ".join(turn.fallbacks.names))
     return {name: str(value) for name, value in zip(RESPONSE_HEADERS, given, strict=True) if value != ""}
+
+
+def span_attributes(completion: Completion) -> dict[str, str | int]:
+    """Returns what the response's headers say, under names such as `tokens_before`."""
+    named = {name.removeprefix("X-Context-").lower(): value for name, value in headers_of(completion).items()}
+    return {name.replace("-", "_"): int(value) if "tokens" in name else value for name, value in named.items()}

@@ -9,7 +9,9 @@ from functools import partial
 from starlette.requests import Request
 from starlette.routing import Route
 
-from context_mode.engine.engine import Engine
+from context_mode.engine.engine import Completion, Engine
+from context_mode.engine.options import Options
+from context_mode.engine.record.tap import Tap
 from context_mode.errors import NotFoundError, RequestError
 from context_mode.formats import FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.events import as_object, as_objects, decode_json, encode_json
@@ -18,13 +20,14 @@ from context_mode.formats.request import Request as ModelRequest
 from context_mode.jobs.computing import compute
 from context_mode.server.access import Access, Client
 from context_mode.server.bodies import parse_json, read_bytes
-from context_mode.server.headers import headers_of, options_of
+from context_mode.server.headers import headers_of, options_of, span_attributes
 from context_mode.server.relay import Fetch, Relayed
 from context_mode.server.response_ids import TenantResponseIds
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.upstream.overflow import overflow_of
 from context_mode.upstream.passthrough import model_of
 from context_mode.upstream.reply import JSON_TYPE, Reply
+from context_mode.upstream.spans import Span
 
 BASE_URLS = "An OpenAI client's base_url ends in /v1, and an Anthropic client's does not."
 INLINE_BYTES = 2_000_000
@@ -65,7 +68,7 @@ class ModelRoutes:
 
         async def complete() -> Answered:
             nonlocal turn
-            completion = await self.engine.complete(asked, options)
+            completion = await self._completion(asked, options)
             turn = completion.turn
             return completion.reply, headers_of(completion)
 
@@ -73,6 +76,23 @@ class ModelRoutes:
             return turn.store if turn else self.engine.writer_for_forwarded(asked, options, began)
 
         return self._noting_ids(complete, client, writer)
+
+    async def _completion(self, asked: ModelRequest, options: Options) -> Completion:
+        if not (tracing := self.engine.resources.gateway.tracing):
+            return await self.engine.complete(asked, options)
+        span = Span(tracing, "request", asked, options.caller)
+        with span.ending_on_error():
+            completion = await self.engine.complete(asked, replace(options, caller=span.caller))
+        if completion.turn and completion.prepared:
+            span.set_route(completion.prepared.target.route, completion.turn.session.id)
+        span.set("context_mode.", span_attributes(completion))
+        tap = Tap(asked.format, completion.reply)
+
+        async def close() -> None:
+            await completion.reply.aclose()
+            span.end(tap.status, await tap.answer())
+
+        return replace(completion, reply=tap.reply(close))
 
     async def count_tokens(self, request: Request) -> Relayed:
         """Counts the prompt as it would be sent, since clients compact on the figure."""

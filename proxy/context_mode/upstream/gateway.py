@@ -1,6 +1,7 @@
 """The one door to every model. A failed call is not repeated, and `UpstreamError` is raised if no answer comes."""
 
 import asyncio
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -19,6 +20,7 @@ from context_mode.upstream.passthrough import checked_path, model_of, with_model
 from context_mode.upstream.relay import Relay, url_of
 from context_mode.upstream.reply import JSON_TYPE, Reply
 from context_mode.upstream.routes import Route, Routes
+from context_mode.upstream.spans import tracer_provider
 from context_mode.upstream.traits import Traits, traits_of
 from context_mode.upstream.translation import Translation
 from context_mode.upstream.windows import Windows
@@ -31,7 +33,7 @@ _REFUSED_BATCH = (400, 413, 422)
 
 
 class Gateway:
-    """Of no use before `start`."""
+    """Call `start()` first."""
 
     _relay: Relay
     _catalog: Catalog
@@ -39,6 +41,7 @@ class Gateway:
 
     def __init__(self, routes: Routes, timeout: float = 600, stall_timeout: float = 120) -> None:
         self.routes = routes
+        self.tracing = tracer_provider(os.environ)
         self._embedding_batches: TTLCache[str, int] = TTLCache(256, ttl=3600)
         self._traits: LRUCache[Route, Traits] = LRUCache(1024)
         self._timeouts = timeout, stall_timeout
@@ -56,6 +59,8 @@ class Gateway:
         await self._windows.aclose()
         await self._relay.aclose()
         await self._translation.aclose()
+        if self.tracing:
+            await asyncio.to_thread(self.tracing.shutdown)
 
     def speaks(self, route: Route, format: Format) -> bool:
         """Whether the format goes to the route as it is, as far as is known."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from context_mode.costs.prices import Prices, Tier
 from context_mode.engine.models.additions import provider_additions, send_with_additions
@@ -22,6 +23,7 @@ from context_mode.sessions.journal import Journal
 from context_mode.sessions.records import Spending
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Route, Routes
+from context_mode.upstream.spans import Span
 
 
 class SideCalls:
@@ -75,8 +77,8 @@ class SideCalls:
     async def _call(
         self, turn: Turn, target: Target, format: Format, body: Json, additions: Additions, last: str = ""
     ) -> Answer:
-        route, caller = target.route, turn.options.caller
-        if not caller.allows_own_calls(route):
+        route = target.route
+        if not turn.options.caller.allows_own_calls(route):
             raise UpstreamError("The proxy makes no calls of its own on a Claude subscription.")
 
         def finished(body: Json) -> Json:
@@ -84,15 +86,20 @@ class SideCalls:
             return format.with_user_turn(body, last) if last else body
 
         request = Request(finished(body), format=format)
+        span = Span(self._gateway.tracing, "summary", request, turn.options.caller)
+        span.set_route(route, turn.session.id)
+        send = partial(self._gateway.send, route, format, caller=span.caller)
         try:
-            sent, reply, refused = await send_with_additions(
-                body, additions, target.refused, lambda body: self._gateway.send(route, format, finished(body), caller)
-            )
-            answer = await reply.answer(format.replies)
+            with span.ending_on_error():
+                sent, reply, refused = await send_with_additions(
+                    body, additions, target.refused, lambda body: send(finished(body))
+                )
+                answer = await reply.answer(format.replies)
         except asyncio.CancelledError:
             # The provider has read the prompt, and bills it.
             self._recording.start(self._record(turn, target, request, Answer()))
             raise
+        span.end(reply.status, answer)
         await self._windows.note_refused(turn, route, refused)
         if (overflow := reply.overflow) and overflow.limit:
             counted, output = await compute(_size, turn, request), format.output_limit(sent) or 0

@@ -6,12 +6,20 @@ from context_mode.context.calibration import CUT_BELOW, SMALLEST_CUT_PROMPT, Sam
 from context_mode.context.limits import Limits
 from context_mode.engine.turn import Attempt, Prepared, Target, Turn
 from context_mode.fallbacks import Fallback
+from context_mode.formats.answer import Usage
 from context_mode.formats.entries import read_message
 from context_mode.upstream.reply import Overflow, Reply
 
 MOST_REFITS = 3
 TOO_MANY_BYTES = 413
 ATTACHMENT_SHRINK = 4
+
+
+def silent_cut(prepared: Prepared, usage: Usage | None) -> Overflow | None:
+    """Notices from the usage that a local server dropped what did not fit, and answered from the rest."""
+    is_cut = usage and not usage.is_sum and Sample(prepared.layers.total, usage.prompt_tokens).was_cut
+    is_trusted = is_cut and not prepared.target.traits.prices and not prepared.has_media
+    return Overflow(limit=usage.prompt_tokens) if usage and is_trusted else None
 
 
 class Refits:
@@ -33,7 +41,7 @@ class Refits:
     def _after(self, attempt: Attempt, reply: Reply) -> Target | None:
         prepared = attempt.prepared
         target = prepared.target
-        if overflow := reply.overflow or self._silent_cut(prepared, reply):
+        if overflow := reply.overflow or self._cut(prepared, reply):
             self._turn.fallbacks.add(Fallback.OVERFLOW_REFITTED)
             output = self._turn.request.format.output_limit(prepared.body) or 0
             limits = target.limits.after_overflow(prepared.layers.total, output, overflow.limit, overflow.prompt_tokens)
@@ -45,15 +53,11 @@ class Refits:
             return self._with_fewer_attachments(prepared)
         return None
 
-    def _silent_cut(self, prepared: Prepared, reply: Reply) -> Overflow | None:
-        """Some local servers drop what does not fit, and answer from the rest. Asking again costs nothing there."""
-        counted = prepared.layers.total
-        if prepared.target.traits.prices or reply.status != 200 or counted * CUT_BELOW <= SMALLEST_CUT_PROMPT:
+    def _cut(self, prepared: Prepared, reply: Reply) -> Overflow | None:
+        # Most replies need not be read, since only a free server cuts, and only a large prompt shows it.
+        if prepared.target.traits.prices or prepared.layers.total * CUT_BELOW <= SMALLEST_CUT_PROMPT:
             return None
-        usage = self._turn.request.format.replies.answer_of(reply.body).usage
-        if usage and Sample(counted, usage.prompt_tokens).was_cut and not prepared.has_media:
-            return Overflow(limit=usage.prompt_tokens)
-        return None
+        return silent_cut(prepared, self._turn.request.format.replies.answer_of(reply.body).usage)
 
     def _with_fewer_attachments(self, prepared: Prepared) -> Target | None:
         """None unless an older message has any."""

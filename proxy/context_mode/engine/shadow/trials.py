@@ -23,6 +23,7 @@ from context_mode.engine.prepare.preparer import Preparer
 from context_mode.engine.record.cost_estimator import Bill, CostEstimator, is_billed
 from context_mode.engine.record.recorder import Recorder
 from context_mode.engine.record.tap import Tap
+from context_mode.engine.send.refits import silent_cut
 from context_mode.engine.send.sender import conformed
 from context_mode.engine.shadow.summaries import summary_calls
 from context_mode.engine.turn import Exchange, Frame, Prepared, Target, Turn
@@ -79,7 +80,7 @@ class Trials:
         real = await compute(self._as_given, turn)
         sent = await compute(_as_it_came, real, await self.windows.target(turn, forwarded.route))
         sample = await compute(_sample, sent, answer.usage)
-        forwarded = replace(forwarded, overflow=forwarded.overflow or _silent_cut(sent.target, sample))
+        forwarded = replace(forwarded, overflow=forwarded.overflow or await compute(silent_cut, sent, answer.usage))
         target = _taught(sent, forwarded, sample)
         await self.recorder.note_session(replace(turn, mode=Mode.SHADOW))
         await self.recorder.link_reply(turn, answer)
@@ -191,11 +192,6 @@ def _as_it_came(turn: Turn, target: Target) -> Prepared:
 def _sample(sent: Prepared, usage: Usage | None) -> Sample | None:
     sample = Sample(sent.layers.total, usage.prompt_tokens if usage and not usage.is_sum else 0)
     return sample if sample.is_telling(sent.target.limits.window) and not sent.has_media else None
-
-
-def _silent_cut(target: Target, sample: Sample | None) -> Overflow | None:
-    """Some local servers drop what does not fit, and answer from the rest."""
-    return Overflow(limit=sample.reported) if sample and sample.was_cut and not target.traits.prices else None
 
 
 def _taught(sent: Prepared, forwarded: Forwarded, sample: Sample | None) -> Target:
