@@ -83,5 +83,14 @@ def test_a_model_that_is_known_only_by_its_family_has_proportions_and_no_cost():
     assert FAMILY_PRICES.relative_cost(Usage(100, 2, 60, 20, 10)) == 20 + 6 + 12.5 + 20 + 10
 
 
+@pytest.mark.parametrize(
+    ("model", "earlier"), [("claude-opus-5-9", "claude-opus-5-5"), ("gpt-5.9", "gpt-5.6"), ("claude-new-9", "")]
+)
+def test_an_unlisted_model_takes_the_proportions_of_the_version_before_it(model, earlier):
+    listed = ("claude-opus-5", "claude-opus-5-5", "claude-opus-6", "claude-sonnet-5-8", "gpt-5.6", "gpt-5.8-mini")
+    prices = Catalog(dict.fromkeys(listed, PRICES)).family_prices(Route("m", model, "anthropic"))
+    assert (prices.borrowed_from, prices.cost(Usage(100)), prices.base.read) == (earlier, None, pytest.approx(0.1))
+
+
 def test_a_free_model_has_no_relative_prices():
     assert PriceList({"input_cost_per_token": 0}).relative() is None

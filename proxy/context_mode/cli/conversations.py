@@ -49,7 +49,7 @@ def conversations_from(
     chosen = (one for one in found if case in (None, one.id))
     asked = (one for one in chosen if one.request_lengths() or getattr(one, "probes", None))
     conversations = list(islice(asked, 1 if case else limit))
-    _tell(reading.passed_over)
+    tell_passed_over(reading.passed_over)
     if conversations:
         return conversations
     where = reading.name or "The server"
@@ -70,7 +70,7 @@ def _stored(
         yield from stored_sessions(api, session, query, passed_over)
 
 
-def _tell(passed_over: Sequence[str]) -> None:
+def tell_passed_over(passed_over: Sequence[str]) -> None:
     for note in passed_over[:NOTES_SHOWN]:
         click.echo(f"Passed over {opening(note, 400)}", err=True)
     if len(passed_over) > NOTES_SHOWN:

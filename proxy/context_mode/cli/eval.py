@@ -29,7 +29,9 @@ def _per_cent(text: str) -> float:
 
 @click.command("eval")
 @conversation_flags
-@click.option("--policy", "names", metavar="NAME", multiple=True, help="Repeatable. Default: the one for the model.")
+@click.option(
+    "--policy", "names", metavar="NAME", multiple=True, help="Repeatable. Default: the one that suits the files."
+)
 @click.option("--mode", "modes", type=MODE, multiple=True, help="Repeatable. Default: each policy's own.")
 @policies_flag
 @click.option("--window", type=TOKENS, help="Such as 8192 or 128k. Default: the file's, else its model's, else 8192.")
@@ -71,6 +73,8 @@ def command(
         config = replace(config, upstream=upstream, routes=routes, calls_models=True)
     elif ParameterSource.COMMANDLINE in map(click.get_current_context().get_parameter_source, ("upstream", "routes")):
         raise click.UsageError("--upstream and --routes say where a model is. Name the one to ask with --model.")
-    contenders = contenders_for(config, model or DEFAULT_MODEL, names, list(map(Mode, modes)))
-    evaluation = Evaluation(conversations_from(**sources), contenders, config, model, max_tokens, turns, agreement)
+    conversations = conversations_from(**sources)
+    suited = list(dict.fromkeys(conversation.policy for conversation in conversations))
+    contenders = contenders_for(config, model or DEFAULT_MODEL, names or suited, list(map(Mode, modes)))
+    evaluation = Evaluation(conversations, contenders, config, model, max_tokens, turns, agreement)
     report(evaluation, least, as_json)

@@ -12,6 +12,7 @@ COMMANDS = {
     "run": "Run a coding agent, or any client, through a proxy of its own.",
     "inspect": "Open the inspector, with or without a running server.",
     "check": "Check policy, route and key files.",
+    "savings": "Say what the proxy would have saved on your coding sessions.",
     "replay": "Show what each turn of a conversation would send.",
     "eval": "Score policies and modes on your own conversations.",
     "stats": "Show traffic, cost and suggested thresholds.",

@@ -16,10 +16,11 @@ MODE = click.Choice([mode.value for mode in Mode], case_sensitive=False)
 @conversation_flags
 @click.option("--window", type=TOKENS, help="Such as 8192 or 128k. Default: the file's, else the model's, else 4096.")
 @click.option("--mode", type=MODE, help="Default: the policy's.")
-@click.option("--policy", metavar="NAME", help="Default: the one for the model.")
+@click.option("--policy", metavar="NAME", help="Default: coding-agent for a transcript, else the one for the model.")
 @policies_flag
 @click.option("--model", metavar="NAME", help="Chooses the tokenizer, window and policy. It is not called.")
 @click.option("--turn", metavar="N", help="Print this turn's whole prompt, of --case or the first conversation.")
+@click.option("--all", "all_rows", is_flag=True, help="Print every row, and not only a screen of them.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
     window: int | None,
@@ -28,6 +29,7 @@ def command(
     policies: Path | None,
     model: str | None,
     turn: str | None,
+    all_rows: bool,
     as_json: bool,
     **sources: Any,
 ) -> None:
@@ -45,6 +47,6 @@ def command(
     if turn is not None:
         show_turn(replayer, conversations[0], turn, as_json)
     elif len(conversations) == 1:
-        show_table(replayer, conversations[0], as_json)
+        show_table(replayer, conversations[0], all_rows, as_json)
     else:
-        show_overview(replayer, conversations, as_json)
+        show_overview(replayer, conversations, all_rows, as_json)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import asdict, astuple
+from heapq import nlargest
 
 from rich.table import Column
 
@@ -19,32 +20,46 @@ from context_mode.cli.printing import (
 )
 from context_mode.errors import ConfigError
 from context_mode.evaluation.cases import Conversation
+from context_mode.evaluation.recordings import FILLER, STAND_IN
 from context_mode.evaluation.replay import Replayed, Replayer, Step, requests_in
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Json
 
 # In a narrower terminal the messages are left out, and the figures stay whole.
 WIDE = 130
+SCREEN_ROWS = 30
 
 
-def show_table(replayer: Replayer, conversation: Conversation, as_json: bool) -> None:
+def show_table(replayer: Replayer, conversation: Conversation, all_rows: bool, as_json: bool) -> None:
     (replayed,) = _run(replayer, [conversation])
     if as_json:
         return echo_json(_about(replayed) | {"turns": list(map(asdict, replayed.steps))})
     if conversation.title or conversation.created:
         echo(opening(", ".join(filter(None, (conversation.id, _dates(conversation), conversation.title))), 200))
     echo(f"{_settings([replayed])}\n")
-    _print_table(replayed.steps)
+    steps = replayed.steps
+    if not all_rows and len(steps) > SCREEN_ROWS:
+        # The request before a compaction shows how large the prompt had grown.
+        events = [at for at, step in enumerate(steps) if step.compacted or not step.tokens_after]
+        chosen = {0, len(steps) - 1, *(at - back for at in events[-SCREEN_ROWS // 2 + 1 :] for back in (0, 1) if at)}
+        steps = [steps[at] for at in sorted(chosen)]
+    _print_table(steps)
+    if len(steps) < len(replayed.steps):
+        echo("Shown: the first and last requests, and those at the latest compactions and refusals. --all shows all.")
     return echo(f"\n{_totals(replayed.steps)}\nAdd --turn N to read a turn's whole prompt.")
 
 
-def show_overview(replayer: Replayer, conversations: Sequence[Conversation], as_json: bool) -> None:
+def show_overview(replayer: Replayer, conversations: Sequence[Conversation], all_rows: bool, as_json: bool) -> None:
     replays = _run(replayer, conversations)
     rows = [_about(replayed) | _counts(replayed.steps) for replayed in replays]
     if as_json:
         return echo_json(_about(replays[0]) | {"turns": list(map(asdict, replays[0].steps)), "conversations": rows})
     echo(f"{_settings(replays)}\n")
-    _print_overview(replays)
+    if all_rows or len(replays) <= SCREEN_ROWS // 2:
+        _print_overview(replays)
+    else:
+        _print_overview(nlargest(SCREEN_ROWS // 2, replays, key=lambda one: _counts(one.steps)["tokens_before"]))
+        echo(f"Shown: the {SCREEN_ROWS // 2} with the most tokens. --all shows all.")
     totals = _totals([step for replayed in replays for step in replayed.steps])
     return echo(f"\nConversations: {len(replays):,}. {totals}\nAdd --case ID to see one conversation's turns.")
 
@@ -62,7 +77,8 @@ def show_turn(replayer: Replayer, conversation: Conversation, turn: str, as_json
     echo(f"turn {turn}: {step.tokens_before:,} tokens become {step.tokens_after:,}; {step.route}, {_why(step)}")
     for message in map(read_message, replayed.prompt):
         # The indent keeps a message from passing for a heading.
-        lines = (f"  {line}".rstrip() for line in inert(message.full_text).split("\n"))
+        before, stand_in, after = message.full_text.partition(STAND_IN)
+        lines = (f"  {line}".rstrip() for line in inert(before + stand_in + after.replace(FILLER, "")).split("\n"))
         echo("\n".join(["", f"[{message.role}]", *lines]))
     return None
 

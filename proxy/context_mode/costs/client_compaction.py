@@ -14,6 +14,9 @@ _SELF_COMPACTING = re.compile(r"claude-(?:cli|code)|codex|opencode", re.IGNORECA
 _OLDER_CLAUDE = re.compile(r"claude-(?:3|[a-z]+-4(?:[.-][0-6](?!\d)|-\d{8}|$))")
 OLDER_CLAUDE_WINDOW, CLAUDE_WINDOW, CLAUDE_RESERVE = 200_000, 1_000_000, 33_000
 CODEX_WINDOW, CODEX_SHARE = 258_400, 0.92
+# These are typical of recorded sessions.
+CLAUDE_KEPT_TOKENS, CLAUDE_SUMMARY_TOKENS = 15_000, 5000
+CODEX_KEPT_TOKENS, CODEX_SUMMARY_TOKENS = 3000, 2000
 
 
 def compacts_itself(user_agent: str) -> bool:
@@ -41,9 +44,10 @@ class ClientCompaction:
     def usual(cls, model: str, window: int, limit: int | None = None) -> "ClientCompaction":
         """Returns the habits of Claude Code for a Claude model, and those of Codex for any other."""
         if "claude" in model.lower():
-            own_limit, kept, summary = max(0.8 * window, window - CLAUDE_RESERVE), 15_000, 5000
+            own_limit = max(0.8 * window, window - CLAUDE_RESERVE)
+            kept, summary = CLAUDE_KEPT_TOKENS, CLAUDE_SUMMARY_TOKENS
         else:
-            own_limit, kept, summary = CODEX_SHARE * window, 3000, 2000
+            own_limit, kept, summary = CODEX_SHARE * window, CODEX_KEPT_TOKENS, CODEX_SUMMARY_TOKENS
         limit = min(limit, window) if limit else round(own_limit)
         return cls(limit, min(kept, limit / 10), min(summary, limit / 20))
 

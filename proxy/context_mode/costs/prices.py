@@ -61,7 +61,9 @@ STANDARD = Tier()
 class PriceList:
     """All the prices of one model. `entry` has the keys of LiteLLM's table, and is empty if no price is known."""
 
-    def __init__(self, entry: Mapping[str, Any], *, in_dollars: bool = True) -> None:
+    def __init__(self, entry: Mapping[str, Any], *, in_dollars: bool = True, borrowed_from: str = "") -> None:
+        self.borrowed_from = borrowed_from
+        """The earlier version whose prices stand in for those of a model that is not listed."""
         self._entry = entry
         self._ranges = sorted((each for each in entry.get(_RANGES) or () if "range" in each), key=_end_of_range)
         self._steps = sorted(1000 * int(step[1]) for key in entry if (step := _STEP.fullmatch(key)))

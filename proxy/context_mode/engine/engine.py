@@ -113,7 +113,7 @@ class Engine:
         costs = CostEstimator(store, self.reader, config.client_limit)
         self._recorder = Recorder(journal, finder, costs, remembering, follow_ups)
         preparing = (self._opener, self._windows, self._preparer, compactor, side_calls, self._histories)
-        trials = Trials(*preparing, costs, journal, self._recorder, self.reader)
+        self.trials = trials = Trials(*preparing, costs, journal, self._recorder, self.reader)
         self._shadow = Forwarder(self.sender, trials, self._recorder, self._reporter, resources.recordings)
         self._caches = (
             memory,
@@ -128,7 +128,7 @@ class Engine:
     async def complete(self, request: Request, options: Options) -> Completion:
         """Choose, read, prepare, send, refit, record. The only retries are a refit and the route's own fallbacks."""
         choice = options.choose(self.policies, request.model)
-        routes = self._routes(request)
+        routes = self.routes(request)
         if choice.mode is Mode.OFF or request.held_by_provider:
             return await self._forward(request, options, choice, routes)
         if self._is_shadowed(choice):
@@ -158,7 +158,7 @@ class Engine:
         A `dry` run changes nothing.
         """
         choice = options.choose(self.policies, request.model)
-        route = self._routes(request)[0]
+        route = self.routes(request)[0]
         if choice.mode is Mode.OFF or request.held_by_provider or self._is_shadowed(choice):
             return None
         turn = replace(await self._opener.open(request, options, choice, route), dry=dry)
@@ -171,7 +171,7 @@ class Engine:
 
     async def count_tokens(self, request: Request, options: Options) -> tuple[Route, Json, int]:
         """The route and the body that this request would take, and our own count of its prompt."""
-        route = self._routes(request)[0]
+        route = self.routes(request)[0]
         # A prompt that is too large to send can still be counted.
         with suppress(ContextLengthError):
             if built := await self.build(request, options, dry=True):
@@ -223,7 +223,7 @@ class Engine:
     def _is_shadowed(self, choice: Choice) -> bool:
         return self.config.shadow or choice.mode is Mode.SHADOW
 
-    def _routes(self, request: Request) -> Sequence[Route]:
+    def routes(self, request: Request) -> Sequence[Route]:
         if self.config.calls_models:
             return self.resources.routes.resolve(request.model, request.format)
         provider, _, model = request.model.rpartition("/")

@@ -8,7 +8,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf, model_v
 from context_mode.context.policy import WindowSize
 from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.speakers.prose import own_words
+from context_mode.costs.client_compaction import CLAUDE_WINDOW, usual_window
 from context_mode.errors import RequestError
+from context_mode.evaluation.recordings import Recording
 from context_mode.exports.checking import Lenient, Text, lower_keys
 from context_mode.formats import CHAT
 from context_mode.formats.chat import check_message
@@ -87,6 +89,23 @@ class Conversation(Lenient):
     max_completion_tokens: int | None = None
 
     format: InstanceOf[Format] = Field(default=CHAT, exclude=True, validation_alias="context_mode.format")
+    recording: InstanceOf[Recording] | None = Field(
+        default=None, exclude=True, validation_alias="context_mode.recording"
+    )
+    """Only a coding agent's transcript has one."""
+
+    @property
+    def policy(self) -> str:
+        """The policy that suits it, or nothing to leave that to its model."""
+        return "coding-agent" if self.recording else ""
+
+    @classmethod
+    def of_recording(cls, recording: Recording, window: int | None) -> "Conversation":
+        """Raises `ValueError`. The window is the one that the transcript states, if it does."""
+        peak = max((call.usage.prompt_tokens for call in recording.calls), default=0)
+        usual = usual_window(recording.body.get("model") or "")
+        body = recording.body | {"window": window or (usual if peak <= usual else CLAUDE_WINDOW)}
+        return cls.of_body(body, recording.format).model_copy(update={"recording": recording})
 
     @classmethod
     def of_body(cls, body: Json, format: Format) -> "Conversation":

@@ -89,7 +89,7 @@ class Replayer:
         self, engine: Engine, conversation: Conversation, number: int, on_step: Callable[[], object], last: str | None
     ) -> Replayed:
         model = self.model or conversation.model or DEFAULT_MODEL
-        name, policy = engine.policies.choose(self.policy, model)
+        name, policy = engine.policies.choose(self.policy or conversation.policy, model)
         # Under a tenant of its own, no other conversation's compactions serve it.
         options = Options(f"replay-{number}", policy=name, mode=self.mode or policy.mode)
         steps = []

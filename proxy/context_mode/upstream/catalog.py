@@ -9,7 +9,7 @@ from statistics import median_low
 
 from propcache.api import cached_property
 
-from context_mode.costs.prices import FRESH, PRICE_KEYS, PriceList
+from context_mode.costs.prices import FAMILY_PRICES, FRESH, PRICE_KEYS, PriceList
 from context_mode.formats.events import as_count
 from context_mode.formats.message import Json
 from context_mode.upstream.providers import SELF_HOSTED, litellm_file
@@ -20,6 +20,7 @@ _SHORTEST_CACHED = "prompt_cache_min_tokens"
 _THINKING = "supports_(?:low_)?reasoning(?:_effort)?|default_reasoning_effort|thinking_always_on"
 _FACTS = f"max_(?:in|out)put_tokens|litellm_provider|mode|{_BREAKPOINTS}|{_SHORTEST_CACHED}|{_THINKING}"
 _KEPT = re.compile(f"{PRICE_KEYS}|{_FACTS}")
+_VERSION = re.compile(r"\d+(?:[.-]\d+)*")
 _BEDROCK_API = re.compile(r"^(?:bedrock/)?(?:converse|converse_like|invoke)/")
 
 
@@ -64,6 +65,14 @@ class Catalog:
         """Returns the route's own prices if it has any, and otherwise the table's."""
         return PriceList(route.info if FRESH in route.info else {**self.entry(route), **route.info})
 
+    def family_prices(self, route: Route) -> PriceList:
+        """Returns the proportions of the prices of an unlisted model: those of the newest listed version before it."""
+        family, version = _family_and_version(route.known_as.rpartition("/")[2])
+        listed = ((*_family_and_version(name), name) for name, entry in self.entries.items() if FRESH in entry)
+        if earlier := [(number, name) for kind, number, name in listed if kind == family and number <= version]:
+            return PriceList(self.entries[name := max(earlier)[1]], in_dollars=False, borrowed_from=name)
+        return FAMILY_PRICES
+
     def shortest_cached(self, route: Route) -> int | None:
         return self.entry(route).get(_SHORTEST_CACHED)
 
@@ -71,3 +80,8 @@ class Catalog:
         """None for a model that the table does not list."""
         entry = {**self.entry(route), **route.info}
         return bool(entry.get(_BREAKPOINTS)) if _BREAKPOINTS in entry or "litellm_provider" in entry else None
+
+
+def _family_and_version(model: str) -> tuple[str, list[int]]:
+    """Splits `claude-opus-5-6` into `claude-opus-` and 5.6. A date is no part of the version."""
+    return _VERSION.sub("", model), [int(part) for part in re.findall(r"\d+", model) if len(part) <= 2]

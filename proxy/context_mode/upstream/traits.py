@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from context_mode.costs.prices import FAMILY_PRICES, UNKNOWN_PRICES, PriceList, Prices
+from context_mode.costs.prices import UNKNOWN_PRICES, PriceList, Prices
 from context_mode.formats.format import Dialect
 from context_mode.formats.message import Json
 from context_mode.upstream.catalog import Catalog
@@ -70,10 +70,9 @@ def _thinks(family: Traits, entry: Json) -> bool:
 
 def _of_family(route: Route, catalog: Catalog) -> Traits:
     model, prices = route.known_as.lower(), catalog.price_list(route)
-    or_family = prices if prices.is_known else FAMILY_PRICES
     if "claude" in model or (route.provider == "anthropic" and not route.relay):
         family, version = _claude_version(model)
-        prices = or_family if family else prices
+        prices = catalog.family_prices(route) if family and not prices.is_known else prices
         binds = version >= _FIRST_TO_BIND.get(family, _OTHERS_BIND_FROM)
         return Traits(
             "anthropic", binds, version >= _STOPS_AT_WINDOW_FROM, prices, MARKED_CACHE_SECONDS["anthropic"][0]
@@ -82,7 +81,8 @@ def _of_family(route: Route, catalog: Catalog) -> Traits:
     is_recent = bool(match and (int(match[1]), int(match[2] or 0)) >= _BREAKPOINTS_FROM)
     listed = catalog.takes_breakpoints(route)
     if is_recent if listed is None else listed:
-        return Traits("openai", is_recent, False, or_family, MARKED_CACHE_SECONDS["openai"][0])
+        prices = prices if prices.is_known else catalog.family_prices(route)
+        return Traits("openai", is_recent, False, prices, MARKED_CACHE_SECONDS["openai"][0])
     return Traits(None, is_recent, False, prices)
 
 

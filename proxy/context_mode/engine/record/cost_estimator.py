@@ -24,6 +24,7 @@ from context_mode.jobs.computing import compute_if_slow
 from context_mode.sessions.records import Baseline, Spending
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
+from context_mode.upstream.traits import MARKED_CACHE_SECONDS
 
 
 @dataclass(frozen=True)
@@ -163,9 +164,10 @@ class CostEstimator:
     ) -> Forecast:
         """Looks the prompt up in `cache`, and leaves it there."""
         traits, lifetime = target.traits, turn.cache_seconds(target.traits)
-        if is_clients:
-            asked = asked_lifetime(turn.request.format, turn.request.body) if traits.markers else None
-            lifetime = turn.policy.cache_lifetime or asked or traits.cache_seconds
+        if is_clients and traits.markers:
+            # The proxy may have chosen a longer lifetime than the client asks for.
+            asked = asked_lifetime(turn.request.format, turn.request.body)
+            lifetime = turn.policy.cache_lifetime or asked or MARKED_CACHE_SECONDS[traits.markers][0]
         lead = turn.options.tenant, target.route.identity, turn.options.shadow, is_clients, prompt.lead
         if shared := self._leads.get(lead):
             cache[prompt.lead] = max(shared, cache.get(prompt.lead, shared))

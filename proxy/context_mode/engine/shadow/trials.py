@@ -1,6 +1,7 @@
 """Tries the policy on a request that has ended. The request is recorded as it went, with the trial beside it."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from context_mode.context import modes
 from context_mode.context.budget import Budget
@@ -14,6 +15,7 @@ from context_mode.context.render import render
 from context_mode.context.reply_evidence import MOST_READ, lost
 from context_mode.context.tail import Cut, Tail
 from context_mode.embeddings.embedders import LOCAL
+from context_mode.engine.models.lifetimes import with_chosen_lifetime
 from context_mode.engine.models.side_calls import SideCalls
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.options import Choice, Options
@@ -22,7 +24,6 @@ from context_mode.engine.prepare.opener import Opener
 from context_mode.engine.prepare.preparer import Preparer
 from context_mode.engine.record.cost_estimator import Bill, CostEstimator, is_billed
 from context_mode.engine.record.recorder import Recorder
-from context_mode.engine.record.tap import Tap
 from context_mode.engine.send.refits import silent_cut
 from context_mode.engine.send.sender import conformed
 from context_mode.engine.shadow.summaries import summary_calls
@@ -55,8 +56,20 @@ class Forwarded:
     id: str
     time: float
     route: Route
-    tap: Tap
+    answer: Answer
+    status: int = 200
+    failure: str = ""
     overflow: Overflow | None = None
+    given: Request | None = None
+    """What really went to the model, if the client compacted a history that it would have kept behind the proxy."""
+
+
+class TrialResult(NamedTuple):
+    target: Target
+    prepared: Prepared | None
+    """None if the policy would have refused the request."""
+    bill: Bill | None
+    trial: Trial
 
 
 @dataclass(frozen=True)
@@ -72,12 +85,11 @@ class Trials:
     recorder: Recorder
     known: KnownMessages
 
-    async def run(self, forwarded: Forwarded) -> None:
-        answer, status = await forwarded.tap.answer(), forwarded.tap.status
+    async def run(self, forwarded: Forwarded) -> TrialResult:
+        answer, status = forwarded.answer, forwarded.status
         turn, refusal = await self._open(forwarded)
-        if await turn.store.is_deleted():
-            return
-        real = await compute(self._as_given, turn)
+        billed = replace(turn, given=forwarded.given or turn.given)
+        real = await compute(self._as_given, billed)
         sent = await compute(_as_it_came, real, await self.windows.target(turn, forwarded.route))
         sample = await compute(_sample, sent, answer.usage)
         forwarded = replace(forwarded, overflow=forwarded.overflow or await compute(silent_cut, sent, answer.usage))
@@ -88,13 +100,13 @@ class Trials:
 
         prepared = None
         try:
-            prepared = None if refusal else await self.preparer.prepare(turn, target)
+            prepared = None if refusal else await with_chosen_lifetime(turn, await self.preparer.prepare(turn, target))
         except ContextLengthError as error:
             refusal = str(error)
         # The request's own cost is worked out with the trial's, since the two share their evidence.
         bill = None
         if is_billed(answer, answer.usage) or (prepared and forwarded.overflow):
-            tried, prompt = (turn, prepared) if prepared else (real, sent)
+            tried, prompt = (billed, prepared) if prepared else (real, sent)
             bill = await self.costs.bill(tried, prompt, conformed(tried, prompt), answer, answer.usage)
         trial = Trial(turn.mode.value, too_long=bool(forwarded.overflow), refusal=refusal)
         if prepared:
@@ -103,8 +115,9 @@ class Trials:
         if bill and is_billed(answer, answer.usage):
             spending = Bill(bill.without_proxy, bill.without_proxy, bill.reported).spending(turn, target)
         sent = replace(sent, target=target)
-        if await self.recorder.record_trial(real, sent, status, forwarded.tap.failure, spending, trial) and prepared:
+        if await self.recorder.record_trial(real, sent, status, forwarded.failure, spending, trial) and prepared:
             await self.compactor.follow_up(Exchange(turn, prepared, status, answer, len(turn.transcript)))
+        return TrialResult(target, prepared, bill, trial)
 
     async def _open(self, forwarded: Forwarded) -> tuple[Turn, str]:
         """With the reason, if the policy would have refused the request for its headers."""
@@ -156,7 +169,7 @@ class Trials:
     async def _summaries(self, turn: Turn, prepared: Prepared, policy: Policy) -> tuple[Spending, ...]:
         """The calls that `policy` would have made for this compaction, and the trial did not."""
         is_left_out = not turn.may_pay and policy.summary.writer == "model" and prepared.mode.summarises
-        if not (is_left_out and prepared.compacted):
+        if not (is_left_out and prepared.compacted and self.side_calls.are_allowed(turn, prepared.target)):
             return ()
         last = await self.journal.last_trial(turn)
         if not (folded := range(last.view.cut.at if last and last.view else 0, prepared.compaction.cut.at)):

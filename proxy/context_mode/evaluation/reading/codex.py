@@ -1,26 +1,31 @@
-"""A Codex transcript, or rollout: the items of Responses, among lines about the session.
+"""Reads a Codex transcript, or rollout: the items of Responses, among lines about the session."""
 
-Its own compactions are passed over, since behind the proxy it would have kept its whole history.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field, NonNegativeInt
 
+from context_mode.costs.client_compaction import CODEX_SUMMARY_TOKENS
+from context_mode.errors import ConfigError
 from context_mode.evaluation.cases import Conversation
-from context_mode.exports.checking import Lenient, Moment, fields_of
+from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, Recording
+from context_mode.exports.checking import Lenient, Moment, fields_of, located
+from context_mode.exports.files import records_in, sources_in
 from context_mode.formats import RESPONSES
+from context_mode.formats.answer import Usage
 from context_mode.formats.entries import read_message
-from context_mode.formats.events import as_object, as_text
+from context_mode.formats.events import as_object, as_objects, as_text
 from context_mode.formats.message import SYSTEM_ROLES, Json
 
 # The client's own note of the files, for undoing a turn. It is never sent.
 _SNAPSHOT = "ghost_snapshot"
+_FOLDERS = ("sessions", "archived_sessions")
 
 
 class Line(Lenient):
     type: str = ""
+    ordinal: int = -1
     timestamp: Moment | None = None
     payload: Json = Field(default_factory=dict)
 
@@ -29,43 +34,126 @@ class Rollback(Lenient):
     num_turns: NonNegativeInt
 
 
+class HistoryBase(Lenient):
+    thread_id: str = Field(pattern=r"^[\w-]+$")
+    end_ordinal_exclusive: NonNegativeInt
+
+
+class TokenCount(Lenient):
+    prompt_tokens: NonNegativeInt = Field(0, validation_alias="input_tokens")
+    completion_tokens: NonNegativeInt = Field(0, validation_alias="output_tokens")
+    cached_tokens: NonNegativeInt = Field(0, validation_alias="cached_input_tokens")
+    cache_write_tokens: NonNegativeInt = Field(0, validation_alias="cache_write_input_tokens")
+
+
 def is_codex(value: Any) -> bool:
     fields = fields_of(value)
     return "payload" in fields and fields.get("type") in ("session_meta", "response_item")
 
 
-def conversation_of(lines: Sequence[Line]) -> Conversation | None:
-    if not (items := _items(lines)):
+def conversation_of(own_lines: Sequence[Line], file: Path) -> Conversation | None:
+    lines = _with_parents(own_lines, file)
+    items, calls, compactions = _played(lines)
+    if not items:
         return None
-    about = next((line.payload for line in lines if line.type == "session_meta"), {})
-    body = {"model": _last(lines, "model"), "window": _last(lines, "model_context_window"), "input": items}
-    conversation = Conversation.of_body(body, RESPONSES)
+    about = _about(own_lines)
+    body = {"model": _last(lines, "model"), "input": items}
     # With some models the instructions are among the items, and with others they are sent beside them.
     instructions = as_text(as_object(about.get("base_instructions")).get("text"))
-    given = (read_message(entry).text for entry in conversation.messages if entry["role"] in SYSTEM_ROLES)
-    if not any(instructions.strip() in text for text in given):
-        conversation = Conversation.of_body(body | {"instructions": instructions}, RESPONSES)
+    entries = Conversation.of_body(body, RESPONSES).messages
+    if not any(instructions.strip() in read_message(entry).text for entry in entries if entry["role"] in SYSTEM_ROLES):
+        body["instructions"] = instructions
+    has_plan = any(as_object(line.payload.get("rate_limits")).get("plan_type") for line in lines)
+    recording = Recording("codex", RESPONSES, body, calls, compactions, has_plan).with_prefix("instructions")
+    conversation = Conversation.of_recording(recording, _last(lines, "model_context_window"))
     times = [line.timestamp for line in lines if line.timestamp]
     return conversation.described(as_text(about.get("id")), "", min(times, default=None), max(times, default=None))
 
 
-def _items(lines: Sequence[Line]) -> list[Json]:
-    items: list[Json] = []
-    for line in lines:
-        kind = line.payload.get("type")
-        if line.type == "response_item" and kind != _SNAPSHOT:
-            items.append(line.payload)
-        elif kind == "thread_rolled_back" and (turns := Rollback.model_validate(line.payload).num_turns):
+def _about(lines: Sequence[Line]) -> Json:
+    return next((line.payload for line in lines if line.type == "session_meta"), {})
+
+
+def _with_parents(lines: Sequence[Line], file: Path, seen: Sequence[str] = ()) -> Sequence[Line]:
+    """Puts back the lines that a fork inherits. Its own file only names the rollout that holds them."""
+    if not (named := _about(lines).get("history_base")):
+        return lines
+    base = HistoryBase.model_validate(named)
+    homes = [folder.parent for folder in file.absolute().parents if folder.name in _FOLDERS]
+    pattern = f"*{base.thread_id}.jsonl*"
+    found = [
+        *file.parent.glob(pattern),
+        *(one for home in homes for name in _FOLDERS for one in (home / name).rglob(pattern)),
+    ]
+    if not found or base.thread_id in seen:
+        problem = f"it is a fork, and its start is in the rollout of {base.thread_id}, which was not found"
+        raise ConfigError(f"{file}: {problem}. Put that file beside it.")
+    inherited = []
+    for record in records_in(next(sources_in(found))):
+        with located(record.place):
+            inherited.append(Line.model_validate(record.value))
+    inherited = list(_with_parents(inherited, found[0], [*seen, base.thread_id]))
+    return [*(line for line in inherited if line.ordinal < base.end_ordinal_exclusive), *lines]
+
+
+def _played(lines: Sequence[Line]) -> tuple[list[Json], list[RecordedCall], list[RecordedCompaction]]:
+    """Follows the lines in order. A call's usage comes after its reply, and sometimes after the reply's results."""
+    items, calls, compactions = list[Json](), list[RecordedCall](), list[RecordedCompaction]()
+    usages, fields = dict(_usages(lines)), dict[str, Any]()
+    reply: tuple[int, float] | None = None
+    asked_at, unanswered = 0.0, None
+    for number, line in enumerate(lines):
+        payload, kind = line.payload, as_text(line.payload.get("type"))
+        if line.type == "turn_context":
+            fields = {key: payload[key] for key in ("model", "service_tier") if as_text(payload.get(key))}
+        elif line.type == "response_item" and kind != _SNAPSHOT:
+            if payload.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call"):
+                reply = reply or (len(items), asked_at)
+            elif line.timestamp:
+                asked_at = line.timestamp.timestamp()
+            items.append(payload)
+        elif number in usages:
+            name, usage = usages[number]
+            calls += [RecordedCall(name, *reply, usage, fields)] if reply and reply[0] else []
+            reply, unanswered = None, None if reply else usage
+        elif line.type == "compacted":
+            summary = {"role": "user", "content": as_text(payload.get("message"))}
+            kept = as_objects(payload.get("replacement_history")) or [summary]
+            written = unanswered.completion_tokens if unanswered else CODEX_SUMMARY_TOKENS
+            compactions.append(RecordedCompaction(len(items), kept, _ends_turn(lines[number:]), written, unanswered))
+            reply = unanswered = None
+        elif kind == "thread_rolled_back" and (turns := Rollback.model_validate(payload).num_turns):
             del items[min(_questions(items)[-turns:], default=len(items)) :]
-    return items
+            calls = [call for call in calls if call.length < len(items)]
+            compactions, reply = [each for each in compactions if each.length <= len(items)], None
+    return items, calls, compactions
+
+
+def _usages(lines: Sequence[Line]) -> Iterator[tuple[int, tuple[str, Usage]]]:
+    """Yields each call's line, id and usage. Older rollouts have only running counts, which they may repeat."""
+    has_records, earlier_total = any(line.type == "token_usage_record" for line in lines), None
+    for number, line in enumerate(lines):
+        if has_records:
+            total, own = line.payload.get("thread_token_usage") or number, line.payload.get("usage")
+        else:
+            total, own = map(as_object(line.payload.get("info")).get, ("total_token_usage", "last_token_usage"))
+        if own and total != earlier_total and (count := TokenCount.model_validate(own)).prompt_tokens:
+            earlier_total = total
+            yield number, (f"{line.timestamp if has_records else ''} {total} {own}", Usage(**count.model_dump()))
+
+
+def _ends_turn(later: Sequence[Line]) -> bool:
+    """Returns whether the turn ends before anything more is said, as it does after `/compact`."""
+    ends = (line for line in later if line.type == "response_item" or line.payload.get("type") == "task_complete")
+    return next((line.type != "response_item" for line in ends), False)
 
 
 def _questions(items: Sequence[Json]) -> list[int]:
-    """Of several user messages in a row, the last is the person's."""
+    """Returns the positions of the person's messages. Of several user messages in a row, the last is the person's."""
     roles = [*(item.get("role") for item in items), None]
     return [at for at in range(len(items)) if roles[at] == "user" != roles[at + 1]]
 
 
 def _last(lines: Sequence[Line], key: str) -> Any:
     settings = (line.payload for line in reversed(lines) if line.type in ("turn_context", "event_msg"))
-    return next((payload[key] for payload in settings if payload.get(key)), None)
+    return next(filter(None, (each.get(key) or as_object(each.get("info")).get(key) for each in settings)), None)

@@ -32,21 +32,23 @@ Messages and Responses requests; transcripts of Claude Code and Codex; and LoCoM
 class Reading:
     """The conversations in some files, folders and zips. One with no id gets its number."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], on_file: Callable[[], object] = lambda: None) -> None:
         self.name = ", ".join(map(str, paths))
         self.passed_over: list[str] = []
         """What was not read, and why. It grows as the conversations are taken."""
         self._paths = paths
+        self._on_file = on_file
         self._threads = Threads()
 
     def __iter__(self) -> Iterator[Conversation]:
         number = 0
-        for number, conversation in enumerate(self._all(), 1):
+        for number, conversation in enumerate(self.found(), 1):
             yield conversation if conversation.id else conversation.model_copy(update={"id": str(number)})
         if not number:
             raise ConfigError("\n".join([f"{self.name} holds no conversation.", *self.passed_over[:3], WANTED]))
 
-    def _all(self) -> Iterator[Conversation]:
+    def found(self) -> Iterator[Conversation]:
+        """Yields the conversations as they are read. Unlike the iterator, it may find none."""
         for source in sources_in(self._paths):
             try:
                 yield from self._in_file(source)
@@ -54,6 +56,7 @@ class Reading:
                 if source.is_named:
                     raise
                 self.passed_over.append(str(error).partition("\n")[0])
+            self._on_file()
         yield from self._threads.conversations()
 
     def _in_file(self, source: Source) -> Iterator[Conversation]:
@@ -128,7 +131,7 @@ def _of_lines(records: Sequence[Record], name: str) -> Conversation | None:
         if any(map(claude_code.is_claude_code, values)):
             return claude_code.conversation_of(_each(records, claude_code.Line.model_validate))
         if any(map(codex.is_codex, values)):
-            return codex.conversation_of(_each(records, codex.Line.model_validate))
+            return codex.conversation_of(_each(records, codex.Line.model_validate), Path(name))
         if any(map(_is_item, values)):
             return Conversation.of_body({"input": values}, RESPONSES)
         if _is_message(values[0]):
