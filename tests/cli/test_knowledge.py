@@ -7,7 +7,8 @@ from tests.support.hub import saved_model
 def test_a_folder_is_added_with_progress_and_a_bad_file_stops_no_other(app, tmp_path):
     (tmp_path / "pumps").mkdir()
     (tmp_path / "pumps" / "[bold]故障 #1?.md").write_text("Fault E-7031 means that the pump is dry.", "utf-8")
-    (tmp_path / "broken.txt").write_bytes(b"\xff\xfe\xfd")
+    (tmp_path / "broken.txt").write_bytes(b"\0\1\2\3")
+    (tmp_path / "logo.png").write_bytes(b"")
     (tmp_path / "lid.html").write_text("<h1>Lid</h1><p>Close the lid firmly.</p>")
     result = app.run("knowledge", "add", tmp_path, succeeds=False)
     assert result.stderr.splitlines()[-3:] == [
@@ -15,7 +16,9 @@ def test_a_folder_is_added_with_progress_and_a_bad_file_stops_no_other(app, tmp_
         "[2/3] lid.html: 1 passage",
         "[3/3] pumps/[bold]故障 #1?.md: 1 passage",
     ]
-    assert "Added 2 documents" in result.stdout and "broken.txt is not UTF-8" in result.stdout
+    assert "Added 2 documents" in result.stdout and "broken.txt is not text" in result.stdout
+    assert "Left out:\n  logo.png (not a kind that is read)" in result.stdout
+    assert "in place of the earlier one" in app.run("knowledge", "add", tmp_path / "lid.html").stderr
     assert "pump is dry" in app.send([user("What does fault E-7031 mean?")]).prompt
     assert "lid.html" in app.run("knowledge", "list", "default").stdout
     for name in ("pumps/[bold]故障 #1?.md", "lid.html"):

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 from contextlib import aclosing
 from uuid import uuid4
 
@@ -11,8 +12,7 @@ from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.knowledge import documents as documents_module
 from context_mode.knowledge.catalogue import Collection
 from context_mode.knowledge.documents import Documents
-from context_mode.knowledge.intake import MOST_CHARACTERS
-from context_mode.knowledge.records import CollectionInfo, ReembedProgress
+from context_mode.knowledge.records import MOST_CHARACTERS, CollectionInfo, ReembedProgress
 from context_mode.storage.opening import open_store
 from context_mode.storage.vectors import Vectors
 from tests.support.handbook import ANSWERED, CHINESE, ENGLISH, UNRELATED
@@ -258,8 +258,28 @@ async def test_a_follow_up_keeps_its_subject_and_a_pleasantry_does_not(documents
         await documents.add(tenant, "default", name, text)
     before = "Do you have express delivery?"
     assert "$14" in (await texts(documents, tenant, "How much?", before=before))[0]
-    for message in ("Have a great day", "How are you?", "Thanks for the support!"):
+    for message in (
+        "Have a great day",
+        "How are you?",
+        "How are you today?",
+        "Hey, how's it going this morning?",
+        "¿Cómo estás hoy?",
+        "Thanks for the support!",
+    ):
         assert await texts(documents, tenant, message, before=before) == []
+
+
+@pytest.mark.parametrize("question", ["What is the price of the {}?", "how heavy is the {}"])
+async def test_every_product_of_a_long_table_is_found_with_the_column_names(documents, tenant, question):
+    words = (["Heron", "Otter", "Alpine", "Willow"], ["Kettle", "Desk Lamp", "Tent"], ["", "Mini", "Pro", "2"])
+    names = sorted((" ".join(name).strip() for name in itertools.product(*words)), key=lambda name: name[::-1])
+    head = "| Product | Note | Weight | Price |"
+    rows = {name: f"| {name} | sold singly or by the dozen | {n % 7} kg | ${n * 3} |" for n, name in enumerate(names)}
+    await documents.add(tenant, "default", "shop.md", "\n".join([head, "|-|-|-|-|", *rows.values()]))
+    for name, row in rows.items():
+        best, *_ = await texts(documents, tenant, question.format(name))
+        assert best.startswith(head) and row in best
+    assert [message for message in UNRELATED if await texts(documents, tenant, message)] == []
 
 
 async def test_a_collection_moves_to_another_embedder_and_answers_throughout(

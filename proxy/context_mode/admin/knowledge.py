@@ -1,4 +1,4 @@
-"""Documents as an operator needs them: whose customers get them, what they say, and what a question would be given."""
+"""Tells an operator who will get a document, and what a question would be given."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ LONGEST_QUESTION = 10_000
 class Tenant(NamedTuple):
     name: str
     policies: tuple[str, ...] = ()
-    """Those that its keys may use. Empty allows all."""
+    """The policies that its keys may use. If there are none, all are allowed."""
 
 
 class Knowledge:
@@ -30,23 +30,23 @@ class Knowledge:
         return TenantList([TenantRow(name, self._searched(name)) for name in self._allowed])
 
     async def add(self, tenant: str, collection: str, name: str, text: str, embedder: str | None) -> AddedDocument:
-        """A document that nobody will get is still added, since its key or its policy may come later."""
+        """Adds a document even if nobody will get it, since its key or its policy may come later."""
         added = await self._engine.documents.add(tenant, collection, name, text, embedder)
         return replace(added, warnings=added.warnings + self._warnings(tenant, added.collection))
 
     async def try_question(self, tenant: str, question: str, policy_name: str | None) -> Retrieved:
-        """As the first message of a conversation, in a window with room to spare."""
+        """Searches as for the first message of a conversation, in a window with room to spare."""
         question = checked_text(question, "question", LONGEST_QUESTION)
         options = Options(tenant, policy=policy_name or "", allowed_policies=self._allowed.get(tenant, ()))
         name, policy, mode = options.choose(self._engine.policies, "")
         settings = policy.knowledge
         if not (mode.recalls and settings.collections):
-            cause = "names no collection" if mode.recalls else f"is in mode {mode}"
-            return Retrieved(name, [], f"The policy {name} {cause}, so it searches no documents.")
+            cause = "lists no collection of documents" if mode.recalls else f'is in the mode "{mode}"'
+            return Retrieved(name, [], f'The model would be given no passage, since the policy "{name}" {cause}.')
         found = await self._engine.documents.search(tenant, settings.collections, question, settings.passages)
         passages = fit_passages(found, settings.max_tokens, tokenizer_for(""))
-        outcome = "would give the model these passages" if passages else "found nothing that bears on the question"
-        return Retrieved(name, passages, f"The policy {name} searched {', '.join(settings.collections)} and {outcome}.")
+        outcome = "these passages, best match first" if passages else "no passage, since none bears on the question"
+        return Retrieved(name, passages, f"The model would be given {outcome}.")
 
     def _searched(self, tenant: str) -> dict[str, list[str]]:
         allowed = self._allowed.get(tenant)

@@ -1,4 +1,4 @@
-"""What the admin API answers about documents and tenants."""
+"""Describes what the admin API answers about documents and tenants."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ class TenantRow:
 
 @dataclass(frozen=True)
 class TenantList:
-    """Those that a request can come from. Without client keys there is only `default`."""
+    """Lists the tenants that a request can come from. Without client keys there is only `default`."""
 
     tenants: list[TenantRow]
 

@@ -7,10 +7,12 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from context_mode.errors import RequestError
+from context_mode.knowledge.records import MOST_CHARACTERS
 from context_mode.text.search.documents import split_passages
+from context_mode.text.search.keys import keys
 from context_mode.text.search.postings import postings_of
+from context_mode.text.search.tables import row_keys
 
-MOST_CHARACTERS = 5_000_000
 MOST_PASSAGES = 25_000
 NAME_CHARACTERS = 255
 
@@ -50,6 +52,6 @@ def passages_of(name: str, text: str) -> list[str]:
 
 
 def postings_for(name: str, passages: Sequence[str]) -> bytes:
-    """Indexes each passage's words, and those of the file's name, which often says what the text takes for granted."""
+    """Indexes each passage's words and rows, and the file's name, which often says what the text takes for granted."""
     title = PurePosixPath(name).stem
-    return postings_of(f"{title}\n{passage}" for passage in passages)
+    return postings_of((f"{title}\n{passage}" for passage in passages), lambda text: [*keys(text), *row_keys(text)])

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+MOST_CHARACTERS = 5_000_000
+
 
 @dataclass(frozen=True, slots=True)
 class DocumentInfo:

@@ -19,6 +19,7 @@ from context_mode.storage.vectors import PassageVectors
 from context_mode.text.search.matching import Scores, match
 from context_mode.text.search.query import Query
 from context_mode.text.search.relevance import SHARE_OF_BEST, UNRELATED, by_meaning, by_words, relevance
+from context_mode.text.search.tables import passages_named
 
 CANDIDATES = 24
 FEW_ENOUGH_TO_READ = 100
@@ -56,12 +57,12 @@ class DocumentSearch:
         self, collection: Collection, query: Query, limit: int, embedder: Embedder | None, fallbacks: Fallbacks
     ) -> list[Passage]:
         index = await self._current(collection)
-        words = await compute(lambda: by_words(match(query, index.words)))
-        numbers, meaning = index.best(words, max(CANDIDATES, limit)), None
+        words, named = await compute(lambda: (by_words(match(query, index.words)), passages_named(query, index.words)))
+        numbers, meaning = sorted({*index.best(words, max(CANDIDATES, limit)), *named}), None
         if embedder and embedder.reads(query.text):
             with fallbacks.on_failure(Fallback.VECTORS_UNAVAILABLE):
                 numbers, meaning = await self._by_meaning(collection, index, query, embedder, numbers)
-        scores = relevance(query, words[numbers], meaning, embedder.trust if embedder else 0).round(4)
+        scores = relevance(query, words[numbers], meaning, embedder.trust if embedder else 0, np.isin(numbers, named))
         least = SHARE_OF_BEST * scores.max(initial=0)
         kept = [
             (*index.place(n), score) for n, score in zip(numbers, scores.tolist(), strict=True) if score >= least > 0

@@ -1,10 +1,10 @@
 """The routes for documents, and for the tenants that get them."""
 
+import asyncio
 from dataclasses import dataclass
 
 from fastapi import APIRouter
 
-from context_mode.admin.file_text import file_text
 from context_mode.admin.knowledge_types import (
     CollectionList,
     DocumentList,
@@ -12,7 +12,7 @@ from context_mode.admin.knowledge_types import (
     TenantList,
 )
 from context_mode.admin.session_types import Deleted
-from context_mode.jobs.computing import compute
+from context_mode.knowledge.files import file_text
 from context_mode.knowledge.records import AddedDocument, DocumentText, ReembedProgress
 from context_mode.server.admin.routing import Actions, AdminRoute, Name, RawBody, TenantName, TextBody, raw_body
 from context_mode.sessions.keys import DEFAULT_TENANT
@@ -64,10 +64,13 @@ async def upload_document(
     collection: str,
     name: Name,
     data: RawBody,
+    filename: str | None = None,
     embedder: str | None = None,
     tenant: TenantName = DEFAULT_TENANT,
 ) -> AddedDocument:
-    return await admin.knowledge.add(tenant, collection, name, await compute(file_text, name, data), embedder)
+    """Adds or replaces a document from a file, whose kind is told by `filename`, or else by the document's name."""
+    text = await asyncio.to_thread(file_text, filename or name, data)
+    return await admin.knowledge.add(tenant, collection, name, text, embedder)
 
 
 @router.get("/knowledge/{collection}/documents/{name:path}")

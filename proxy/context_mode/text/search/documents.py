@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 from context_mode.text.languages import is_question
 from context_mode.text.search.chunks import chunks
+from context_mode.text.search.tables import table_parts, tables_and_prose
 from context_mode.text.sentences import sentences
 from context_mode.text.words import width
 
 # Near 200 tokens in English and in Chinese.
 PASSAGE_BYTES = 800
 OVERLAP_BYTES = 160
+TABLE_BYTES = 600
 TITLE_CHARACTERS = 160
 
 _HEADING_OR_FENCE = re.compile(r"^(?:(#{1,6})[ \t]([^\n]{1,200})$| {0,3}(?:```|~~~)[^`\n]*$)", re.MULTILINE)
@@ -19,7 +21,7 @@ _HEADING_OR_FENCE = re.compile(r"^(?:(#{1,6})[ \t]([^\n]{1,200})$| {0,3}(?:```|~
 def split_passages(text: str) -> Iterator[str]:
     """Each opens with the headings that it stands under."""
     for title, body in _sections(text):
-        for passage in _packed(body) if body.strip() else [""]:
+        for passage in _parts(body) if body.strip() else [""]:
             if whole := f"{title}\n{passage}".strip():
                 yield whole
 
@@ -46,6 +48,19 @@ def _title(headings: list[tuple[int, str]]) -> str:
     while len(names) > 1 and len(" > ".join(names)) > TITLE_CHARACTERS:
         del names[0]
     return " > ".join(names)
+
+
+def _parts(body: str) -> Iterator[str]:
+    """Cuts a section into parts. A table's parts repeat its column names, and a short line that introduces it."""
+    caption = ""
+    for block in tables_and_prose(body):
+        if isinstance(block, str):
+            caption = block.strip() if width(block) <= OVERLAP_BYTES else ""
+            yield from () if caption else _packed(block)
+        else:
+            yield from (f"{caption}\n\n{part}".strip() for part in table_parts(block, TABLE_BYTES))
+            caption = ""
+    yield from filter(None, [caption])
 
 
 def _packed(text: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ of a key lie side by side, so an index is a single array. Postings are stored, s
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
@@ -26,12 +26,12 @@ POSTING = np.dtype("<u8")
 Numbers = NDArray[np.intp]
 
 
-def postings_of(chunks: Iterable[str]) -> bytes:
+def postings_of(chunks: Iterable[str], keys_of: Callable[[str], Iterable[str]] = keys) -> bytes:
     """Of chunks that are numbered from zero."""
     rows = (
         _first_posting(key) | number << COUNT_BITS | min(count, MOST_COUNT)
         for number, chunk in enumerate(chunks)
-        for key, count in Counter(keys(chunk)).items()
+        for key, count in Counter(keys_of(chunk)).items()
     )
     return np.fromiter(rows, POSTING).tobytes()
 

@@ -66,6 +66,8 @@ class Query:
         """As it stands, and as a follow-up if it may be one: "what's the price?" names no subject, or a new one."""
         alone = cls.of(message)
         may_follow = before and alone.asks and (len(alone.words) < FEW_WORDS or _leans(message[: 2 * EDGE]))
+        # "How are you today?" is as short as a follow-up, but its question is a greeting.
+        may_follow = may_follow and not any(map(is_question, cues_in(message[: 2 * EDGE], Cue.SMALL_TALK)))
         return list(filter(None, [alone, cls.of(f"{_edges(before, EDGE // 2)} {message}") if may_follow else None]))
 
     @property

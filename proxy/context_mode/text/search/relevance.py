@@ -1,10 +1,11 @@
-"""Whether a document's passage bears on a query, by shared words and by meaning.
+"""Judges whether a document's passage bears on a query, by shared words and by meaning.
 
 Both are measured on a fixed scale, not against the other passages, so that a collection of one sentence is judged as
 a large one is, and the best of a bad lot is not taken for an answer.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from context_mode.text.languages import LANGUAGES
 from context_mode.text.search.keys import is_code
@@ -32,7 +33,7 @@ UNRELATED = [sample for samples in _SAMPLES for sample in samples]
 
 
 def by_words(found: Match) -> Scores:
-    """From 0 to 1, for each passage. A rare code is nearly enough by itself."""
+    """Scores each passage by its words, from 0 to 1. A rare code is nearly enough by itself."""
     scores = found.coverage * np.minimum(0.5 + found.surprise / (2 * SURE), 1)
     scores = 0.9 * scores + 0.1 * found.strength / (sum(clue.worth for clue in found.clues) or 1)
     for clue in found.clues:
@@ -42,16 +43,18 @@ def by_words(found: Match) -> Scores:
 
 
 def by_meaning(query: Floats, passages: Floats, unrelated: Floats) -> Scores:
-    """Cosine similarity, rescaled: 0 is what unrelated texts in the same language get, and 1 is the same text."""
+    """Scores each passage by cosine similarity: 0 is what unrelated texts get, and 1 is the same text."""
     ends = np.cumsum([len(samples) for samples in _SAMPLES])[:-1]
     languages = np.stack([rows.mean(axis=0) for rows in np.split(unrelated.astype(np.float64), ends)])
     chance = np.minimum(languages @ query, passages @ languages.T).max(axis=1).clip(0, 0.95)
     return np.asarray(((passages.astype(np.float64) @ query - chance) / (1 - chance)).clip(0, 1))
 
 
-def relevance(query: Query, words: Scores, meaning: Scores | None, trust: float) -> Scores:
-    """From 0 to 1, and 0 for a passage that does not bear on the query. Either kind of evidence is enough if it is
-    strong. `trust` is what the embedder's likeness is worth.
+def relevance(query: Query, words: Scores, meaning: Scores | None, trust: float, named: NDArray[np.bool_]) -> Scores:
+    """Scores passages from 0 to 1, with 0 for those that do not bear on the query.
+
+    Either kind of evidence is enough if it is strong. `trust` is what the embedder's likeness is worth. A passage
+    with a row that the query has `named` comes first.
     """
     if query.is_pleasantry:
         # "Thanks for your support!" has every word of the page on support.
@@ -60,4 +63,5 @@ def relevance(query: Query, words: Scores, meaning: Scores | None, trust: float)
     # A paraphrase may share no word with its answer.
     is_paraphrase = query.asks and meaning is not None and trust * meaning >= PARAPHRASE
     least = PLEASANTRY_THRESHOLD if query.is_pleasantry else THRESHOLD
-    return np.where((scores >= least) | is_paraphrase, scores, 0)
+    scores = np.where((scores >= least) | is_paraphrase, scores, 0)
+    return np.where(named, min(scores.max(initial=THRESHOLD) + 0.01, 1), scores).round(4)

@@ -14,12 +14,12 @@ export async function knowledgePage({ query: given }) {
   const query = { ...given, tenant: given.tenant || tenants[0].name };
   const { tenant, user, question, policy } = query;
   const { collections } = await api.get("knowledge", { tenant });
-  const [rules, retrieved, ...shelves] = await Promise.all([
+  const [rules, retrieved, ...lists] = await Promise.all([
     user && api.get(path`users/${user}/rules`, { tenant }),
     question && api.post(withQuery("knowledge/question", { tenant, policy }), { text: question }),
     ...collections.map(({ name }) => api.get(path`knowledge/${name}/documents`, { tenant })),
   ]);
-  const documents = shelves.flatMap((shelf) => shelf.documents);
+  const documents = lists.flatMap((list) => list.documents);
   const policies = tenants.find(({ name }) => name === tenant)?.policies ?? {};
   const searched = [...new Set([policies.default ?? [], ...Object.values(policies)].flat())];
   return [

@@ -6,10 +6,13 @@ import { api, path, withQuery } from "../frame/api.js";
 import { h } from "../frame/dom.js";
 import { ago, counted, number } from "./format.js";
 import { text } from "./text.js";
-import { badge, card, empty, field, filterForm, paged, table } from "./widgets.js";
+import { badge, card, empty, field, filterForm, hint, paged, table } from "./widgets.js";
 
 const DOCUMENTS_SHOWN = 15;
-const FILE_KINDS = ".txt,.text,.md,.markdown,.mdx,.rst,.html,.htm,.xhtml,.pdf";
+const FILE_KINDS = [
+  ".txt,.text,.md,.markdown,.mdx,.rst,.html,.htm,.xhtml,.csv,.tsv",
+  ".doc,.docx,.odt,.rtf,.xls,.xlsx,.xlsm,.xlsb,.ods,.ppt,.pptx,.odp,.epub,.pdf",
+].join();
 
 export const documentRoute = ({ collection, name }) => path`knowledge/${collection}/documents/${name}`;
 
@@ -27,15 +30,27 @@ export function documentsCard(documents, tenant, searched) {
     ["", remove],
   ];
   const list = () => paged(documents, DOCUMENTS_SHOWN, (some) => table(columns, some));
-  return card({ title: "Documents" }, documents.length ? list() : empty("No documents yet."));
+  return card(
+    { title: "Documents" },
+    documents.length ? list() : empty("No documents yet."),
+    hint(
+      "Each document is cut into passages of a few sentences, and the model is given those that bear on a question. ",
+      "A collection is a group of documents. A request's policy, its set of settings, says which ones are searched.",
+    ),
+  );
 }
 
 export function newDocumentCard(tenant, searched) {
   const add = async ({ collection, name, text }) =>
     outcome(await api.post(withQuery(path`knowledge/${collection}/documents`, { tenant }), { name, text }));
   const upload = async (file) => {
-    const route = documentRoute({ collection: form.elements.collection.value, name: file.name });
-    return outcome(await api.put(withQuery(route, { tenant }), file));
+    const { collection, name } = form.elements;
+    const route = documentRoute({ collection: collection.value, name: name.value.trim() || file.name });
+    const added = await api.put(withQuery(route, { tenant, filename: file.name }), file);
+    // Or the next file would replace this one.
+    name.value = "";
+    form.dispatchEvent(new Event("input"));
+    return outcome(added);
   };
   const form = actionForm(
     { draft: "document", run: add },
@@ -50,12 +65,18 @@ export function newDocumentCard(tenant, searched) {
     { title: "Add a document", aside: tenant !== "default" && badge(`To the tenant ${tenant}`, "strong") },
     form,
     h("datalist", { id: "searched" }, searched.map(choice)),
-    h("p.muted", "A name that exists is replaced. For a folder, use ", h("code", "context-mode knowledge add"), "."),
+    hint(
+      "Type the text, or upload a text, HTML, PDF, Word, Excel, PowerPoint or CSV file. ",
+      "A file keeps its own name unless you give one, and a document of the same name is replaced. For a folder, use ",
+      h("code", "context-mode knowledge add"),
+      ".",
+    ),
   );
 }
 
-function outcome({ name, tenant, passages, warnings }) {
-  const added = `Added ${name}${tenant === "default" ? "" : ` to ${tenant}`} as ${counted(passages, "passage")}.`;
+function outcome({ name, tenant, passages, replaced, warnings }) {
+  const [place, size] = [tenant === "default" ? "" : ` for ${tenant}`, counted(passages, "passage")];
+  const added = replaced ? `Replaced ${name}${place}. It now has ${size}.` : `Added ${name}${place} as ${size}.`;
   return warnings.length ? warning([added, ...warnings].join(" ")) : added;
 }
 
@@ -64,20 +85,20 @@ export function questionCard(query, policies, retrieved) {
   const { tenant } = query;
   const option = (name) => h("option", { selected: name === (retrieved?.policy ?? "default") }, name);
   const policy = h("label.field.narrow", "Policy", h("select", { name: "policy" }, policies.map(option)));
-  const passage = ({ collection, document, score, text: words }) =>
+  const passage = ({ collection, document, text: words }, rank) =>
     h(
       "article.message.recalled",
       h(
         "header.spread",
-        h("a", { href: to.document(document, { collection, tenant }) }, `${collection}/${document}`),
-        h("span.muted", `Score ${score.toFixed(2)}`),
+        h("a", { href: to.document(document, { collection, tenant }) }, document),
+        h("span.muted", `${rank ? `Match ${rank + 1}` : "Best match"}, in the collection “${collection}”`),
       ),
       text(words),
     );
   return card(
     { title: "Try a question" },
     filterForm(to.knowledge, query, { question: "Question" }, "Try", policies.length > 0 && policy),
-    h("p.muted", retrieved?.message ?? "See which passages the model would be given. No chat model is called."),
+    hint(retrieved?.message ?? "See which passages the model would be given. No chat model is called."),
     retrieved?.passages.map(passage),
   );
 }
