@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from pathlib import Path
 
 import httpx
@@ -20,7 +19,9 @@ from tests.support.conversations import small_talk, user
 from tests.support.loopback import eventually
 from tests.support.model import ScriptedModel
 from tests.support.proxy import Proxy, clean_environment
+from tests.support.responses import ScriptedResponses
 
+PACKAGE = "litellm[proxy]==1.108.22"
 RECIPE = Path(__file__).parents[1] / "examples/litellm-gateway.yaml"
 GATEWAY, KEY, WINDOW = "http://127.0.0.1:4000", "sk-gateway-0123456789abcdef", 4096
 HISTORY = [user("Always quote ticket OPS-4471."), *small_talk(300)[1:], user("What about owls?")]
@@ -31,10 +32,22 @@ BODIES = {
 }
 
 
+class ScriptedOpenAI(ScriptedModel):
+    """It serves Responses too, as the gateway expects of OpenAI."""
+
+    def __init__(self, window):
+        super().__init__(window)
+        self._responses = ScriptedResponses(window)
+        self._responses.calls = self.calls
+
+    async def serve(self, request, call):
+        return await (self._responses if "responses" in request.path else super()).serve(request, call)
+
+
 def install(folder):
     python = ["--python", folder / "bin/python"]
     subprocess.run(["uv", "venv", "-q", "--allow-existing", "--python", sys.executable, folder], check=True)
-    subprocess.run(["uv", "pip", "install", "-q", *python, f"litellm[proxy]=={version('litellm')}"], check=True)
+    subprocess.run(["uv", "pip", "install", "-q", *python, PACKAGE], check=True)
 
 
 @contextmanager
@@ -77,7 +90,7 @@ def rows(place, entrance, proxy, model):
 
 
 def main(programs, folder):
-    with ScriptedModel(WINDOW) as model:
+    with ScriptedOpenAI(WINDOW) as model:
         with (
             gateway(programs, folder, model.url),
             Proxy(folder / "front", "--upstream", f"{GATEWAY}/v1", "--window", WINDOW) as proxy,
