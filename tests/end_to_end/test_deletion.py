@@ -112,7 +112,7 @@ def test_no_key_of_any_family_is_left(ann, whom, named):
     ann.ask("POST", f"/requests/{sent.header('request')}/rating", {"rating": 4})
     if whom == "person":
         ann.ask("POST", f"/users/{ann.person}/rules", {"text": f"Call me {ann.secret}."})
-    families = {"session", "sessions", "person", "register", "compaction", "head", "draft", "past", "churn"}
+    families = {"session", "sessions", "person", "register", "compaction", "head", "draft", "past"}
     assert {key.partition(":")[0] for key in ann.own_keys()} == families | (set() if named else {"link", "ending"})
     assert ann.delete(whom, sent.header("session")).is_success
     assert ann.is_gone()

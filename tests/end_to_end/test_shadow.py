@@ -205,10 +205,11 @@ def test_another_failure_is_passed_on_and_is_no_rescue(account, fault):
     assert (len(account.server.calls), shadow["requests"], shadow["rescued"], shadow["saved"]) == (1, 1, 0, None)
 
 
-def test_a_stored_history_is_put_back_only_in_the_trial(chat):
-    talk = shadowed(chat, policy="memory", history="stored")
+def test_a_trimmed_history_is_put_back_only_in_the_trial(chat):
+    talk = shadowed(chat, policy="memory")
     talk.say("My name is Ann.")
-    talk.history = []
+    detail(chat, talk.say("I row."))
+    talk.history = talk.history[2:]
     record = detail(chat, talk.say("Who am I?"))
     assert [said["message"] for said in record["seen"]] == chat.server.calls[-1].messages
     assert "Ann" not in json.dumps(record["seen"]) and "Ann" in json.dumps(record["shadow_seen"])

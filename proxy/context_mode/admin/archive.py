@@ -14,11 +14,11 @@ from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError, NotFoundError
 from context_mode.fallbacks import Fallbacks
 from context_mode.jobs.computing import compute
+from context_mode.sessions.chain import load_history
 from context_mode.sessions.keys import EXPIRING_PARTS, Part, owner_of, session_key
 from context_mode.sessions.records import Checkpoint, Tip
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import TIP, Session, session_of
-from context_mode.sessions.texts import load_history
 from context_mode.storage.codec import decode
 from context_mode.storage.store import Change, Touch
 from context_mode.upstream.tokenizers import tokenizer_for

@@ -21,12 +21,13 @@ from context_mode.errors import DamagedRecordError, NotFoundError, RequestError
 from context_mode.formats.chat import check_message
 from context_mode.formats.checks import MOST_MESSAGES
 from context_mode.jobs.computing import compute
+from context_mode.sessions.chain import chain_change
 from context_mode.sessions.checkpoints import Checkpoints, carried_by
 from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.records import Checkpoint, Layers, Tip
 from context_mode.sessions.session import TIP, new_id, session_id, session_of
-from context_mode.sessions.texts import history_changes
+from context_mode.sessions.texts import Texts
 from context_mode.storage.codec import encode
 from context_mode.storage.store import PutFields
 from context_mode.upstream.tokenizers import tokenizer_for
@@ -66,7 +67,8 @@ class CheckpointActions:
         """It gets a session of its own, so that it can be listed and deleted. `person` replaces the file's."""
         checkpoint, folded = await compute(_imported, data, tenant, person)
         session, tip = session_of(checkpoint.id), _tip_of(checkpoint)
-        changes = await compute(history_changes, session, folded, 0)
+        chain = await compute(chain_change, session, folded, 0, texts := Texts())
+        changes = [*await texts.changes(self._archive.store, session), chain]
         changes.append(PutFields(session_key(session, Part.CHECKPOINTS), {checkpoint.id: encode(checkpoint)}))
         changes.append(PutFields(session_key(session, Part.ABOUT), {TIP: encode(tip)}))
         await self._archive.amend(session, tip, changes)

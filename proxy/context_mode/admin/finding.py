@@ -1,20 +1,20 @@
 """Finds words in what a session's client sent. Letter case and the order of the words are ignored."""
 
 import asyncio
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from context_mode.admin.words import Words, excerpt
 from context_mode.context.speakers import own_words
+from context_mode.errors import DamagedRecordError
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Message
 from context_mode.jobs.computing import compute_if_slow
+from context_mode.sessions.chain import all_steps
 from context_mode.sessions.keys import Part, session_key
-from context_mode.sessions.pieces import joined
 from context_mode.sessions.records import RequestRecord
-from context_mode.sessions.texts import DIGEST_LENGTH, without_runs
+from context_mode.sessions.texts import text_in
 from context_mode.storage.store import Store
 
 
@@ -22,7 +22,7 @@ from context_mode.storage.store import Store
 class StoredMessages:
     """Those of every branch of one session. A damaged one is passed over."""
 
-    chain: Mapping[str, bytes]
+    chain: Mapping[str, tuple[str, str]]
     texts: Mapping[str, bytes]
 
     @classmethod
@@ -30,7 +30,7 @@ class StoredMessages:
         chain, texts = await asyncio.gather(
             *(store.fields(session_key(session, part)) for part in (Part.CHAIN, Part.TEXTS))
         )
-        return cls(await compute_if_slow(without_runs, chain, texts), texts)
+        return cls(await compute_if_slow(all_steps, chain, texts), texts)
 
     @property
     def size(self) -> int:
@@ -40,7 +40,7 @@ class StoredMessages:
         """Of the message with most of the words, if the messages hold all of them but those `known` already."""
         best, most, found = "", 0, set(known)
         # A trimmed history has each message under many prefixes.
-        for prefix in {step[DIGEST_LENGTH:]: prefix for prefix, step in self.chain.items()}.values():
+        for prefix in {text: prefix for prefix, (_, text) in self.chain.items()}.values():
             if (text := self._text(prefix)) and (words := sought.found_in(text)):
                 found |= words
                 if len(words) > most:
@@ -66,19 +66,14 @@ class StoredMessages:
         while prefix in self.chain and prefix not in passed:
             passed.add(prefix)
             yield prefix
-            prefix = self.chain[prefix][:DIGEST_LENGTH].decode(errors="replace")
-
-    def _stored(self, prefix: str) -> bytes:
-        with suppress(KeyError, RecursionError):
-            return joined(self.chain[prefix][DIGEST_LENGTH:].decode(errors="replace"), self.texts)
-        return b""
+            prefix, _ = self.chain[prefix]
 
     def _text(self, prefix: str) -> str:
         return f"{message.full_text}\n{message.reasoning}" if (message := self._message(prefix)) else ""
 
     def _message(self, prefix: str) -> Message | None:
-        with suppress(ValueError, KeyError, TypeError):
-            return read_message(json.loads(self._stored(prefix)))
+        with suppress(DamagedRecordError, KeyError, TypeError):
+            return read_message(text_in(self.texts, self.chain[prefix][1]))
         return None
 
 

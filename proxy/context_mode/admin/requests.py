@@ -27,13 +27,13 @@ from context_mode.admin.word_search import places_in, search_words
 from context_mode.admin.words import Words
 from context_mode.context.policy import Mode
 from context_mode.engine.engine import Engine
+from context_mode.engine.journal import SHARED_SECONDS, view_of
 from context_mode.engine.options import Options
 from context_mode.engine.record.tap import CLIENT_LEFT
 from context_mode.engine.turn import UNMANAGED, Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
-from context_mode.sessions.journal import SHARED_SECONDS, view_of
 from context_mode.sessions.keys import Part, day_key, session_key
 from context_mode.sessions.records import UNSENT, RequestRecord, View
 from context_mode.sessions.session import session_of
@@ -78,8 +78,8 @@ class Requests:
         async def search(seen: list[Seen], delivery: Delivery) -> WordSearch | None:
             if not query.strip():
                 return None
-            tools: list[Place] = []
-            texts = await load_texts(archive.store, session, [record.view.looked_up])
+            texts = await load_texts(archive.store, session, [record.view.tools, record.view.looked_up])
+            tools = [Place("tools", None, text) for text in texts.get(record.view.tools, ())]
             lookups = [Place("lookup", None, text) for text in texts.get(record.view.looked_up, ())]
             client, prompt = chain(tools, places_in(sent)), chain(tools, places_in(seen), lookups)
             return await compute(search_words, query, client, prompt if seen else [], delivery)

@@ -10,6 +10,7 @@ from typing import Self
 from context_mode.context.policy import DAY, Mode
 from context_mode.embeddings.embedders import Embedders
 from context_mode.engine.config import Config
+from context_mode.engine.journal import Journal
 from context_mode.engine.models.side_calls import SideCalls
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.options import Choice, Options
@@ -30,6 +31,7 @@ from context_mode.engine.record.recorder import Recorder
 from context_mode.engine.record.recording import Recording
 from context_mode.engine.record.reporter import Reporter
 from context_mode.engine.record.rule_watch import RuleWatch
+from context_mode.engine.record.stored_history import with_history_saved
 from context_mode.engine.record.tap import Tap
 from context_mode.engine.remembering import Remembering, has_memory
 from context_mode.engine.resources import Resources
@@ -45,9 +47,6 @@ from context_mode.formats.request import Request
 from context_mode.knowledge.documents import Documents
 from context_mode.memory.memory import Memory
 from context_mode.sessions.checkpoints import Checkpoints
-from context_mode.sessions.finder import SessionFinder
-from context_mode.sessions.histories import Histories
-from context_mode.sessions.journal import Journal
 from context_mode.sessions.keys import owner_of
 from context_mode.sessions.register import sweep
 from context_mode.sessions.scoped_store import ScopedStore
@@ -87,7 +86,6 @@ class Engine:
         self._remembering = remembering = Remembering(memory)
         self.indexes = Indexes(resources.vectors.chunks, resources.vector_saves)
 
-        finder = SessionFinder(store)
         journal = Journal(store, config.on_count)
         compactions = Compactions(store)
         self._windows = Windows(store, gateway, config.window)
@@ -99,8 +97,7 @@ class Engine:
         retriever = Retriever(self.indexes, self.documents, remembering, self.embedders, config.calls_models)
         rule_watch = RuleWatch(remembering, Conflicts(store, side_calls if config.calls_models else None))
 
-        self._histories = Histories(store, self.reader)
-        self._opener = Opener(store, self.reader, finder, self.checkpoints, self._histories)
+        self._opener = Opener(store, self.reader, self.checkpoints)
         self._preparer = Preparer(compactor, retriever, Pasts(store, remembering))
         self.sender = Sender(gateway, retriever, self._windows)
         self._reporter = Reporter(resources.metrics)
@@ -111,23 +108,15 @@ class Engine:
             rule_watch.follow_up,
         )
         costs = CostEstimator(store, self.reader, config.client_limit)
-        self._recorder = Recorder(journal, finder, costs, remembering, follow_ups)
-        preparing = (self._opener, self._windows, self._preparer, compactor, side_calls, self._histories)
+        self._recorder = Recorder(journal, self._opener.finder, costs, remembering, follow_ups)
+        preparing = (self._opener, self._windows, self._preparer, compactor, side_calls)
         self.trials = trials = Trials(*preparing, costs, journal, self._recorder, self.reader)
         self._shadow = Forwarder(self.sender, trials, self._recorder, self._reporter, resources.recordings)
-        self._caches = (
-            memory,
-            self.reader,
-            self.indexes,
-            self.checkpoints,
-            finder,
-            compactions,
-            self._histories,
-        )
+        self._caches = (memory, self._opener, self.indexes, compactions)
 
     async def complete(self, request: Request, options: Options) -> Completion:
         """Choose, read, prepare, send, refit, record. The only retries are a refit and the route's own fallbacks."""
-        choice = options.choose(self.policies, request.model)
+        choice = self._choose(request, options)
         routes = self.routes(request)
         if choice.mode is Mode.OFF or request.held_by_provider:
             return await self._forward(request, options, choice, routes)
@@ -149,7 +138,7 @@ class Engine:
                     break
                 turn.fallbacks.add(Fallback.MODEL_FALLBACK)
             answered = await self.sender.finish(turn, attempt)
-            answered = replace(answered, reply=await self._histories.keep(turn, answered.reply))
+            answered = replace(answered, reply=await with_history_saved(turn, answered.reply))
             return Completion(recording.watch(answered), turn, prepared)
 
     async def build(self, request: Request, options: Options, *, dry: bool = False) -> tuple[Turn, Prepared] | None:
@@ -157,7 +146,7 @@ class Engine:
 
         A `dry` run changes nothing.
         """
-        choice = options.choose(self.policies, request.model)
+        choice = self._choose(request, options)
         route = self.routes(request)[0]
         if choice.mode is Mode.OFF or request.held_by_provider or self._is_shadowed(choice):
             return None
@@ -219,6 +208,12 @@ class Engine:
             await reply.aclose()
 
         return tap.reply(close)
+
+    def _choose(self, request: Request, options: Options) -> Choice:
+        choice = options.choose(self.policies, request.model)
+        is_managed = choice.mode is not Mode.OFF and not self._is_shadowed(choice)
+        options.check_history_is_stored(choice.policy, is_managed=is_managed)
+        return choice
 
     def _is_shadowed(self, choice: Choice) -> bool:
         return self.config.shadow or choice.mode is Mode.SHADOW

@@ -7,6 +7,7 @@ from context_mode.context.policy import Mode, Policy
 from context_mode.engine.policies import DEFAULT, Policies
 from context_mode.errors import RequestError
 from context_mode.sessions.credentials import WHOLE_TENANT
+from context_mode.sessions.histories import Sending
 from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.sessions.session import Identity
 from context_mode.upstream.caller import Caller
@@ -30,8 +31,7 @@ class Options:
     resume: str = ""
     remembers: bool = True
     """False keeps this conversation out of the person's memory, both ways."""
-    sends_only_new: bool = False
-    """The rest of the history is the one that is stored for the session."""
+    sending: Sending = Sending.ANY_PART
     mode: Mode | None = None
     shadow: bool = False
     """The request has gone as it came, and is prepared only for the record."""
@@ -56,6 +56,22 @@ class Options:
             problem = f"The policy {name!r} fixes the mode at {policy.mode}. Leave X-Context-Mode out."
             raise RequestError(problem, code="mode_forbidden", status=403)
         return Choice(name, policy, self.mode or policy.mode)
+
+    def check_history_is_stored(self, policy: Policy, *, is_managed: bool) -> None:
+        """Refuses a request that counts on a stored history where none is kept. The model would get a bare message."""
+        if self.sending is Sending.ANY_PART:
+            return
+        needs = f"X-Context-History: {self.sending} needs"
+        if not self.session:
+            raise RequestError(
+                f"{needs} the conversation's name. Send it as X-Context-Session.", code="session_missing"
+            )
+        if not policy.memory.whole_history:
+            advice = "Send X-Context-Policy: memory, or set memory.whole_history in your own."
+            raise RequestError(f"{needs} a policy that keeps histories. {advice}", code="history_not_stored")
+        if not is_managed:
+            advice = "Modes off and shadow send a request as it came, so choose another or send the whole history."
+            raise RequestError(f"{needs} a mode that manages the history. {advice}", code="history_not_stored")
 
 
 def mode_named(name: str) -> Mode:

@@ -22,6 +22,7 @@ from context_mode.memory.placing import MemoryRequest
 from context_mode.memory.quoting import refilled
 from context_mode.memory.reading import message_of
 from context_mode.memory.selection import MemoryBlock, MemoryQuestion
+from context_mode.sessions.histories import Sending
 from context_mode.upstream.reply import Reply
 
 LONGEST_WAIT_SECONDS = 2.0
@@ -144,6 +145,6 @@ def request_of(turn: Turn) -> MemoryRequest:
         is_named=bool(options.session),
         is_private=not options.remembers,
         continues=turn.session.continues,
-        may_edit=not options.sends_only_new or any(entry["role"] == "assistant" for entry in given.messages),
+        may_edit=options.sending is not Sending.STORED or any(entry["role"] == "assistant" for entry in given.messages),
         previous=previous and digest_of(previous),
     )

@@ -25,6 +25,7 @@ from context_mode.formats.markers import asked_lifetime
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
 from context_mode.sessions.credentials import Credential
+from context_mode.sessions.histories import Continuation
 from context_mode.sessions.records import Layers
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import Session
@@ -33,16 +34,6 @@ from context_mode.upstream.routes import Route
 from context_mode.upstream.traits import Traits
 
 UNMANAGED = "unmanaged"
-
-
-@dataclass(frozen=True)
-class Continued:
-    """How a request stands to the stored history that its reply will join."""
-
-    known: tuple[str, ...]
-    """The digests of its first messages, which are stored already."""
-    outdated: tuple[str, ...]
-    """The lines that it replaces."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +56,8 @@ class Turn:
     """Whatever holds its text or its names is written through this."""
     credential: Credential
     """It stamps the text that is stored for later requests, and says which stored text this one may be given."""
-    continued: Continued | None = None
+    history: Continuation | None = None
+    """Its place in the stored history that its reply will join."""
     given: Request | None = None
     """The client's own request, where `request` has been made whole."""
     dry: bool = False

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Protocol
 
+from context_mode.formats.content import MARKER_KEYS
 from context_mode.formats.entry import ITEMS, Entry
 from context_mode.formats.message import Json, Message, digest_of, valid_text
 from context_mode.formats.parts import PartsEntry
@@ -49,3 +50,12 @@ def lasting_parts(folded: Iterable[Json]) -> list[Json]:
 
 def is_setting(raw: Json) -> bool:
     return entry_of(raw).role in ("system", "developer")
+
+
+def without_markers(raw: Json) -> Json:
+    """Returns an entry without the client's cache markers, which were meant for the one request that had them."""
+    plain = {key: value for key, value in raw.items() if key not in MARKER_KEYS}
+    for key in ("content", "tool_calls", "output", ITEMS):
+        if isinstance(parts := plain.get(key), list):
+            plain[key] = [without_markers(part) if isinstance(part, dict) else part for part in parts]
+    return plain

@@ -69,3 +69,8 @@ class Deferred:
         self._timer.cancel()
         self._task = self._task or asyncio.create_task(self._work())
         return self._task
+
+    def cancel(self) -> asyncio.Task[None] | None:
+        """Keeps the work from starting. Returns its task if it has started already."""
+        self._timer.cancel()
+        return self._task

@@ -9,7 +9,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable
 
-from context_mode.migrations import register_sessions
+from context_mode.migrations import register_sessions, session_texts
 from context_mode.storage.store import Drop, Put, Store, Touch
 from context_mode.storage.vectors import Vectors
 
@@ -17,6 +17,7 @@ Migration = Callable[[Store, Vectors], Awaitable[None]]
 
 MIGRATIONS: dict[str, Migration] = {
     "register_sessions": register_sessions.migrate,
+    "session_texts": session_texts.migrate,
 }
 """They run in this order. A name is stored once its migration is done, so it never changes."""
 

@@ -11,6 +11,7 @@ from context_mode.engine.turn import UNMANAGED
 from context_mode.errors import RequestError
 from context_mode.formats.format import Format
 from context_mode.server.access import Client
+from context_mode.sessions.histories import Sending
 
 LONGEST_VALUE = 256
 SESSION_NAMES = ("x-context-session", "x-openwebui-chat-id", "x-litellm-session-id", "x-session-id")
@@ -38,7 +39,7 @@ def options_of(headers: Headers, client: Client) -> Options:
         session=_session_name(text, client.caller.format),
         resume=text("x-context-resume"),
         remembers=_remembers(text("x-context-memory")),
-        sends_only_new=_sends_only_new(text("x-context-history")),
+        sending=_sending(text("x-context-history")),
         mode=mode_named(mode) if (mode := text("x-context-mode")) else None,
         policy=text("x-context-policy"),
         allowed_policies=client.policies,
@@ -59,10 +60,11 @@ def _remembers(value: str) -> bool:
     return value.lower() != "off"
 
 
-def _sends_only_new(value: str) -> bool:
-    if value.lower() not in {"", "stored"}:
-        raise RequestError(f"X-Context-History takes only stored, not {value!r}.", code="bad_history_header")
-    return bool(value)
+def _sending(value: str) -> Sending:
+    if value.lower() not in {"", Sending.STORED, Sending.REGENERATE}:
+        problem = f"X-Context-History takes only stored or regenerate, not {value!r}."
+        raise RequestError(problem, code="bad_history_header")
+    return Sending(value.lower()) if value else Sending.ANY_PART
 
 
 def headers_of(completion: Completion) -> dict[str, str]:

@@ -26,8 +26,8 @@ class Part(StrEnum):
     """A prefix hash -> the one before it, then the message's digest."""
     TEXTS = auto()
     """A digest -> a message as JSON, or a block's text as JSON. Each is stored once."""
-    LINES = auto()
-    """A request's id -> the `Line` that its reply ended, where the policy keeps whole histories."""
+    HISTORY = auto()
+    """A number -> a `LoggedTurn`, where the policy keeps whole histories."""
     REQUESTS = auto()
     TOTALS = auto()
     """Counters; `side_cost:<request>` is what that request's summaries and checks cost."""

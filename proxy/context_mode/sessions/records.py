@@ -45,10 +45,9 @@ class Tip:
     """The same without the newest question."""
     continued: bool = False
     """The session has had more than one turn."""
-    ends: tuple[str, ...] = ()
-    """The digests of its first message and of its newest question or result."""
+    opening: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
-    """Without a name, what a trimmed request is compared with."""
+    """With `opening`, what a trimmed request is compared with; see `trimming`."""
     trimmed: bool = False
     """Its client has at some time dropped part of the history."""
     credential: str | None = None
@@ -96,6 +95,8 @@ class View:
     reasoning_from: int = 0
     remembered: str = ""
     """A list of pairs: a position, and the passages from memory that its blocks were emptied of."""
+    tools: str = ""
+    """A list of the definitions of its tools and of its output schema."""
     looked_up: str = ""
     """A list of what the recall tool returned to the model."""
 
@@ -157,7 +158,7 @@ class Trial:
         return self.too_long and not self.refusal
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RequestRecord:
     id: str
     time: float
@@ -166,16 +167,16 @@ class RequestRecord:
     policy: str
     route: str
     reason: str
-    recall_reason: str
+    recall_reason: str = ""
     fallbacks: tuple[str, ...]
     status: int
-    window: int | None
+    window: int | None = None
     tokens_before: int
-    layers: Layers
+    layers: Layers = Layers()
     turn: int
-    added_ms: float
+    added_ms: float = 0
     view: View
-    spending: Spending
+    spending: Spending = Spending()
     compacted: bool = False
     """A compaction took effect at this request."""
     side: bool = False

@@ -36,9 +36,12 @@ class Session:
     """The request extends the session's newest one."""
     rephrases: bool = False
     """Its client does not repeat a question as it was first sent: it adds retrieved text for one turn, say."""
+    rewritten: bool = False
+    """The request carries on from the newest one, but its client has changed or dropped earlier messages."""
     trims: bool = False
-    """Its client has dropped the start of the history since the last request."""
+    """What its client has changed or dropped includes the start of the history."""
     side: bool = False
+    """The request is one that the client makes beside the conversation, such as for a title."""
     contested: bool = False
     """Somebody else has just opened with the same words."""
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from context_mode.errors import ContextModeError, StoreError
+from context_mode.errors import ContextModeError, DamagedRecordError, StoreError
 
 Result = TypeVar("Result")
 
@@ -17,6 +17,7 @@ TICK = 0.05
 BUSY_DISCOUNT = 0.1
 # With no caller left to protect, probing stops, and the next call finds out for itself.
 IDLE_SECONDS = 120.0
+PATIENT_SECONDS = 3.0
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +96,18 @@ class Breaker:
                 await self._within(self.patience.timeout, self._probe)
                 log.info("%s answers again", self._name)
                 return
+
+
+async def patiently(operation: Callable[[], Awaitable[Result]]) -> Result:
+    """Runs an operation that has no fallback, and tries it again for a few seconds while the store fails."""
+    deadline = time.monotonic() + PATIENT_SECONDS
+    while True:
+        try:
+            return await operation()
+        except StoreError as error:
+            if isinstance(error, DamagedRecordError) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(TICK)
 
 
 class _Countdown:

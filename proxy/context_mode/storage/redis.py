@@ -183,6 +183,8 @@ def _commands(change: KeyChange, ttl: float | None) -> Iterator[Command]:
         case Put(value=value, if_absent=if_absent):
             lifetime = () if ttl is None else ("PX", _milliseconds(ttl))
             yield ("SET", key, value, *lifetime, *["NX"] * if_absent)
+        case PutFields(fields=values, if_absent=True):
+            yield from (("HSETNX", key, encode(name), value) for name, value in values.items())
         case PutFields(fields=values):
             parts = [part for name, value in values.items() for part in (encode(name), value)]
             yield from (("HSET", key, *batch) for batch in _batches(parts))

@@ -119,6 +119,8 @@ def _change(db: sqlite3.Connection, key: bytes, change: KeyChange) -> None:
     match change:
         case Put(value=value):
             db.execute("REPLACE INTO blobs VALUES (?, ?)", (key, value))
+        case PutFields(fields=values, if_absent=True):
+            _put_fields(db, key, {**values, **fields(db, change.key, list(values))})
         case PutFields(fields=values):
             _put_fields(db, key, values)
         case AddToFields(amounts=amounts):

@@ -19,6 +19,8 @@ class Put:
 class PutFields:
     key: str
     fields: Mapping[str, bytes]
+    if_absent: bool = False
+    """Each field that exists is left as it is."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from context_mode.costs.prices import Prices, Tier
+from context_mode.engine.journal import Journal
 from context_mode.engine.models.additions import provider_additions, send_with_additions
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.turn import Target, Turn
@@ -19,7 +20,6 @@ from context_mode.formats.message import Json
 from context_mode.formats.request import Request
 from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute
-from context_mode.sessions.journal import Journal
 from context_mode.sessions.records import Spending
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Route, Routes

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from context_mode.context.budget import Budget
 from context_mode.context.summary.draft import Draft, RejectedDraft
-from context_mode.engine.prepare.rewritten_history import keeps_rewriting
 from context_mode.engine.prepare.summariser import Summariser
 from context_mode.engine.turn import Target, Turn
 from context_mode.errors import ContextModeError, StoreError
@@ -14,6 +13,7 @@ from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.formats.message import digest_of
 from context_mode.jobs.background import Background
 from context_mode.sessions.keys import prefix_key
+from context_mode.sessions.trimming import has_just_rewritten
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Drop, Put, Store
 
@@ -108,7 +108,7 @@ class Drafts:
             return Outcome(previous, borrowed=True)
         # Old notes could be out of date, but what a review found replaced stays replaced.
         reviewed = previous and Draft(review=previous.review)
-        if await keeps_rewriting(self._store, turn):
+        if turn.session.rewritten and await has_just_rewritten(turn.store, turn.id):
             return Outcome(failure=Fallback.HISTORY_REWRITTEN)
         if not self._summariser.side_calls.are_allowed(turn, own) or await turn.store.is_deleted():
             return Outcome()

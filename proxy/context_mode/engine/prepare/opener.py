@@ -3,74 +3,91 @@
 import json
 import time
 from dataclasses import replace
+from functools import partial
 
 from context_mode.context.steering import Carried, Steering
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.prepare.reader import Reader
 from context_mode.engine.turn import Turn
-from context_mode.errors import NotFoundError
+from context_mode.errors import NotFoundError, StoreError
 from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import work_for
 from context_mode.sessions.checkpoints import Checkpoints
 from context_mode.sessions.credentials import Credential
 from context_mode.sessions.finder import SessionFinder
-from context_mode.sessions.histories import Histories
+from context_mode.sessions.histories import Continuation, Histories, Sending
 from context_mode.sessions.keys import owner_of
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.sessions.session import new_id
+from context_mode.sessions.session import new_id, session_id
+from context_mode.storage.breaker import patiently
 from context_mode.storage.store import Store
 from context_mode.upstream.routes import Route
 from context_mode.upstream.tokenizers import tokenizer_for
 
 
 class Opener:
-    def __init__(
-        self,
-        store: Store,
-        reader: Reader,
-        finder: SessionFinder,
-        checkpoints: Checkpoints,
-        histories: Histories,
-    ) -> None:
+    def __init__(self, store: Store, reader: Reader, checkpoints: Checkpoints) -> None:
         self._store = store
-        self._histories = histories
         self._reader = reader
-        self._finder = finder
         self._checkpoints = checkpoints
+        self.finder = SessionFinder(store)
+        self._histories = Histories(store)
 
-    async def open(self, request: Request, options: Options, choice: Choice, route: Route, began: float = 0) -> Turn:
-        """`began` is for a request that is read only once it has ended."""
-        now = began or time.time()
-        fallbacks = Fallbacks()
-        options = replace(options, person=options.person or request.person)
-        work_for(options.tenant)
-        given = request
-        request, continued = await self._histories.made_whole(request, options, choice.policy, fallbacks)
-        seed = json.dumps([options.tenant, options.person, options.resume, *["shadow"] * options.shadow])
-        transcript = await self._reader.read(request, tokenizer_for(route.model), seed)
-        carried = await self._resumed(options, choice.policy.retention, fallbacks, under_way=transcript.answered > 1)
-        session = await self._finder.find(transcript, options, fallbacks)
-        steering = Steering.of(transcript, session.edits, carried)
-        turn_id = new_id(session.id)
+    async def open(self, given: Request, options: Options, choice: Choice, route: Route, began: float = 0) -> Turn:
+        """Returns the turn for a request. `began` is for one that is read only once it has ended."""
+        now, fallbacks, policy, request = began or time.time(), Fallbacks(), choice.policy, given
+        if person := not options.person and given.person:
+            options = replace(options, person=person)
         owner = owner_of(options.tenant, options.person)
-        store = ScopedStore(self._store, owner, session.id, choice.policy.retention, now)
-        credential = Credential(options.credential, self._store, owner or session.id)
-        turn = Turn(
-            turn_id,
+        work_for(options.tenant)
+
+        keeps_history = policy.memory.whole_history and options.session and not given.held_by_provider
+        history = await self._history(given, options, owner, fallbacks) if keeps_history else None
+        if history and (whole := history.whole) != given.messages:
+            request = Request(given.format.with_entries(given.body, whole), None, given.format)
+        seed = json.dumps([options.tenant, options.person, options.resume, *["shadow"] * options.shadow])
+        transcript = await self._reader.read(request, tokenizer_for(route.model), seed, is_ours=request is not given)
+        carried = await self._resumed(options, policy.retention, fallbacks, under_way=transcript.answered > 1)
+        session = await self.finder.find(transcript, options.identity, fallbacks)
+        return Turn(
+            new_id(session.id),
             now,
             request,
             options,
             *choice,
-            transcript,
-            session,
-            steering,
-            fallbacks,
-            store,
-            credential,
-            continued,
+            transcript=transcript,
+            session=session,
+            steering=Steering.of(transcript, session.edits, carried),
+            fallbacks=fallbacks,
+            store=ScopedStore(self._store, owner, session.id, policy.retention, now),
+            credential=Credential(options.credential, self._store, owner or session.id),
+            history=history,
+            given=None if request is given else given,
         )
-        return turn if request is given else replace(turn, given=given)
+
+    def clear(self) -> None:
+        for cache in (self._reader, self._checkpoints, self.finder, self._histories):
+            cache.clear()
+
+    async def _history(
+        self, request: Request, options: Options, owner: str, fallbacks: Fallbacks
+    ) -> Continuation | None:
+        """Returns the request's place in its stored history. One that holds only what is new cannot go without it."""
+        session = session_id(options.tenant, options.person, options.session)
+        credential = Credential(options.credential, self._store, owner or session)
+        place = partial(self._histories.place, request, session, credential, options.sending)
+        if options.sending is not Sending.ANY_PART:
+            try:
+                return await patiently(place)
+            except StoreError as error:
+                problem = f"The stored history cannot be read, so the model was not asked. {error}"
+                raise StoreError(problem, code=error.code) from error
+        with fallbacks.on_failure():
+            if (history := await place()).is_unmatched:
+                fallbacks.add(Fallback.HISTORY_UNMATCHED)
+            return history
+        return None
 
     async def _resumed(self, options: Options, ttl: float, fallbacks: Fallbacks, *, under_way: bool) -> Carried | None:
         """Returns what the request's checkpoint brings. A conversation that is under way goes on if that is lost."""

@@ -17,6 +17,7 @@ from context_mode.text.tokens import Tokenizer
 REMEMBERED_CHARACTERS = 32_000_000
 RECENT_BYTES = 16_000_000
 SHORT_HISTORY = 32
+REFERENCE_BYTES = 100
 SHORT_TOKENS = 2000
 INLINE_BYTES = 2_000_000
 
@@ -28,10 +29,14 @@ class Reader:
         self._messages: LRUCache[Hashable, Message] = LRUCache(REMEMBERED_CHARACTERS, _weight)
         self._recent: LRUCache[Hashable, tuple[Transcript, int]] = LRUCache(RECENT_BYTES, itemgetter(1))
 
-    async def read(self, request: Request, tokenizer: Tokenizer, seed: str) -> Transcript:
-        raw, size = request.messages, len(request.raw or b"")
+    async def read(self, request: Request, tokenizer: Tokenizer, seed: str, *, is_ours: bool = False) -> Transcript:
+        """Returns a request's transcript. `is_ours` says that its messages are from a stored history."""
+        raw = request.messages
+        # Those of a stored history are held elsewhere, so only the references to them count here.
+        size = REFERENCE_BYTES * len(raw) if is_ours else len(request.raw or b"")
         # Only messages that we parsed ourselves are sure not to change. A short history is as quick to hash.
-        line = (seed, tokenizer, _opening(raw)) if 0 < size < RECENT_BYTES and len(raw) > SHORT_HISTORY else None
+        is_long = len(raw) > SHORT_HISTORY or is_ours
+        line = (seed, tokenizer, _opening(raw, is_ours)) if 0 < size < RECENT_BYTES and is_long else None
         async with self._shared.after_first((seed, tokenizer, size, len(raw))):
             earlier, _ = self._recent.get(line) or (Transcript.read([], tokenizer, seed), 0)
             run = compute if size > INLINE_BYTES else compute_if_slow
@@ -64,9 +69,11 @@ class Reader:
             self._messages.clear()
 
 
-def _opening(raw: Sequence[Json]) -> int:
+def _opening(raw: Sequence[Json], is_ours: bool) -> int:
     """A hint at which conversation this is. A wrong one costs only time."""
     start = leading_system_count(raw)
+    if is_ours:
+        return id(raw[start]) if start < len(raw) else 0
     return hash(tuple(read_message(entry).digest for entry in raw[start : start + 4]))
 
 

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 
+from context_mode.engine.journal import Journal, sent_record, session_changes, unsent_record
 from context_mode.engine.options import Choice
 from context_mode.engine.record.cost_estimator import CostEstimator, is_billed
 from context_mode.engine.remembering import Remembering
@@ -11,87 +13,87 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Json
-from context_mode.sessions.finder import SessionFinder
-from context_mode.sessions.journal import Journal
+from context_mode.sessions.finder import SessionFinder, reply_link_changes
 from context_mode.sessions.records import Spending, Trial
+from context_mode.sessions.texts import Texts
+from context_mode.storage.store import Change
 
 FollowUp = Callable[[Exchange], Awaitable[None]]
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """How a request that was sent has ended."""
+
+    status: int
+    answer: Answer
+    added_seconds: float
+    spending: Spending
+    error: str = ""
+
+
+@dataclass(frozen=True)
 class Recorder:
-    def __init__(
-        self,
-        journal: Journal,
-        finder: SessionFinder,
-        costs: CostEstimator,
-        arrivals: Remembering,
-        follow_ups: Sequence[FollowUp],
-    ) -> None:
-        self._journal = journal
-        self._finder = finder
-        self._costs = costs
-        self.arrivals = arrivals
-        self._follow_ups = follow_ups
+    journal: Journal
+    finder: SessionFinder
+    costs: CostEstimator
+    remembering: Remembering
+    follow_ups: Sequence[FollowUp]
 
-    async def note_session(self, turn: Turn) -> None:
+    async def note_session(self, turn: Turn, answer: Answer | None = None) -> None:
+        """Makes a request its session's newest, ahead of its record."""
         with turn.fallbacks.on_failure():
-            await self._finder.advance(turn)
-
-    async def link_reply(self, turn: Turn, answer: Answer) -> None:
-        reply = next(map(read_message, turn.request.format.entries_of_reply(answer.items)), None)
-        if reply and (answer.text or answer.calls):
-            await self._finder.link_reply(turn, reply)
+            links = await reply_links(turn, answer) if answer else []
+            if changes := [*session_changes(turn), *links]:
+                await turn.store.apply(changes, turn.policy.retention)
 
     async def spending(
         self, turn: Turn, prepared: Prepared, body: Json, answer: Answer, billed: Usage | None
     ) -> Spending:
-        """`billed` is the usage of all its rounds."""
+        """Returns what a request cost. `billed` is the usage of all its rounds."""
         if Fallback.FIXED_REPLY in turn.fallbacks or not is_billed(answer, billed):
             return Spending()
-        return await self._priced(turn, prepared, body, answer, billed)
+        return (await self.costs.bill(turn, prepared, body, answer, billed)).spending(turn, prepared.target)
 
-    async def _priced(
-        self, turn: Turn, prepared: Prepared, body: Json, answer: Answer, billed: Usage | None
-    ) -> Spending:
-        bill = await self._costs.bill(turn, prepared, body, answer, billed)
-        return bill.spending(turn, prepared.target)
+    async def write(
+        self, turn: Turn, prepared: Prepared, outcome: Outcome, changes: Sequence[Change]
+    ) -> Exchange | None:
+        """Stores a request that was sent, in one write with `changes`. Returns None if its session has been deleted."""
+        status, texts = outcome.status, Texts()
+        record = sent_record(turn, prepared, outcome.spending, status, outcome.error, texts, outcome.added_seconds)
+        new_from = await self.journal.write_request(turn, record, texts, changes)
+        return None if new_from is None else Exchange(turn, prepared, status, outcome.answer, new_from)
 
-    async def record(
-        self,
-        turn: Turn,
-        prepared: Prepared,
-        status: int,
-        added_seconds: float,
-        answer: Answer,
-        spending: Spending,
-        error: str = "",
-    ) -> None:
-        new_from = await self._journal.write_history(turn)
-        await self._journal.write_request(turn, prepared, spending, status, 1000 * added_seconds, error)
-        if await turn.store.is_deleted():
-            return
-        exchange = Exchange(turn, prepared, status, answer, new_from)
-        for follow_up in self._follow_ups:
-            await follow_up(exchange)
+    async def follow_up(self, exchange: Exchange | None) -> None:
+        if exchange:
+            for follow_up in self.follow_ups:
+                await follow_up(exchange)
 
     async def record_built(self, turn: Turn, prepared: Prepared) -> None:
-        """Its caller sends it, so no answer comes back here."""
+        """Stores a request that its caller sends, so that no answer comes back here."""
         added_seconds = time.time() - turn.time
-        spending = await self._priced(turn, prepared, prepared.body, Answer(), None)
-        await self.record(turn, prepared, 200, added_seconds, Answer(), spending)
+        bill = await self.costs.bill(turn, prepared, prepared.body, Answer(), None)
+        outcome = Outcome(200, Answer(), added_seconds, bill.spending(turn, prepared.target))
+        await self.follow_up(await self.write(turn, prepared, outcome, []))
 
     async def record_trial(
         self, turn: Turn, sent: Prepared, status: int, error: str, spending: Spending, trial: Trial
     ) -> bool:
-        """Whether its session still exists. Nothing follows it: a trial teaches no window, rule or memory."""
-        await self._journal.write_history(turn)
-        await self._journal.write_request(turn, sent, spending, status, 0, error, trial)
-        return not await turn.store.is_deleted()
+        """Stores a request of shadow mode, which teaches no window, rule or memory. Returns False if it is deleted."""
+        record = sent_record(turn, sent, spending, status, error, texts := Texts(), trial=trial)
+        return await self.journal.write_request(turn, record, texts) is not None
 
     async def record_unsent(self, turn: Turn, status: int, error: str) -> None:
-        """The request was refused, or its client left. It is still the session's newest, which an operator may open."""
-        await self._journal.write_history(turn)
-        await self._journal.write_unsent(turn, status, error)
+        """Stores a request that was refused, or whose client left. An operator may still want to open it."""
+        await self.journal.write_request(turn, unsent_record(turn, status, error, texts := Texts()), texts)
 
     async def record_unmanaged(self, choice: Choice, why: Fallback) -> None:
-        await self._journal.count_unmanaged(choice, why)
+        await self.journal.count_unmanaged(choice, why)
+
+
+async def reply_links(turn: Turn, answer: Answer) -> list[Change]:
+    """Returns the change by which a first reply leads back to a session that has no name."""
+    if turn.options.session or turn.transcript.said > 2 or not (answer.text or answer.calls):
+        return []
+    reply = turn.request.format.entries_of_reply(answer.items)
+    return await reply_link_changes(turn.session, turn.transcript, read_message(reply[0]), turn.store) if reply else []

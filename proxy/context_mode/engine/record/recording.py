@@ -1,25 +1,30 @@
 """Follows one request, and hands it to the recorder when it ends. No answer waits for a write."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
+from context_mode.engine.journal import session_changes
 from context_mode.engine.record.failures import failure_of
-from context_mode.engine.record.recorder import Recorder
+from context_mode.engine.record.recorder import Outcome, Recorder, reply_links
 from context_mode.engine.record.reporter import Reporter
 from context_mode.engine.record.tap import CLIENT_LEFT, Tap
 from context_mode.engine.turn import Answered, Attempt, Turn
 from context_mode.errors import ContextModeError
+from context_mode.formats.answer import Answer
 from context_mode.jobs.background import Background, Deferred
 from context_mode.upstream.reply import Reply
 
-# The session is noted while the model thinks, but not while its request is still on the way out.
-NOTING_DELAY = 0.02
+# A short request is stored in one write once it has ended, and its client's next request waits for that. A longer
+# one takes time to record, so its session is noted ahead: while the model thinks, but not while the request goes out.
+SHORT_TOKENS = 1000
+NOTING_DELAY, SHORT_NOTING_DELAY = 0.02, 5
 
 
 class Recording:
-    """If its block is left before `watch`, the upstream call is ended and the request is recorded as unsent."""
+    """Records one request. If its block is left before `watch`, it ends the upstream call and records it as unsent."""
 
     def __init__(self, turn: Turn, recorder: Recorder, reporter: Reporter, jobs: Background) -> None:
         self._turn = turn
@@ -27,7 +32,10 @@ class Recording:
         self._reporter = reporter
         self._jobs = jobs
         self._replies = turn.request.format.replies
-        self._noting = Deferred(partial(recorder.note_session, turn), NOTING_DELAY)
+        tokens = turn.transcript.system_tokens + turn.transcript.tokens()
+        self._is_short = tokens <= SHORT_TOKENS and not turn.request.has_tools
+        delay = SHORT_NOTING_DELAY if self._is_short else NOTING_DELAY
+        self._noting = Deferred(partial(recorder.note_session, turn), delay)
         self._held: Attempt | None = None
         self._added_seconds = 0.0
         self._is_watched = False
@@ -49,37 +57,46 @@ class Recording:
         return attempt
 
     def watch(self, answered: Answered) -> Reply:
-        """The reply, which is recorded when it is closed."""
+        """Returns the reply, which is recorded when it is closed."""
         self._is_watched = True
-        tap = Tap(self._turn.request.format, answered.reply, on_end_marker=self._noting.start)
+        tap = Tap(self._turn.request.format, answered.reply, on_end_marker=self._noted_ahead)
         return tap.reply(partial(self._close, answered, tap))
 
     async def _close(self, answered: Answered, tap: Tap) -> None:
-        self._jobs.start(self._record(self._noting.start(), answered, tap))
+        self._jobs.start(self._record(self._noted_ahead(), answered, tap))
         self._reporter.report(self._turn, answered.prepared, tap.status, self._added_seconds)
         await answered.reply.aclose()
 
-    async def _record(self, noted: asyncio.Task[None], answered: Answered, tap: Tap) -> None:
-        with self._recorder.arrivals.expecting(self._turn):
-            await noted
-            await self._record_answer(answered, tap)
+    def _noted_ahead(self) -> asyncio.Task[None] | None:
+        """Returns the write that notes the session, unless that is left to the request's own write."""
+        return self._noting.cancel() if self._is_short else self._noting.start()
 
-    async def _record_answer(self, answered: Answered, tap: Tap) -> None:
-        answer = await tap.answer()
-        billed = answered.billed() or answer.usage
-        answer = replace(answer, usage=answer.usage or billed)
-        if billed:
+    async def _record(self, noted: asyncio.Task[None] | None, answered: Answered, tap: Tap) -> None:
+        turn, recorder = self._turn, self._recorder
+        with recorder.remembering.expecting(turn):
+            with nullcontext() if noted else recorder.finder.writing(turn.transcript, turn.session.id):
+                changes = [] if noted else session_changes(turn)
+                answer = await tap.answer()
+                changes += await reply_links(turn, answer)
+                if noted:
+                    await noted
+                if noted and changes:
+                    await turn.store.apply([changes.pop()], turn.policy.retention)
+                outcome = await self._outcome(answered, tap, answer)
+                exchange = await recorder.write(turn, answered.prepared, outcome, changes)
+            await recorder.follow_up(exchange)
+
+    async def _outcome(self, answered: Answered, tap: Tap, answer: Answer) -> Outcome:
+        if billed := answered.billed() or answer.usage:
+            answer = answer if answer.usage else replace(answer, usage=billed)
             self._reporter.report_cached(billed.cached_tokens)
-        await self._recorder.link_reply(self._turn, answer)
         body = self._held.body if self._held else answered.prepared.body
         spending = await self._recorder.spending(self._turn, answered.prepared, body, answer, billed)
         error = self._hidden_failure(answered.reply) or tap.failure
-        await self._recorder.record(
-            self._turn, answered.prepared, tap.status, self._added_seconds, answer, spending, error
-        )
+        return Outcome(tap.status, answer, self._added_seconds, spending, error)
 
     def _hidden_failure(self, reply: Reply) -> str:
-        """A fixed reply hides from the client what the model's server said."""
+        """Returns what the model's server said, where a fixed reply has hidden that from the client."""
         return failure_of(self._held.result, self._replies) if self._held and reply.status == 200 else ""
 
     async def _record_unsent(self, noted: asyncio.Task[None], cause: BaseException | None) -> None:

@@ -15,6 +15,7 @@ from context_mode.context.render import render
 from context_mode.context.reply_evidence import MOST_READ, lost
 from context_mode.context.tail import Cut, Tail
 from context_mode.embeddings.embedders import LOCAL
+from context_mode.engine.journal import Journal
 from context_mode.engine.models.lifetimes import with_chosen_lifetime
 from context_mode.engine.models.side_calls import SideCalls
 from context_mode.engine.models.windows import Windows
@@ -24,6 +25,7 @@ from context_mode.engine.prepare.opener import Opener
 from context_mode.engine.prepare.preparer import Preparer
 from context_mode.engine.record.cost_estimator import Bill, CostEstimator, is_billed
 from context_mode.engine.record.recorder import Recorder
+from context_mode.engine.record.stored_history import save_answer
 from context_mode.engine.send.refits import silent_cut
 from context_mode.engine.send.sender import conformed
 from context_mode.engine.shadow.summaries import summary_calls
@@ -35,8 +37,6 @@ from context_mode.formats.entries import KnownMessages, read_message
 from context_mode.formats.message import valid_text
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
-from context_mode.sessions.histories import Histories
-from context_mode.sessions.journal import Journal
 from context_mode.sessions.records import Layers, Lost, Spending, Trial
 from context_mode.upstream.reply import Overflow
 from context_mode.upstream.routes import Route
@@ -79,7 +79,6 @@ class Trials:
     preparer: Preparer
     compactor: Compactor
     side_calls: SideCalls
-    histories: Histories
     costs: CostEstimator
     journal: Journal
     recorder: Recorder
@@ -94,9 +93,9 @@ class Trials:
         sample = await compute(_sample, sent, answer.usage)
         forwarded = replace(forwarded, overflow=forwarded.overflow or await compute(silent_cut, sent, answer.usage))
         target = _taught(sent, forwarded, sample)
-        await self.recorder.note_session(replace(turn, mode=Mode.SHADOW))
-        await self.recorder.link_reply(turn, answer)
-        await self.histories.keep_answer(turn, answer)
+        await self.recorder.note_session(replace(turn, mode=Mode.SHADOW), answer)
+        if answer.says_something:
+            await save_answer(turn, answer)
 
         prepared = None
         try:
@@ -127,7 +126,7 @@ class Trials:
             turn = await self.opener.open(request, options, choice, forwarded.route, forwarded.time)
         except (RequestError, NotFoundError) as error:
             refusal = str(error)
-            options = replace(options, resume="", sends_only_new=False)
+            options = replace(options, resume="")
             turn = await self.opener.open(request, options, choice, forwarded.route, forwarded.time)
         return replace(turn, id=forwarded.id or turn.id), refusal
 
