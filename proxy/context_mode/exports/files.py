@@ -15,6 +15,8 @@ from zipfile import BadZipFile, ZipFile
 from context_mode.errors import ConfigError
 
 LARGEST_FILE = 512 << 20
+# A zip packs an export about ten times.
+MOST_PACKING = 100
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
 # A name that opens with a dot is a system's own file, such as the `._` twins in a zip from a Mac.
@@ -57,6 +59,11 @@ def _members_of(path: Path) -> Iterator[Source]:
     with archive:
         for name in sorted(archive.namelist()):
             if _JSON_NAME.fullmatch(PurePath(name).name):
+                size, packed = (member := archive.getinfo(name)).file_size, member.compress_size
+                if size > min(LARGEST_FILE, max(LARGEST_FILE // 32, MOST_PACKING * packed)):
+                    raise ConfigError(
+                        f"{path}/{name} would unpack from {packed:,} to {size:,} bytes, which is too much."
+                    )
                 yield Source(f"{path}/{name}", partial(archive.open, name), is_named=False)
 
 
@@ -73,8 +80,8 @@ def records_in(source: Source) -> Iterator[Record]:
             value, stop = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise ConfigError(f"{source.name}, {_explained(error, line)}") from None
-        except (RecursionError, ValueError):
-            raise ConfigError(f"{source.name}, line {line}: nested too deeply, or with too long a number.") from None
+        except (RecursionError, ValueError, MemoryError):
+            raise ConfigError(f"{source.name}, line {line}: nested too deeply, or too large to read.") from None
         if isinstance(value, list):
             where = f"{source.name}, line {line}" if line > 1 else source.name
             yield from (Record(item, f"{where}, item {number}", start) for number, item in enumerate(value, 1))
@@ -110,6 +117,8 @@ def _text_of(source: Source) -> str:
 def _reading(name: str) -> Iterator[None]:
     try:
         yield
+    except MemoryError:
+        raise ConfigError(f"{name} does not fit in this machine's memory. Split it.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     # `zipfile` raises `RuntimeError` for a member that has a password or an unknown compression.

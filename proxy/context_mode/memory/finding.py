@@ -33,7 +33,6 @@ FOR_ONESELF = {(Sort.AVERSION,): 0.04, (Sort.PREFERENCE,): 0.08, (Sort.PERSONAL,
 IN_GENERAL: dict[tuple[Sort, ...], float] = {(Sort.AVERSION,): 0.1, (Sort.PREFERENCE,): 0.12}
 # How near a later statement must be, in words and meaning together. "I eat meat again" is news to "I'm vegetarian".
 NEAR_NEWS, NEAR_REMARK = 0.12, 0.8
-MOST_LATER = 2
 
 _NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\p{Ll}+")
 
@@ -73,7 +72,7 @@ def preferences(index: MemoryIndex, query: Query, vector: Floats | None) -> list
     return [row for row in rows if bears_on(index.text(row), query.text, None if vector is None else cosines.item(row))]
 
 
-def later_than(row: int, index: MemoryIndex) -> list[int]:
+def later_than(row: int, index: MemoryIndex, near_news: float = NEAR_NEWS, count: int = 2) -> list[int]:
     """Returns the later statements that may end this one. That is a guess, so both are quoted."""
     times, messages = index.chunks["time"], index.dialogue.messages
     is_later = index.of_sort(*Sort) & ((times > times[row]) | ((times == times[row]) & (messages > messages[row])))
@@ -84,8 +83,8 @@ def later_than(row: int, index: MemoryIndex) -> list[int]:
     # "Actually, make it 12" names no subject, and comes straight after what it corrects.
     for each in np.flatnonzero(is_later & (messages > messages[row]) & (messages <= messages[row] + 2)).tolist():
         nearness[each] += has_cue(index.text(each), Cue.CHANGE)
-    nearness -= np.where(is_news, NEAR_NEWS, NEAR_REMARK)
-    return best_of(index, is_later & (nearness >= 0), nearness, MOST_LATER)
+    nearness -= np.where(is_news, near_news, NEAR_REMARK)
+    return best_of(index, is_later & (nearness >= 0), nearness, count)
 
 
 def best_of(index: MemoryIndex, among: Marks, scores: NDArray[Any], count: int = MOST_OF_A_SORT) -> list[int]:

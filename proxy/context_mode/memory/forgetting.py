@@ -162,9 +162,11 @@ def _is_personal(clause: str) -> bool:
 
 
 def _subject(clause: str) -> list[str]:
+    rest = clause
     for name in ("this_chat", "about_me", "forget_filler", "everything"):
-        clause = wording(name).sub(" ", clause)
-    return [word for word in topic_words(clause) if len(word) > 1 or not word.isascii()]
+        rest = wording(name).sub(" ", rest)
+    grammar = set(words(clause)).difference(topic_words(clause))
+    return [word for word in topic_words(rest) if word not in grammar and (len(word) > 1 or not word.isascii())]
 
 
 def _about(clause: str, vector: Floats | None, index: MemoryIndex) -> list[int]:

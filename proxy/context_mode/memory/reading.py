@@ -131,10 +131,11 @@ def _sorts(text: str) -> dict[Span, str]:
 def _sort_of(sentence: str, is_alone: bool) -> Sort:
     """An order with no word that makes it last, such as "answer in French", may be for its own conversation."""
     is_personal, negates = has_cue(sentence, Cue.FIRST_PERSON), has_cue(sentence, Cue.NEGATION)
-    is_brief, is_averse = is_alone or len(words(sentence)) <= SHORT_WORDS, has_cue(sentence, Cue.AVERSION)
+    is_short, is_averse = len(words(sentence)) <= SHORT_WORDS, has_cue(sentence, Cue.AVERSION)
+    is_brief = is_short or is_alone
     lasts = is_averse or has_cue(sentence, Cue.PREFERENCE) or (is_brief and has_cue(sentence, Cue.STANDING))
     is_of_manner = has_cue(sentence, Cue.ANSWERS) or has_cue(sentence, Cue.EMOJI)
-    if is_of_manner and (lasts or (is_alone and (is_personal or negates))):
+    if is_of_manner and (lasts or (is_short and is_alone and (is_personal or negates))):
         return Sort.MANNER
     if is_averse or (negates and is_brief and (is_personal or is_alone)):
         return Sort.AVERSION

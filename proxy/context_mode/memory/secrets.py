@@ -18,16 +18,16 @@ REACH = 48
 # In bits for each character. A hexadecimal hash has at most 4.
 RANDOM = 4.1
 
+_DONE_HERE = ("PrivateKeyDetector", "BasicAuthDetector")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----[^-]*(?:-(?!----)[^-]*)*")
 # A password in an address, in `curl -u` or in `mysql -p`. detect-secrets misses one that holds punctuation.
 _IN_COMMAND = re.compile(
     r"://[^\s:/]{0,99}:([^\s/]{1,200})@|\s(?:-u|--user) ['\"]?\w+:([^\s'\"]+)|sql\b.{0,80} -p(\S+)"
 )
 _LONG_RUN = re.compile(r"(?<![\w+/-])(?=[\w+/-]*\d)(?=[\w+/-]*[A-Z])[\w+/-]{24,}={0,2}", re.ASCII)
-_VALUE = re.compile(
-    r"(?P<assigned>^['\"]? ?[:=：]+ ?)?(?P<quote>['\"`“「])?(?P<value>[^\s'\"`“”「」，。:=：\u3000-\ud7ff]+)"
-)
-_NOT_A_WORD = re.compile(r"\d|[^\W_][!@#$%^&*+?][^\W_]|[a-z][A-Z].*[!#$%&*]")
+_SENTENCE_END = re.compile(r"[.?!]\s|。|(?<![:：])\n")
+_VALUE = re.compile(r"(?P<sign>['\"]? ?[:=：]+)?\s*(?P<quote>['\"`“「])?(?P<value>[^\s'\"`“”，;\u3000-\ud7ff]+)")
+_NOT_A_WORD = re.compile(r"\d|\w[!@#$%^&*+?]\w")
 _PLACEHOLDER = re.compile(r"[$<{%\[(*].*|.*[(\[].*|none|null|true|false|string|\d+(?:st|nd|rd|th|px|ms)", re.IGNORECASE)
 
 
@@ -49,11 +49,8 @@ def redacted(text: str, secrets: Iterable[str]) -> str:
 def _known_keys(text: str) -> Iterator[str]:
     from detect_secrets.plugins.high_entropy_strings import calculate_shannon_entropy
 
-    if not re.search(r"[\w+/-]{20}", text, re.ASCII):
-        return
-    for pattern in pausing(_key_patterns()):
-        yield from (max([match[0][:0], *filter(None, match.groups())], key=len) for match in pattern.finditer(text))
-        yield from (match[0].strip() for match in pattern.finditer(text))
+    for pattern in pausing(_key_patterns()) if re.search(r"[\w+/-]{20}", text, re.ASCII) else ():
+        yield from (found[0].strip() for found in pattern.finditer(text))
     for run in _LONG_RUN.findall(text):
         has_random_part = any(len(part) >= 16 and re.search(r"\d", part) for part in re.split("[/_-]", run))
         if has_random_part and calculate_shannon_entropy(run, "".join(sorted(set(run)))) >= RANDOM:
@@ -61,18 +58,15 @@ def _known_keys(text: str) -> Iterator[str]:
 
 
 def _named_values(text: str) -> Iterator[str]:
+    """Yields the value that follows a secret's name at once, or after an "is" or a colon in the same sentence."""
     for name in pausing([*_names_in_code().finditer(text), *wording("secret").finditer(text)]):
-        after = text[name.end() : name.end() + 300].lstrip("\n").partition("\n")[0]
-        for found in _VALUE.finditer(after):
-            if found.start() > REACH:
-                break
-            value, is_last = found["value"].rstrip(".,;?)").partition(";")[0], not after[found.end() :].strip(" .")
-            is_given = found["assigned"] or after[: found.start()].endswith(" is ")
-            is_password = name[0].lower().startswith(("pass", "pw")) and is_given and (found["quote"] or is_last)
-            if is_password or (_NOT_A_WORD.search(value) and (len(value) > 7 or is_given or is_last)):
-                yield value
-            if found["value"].endswith((".", "?")):
-                break
+        after = _SENTENCE_END.split(text[name.end() : name.end() + 300], 1)[0]
+        for start in (0, *(link.end() for link in wording("is").finditer(after, endpos=REACH))):
+            if found := _VALUE.match(after, start):
+                value, is_last = found["value"].rstrip(".,?)"), not after[found.end() :].strip(" .")
+                is_password = name[0].lower().startswith(("pass", "pw")) and (start or found["sign"])
+                if _NOT_A_WORD.search(value) or (is_password and (found["quote"] or is_last)):
+                    yield value
 
 
 @cache
@@ -82,7 +76,7 @@ def _key_patterns() -> list[re.Pattern[str]]:
 
     detectors = get_mapping_from_secret_type_to_class().values()
     return [
-        pattern for each in detectors if "Private" not in each.__name__ for pattern in getattr(each, "denylist", ())
+        pattern for each in detectors if each.__name__ not in _DONE_HERE for pattern in getattr(each, "denylist", ())
     ]
 
 

@@ -69,7 +69,8 @@ def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, t
     if not len(index.chunks):
         return MemoryBlock()
     room, query = min(room, most), question.query
-    scores, share = matches(index, query, question.vector, question.recent) if query else ({}, 0)
+    has_subject = bool(Query.of(wording("last_time").sub("", wording("about_me").sub("", query.text))))
+    scores, share = matches(index, query, question.vector, question.recent) if has_subject else ({}, 0)
     bearing = preferences(index, question.topic or query, question.topic_vector)
     details = details_named(query.text) if query.asks and len(query.words) <= VAGUE_WORDS else []
     telling = [row for detail in details for row in index.telling(detail)[:3]]
@@ -78,9 +79,12 @@ def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, t
     packing.fill((Offer(row, "preference") for row in bearing), max(LEAST_ROOM, room // 8))
     packing.fill(_overview(index, question), max(LEAST_ROOM, room // 2), closely=0)
     packing.fill((Offer(row, "match", score) for row, score in scores.items()), max(LEAST_ROOM, int(share * most)))
-    if not packing.groups and query.looks_back and query.asks_fact and len(query.words) <= 2 and not question.recent:
-        # It asks about the person, in other words than they used.
-        packing.fill(_profile(index, index.cosines(question.vector)), LEAST_ROOM)
+    if query.looks_back and query.asks_fact and len(query.words) <= 2 and has_subject:
+        # A question about the person seldom has the words of its newest answer: "What do I drive?", "I got a Volvo."
+        news = (
+            later_than(next(iter(scores)), index, -1, 5) if scores else _profile(index, index.cosines(question.vector))
+        )
+        packing.fill((Offer(row, "later") for row in news if scores or not question.recent), LEAST_ROOM, closely=0)
     groups = packing.groups
     while groups:
         quotes = merged(list(chain.from_iterable(groups)))
@@ -98,7 +102,8 @@ def _overview(index: MemoryIndex, question: MemoryQuestion) -> Iterator[Offer]:
     if len(question.query.words) > 2 * VAGUE_WORDS:
         return
     if wording("about_me").search(text):
-        yield from _profile(index, index.chunks["time"] - 1e10 * index.of_sort(Sort.OTHER))
+        newest = _profile(index, index.chunks["time"] - 1e10 * index.of_sort(Sort.OTHER))
+        yield from (Offer(row, "personal") for row in newest)
     days = days_named(text, question.now) if wording("we").search(text) else set()
     if days and not (question.query.asks_fact or question.query.looks_back):
         days = set()
@@ -108,9 +113,9 @@ def _overview(index: MemoryIndex, question: MemoryQuestion) -> Iterator[Offer]:
         yield from (Offer(row, "recent") for row in rows if row is not None)
 
 
-def _profile(index: MemoryIndex, scores: Floats) -> Iterator[Offer]:
+def _profile(index: MemoryIndex, scores: Floats) -> list[int]:
     is_of_themselves = (index.of_sort(*Sort) & (index.chunks["personal"] > 0)) | index.of_sort(*list(Sort)[:3])
-    return (Offer(row, "personal") for row in best_of(index, is_of_themselves, scores, 60))
+    return best_of(index, is_of_themselves, scores, 60)
 
 
 def _outline(index: MemoryIndex, conversation: int, days: Collection[str]) -> list[int]:
@@ -140,7 +145,7 @@ class _Packing:
     """When each text that was chosen was said."""
 
     def fill(self, offers: Iterable[Offer], limit: int, closely: int = CLOSELY_READ) -> None:
-        """Takes each offer that still fits, using at most `limit` of the room."""
+        """Takes each offer that still fits, using at most `limit` of the room unless the first needs more."""
         floor, index = max(self.room - limit, 0), self.index
         for rank, offer in enumerate(offers):
             if self.room - floor < HEADING_TOKENS:
@@ -160,7 +165,9 @@ class _Packing:
                 (each.source.conversation, each.message.date): HEADING_TOKENS for each in quotes
             }
             costs |= {(*each.order, each.source.stop): LABEL_TOKENS + _tokens(each) for each in quotes}
-            if (cost := sum(size for key, size in costs.items() if key not in self._paid)) <= self.room - floor:
+            if (cost := sum(size for key, size in costs.items() if key not in self._paid)) <= self.room - floor * (
+                rank > 0
+            ):
                 self.room -= cost
                 self._paid.update(costs)
                 self._taken[first.text] = first.message.time

@@ -62,7 +62,7 @@ def _names_date(text: str, day: datetime) -> bool:
 def _names_of(weekday: int) -> regex.Pattern[str]:
     """ICU has the names. The patterns after them are for Slavic endings and for short Chinese and Japanese forms."""
     names = _formatted("EEEE", datetime(2001, 1, 1 + weekday, 12))
-    names = names.replace("а|", "[ау]|").replace("a|", "[aę]|").replace("-feira", "(?:-feira)?")
+    names = names.replace("а|", "[ау]|").replace("a|", "[aę]|").replace("-feir[aę]", "(?:-feira)?")
     return _whole_words(names.replace("星期", "(?:星期|周|礼拜)").replace("曜日", "曜").replace("요일", r"요일\w*"))
 
 
@@ -72,5 +72,5 @@ def _formatted(field: str, day: datetime) -> str:
 
 
 def _whole_words(pattern: str) -> regex.Pattern[str]:
-    pattern = regex.sub(r"(?<!\[\\w)'", "['’]?", pattern)
+    pattern = regex.sub(r"(?<!\[\\w)'", "['’]?", pattern).replace("$", r"(?=[\p{P}\s]*$)")
     return regex.compile(f"{_WORD_EDGE}(?:{pattern}){_WORD_EDGE}", regex.V1 | regex.IGNORECASE)
