@@ -1,9 +1,11 @@
 import json
+import re
 
 import pytest
 
 from tests.support.conversations import user
 from tests.support.exports import NODES, chatgpt, claude, open_webui, zipped
+from tests.support.loopback import eventually
 from tests.support.remembering import LOCKER, WHICH_LOCKER, memories_in
 
 QUESTION = "What does a bicycle cost on the Hiddensee ferry?"
@@ -97,3 +99,14 @@ def test_a_request_and_a_preview_show_what_the_model_saw_and_where_it_came_from(
         [seen["message"] for seen in record["seen"]] == asked.messages == [seen["message"] for seen in preview["seen"]]
     )
     assert (record["memories"][0]["text"], record["memories"][0]["session"]) == (LOCKER, told.header("session"))
+
+
+def test_people_are_listed_and_a_hidden_message_is_shown_until_its_mark_is_undone(app):
+    for said in (LOCKER, "Please forget my locker number."):
+        app.request(app.send([user(said)], policy="memory"))
+    assert re.search(rf"{app.person} +2 ", eventually(lambda: not found(app) and app.run("memory", "people").stdout))
+    listed = app.run("memory", "search", app.person, "7741").stdout
+    [memory] = re.findall(r"(\S+) .* asked to forget +My locker", listed)
+    app.run("memory", "unhide", app.person, memory)
+    assert [row["text"] for row in found(app)] == [LOCKER]
+    assert "is not hidden" in app.run("memory", "unhide", app.person, memory, succeeds=False).stderr

@@ -1,10 +1,10 @@
 import json
 from datetime import UTC, datetime
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 
 from context_mode.errors import ConfigError
-from context_mode.exports import files
 from context_mode.exports.known import chat_of, read_chats
 from tests.support.exports import CURRENT, NODES, START, chatgpt, claude, open_webui, zipped
 
@@ -113,10 +113,10 @@ def test_a_file_that_is_no_export_says_why(tmp_path, records, cause):
         list(read_chats(tmp_path / "file.json"))
 
 
-def test_a_zip_that_is_cut_off_or_too_large_is_refused(tmp_path, monkeypatch):
-    path = zipped(tmp_path / "export.zip", {"conversations.json": b" " * (2 << 20)})
-    monkeypatch.setattr(files, "LARGEST_FILE", 1 << 20)
-    with pytest.raises(ConfigError, match=r"export\.zip/conversations\.json holds more than 1 MB"):
+def test_a_zip_that_is_cut_off_or_would_unpack_beyond_reason_is_refused_unread(tmp_path):
+    with ZipFile(path := tmp_path / "export.zip", "w", ZIP_DEFLATED) as archive:
+        archive.writestr("conversations.json", b"[" + b"0," * (9 << 20))
+    with pytest.raises(ConfigError, match=r"export\.zip/conversations\.json would unpack from .* to 18,874,369 bytes"):
         list(read_chats(path))
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ConfigError, match=r"export\.zip cannot be read"):

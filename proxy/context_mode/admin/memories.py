@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from context_mode.admin.memory_types import (
     PersonRow,
 )
 from context_mode.admin.session_types import Deleted
+from context_mode.admin.sessions import tips_in
 from context_mode.context.past import Remembered
 from context_mode.context.policy import Policy
 from context_mode.engine.engine import Engine
@@ -29,7 +30,7 @@ from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import message_of
 from context_mode.memory.records import OR_EARLIER, ConversationInfo, Mark, MemoryMessage, PastConversation, day_of
 from context_mode.sessions.credentials import WHOLE_TENANT
-from context_mode.sessions.keys import owner_of
+from context_mode.sessions.keys import ALL_SESSIONS, owner_of
 from context_mode.sessions.records import View
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import session_id
@@ -39,6 +40,7 @@ from context_mode.text.search.query import Query
 from context_mode.text.search.vectors import Floats
 
 MEMORY_POLICY = "memory"
+SESSIONS_READ = 500
 
 
 class Shown(NamedTuple):
@@ -58,11 +60,19 @@ class Memories:
 
     async def people(self, tenant: str, limit: int) -> PersonList:
         """Lists the people of whom something is remembered, those who spoke last first."""
-        owners = await self._memory.store.owners(tenant, limit + 1)
-        listings = [await self._memory.store.listing(owner) for owner in owners[:limit]]
-        known = ((each.person, list(each.remembered.values())) for each in listings if each.remembered)
-        rows = [PersonRow(name, len(infos), infos[-1].time) for name, infos in known]
-        return PersonList(sorted(rows, key=lambda row: -row.time), is_cut=len(owners) > limit)
+        names = dict.fromkeys(await self._memory.store.owners(tenant, limit + 1), "")
+        # Version 0.1 kept no list, so those who have not spoken since are known only by their sessions.
+        async with aclosing(tips_in(self._archive.store, ALL_SESSIONS)) as tips:
+            async for place, _, tip in tips:
+                if place >= SESSIONS_READ:
+                    break
+                if tip and tip.person and tip.tenant == tenant:
+                    names[owner_of(tenant, tip.person)] = tip.person
+        rows = []
+        for owner, name in names.items():
+            if infos := list((listing := await self._memory.store.listing(owner)).remembered.values()):
+                rows.append(PersonRow(listing.person or name, len(infos), infos[-1].time))
+        return PersonList(sorted(rows, key=lambda row: -row.time)[:limit], is_cut=len(rows) > limit)
 
     async def search(self, tenant: str, user: str, text: str, limit: int) -> MemoryPage:
         """Finds the messages that hold the text, then those that a question would find. With no text, the newest."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from context_mode.exports.chats import Attachment, Chat, Said, current_branch, paragraphs
+from context_mode.exports.chats import Attachment, Chat, ExportedMessage, current_branch, paragraphs
 from context_mode.exports.checking import Keyword, Lenient, Moment, Text
 
 # Characters for private use enclose a pointer to a search result, which the page shows as a link.
@@ -48,15 +48,17 @@ class Message(Lenient):
     """Any other is a tool."""
     create_time: Moment | None = None
 
-    def said(self) -> Iterator[Said]:
+    def said(self) -> Iterator[ExportedMessage]:
         content = self.content
         role = self.author.role
         if custom_instructions := paragraphs([content.user_profile, content.user_instructions]):
-            yield Said("system", custom_instructions, self.create_time)
+            yield ExportedMessage("system", custom_instructions, self.create_time)
         is_shown = self.recipient == "all" and not self.metadata.is_visually_hidden_from_conversation
         if is_shown and role in ("system", "user", "assistant") and content.content_type in _SPOKEN_TYPES:
             text = paragraphs(part if isinstance(part, str) else part.text for part in content.parts if part)
-            yield Said(role, _CITATION.sub("", text), self.create_time, tuple(map(Attachment, self._file_names())))
+            yield ExportedMessage(
+                role, _CITATION.sub("", text), self.create_time, tuple(map(Attachment, self._file_names()))
+            )
 
     def _file_names(self) -> list[str]:
         pictures = (part for part in self.content.parts if isinstance(part, Part) and "image" in part.content_type)

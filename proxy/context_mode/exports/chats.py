@@ -22,7 +22,7 @@ class Attachment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Said:
+class ExportedMessage:
     role: str
     """`system`, `user` or `assistant`."""
     text: str
@@ -42,14 +42,20 @@ class Chat:
     title: str
     created: datetime | None
     updated: datetime | None
-    said: tuple[Said, ...]
+    said: tuple[ExportedMessage, ...]
 
     @classmethod
     def of(
-        cls, product: str, id: str, title: str, created: datetime | None, updated: datetime | None, said: Iterable[Said]
+        cls,
+        product: str,
+        id: str,
+        title: str,
+        created: datetime | None,
+        updated: datetime | None,
+        said: Iterable[ExportedMessage],
     ) -> "Chat":
         """Drops empty messages, and joins the pieces of a reply. A missing id or date is taken from the messages."""
-        kept: list[Said] = []
+        kept: list[ExportedMessage] = []
         for one in said:
             if not (one.text.strip() or one.attachments):
                 continue

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from context_mode.exports.chats import Attachment, Chat, Said, current_branch, paragraphs
+from context_mode.exports.chats import Attachment, Chat, ExportedMessage, current_branch, paragraphs
 from context_mode.exports.checking import Keyword, Lenient, Moment, Text
 
 
@@ -28,14 +28,14 @@ class Message(Lenient):
     files: list[File] = Field(default_factory=list)
     created_at: Moment | None = None
 
-    def said(self) -> Said:
+    def said(self) -> ExportedMessage:
         role = "assistant" if self.sender == "assistant" else "user"
         # Where there are blocks, `text` also holds the reasoning, and a notice in place of each tool step.
         spoken = [block.text for block in self.content if block.type in ("text", "voice_note")]
         read = {file.file_name for file in self.attachments}
         files = [*self.attachments, *(file for file in self.files if file.file_name not in read)]
         attachments = tuple(Attachment(file.file_name or "pasted text", file.extracted_content) for file in files)
-        return Said(role, paragraphs(spoken) if self.content else self.text, self.created_at, attachments)
+        return ExportedMessage(role, paragraphs(spoken) if self.content else self.text, self.created_at, attachments)
 
 
 class Claude(Lenient):

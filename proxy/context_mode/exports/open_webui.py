@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from context_mode.exports.chats import Attachment, Chat, Said, current_branch, paragraphs
+from context_mode.exports.chats import Attachment, Chat, ExportedMessage, current_branch, paragraphs
 from context_mode.exports.checking import Keyword, Lenient, Moment, Text, fields_of
 
 # Reasoning and tool steps are written into a reply, as boxes that the page folds away.
@@ -38,11 +38,11 @@ class Message(Item):
     files: list[File] = Field(default_factory=list)
     timestamp: Moment | None = None
 
-    def said(self) -> Said:
+    def said(self) -> ExportedMessage:
         text = self.words or paragraphs(item.words for item in self.output if item.type == "message")
         attachments = tuple(Attachment(file.name or file.type) for file in self.files)
         spoken = _FOLDED_BOX.sub("", text) if self.role == "assistant" else text
-        return Said(self.role, spoken, self.timestamp, attachments)
+        return ExportedMessage(self.role, spoken, self.timestamp, attachments)
 
 
 class History(Lenient):
@@ -83,6 +83,6 @@ class OpenWebUi(Lenient):
     def as_chat(self) -> Chat:
         chat = self.chat
         spoken = (message.said() for message in chat.branch() if message.role in ("user", "assistant"))
-        said = [Said("system", chat.params.system), *spoken]
+        said = [ExportedMessage("system", chat.params.system), *spoken]
         created = self.created_at or chat.timestamp
         return Chat.of("Open WebUI", self.id, self.title or chat.title, created, self.updated_at, said)

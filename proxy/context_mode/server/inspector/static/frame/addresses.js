@@ -19,7 +19,10 @@ export function currentAddress() {
 }
 
 export function go(address) {
+  // A search that is asked for again must be answered again, and a browser ignores a move to where it is.
+  const before = location.hash;
   location.hash = address;
+  if (location.hash === before) dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
 function unescaped(text) {

@@ -43,14 +43,20 @@ function rulesOf(user, tenant, rules) {
   ];
 }
 
-function forgetButton(user, tenant) {
+export function forgetButton(user, tenant) {
+  const listed = (remembered, rules, ...between) =>
+    `${[counted(remembered, "remembered conversation"), ...between].join(", ")} and ${counted(rules, "long-term rule")}`;
   const forget = async () => {
-    const { sessions, rules } = await api.delete(path`users/${user}`, { tenant });
-    return `Deleted ${counted(sessions, "session")} and ${counted(rules, "rule")}.`;
+    const { remembered, sessions, rules } = await api.delete(path`users/${user}`, { tenant });
+    return `Deleted ${listed(remembered, rules, counted(sessions, "session"))}.`;
   };
-  const confirm = {
-    title: `Delete all of ${user}'s data?`,
-    text: "Their sessions, memory and rules leave every store for good.",
+  const confirm = async () => {
+    const [{ conversations }, { rules }] = await Promise.all([
+      api.get(path`users/${user}/memories`, { tenant, limit: 1 }),
+      api.get(path`users/${user}/rules`, { tenant }),
+    ]);
+    const text = `This deletes ${listed(conversations, rules.length, "all their sessions")}. It cannot be undone.`;
+    return { title: `Forget ${user}?`, text };
   };
-  return actionButton("Delete all their data", forget, { style: "danger", confirm });
+  return actionButton("Forget this person", forget, { style: "danger", confirm });
 }
