@@ -9,7 +9,7 @@ from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.formats import RESPONSES
 from context_mode.formats.request import Request
-from tests.support.model import calling
+from tests.support.loopback import calling
 from tests.support.remembering import LOCKER, WHICH_LOCKER, memories_in
 from tests.support.responses import ScriptedResponses
 
@@ -50,7 +50,7 @@ async def test_a_turn_is_remembered_and_gets_each_memory_once(respond, stream):
 
 
 async def test_a_chain_is_followed_through_a_tool_call_and_its_abandoned_branch_is_hidden(respond):
-    respond.model.script = lambda call: calling(("look", {}))
+    respond.model.script = lambda call: calling("look")
     called = await respond("Look at the club's notice board.")
     respond.model.script = lambda call: "It is empty."
     result = {"type": "function_call_output", "call_id": respond.answer.calls[0].id, "output": "Nothing."}
