@@ -30,6 +30,10 @@ def usual_window(model: str, betas: str = "") -> int:
     return OLDER_CLAUDE_WINDOW if _OLDER_CLAUDE.search(model.lower()) and "context-1m" not in betas else CLAUDE_WINDOW
 
 
+def claude_code_limit(window: int) -> int:
+    return max(window - CLAUDE_RESERVE, window * 2 // 3)
+
+
 @dataclass(frozen=True)
 class ClientCompaction:
     """When a client compacts and what is left afterwards, in the provider's tokens."""
@@ -44,11 +48,10 @@ class ClientCompaction:
     def usual(cls, model: str, window: int, limit: int | None = None) -> "ClientCompaction":
         """Returns the habits of Claude Code for a Claude model, and those of Codex for any other."""
         if "claude" in model.lower():
-            own_limit = max(0.8 * window, window - CLAUDE_RESERVE)
-            kept, summary = CLAUDE_KEPT_TOKENS, CLAUDE_SUMMARY_TOKENS
+            own_limit, kept, summary = claude_code_limit(window), CLAUDE_KEPT_TOKENS, CLAUDE_SUMMARY_TOKENS
         else:
-            own_limit, kept, summary = CODEX_SHARE * window, CODEX_KEPT_TOKENS, CODEX_SUMMARY_TOKENS
-        limit = min(limit, window) if limit else round(own_limit)
+            own_limit, kept, summary = round(CODEX_SHARE * window), CODEX_KEPT_TOKENS, CODEX_SUMMARY_TOKENS
+        limit = min(limit, window) if limit else own_limit
         return cls(limit, min(kept, limit / 10), min(summary, limit / 20))
 
     def applied_to(self, prompt: Outline, scale: float) -> tuple[Outline, Outline | None]:

@@ -41,7 +41,6 @@ class Access:
     client_keys: Mapping[bytes, ClientKey]
     allowed_origins: tuple[str, ...]
     spends_own_keys: bool
-    passed_headers: frozenset[str] = frozenset()
     one_tenant: bool = False
     """Whether callers share what is stored although their provider keys differ."""
 
@@ -49,7 +48,7 @@ class Access:
         self._refuse_foreign_pages(request)
         headers = request.headers
         query = request.scope["query_string"].decode()
-        caller = Caller.of(headers, not self.client_keys, format_of(request), query, self.passed_headers)
+        caller = Caller.of(headers, not self.client_keys, format_of(request), query)
         if not self.client_keys:
             return Client(caller, credential=WHOLE_TENANT if self.one_tenant else credential_id(caller.key))
         for key in bearer_token(headers), headers.get("x-api-key", "").strip():

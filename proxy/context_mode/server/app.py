@@ -76,9 +76,7 @@ def _access(config: ServerConfig, engine: Engine) -> Access:
     if not callers.keys:
         require_keys_beyond_loopback(config, routes.holds_keys)
     admin_key = ensure_admin_key(config.engine.data_dir)
-    return Access(
-        admin_key, callers.keys, config.allowed_origins, routes.holds_keys, config.passed_headers, config.one_tenant
-    )
+    return Access(admin_key, callers.keys, config.allowed_origins, routes.holds_keys, config.one_tenant)
 
 
 def require_keys_beyond_loopback(config: ServerConfig, holds_keys: bool) -> None:

@@ -17,8 +17,6 @@ class ServerConfig:
     keys: Path | None = None
     allowed_origins: tuple[str, ...] = ()
     json_logs: bool = False
-    passed_headers: frozenset[str] = frozenset()
-    """More headers, in lower case, that go upstream wherever the caller's key does."""
     one_tenant: bool = False
     """Whether callers share what is stored although their provider keys differ."""
 

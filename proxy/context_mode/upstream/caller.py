@@ -63,14 +63,12 @@ class Caller:
         forward_key: bool = True,
         format: Format = CHAT,
         query: str = "",
-        passed: frozenset[str] = frozenset(),
     ) -> "Caller":
-        """`passed` names further headers that belong to the caller's account, such as a gateway's own key."""
         given = {name.lower(): value for name, value in headers.items()}
         hop_by_hop = given.get("connection", "").lower().replace(",", " ").split()
         kinds: dict[str, Headers] = {}
         for name, value in given.items():
-            kind = "account" if name in passed else (match := _KINDS.fullmatch(name)) and match.lastgroup
+            kind = (match := _KINDS.fullmatch(name)) and match.lastgroup
             if kind and name not in hop_by_hop and _is_plain(value):
                 kinds[kind] = (*kinds.get(kind, ()), (name, value))
         own = kinds if forward_key else {}

@@ -101,13 +101,11 @@ def test_claude_codes_hint_on_resuming_cannot_name_a_file_that_ends_with_the_run
     assert json.loads(inline)["env"]["ANTHROPIC_BASE_URL"] == PROXY
 
 
-def test_the_headers_that_a_client_adds_for_its_gateway_are_known(machine):
-    claude = machine.client("claude", ANTHROPIC_CUSTOM_HEADERS="X-Team: a:b\nGateway-Key : k\n")
-    assert claude.own_headers("anthropic") == ["X-Team", "Gateway-Key"]
-    machine.write(".codex/config.toml", "[model_providers.work]\nhttp_headers.A = 'a'\nenv_http_headers.B = 'B'")
-    assert machine.client("codex").own_headers("work") == ["A", "B"]
-    opencode = machine.program("opencode", json.dumps({"provider": {"work": {"options": {"headers": {"C": "c"}}}}}))
-    assert list(machine.client(opencode).own_headers("work")) == ["C"]
+def test_the_size_at_which_a_client_compacts_is_read_from_its_settings(machine):
+    assert [machine.client(name).compaction_limit for name in ("claude", "codex", "python")] == [None] * 3
+    assert machine.client("claude", CLAUDE_CODE_AUTO_COMPACT_WINDOW="100000").compaction_limit == 67_000
+    machine.write(".codex/config.toml", "model_auto_compact_token_limit = 90_000")
+    assert machine.client("codex").compaction_limit == 90_000
 
 
 def test_claude_code_keeps_the_tool_search_that_it_would_have_had(machine):

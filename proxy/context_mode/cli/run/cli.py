@@ -61,7 +61,14 @@ def command(words: tuple[str, ...], policy: str, port: int | None, **flags: Any)
     with TemporaryDirectory(prefix="context-mode-") as folder:
         ledger = Ledger(Path(folder, "ledger.jsonl"))
         # One process holds a run's vectors in memory, which is cheaper than starting Chroma for them.
-        config = server_config(port=port or 0, one_tenant=True, caches_vectors=False, on_count=ledger.add, **flags)
+        config = server_config(
+            port=port or 0,
+            one_tenant=True,
+            caches_vectors=False,
+            on_count=ledger.add,
+            client_limit=client.compaction_limit,
+            **flags,
+        )
         with Sidecar(config.engine.data_dir / "runs") as sidecar:
             launch = client.launch(_start_proxy(sidecar, client, config, policy), Path(folder))
             environ = {**os.environ, **_past_web_proxy(config.local_host), **launch.variables}
@@ -85,8 +92,7 @@ def _start_proxy(sidecar: Sidecar, client: Client, config: ServerConfig, policy:
         engine = replace(
             config.engine, upstream=checked_url(client.upstream(name), f"The client's base URL for {name}")
         )
-        headers = frozenset(map(str.lower, client.own_headers(name)))
-        configs.append(replace(config, engine=engine, passed_headers=headers, port=0 if configs else config.port))
+        configs.append(replace(config, engine=engine, port=0 if configs else config.port))
     # That key is for the operator's --upstream, and must not reach a server that the client's settings name.
     environ = {name: value for name, value in os.environ.items() if name != UPSTREAM_KEY}
     return dict(zip(client.endpoints, sidecar.start(configs, policy, environ), strict=True))

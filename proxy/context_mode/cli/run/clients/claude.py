@@ -1,7 +1,7 @@
-"""Claude Code. The `env` of a settings file overrides the environment, and `--settings` overrides those files."""
+"""Points Claude Code at the proxy. The `env` of its settings overrides the environment, and `--settings` both."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from propcache.api import cached_property
@@ -17,6 +17,7 @@ from context_mode.cli.run.clients.client import (
     table_at,
 )
 from context_mode.cli.run.clients.generic import ANTHROPIC, upstream_of
+from context_mode.costs.client_compaction import claude_code_limit
 from context_mode.errors import ConfigError
 
 BASE_URL = "ANTHROPIC_BASE_URL"
@@ -38,9 +39,10 @@ class ClaudeCode(Client):
             )
         return upstream_of(ANTHROPIC, base_url)
 
-    def own_headers(self, endpoint: str) -> Iterable[str]:
-        lines = str(self._variables(with_project=True).get("ANTHROPIC_CUSTOM_HEADERS", "")).splitlines()
-        return [line.partition(":")[0].strip() for line in lines if ":" in line]
+    @property
+    def compaction_limit(self) -> int | None:
+        window = str(self._variables(with_project=True).get("CLAUDE_CODE_AUTO_COMPACT_WINDOW", ""))
+        return claude_code_limit(int(window)) if window.isdecimal() else None
 
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
         variables = {BASE_URL: proxies[ANTHROPIC]}

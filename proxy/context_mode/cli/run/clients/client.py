@@ -2,7 +2,7 @@
 
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -52,9 +52,10 @@ class Client(ABC):
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
         """Points each endpoint at its proxy, whose address has no path. `scratch` is a private folder for this run."""
 
-    def own_headers(self, endpoint: str) -> Iterable[str]:
-        """The names of the headers that its settings add for that server, such as a gateway's key."""
-        return ()
+    @property
+    def compaction_limit(self) -> int | None:
+        """The size at which its settings tell it to compact, if they do."""
+        return None
 
     @property
     def home(self) -> Path:

@@ -1,8 +1,8 @@
-"""Codex. It takes its base URL from its configuration, which `-c` overrides for one run."""
+"""Points Codex at the proxy. It takes its base URL from its configuration, which `-c` overrides for one run."""
 
 import json
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from propcache.api import cached_property
@@ -10,6 +10,7 @@ from propcache.api import cached_property
 from context_mode.cli.run.clients.client import Client, Launch, Settings, merged, read_settings, table_at
 from context_mode.cli.run.clients.generic import OPENAI, upstream_of
 from context_mode.errors import ConfigError
+from context_mode.formats.events import as_count
 
 SYSTEM_SETTINGS = Path("/etc/codex/config.toml")
 CHATGPT_SERVER = "https://chatgpt.com/backend-api/codex"
@@ -19,7 +20,7 @@ OVERRIDE = ("-c", "--config")
 class Codex(Client):
     @cached_property
     def endpoints(self) -> Sequence[str]:
-        """Its one provider."""
+        """Codex has one provider at a time."""
         provider = str(self._settings.get("model_provider", OPENAI))
         if "--oss" in self.flags or not (provider == OPENAI or table_at(self._settings, "model_providers", provider)):
             raise ConfigError(
@@ -40,9 +41,9 @@ class Codex(Client):
             return CHATGPT_SERVER
         return upstream_of(OPENAI, base_url)
 
-    def own_headers(self, endpoint: str) -> Iterable[str]:
-        provider = table_at(self._settings, "model_providers", endpoint)
-        return [*table_at(provider, "http_headers"), *table_at(provider, "env_http_headers")]
+    @property
+    def compaction_limit(self) -> int | None:
+        return as_count(self._settings.get("model_auto_compact_token_limit"))
 
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
         ((provider, proxy),) = proxies.items()
@@ -59,7 +60,7 @@ class Codex(Client):
 
     @cached_property
     def _settings(self) -> Settings:
-        """A project's own file is left out, since Codex lets it choose no provider."""
+        """Merges its settings. A project's own file is left out, since Codex lets it choose no provider."""
         home = Path(self.environ.get("CODEX_HOME") or self.home / ".codex")
         files = [SYSTEM_SETTINGS, home / "config.toml"]
         if profile := self.option("-p", "--profile"):
@@ -68,7 +69,7 @@ class Codex(Client):
         return merged(*(read_settings(path, tomllib.loads) for path in files), *overrides)
 
     def _has_subscription(self) -> bool:
-        """Codex is asked, because the login may be in the system's keyring."""
+        """Asks Codex whether it is logged in with ChatGPT, because the login may be in the system's keyring."""
         if self.environ.get("CODEX_API_KEY") and {"exec", "e", "review"} & set(self.flags):
             return False
         status = self.ask("login", "status")
@@ -76,7 +77,7 @@ class Codex(Client):
 
 
 def _override(text: str) -> Settings:
-    """`a.b=value` as tables. Like Codex, it takes a value that is not TOML for a string."""
+    """Reads `a.b=value` as tables. Like Codex, it takes a value that is not TOML for a string."""
     path, _, written = text.partition("=")
     try:
         value = tomllib.loads(f"value={written}")["value"]

@@ -1,7 +1,7 @@
 """opencode. Each provider has its own base URL, and configuration in the environment overrides that in files."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from propcache.api import cached_property
@@ -25,9 +25,6 @@ class OpenCode(Client):
         if endpoint in self._configured:
             return self._configured[endpoint]
         return self.environ.get(VARIABLES[endpoint]) or upstream_of(endpoint, None)
-
-    def own_headers(self, endpoint: str) -> Iterable[str]:
-        return table_at(self._providers, endpoint, "options", "headers")
 
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
         # To name a provider in the configuration is to switch it on, so those that are not in it get a variable.
