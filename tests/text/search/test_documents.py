@@ -50,8 +50,16 @@ def test_no_word_is_lost(pieces):
     assert all(passage.strip() and len(passage.encode()) <= 4 * PASSAGE_BYTES for passage in passages)
 
 
-def test_a_table_repeats_its_title_its_caption_and_two_tiers_of_column_names():
-    head = "| Model | Price |  |\n|  | net | gross |"
+@pytest.mark.parametrize(
+    "head",
+    [
+        "| Model | Price |  |\n|  | net | gross |",
+        "| Item | Price |  |\n| Model | net | gross |",
+        "| Model | Net | Gross |\n|  | € | € |",
+        "| List of 2026 |  |  |\n| Model | Net | Gross |",
+    ],
+)
+def test_a_table_repeats_its_heading_its_caption_and_every_row_of_its_head(head):
     text = "# Pumps\nIn euros:\n\n" + head.replace("\n", "\n|-|-|-|\n") + "\n| P | 10 | 12 |" * 100 + "\n\nThe end."
     *parts, last = split_passages(text)
     assert len(parts) > 1 and last == "Pumps\nThe end."

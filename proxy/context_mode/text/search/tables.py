@@ -12,7 +12,7 @@ from context_mode.text.words import stem, terms, width
 
 # A head that is wider than this is prose, which a page set in a table for its layout.
 WIDEST_HEAD = 1500
-MOST_HEAD_ROWS = 6
+MOST_HEAD_ROWS = 12
 WIDEST_CELL = 1500
 NAMING_CELLS = 3
 LONGEST_NAME = 8
@@ -118,11 +118,12 @@ def _stacked(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def _head_height(rows: Sequence[Row]) -> int:
-    """Counts the rows that name the columns: any titles, the first full row, and a second tier of names below it."""
+    """Counts the rows that name the columns: any titles, the first full row, and further names or units below it."""
     top = rows[:MOST_HEAD_ROWS]
     fullest = max(map(_filled, top))
     height = next(at for at, row in enumerate(top, 1) if 2 * _filled(row) > fullest)
-    if len(top) > height and not (top[height][0] or all(top[height - 1]) or _DIGIT.search("".join(top[height]))):
+    below = top[height] if height < len(top) else ()
+    if below and (not below[0] or _filled(below) > _filled(top[height - 1])) and not _DIGIT.search("".join(below)):
         height += 1
     return height if width(_lines(top[:height], 0)) <= WIDEST_HEAD else 1
 
