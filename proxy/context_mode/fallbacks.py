@@ -36,6 +36,7 @@ class Fallback(StrEnum):
     MODEL_FALLBACK = auto()
     FIXED_REPLY = auto()
     REASONING_LEFT_OUT = auto()
+    TOOLS_LEFT_OUT = auto()
     ADDITION_REFUSED = auto()
     HISTORY_NOT_MANAGED = auto()
     HISTORY_UNMATCHED = auto()

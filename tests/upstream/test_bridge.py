@@ -10,7 +10,7 @@ from context_mode.formats import MESSAGES, RESPONSES
 from context_mode.upstream.caller import Caller
 from tests.support.conversations import user
 from tests.support.gateways import drained, linked
-from tests.support.loopback import HalfStream, Stall, calling, eventually, refusal
+from tests.support.loopback import HalfStream, Raw, Stall, calling, event, eventually, refusal
 
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 BODIES = {
@@ -218,3 +218,29 @@ async def test_every_item_reaches_the_model(link, items):
 async def test_a_file_that_only_its_provider_holds_is_refused(link, format, part):
     with pytest.raises(RequestError, match="speaks only chat"):
         await send(link, format, **{format.history_key: [user([part])]})
+
+
+@pytest.mark.parametrize(("format", "kind"), [(MESSAGES, "web_search_20250305"), (RESPONSES, "web_search")])
+async def test_the_model_and_the_operator_are_told_of_a_tool_that_chat_lacks(link, format, kind):
+    reply = await send(link, format, tools=[*BODIES[format]["tools"], {"type": kind, "name": "web_search"}])
+    call = link.server.calls[-1]
+    assert (reply.lacks_tools, [tool["function"]["name"] for tool in call.body["tools"]]) == (True, ["run"])
+    assert "not available" in call.messages[0]["content"] and kind in call.messages[0]["content"]
+    assert not (await send(link, format)).lacks_tools
+
+
+async def test_the_bridges_own_question_about_usage_is_taken_out_if_it_is_refused(link):
+    link.server.script = lambda call: refusal(422, "Extra inputs") if "stream_options" in call.body else "Noted."
+    reply = await send(link, MESSAGES, stream=True)
+    assert ((await reply.answer(MESSAGES.replies)).text, reply.refused) == ("Noted.", {"stream_options"})
+
+
+@each_format
+@both_forms
+async def test_a_models_refusal_reaches_the_client(link, format, stream):
+    said = {"role": "assistant", "content": None, "refusal": "I will not."}
+    choice = {"index": 0, "finish_reason": "stop", "delta" if stream else "message": said}
+    whole = {"id": "1", "model": "m", "created": 1, "choices": [choice]}
+    streamed = Raw(200, event(whole) + b"data: [DONE]\n\n", {"content-type": "text/event-stream"})
+    link.server.script = lambda call: streamed if stream else Raw(200, whole)
+    assert "I will not." in json.dumps((await ask(link, format, stream=stream)).items)

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.engine.models.additions import with_additions
 from context_mode.formats import CHAT
+from context_mode.upstream.additions import with_additions
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.routes import Route
 from context_mode.upstream.traits import dialect_of, traits_of
@@ -24,7 +24,7 @@ def conformed(route, messages, rewritten=True, stable=None, mark_cache=False, **
     body = {"messages": messages, **fields}
     before = copy.deepcopy(body)
     stable = len(messages) if stable is None else stable
-    dialect = dialect_of(route, traits_of(route, catalog()))._replace(marks_cache=mark_cache)
+    dialect = dialect_of(route, traits_of(route, catalog()), mark_cache)
     result, _ = with_additions(body, CHAT.additions(dialect, rewritten=rewritten, stable=stable), ())
     assert body == before
     assert result is body or result != body

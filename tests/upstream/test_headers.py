@@ -37,3 +37,8 @@ def test_an_idempotency_key_goes_with_one_body_only():
     bodies = [b"given", b"rewritten", b"summary", b"rewritten", None]
     keys = [caller.headers_for(OWN, CHAT, body).get("idempotency-key") for body in bodies]
     assert (keys[0], len(set(keys[:3])), keys[3], keys[4]) == ("once", 3, keys[1], None)
+
+
+def test_a_query_that_could_steer_a_gateway_goes_only_with_the_callers_key():
+    caller = Caller.of({}, query="beta=true&model=dearer")
+    assert [caller.query_for(route, CHAT) for route in (OWN, OPERATORS)] == ["beta=true&model=dearer", "beta=true"]

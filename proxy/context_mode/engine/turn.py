@@ -21,6 +21,7 @@ from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
+from context_mode.formats.format import Additions
 from context_mode.formats.markers import asked_lifetime
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
@@ -31,7 +32,7 @@ from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import Session
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
-from context_mode.upstream.traits import Traits
+from context_mode.upstream.traits import Traits, dialect_of
 
 UNMANAGED = "unmanaged"
 
@@ -93,6 +94,11 @@ class Target:
     """The proxy's additions that the server has lately refused."""
     lifetime: Lifetime = field(default_factory=Lifetime)
     """The session's choice of cache lifetime, which `traits.cache_seconds` follows."""
+
+    def additions(self, turn: Turn, *, rewritten: bool, stable: int) -> Additions:
+        """Returns the cache markers and required fields of its provider."""
+        dialect = dialect_of(self.route, self.traits, turn.policy.cache_markers, self.lifetime.is_long)
+        return turn.request.format.additions(dialect, rewritten=rewritten, stable=stable)
 
     def takes_tools(self, request: Request) -> bool:
         return "tool" not in self.refused and request.format.takes_tools(request.body, self.traits.markers)

@@ -45,6 +45,8 @@ class Conversion(Protocol):
 
     chat: Json
     """The request as a chat body. It may hold any field that the client wrote."""
+    built_in_tools: list[str]
+    """The types of the request's tools that only their provider defines."""
 
     def whole(self, completion: Any) -> Json: ...
 

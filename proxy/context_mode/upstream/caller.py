@@ -103,6 +103,11 @@ class Caller:
         is_chatgpt = self.pays_for(route) and "chatgpt-account-id" in dict(self.credentials)
         return is_chatgpt or not self.allows_own_calls(route)
 
+    def query_for(self, route: Route, format: Format) -> str:
+        """A query can steer a gateway too, so the operator's key takes only the parameters that name a version."""
+        given = self.query.split("&") if format is self.format else []
+        return "&".join(each for each in given if self.pays_for(route) or each.startswith(("beta=", "api-version=")))
+
     def headers_for(self, route: Route, format: Format = CHAT, body: bytes | None = None) -> dict[str, str]:
         if self.hops >= _MOST_HOPS:
             problem = "The upstream leads back to this proxy. Point --upstream or api_base at the model's server."

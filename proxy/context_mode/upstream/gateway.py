@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from cachetools import LRUCache, TTLCache
 
@@ -75,46 +76,40 @@ class Gateway:
         *,
         raw: bytes | None = None,
         fetch_urls: bool = False,
+        refused: Collection[str] = (),
     ) -> Reply:
-        """`raw` is `body` as the client sent it. `fetch_urls` lets LiteLLM download what the messages link to."""
-        if not format.needs_bridge:
-            return await self._chat(route, body, caller, raw, fetch_urls)
-        if not (native := self._native.relayed(route, format)):
-            return await self._bridged(route, format, body, caller, fetch_urls)
-        reply = await self._relayed(native, format, body, caller, raw)
-        if not self._native.may_lack(route, format, reply):
-            return reply
-        bridged = await self._bridged(route, format, body, caller, fetch_urls)
-        if bridged.status == 200 or bridged.overflow:
+        """Sends `body`, or `raw` if that is the same as the client sent it.
+
+        `fetch_urls` lets LiteLLM download what the messages link to. The bridge adds nothing that is `refused`.
+        """
+        if not (format.needs_bridge or route.relay):
+            return await self._translation.chat(route, body, fetch_urls=fetch_urls)
+        reply = None
+        if native := self._native.relayed(route, format) if format.needs_bridge else route:
+            defaults = route.extra_body if format.needs_bridge else route.params_for(body)
+            if raw is None or defaults or body.get("model") != route.model:
+                raw = encode_json({**defaults, **body, "model": route.model})
+            reply = await self._relay.send(native, format, raw, caller, streamed=body.get("stream") is True)
+            if not (format.needs_bridge and self._native.may_lack(route, format, reply)):
+                return reply
+        await self._translation.start()
+        from context_mode.upstream.bridge.bridge import Bridge
+
+        bridge = Bridge(route, format, self._catalog, route.timeout or self._timeouts[0])
+        send_chat = partial(self.send, route, CHAT, caller=caller, fetch_urls=fetch_urls)
+        bridged = await bridge.send(body, send_chat, refused)
+        if reply and (bridged.status == 200 or bridged.overflow):
             self._native.note_lacking(route, format)
-        return reply if lacks_path(bridged) else bridged
+        return reply if reply and lacks_path(bridged) else bridged
 
     async def count_tokens(self, route: Route, body: Json, caller: Caller) -> Reply | None:
         """The upstream's count of a Messages body, or None if it has no counter."""
         if not (native := self._native.relayed(route, caller.format)):
             return None
-        url = url_of(native, f"{caller.format.path}/count_tokens", caller.query)
+        url = url_of(native, f"{caller.format.path}/count_tokens", caller.query_for(route, caller.format))
         data = encode_json(body | {"model": route.model})
         reply = await self._relay.forward("POST", url, native, caller, JSON_TYPE, data)
         return None if lacks_path(reply) else reply
-
-    async def _chat(self, route: Route, body: Json, caller: Caller, raw: bytes | None, fetch_urls: bool) -> Reply:
-        if route.relay:
-            return await self._relayed(route, CHAT, body, caller, raw)
-        return await self._translation.chat(route, body, fetch_urls=fetch_urls)
-
-    async def _bridged(self, route: Route, format: Format, body: Json, caller: Caller, fetch_urls: bool) -> Reply:
-        await self._translation.start()
-        from context_mode.upstream.bridge.bridge import Bridge
-
-        bridge = Bridge(route, format, self._catalog, route.timeout or self._timeouts[0])
-        return await bridge.send(body, lambda chat: self._chat(route, chat, caller, None, fetch_urls))
-
-    async def _relayed(self, route: Route, format: Format, body: Json, caller: Caller, raw: bytes | None) -> Reply:
-        defaults = route.extra_body if format.needs_bridge else route.params_for(body)
-        if raw is None or defaults or body.get("model") != route.model:
-            raw = encode_json({**defaults, **body, "model": route.model})
-        return await self._relay.send(route, format, raw, caller, streamed=body.get("stream") is True)
 
     async def window(self, route: Route, caller: Caller) -> Window | None:
         return await self._windows.of(route, caller)

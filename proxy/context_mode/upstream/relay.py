@@ -40,7 +40,7 @@ class Relay:
 
     async def send(self, route: Route, format: Format, data: bytes, caller: Caller, *, streamed: bool) -> Reply:
         timeout = route.timeout or self._timeout
-        url = url_of(route, format.path, caller.query if format is caller.format else "")
+        url = url_of(route, format.path, caller.query_for(route, format))
         # llama.cpp hangs up after a stream without saying so, which would fail the next request on that connection.
         # Without TLS a new one costs next to nothing.
         headers = dict(JSON_TYPE) | ({"connection": "close"} if streamed and url.scheme == "http" else {})
@@ -50,14 +50,8 @@ class Relay:
                 kind = response.content_type
                 if response.status != 200 or not (kind == "text/event-stream" or (streamed and "json" not in kind)):
                     return _checked(await _whole(response, route, caller), route)
-        stream = EventStream(
-            partial(_read, response, route),
-            partial(_release, response),
-            secrets=route.secrets,
-            timeout=timeout,
-            stall=self._stall_timeout,
-            format=format,
-        )
+        read, close = partial(_read, response, route), partial(_release, response)
+        stream = EventStream(read, close, route.secrets, timeout, self._stall_timeout, format)
         return await stream.reply(client_headers(response.headers))
 
     async def fetch(

@@ -31,6 +31,10 @@ class Reply:
     """A model's stream yields whole events, and raises `UpstreamError` if it breaks off."""
     overflow: Overflow | None = None
     close: Callable[[], Awaitable[None]] | None = field(default=None, repr=False)
+    refused: frozenset[str] = frozenset()
+    """The proxy's additions that the server refused before it answered."""
+    lacks_tools: bool = False
+    """Some of the client's tools had no form that this server takes."""
 
     @property
     def stale_reasoning(self) -> bool:

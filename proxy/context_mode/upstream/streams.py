@@ -28,7 +28,6 @@ class EventStream:
         self,
         read: Callable[[], Awaitable[bytes]],
         close: Callable[[], Awaitable[None]],
-        *,
         secrets: Sequence[str],
         timeout: float,
         stall: float,

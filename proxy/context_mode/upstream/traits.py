@@ -54,9 +54,9 @@ def traits_of(route: Route, catalog: Catalog) -> Traits:
     return replace(family, shortest_cached=shortest_cached, thinks=_thinks(family, catalog.entry(route)))
 
 
-def dialect_of(route: Route, traits: Traits) -> Dialect:
-    model = route.known_as.lower()
-    return Dialect(route.provider, model, route.relay, route.params, traits.markers, traits.binds_reasoning)
+def dialect_of(route: Route, traits: Traits, marks_cache: bool = False, keeps_cache_long: bool = False) -> Dialect:
+    of_route = route.provider, route.known_as.lower(), route.relay, route.params
+    return Dialect(*of_route, traits.markers, traits.binds_reasoning, marks_cache, keeps_cache_long)
 
 
 def _thinks(family: Traits, entry: Json) -> bool:

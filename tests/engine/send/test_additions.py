@@ -5,6 +5,8 @@ import pytest
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback
 from context_mode.formats import CHAT, MESSAGES, RESPONSES
+from context_mode.upstream.additions import send_with_additions
+from context_mode.upstream.reply import Reply
 from tests.support.conversations import small_talk, user
 from tests.support.engines import in_process
 from tests.support.loopback import refusal
@@ -106,3 +108,13 @@ def test_an_instruction_may_follow_a_system_message_and_leaves_room_to_think():
     roles = [message["role"] for message in MESSAGES.with_user_turn(body, "Sum up.")["messages"]]
     assert roles == ["user", "system", "assistant", "user"]
     assert MESSAGES.output_additions(500, "", body)["max_tokens"](MESSAGES.prompt_of(body))["max_tokens"] == 2500
+
+
+async def test_two_refused_additions_are_both_remembered_and_one_that_was_only_mentioned_is_not():
+    additions = {name: lambda body, name=name: body | {name: True} for name in ("tool", "marker", "usage")}
+
+    async def send(body):
+        words = "Unknown field: usage" if "usage" in body else "Bad field in tool_result" if "marker" in body else ""
+        return Reply(400 if words else 200, body=words.encode())
+
+    assert (await send_with_additions({}, additions, (), send))[1].refused == {"usage", "marker"}

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from context_mode.costs.lifetime import Lifetime
 from context_mode.costs.prices import Tier
-from context_mode.engine.models.additions import provider_additions, with_additions
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.formats.markers import named_lifetimes
 from context_mode.formats.message import digest_of
 from context_mode.storage.codec import encode
 from context_mode.storage.store import Put
+from context_mode.upstream.additions import with_additions
 from context_mode.upstream.route import Route
 from context_mode.upstream.traits import MARKED_CACHE_SECONDS, Traits
 
@@ -26,7 +26,7 @@ def with_lifetime(turn: Turn, target: Target, lifetime: Lifetime) -> Target:
     """The long lifetime comes into force only if the client names none, and the server can be asked for it."""
     request, target = turn.request, replace(target, lifetime=lifetime)
     if lifetime.is_long:
-        additions = provider_additions(turn, target, rewritten=False, stable=len(request.messages))
+        additions = target.additions(turn, rewritten=False, stable=len(request.messages))
         is_asked = "ttl" in with_additions(request.body, additions, target.refused)[1]
         lifetime = replace(lifetime, is_long=is_asked and not named_lifetimes(request.format, request.body))
     seconds = MARKED_CACHE_SECONDS[str(target.traits.markers)][lifetime.is_long]

@@ -7,7 +7,6 @@ from functools import partial
 
 from context_mode.costs.prices import Prices, Tier
 from context_mode.engine.journal import Journal
-from context_mode.engine.models.additions import provider_additions, send_with_additions
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.turn import Target, Turn
 from context_mode.errors import ContextLengthError, UpstreamError
@@ -21,6 +20,7 @@ from context_mode.formats.request import Request
 from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute
 from context_mode.sessions.records import Spending
+from context_mode.upstream.additions import send_with_additions
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Route, Routes
 from context_mode.upstream.spans import Span
@@ -62,7 +62,7 @@ class SideCalls:
         """Asks at the end of a prompt that `own` was sent, so that its cache serves all but the instruction."""
         format = turn.request.format
         prompt = format.prompt_of(body)
-        additions = provider_additions(turn, own, rewritten=True, stable=len(format.entries(prompt)))
+        additions = own.additions(turn, rewritten=True, stable=len(format.entries(prompt)))
         additions |= format.output_additions(max_tokens, own.route.known_as, body)
         # At Anthropic another choice of tool loses the cache of the messages.
         choice = as_object(body.get("tool_choice")).get("type", body.get("tool_choice"))
@@ -88,19 +88,17 @@ class SideCalls:
         request = Request(finished(body), format=format)
         span = Span(self._gateway.tracing, "summary", request, turn.options.caller)
         span.set_route(route, turn.session.id)
-        send = partial(self._gateway.send, route, format, caller=span.caller)
+        send = partial(self._gateway.send, route, format, caller=span.caller, refused=target.refused)
         try:
             with span.ending_on_error():
-                sent, reply, refused = await send_with_additions(
-                    body, additions, target.refused, lambda body: send(finished(body))
-                )
+                sent, reply = await send_with_additions(body, additions, target.refused, lambda it: send(finished(it)))
                 answer = await reply.answer(format.replies)
         except asyncio.CancelledError:
             # The provider has read the prompt, and bills it.
             self._recording.start(self._record(turn, target, request, Answer()))
             raise
         span.end(reply.status, answer)
-        await self._windows.note_refused(turn, route, refused)
+        await self._windows.note_refused(turn, route, reply.refused)
         if (overflow := reply.overflow) and overflow.limit:
             counted, output = await compute(_size, turn, request), format.output_limit(sent) or 0
             limits = target.limits.after_overflow(counted, output, overflow.limit, overflow.prompt_tokens)

@@ -70,7 +70,7 @@ class Windows:
         target = Target(route, limits, stated, traits, refused=refused)
         return with_lifetime(turn, target, lifetime) if lifetime else target
 
-    async def note_refused(self, turn: Turn, route: Route, additions: set[str]) -> None:
+    async def note_refused(self, turn: Turn, route: Route, additions: frozenset[str]) -> None:
         if additions:
             turn.fallbacks.add(Fallback.ADDITION_REFUSED)
             learned = self._last_read.get(_key(turn, route), Learned())

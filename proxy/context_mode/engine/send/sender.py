@@ -10,7 +10,6 @@ from operator import add
 from context_mode.context.budget import output_that_fits
 from context_mode.context.policy import Policy
 from context_mode.context.recall_tool import without_recall_tool
-from context_mode.engine.models.additions import provider_additions, send_with_additions, with_additions
 from context_mode.engine.models.lifetimes import with_chosen_lifetime
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.prepare.retriever import Retriever
@@ -24,6 +23,7 @@ from context_mode.formats.events import as_object, decode_json, encode_json, eve
 from context_mode.formats.format import Additions
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
+from context_mode.upstream.additions import send_with_additions, with_additions
 from context_mode.upstream.gateway import Caller, Gateway
 from context_mode.upstream.reply import JSON_TYPE, Reply
 from context_mode.upstream.routes import Route
@@ -35,7 +35,7 @@ def another_route_may_help(result: Reply | UpstreamError) -> bool:
 
 def conformed(turn: Turn, prepared: Prepared) -> Json:
     """Returns the body with its provider's own rules applied."""
-    additions = provider_additions(turn, prepared.target, rewritten=prepared.prompt.changed, stable=prepared.stable)
+    additions = prepared.target.additions(turn, rewritten=prepared.prompt.changed, stable=prepared.stable)
     return with_additions(prepared.body, additions, prepared.target.refused)[0]
 
 
@@ -51,10 +51,12 @@ class Sender:
         body = without_recall_tool(prepared.body) if prepared.frame.offers_tool else prepared.body
         call = partial(self._call, turn, target, hidden_usage)
         try:
-            body, reply, refused = await send_with_additions(body, _additions(turn, prepared), target.refused, call)
+            body, reply = await send_with_additions(body, _additions(turn, prepared), target.refused, call)
         except UpstreamError as error:
             return Attempt(prepared, conformed(turn, prepared), sent_at, error)
-        await self._windows.note_refused(turn, target.route, refused)
+        await self._windows.note_refused(turn, target.route, reply.refused)
+        if reply.lacks_tools:
+            turn.fallbacks.add(Fallback.TOOLS_LEFT_OUT)
         return Attempt(prepared, body, sent_at, reply, hidden_usage)
 
     async def finish(self, turn: Turn, attempt: Attempt) -> Answered:
@@ -102,7 +104,13 @@ class Sender:
         request, caller = turn.request, turn.options.caller
         raw = request.raw if body is request.body else None
         reply = await self._gateway.send(
-            target.route, request.format, body, caller, raw=raw, fetch_urls=turn.policy.fetch_urls
+            target.route,
+            request.format,
+            body,
+            caller,
+            raw=raw,
+            fetch_urls=turn.policy.fetch_urls,
+            refused=target.refused,
         )
         if body.get("stream_options") == request.body.get("stream_options"):
             return reply
@@ -144,7 +152,7 @@ class Sender:
 def _additions(turn: Turn, prepared: Prepared) -> Additions:
     request, target = turn.request, prepared.target
     additions: Additions = {"tool": lambda _: prepared.body} if prepared.frame.offers_tool else {}
-    additions |= provider_additions(turn, target, rewritten=prepared.prompt.changed, stable=prepared.stable)
+    additions |= target.additions(turn, rewritten=prepared.prompt.changed, stable=prepared.stable)
 
     def asking_for_usage(body: Json) -> Json:
         goes_as_it_came = body is request.body and target.route.relay

@@ -9,7 +9,7 @@ from typing import Any, cast
 from litellm.llms.anthropic.messages.adapters.streaming_iterator import AnthropicStreamWrapper
 from litellm.llms.anthropic.messages.adapters.transformation import LiteLLMAnthropicMessagesAdapter
 
-from context_mode.formats.content import as_text_part, parts_in
+from context_mode.formats.content import MARKER_KEYS, as_text_part, parts_in
 from context_mode.formats.events import as_object, as_objects
 from context_mode.formats.message import Json
 
@@ -22,6 +22,7 @@ class MessagesConversion:
         self._adapter = LiteLLMAnthropicMessagesAdapter()
         # A chat model is given all tools at once, so it has no need to search for them.
         tools = [tool for tool in as_objects(body.get("tools")) if not str(tool.get("type")).startswith("tool_search")]
+        self.built_in_tools = [str(tool["type"]) for tool in tools if tool.get("type") not in (None, "custom")]
         plain: Any = body | {"messages": list(map(_plain_message, body["messages"])), "tools": tools}
         chat, self._tool_names = self._adapter.translate_anthropic_to_openai(plain, custom_llm_provider=provider)
         self.chat: Json = dict(chat)
@@ -49,6 +50,7 @@ def _plain_message(message: Json) -> Json:
 def _plain(content: Any) -> Iterator[Json]:
     for block in parts_in(content):
         kind, source = block.get("type"), as_object(block.get("source"))
+        marker = {key: block[key] for key in MARKER_KEYS if key in block}
         if kind == "tool_result":
             failure = [{"type": "text", "text": "[The call failed.]"}] if block.get("is_error") else []
             inner = [*failure, *_plain(block.get("content"))]
@@ -56,7 +58,8 @@ def _plain(content: Any) -> Iterator[Json]:
             yield block | {"content": [part for part in inner if part["type"] != "document"]}
             yield from (part for part in inner if part["type"] == "document")
         elif kind in ("document", "search_result"):
-            yield from _source(block, source)
+            *earlier, last = _source(block, source)
+            yield from (*earlier, last | marker)
         elif kind in _CONVERTED or (kind == "image" and source.get("type") in ("base64", "url")):
             yield block
         elif kind in ("image", "container_upload"):
@@ -64,7 +67,7 @@ def _plain(content: Any) -> Iterator[Json]:
         elif kind == "compaction" and block.get("encrypted_content") and not block.get("content"):
             raise ValueError("it holds a compaction that only the provider that made it can read")
         else:
-            yield as_text_part(block, "text")
+            yield as_text_part(block, "text") | marker
 
 
 def _source(block: Json, source: Json) -> Iterator[Json]:

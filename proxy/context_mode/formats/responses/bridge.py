@@ -50,6 +50,8 @@ class ResponsesConversion:
         searched = bridge_client_tool_search(hoisted.input, hoisted.tools)
         self._input = searched.input
         self._request: Any = body | {"tools": list(searched.tools)}
+        kinds = (str(tool.get("type")) for tool in as_objects(self._request["tools"]))
+        self.built_in_tools = [kind for kind in kinds if kind not in ("function", "custom", "namespace")]
         chat = LiteLLMCompletionResponsesConfig.transform_responses_api_request_to_chat_completion_request(
             self._model, self._input, self._request, provider, drop_params=True
         )
@@ -73,7 +75,7 @@ class ResponsesConversion:
 
 def _plain_item(item: Json) -> Json:
     kind = type_of(item)
-    if kind == "compaction":
+    if kind.endswith("compaction"):
         # LiteLLM would drop all before it, though the client chose to keep that.
         if (summary := compaction_summary(item)) is None:
             raise ValueError("it holds a compaction that only the provider that made it can read")
@@ -82,11 +84,12 @@ def _plain_item(item: Json) -> Json:
         return item | {key: list(map(_plain_part, item[key]))} if as_objects(item.get(key)) else item
     if kind in _CONVERTED_ITEMS:
         return item
-    if kind.endswith("_call") and kind != "image_generation_call":
-        return {"type": "message", "role": "assistant", "content": [as_text_part(item, "output_text")]}
+    if kind != "image_generation_call":
+        role, text_type = ("assistant", "output_text") if kind.endswith("_call") else ("user", "input_text")
+        return {"type": "message", "role": role, "content": [as_text_part(item, text_type)]}
     # A picture that the model drew is shown as one, which only the user's role can do.
-    image = {"type": "input_image", "image_url": f"data:image/{item.get('output_format', 'png')};base64,"}
-    drawn = [image | {"image_url": image["image_url"] + item["result"]}] if item.get("result") else []
+    url = f"data:image/{item.get('output_format', 'png')};base64,{item.get('result')}"
+    drawn = [{"type": "input_image", "image_url": url}] if item.get("result") else []
     told = as_text_part({key: value for key, value in item.items() if key != "result"}, "input_text")
     return {"type": "message", "role": "user", "content": [told, *drawn]}
 

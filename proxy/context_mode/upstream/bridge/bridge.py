@@ -1,8 +1,9 @@
 """Takes a request over the bridge and brings its reply back."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from litellm.types.utils import ModelResponse, ModelResponseStream
@@ -12,8 +13,9 @@ from context_mode.formats import CHAT
 from context_mode.formats.events import as_object, as_text, decode_json, encode_json, events_of, named_event
 from context_mode.formats.format import Conversion, Format
 from context_mode.formats.message import Json
+from context_mode.upstream.additions import send_with_additions
 from context_mode.upstream.arguments import valid_copy
-from context_mode.upstream.bridge.chat_body import chat_body
+from context_mode.upstream.bridge.chat_body import ChatBody, chat_body
 from context_mode.upstream.bridge.ids import FreshIds
 from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.overflow import error_of, overflow_of
@@ -29,34 +31,30 @@ class Bridge:
     catalog: Catalog
     timeout: float
 
-    async def send(self, body: Json, send_chat: Callable[[Json], Awaitable[Reply]]) -> Reply:
+    async def send(self, body: Json, send_chat: Callable[[Json], Awaitable[Reply]], refused: Collection[str]) -> Reply:
         conversion, chat = await asyncio.to_thread(self._converted, body)
-        reply = await send_chat(chat)
-        if reply.stream is not None:
-            events = self._events(conversion, _Chunks(reply.stream, FreshIds(chat)))
-            # The chat's own stream watches for a stall.
-            stream = EventStream(
-                lambda: anext(events, b""),
-                reply.aclose,
-                secrets=(),
-                timeout=self.timeout,
-                stall=self.timeout,
-                format=self.format,
-            )
-            return await stream.reply(reply.headers)
-        return self._whole(conversion, reply, FreshIds(chat))
+        _, reply = await send_with_additions(chat.body, chat.additions, refused, send_chat)
+        marks: Json = {"refused": reply.refused, "lacks_tools": bool(chat.lacking_tools)}
+        if reply.stream is None:
+            return replace(self._whole(conversion, reply, FreshIds(chat.body)), **marks)
+        events = self._events(conversion, _Chunks(reply.stream, FreshIds(chat.body)))
+        # The chat's own stream watches for a stall.
+        stream = EventStream(partial(anext, events, b""), reply.aclose, (), self.timeout, self.timeout, self.format)
+        return replace(await stream.reply(reply.headers), **marks)
 
-    def _converted(self, body: Json) -> tuple[Conversion, Json]:
+    def _converted(self, body: Json) -> tuple[Conversion, ChatBody]:
         provider = "openai" if self.route.relay else self.route.provider
         try:
             conversion = self.format.convert(valid_copy(body) | {"model": self.route.known_as}, provider)
-            chat = chat_body(conversion.chat, self.route, self.catalog, streamed=body.get("stream") is True)
+            return conversion, chat_body(conversion, self.route, self.catalog, streamed=body.get("stream") is True)
         except RequestError:
             raise
+        except ImportError as error:
+            problem = f"This release of LiteLLM has moved {error.name}. Install the one named in constraints.txt."
+            raise UpstreamError(problem) from None
         except Exception as error:  # noqa: BLE001 - The boundary with LiteLLM, which raises anything.
             problem = f"{self.route.host} speaks only chat completions, and this request has no such form"
             raise RequestError(f"{problem}: {_cause(error)}", code="untranslatable") from None
-        return conversion, chat
 
     def _whole(self, conversion: Conversion, reply: Reply, ids: FreshIds) -> Reply:
         completion = ids.given_to(as_object(decode_json(reply.body)))
@@ -64,6 +62,7 @@ class Bridge:
             error = _refusal(reply.status, reply.body)
             body = encode_json(self.format.replies.error_body(error))
             return replace(reply, status=error.status, headers={**reply.headers, **JSON_TYPE}, body=body)
+        completion["usage"] = completion.get("usage") or {}
         try:
             return replace(reply, body=encode_json(conversion.whole(ModelResponse(**completion))))
         except Exception as error:  # noqa: BLE001 - The boundary with LiteLLM.

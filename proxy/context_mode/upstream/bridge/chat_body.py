@@ -1,9 +1,13 @@
 """The chat body that leaves the bridge. Only the listed fields go on, since the client chose the others."""
 
+from typing import NamedTuple
+
+from context_mode.formats import CHAT
 from context_mode.formats.chat.dialects import required_fields
 from context_mode.formats.chat.plain import alternating, standard, with_text_results
 from context_mode.formats.content import without_marker
 from context_mode.formats.events import as_count, as_objects
+from context_mode.formats.format import Additions, Conversion
 from context_mode.formats.message import Json
 from context_mode.upstream import providers
 from context_mode.upstream.catalog import Catalog
@@ -17,35 +21,48 @@ _EVERYWHERE = frozenset(
 _TRANSLATED = _EVERYWHERE | {"top_k", "thinking", "reasoning_effort", "web_search_options", "cache_control"}
 
 
-def chat_body(converted: Json, route: Route, catalog: Catalog, *, streamed: bool) -> Json:
+class ChatBody(NamedTuple):
+    body: Json
+    additions: Additions
+    lacking_tools: list[str]
+
+
+def chat_body(conversion: Conversion, route: Route, catalog: Catalog, *, streamed: bool) -> ChatBody:
+    traits, converted = traits_of(route, catalog), conversion.chat
     allowed = _EVERYWHERE if route.relay else _TRANSLATED
     body = {name: value for name, value in converted.items() if name in allowed and value is not None}
-    traits, messages = traits_of(route, catalog), converted["messages"]
-    # LiteLLM gives Claude a tool's pictures in their place.
-    keeps_pictures = traits.markers == "anthropic" and not route.relay
-    body |= {"model": route.name, "messages": alternating(messages if keeps_pictures else with_text_results(messages))}
-    if not body.get("tools"):
+    tools = as_objects(body.get("tools"))
+    if route.relay:
+        body["tools"] = tools = [without_marker(tool) for tool in tools if tool.get("type") == "function"]
+    if not tools:
         body = {name: value for name, value in body.items() if "tool" not in name}
-    if streamed:
-        body |= {"stream": True, "stream_options": {"include_usage": True}}
+    lacking = [kind for kind in conversion.built_in_tools if not _has_tool(body, kind)]
+    body |= {"model": route.name, "messages": _messages(converted["messages"], route, traits, lacking)}
+    body |= {"stream": True} if streamed else {}
     # The client chose its limit for another model.
     if (most := as_count(catalog.entry(route).get("max_output_tokens"))) and "max_tokens" in body:
         body["max_tokens"] = min(body["max_tokens"], most)
-    if route.relay:
-        body = _for_relay(body, route, traits)
-    for add in required_fields(dialect_of(route, traits), rewritten=True).values():
-        body = add(body)
-    return body
-
-
-def _for_relay(body: Json, route: Route, traits: Traits) -> Json:
-    body = body | {"messages": list(map(standard, body["messages"]))}
-    if tools := as_objects(body.get("tools")):
-        body["tools"] = list(map(without_marker, tools))
-    if providers.provider_at(route.base_url or "") == "openai":
+    if route.relay and providers.provider_at(route.base_url or "") == "openai":
         if "max_tokens" in body:
             body["max_completion_tokens"] = body.pop("max_tokens")
         # From GPT-5.6, chat completions refuse tools together with reasoning.
         if tools and traits.markers == "openai":
             body["reasoning_effort"] = "none"
-    return body
+    additions = required_fields(dialect_of(route, traits), rewritten=True)
+    return ChatBody(body, additions | {"stream_options": CHAT.replies.asking_for_usage}, lacking)
+
+
+def _has_tool(body: Json, kind: str) -> bool:
+    is_search = kind.startswith("web_search") and "web_search_options" in body
+    return is_search or any(tool.get("type") == kind for tool in as_objects(body.get("tools")))
+
+
+def _messages(messages: list[Json], route: Route, traits: Traits, lacking_tools: list[str]) -> list[Json]:
+    if lacking_tools:
+        # Otherwise a model that was asked to search would answer as if it had.
+        note = f"These tools are not available here, so say so if one is needed: {', '.join(lacking_tools)}."
+        messages = [{"role": "system", "content": note}, *messages]
+    # LiteLLM gives Claude a tool's pictures in their place.
+    keeps_pictures = traits.markers == "anthropic" and not route.relay
+    messages = alternating(messages if keeps_pictures else with_text_results(messages))
+    return list(map(standard, messages)) if route.relay else messages
