@@ -8,7 +8,7 @@ from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.gateway import Caller, Window
 from context_mode.upstream.relay import Relay
 from context_mode.upstream.routes import Route
-from context_mode.upstream.windows import FRESH_SECONDS, Windows
+from context_mode.upstream.windows import FRESH_SECONDS, WindowFinder
 from tests.support.loopback import Loopback, Raw, Stall, eventually
 
 CATALOG = Catalog.read()
@@ -18,7 +18,7 @@ class Bench:
     def __init__(self, server, relay):
         self.server, self.now = server, 0.0
         self.route = Route("m", "m", base_url=f"{server.url}/v1", takes_caller_key=True)
-        self.windows = Windows(relay, CATALOG, lambda: self.now)
+        self.windows = WindowFinder(relay, CATALOG, lambda: self.now)
 
     def lists(self, *models):
         self.server.pages["/v1/models"] = {"data": list(models)}

@@ -9,7 +9,10 @@ from context_mode.formats.entries import entry_of, read_message
 
 
 def within_bytes(transcript: Transcript, tail: Tail, limit: int | None) -> Tail:
-    """The oldest go first, and many at a time, so that the cache is seldom missed. Those of the newest turn stay."""
+    """Leaves out attachments until the rest fit the limit.
+
+    The oldest go first, and many at a time, so that the cache is seldom missed. Those of the newest turn stay.
+    """
     if limit is None:
         return tail
     entries = {at: tail.shortened.get(at) or transcript.raw[at] for at in tail.positions}

@@ -21,7 +21,10 @@ class Sample(NamedTuple):
     reported: int
 
     def is_telling(self, window: int | None) -> bool:
-        """A prompt that is small beside the window is no guide to those that come near it."""
+        """Tells whether the sample can teach anything.
+
+        A prompt that is small beside the window is no guide to those that come near it.
+        """
         is_large = self.counted >= max(SMALLEST_SAMPLE, min(AMPLE_SAMPLE, (window or 0) // 8))
         return is_large and (self.was_cut or self.reported >= CUT_BELOW * self.counted)
 
@@ -34,7 +37,10 @@ class Sample(NamedTuple):
 
 
 def ratio_after(samples: Sequence[Sample], ratio: float) -> float:
-    """It moves only as far as all of the samples agree. It falls by two steps or more, so that it does not flap."""
+    """Returns the new ratio of the model's tokens to ours.
+
+    It moves only as far as all of the samples agree. It falls by two steps or more, so that it does not flap.
+    """
     ratios = [stepped(sample.reported / sample.counted) for sample in samples if not sample.was_cut]
     if len(ratios) < AGREEING_SAMPLES:
         return ratio
@@ -44,6 +50,9 @@ def ratio_after(samples: Sequence[Sample], ratio: float) -> float:
 
 
 def window_after(samples: Sequence[Sample]) -> int | None:
-    """The size that the last two prompts were both cut to. Each such prompt has cost an answer, so two are enough."""
+    """Returns the size that the last two prompts were both cut to.
+
+    Each such prompt has cost an answer, so two are enough.
+    """
     sizes = [sample.reported for sample in samples[-2:] if sample.was_cut]
     return max(sizes) if len(sizes) == 2 and min(sizes) >= CUT_BELOW * max(sizes) else None

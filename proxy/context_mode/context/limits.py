@@ -68,7 +68,10 @@ def stepped(ratio: float) -> float:
 
 
 def script_of(transcript: Transcript) -> Script:
-    """A tokenizer can match ours on English and double it on Chinese, so each script has its own ratio."""
+    """Returns the script of the recent messages.
+
+    A tokenizer can match ours on English and double it on Chinese, so each script has its own ratio.
+    """
     lengths: Counter[str] = Counter()
     for message in transcript.messages[-16:]:
         lengths[message.derive(_script)] += len(message.text)

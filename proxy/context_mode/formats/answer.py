@@ -9,7 +9,7 @@ from context_mode.formats.message import Json
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What is billed. `prompt_tokens` includes the tokens read from the cache and those written to it."""
+    """Counts the billed tokens. `prompt_tokens` includes those read from the cache and those written to it."""
 
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -39,7 +39,7 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A call that the client is to carry out. `arguments` is JSON, or a custom tool's free text."""
+    """Describes a call that the client is to carry out. `arguments` is JSON, or a custom tool's free text."""
 
     id: str
     name: str
@@ -68,7 +68,7 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
-    """What a reply of the proxy's own says about itself."""
+    """Identifies a reply that the proxy wrote itself."""
 
     id: str
     model: str

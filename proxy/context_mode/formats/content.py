@@ -51,17 +51,17 @@ def texts_in(parts: Sequence[Json]) -> list[str]:
 
 
 def breaks_between(texts: Sequence[str]) -> tuple[int, ...]:
-    """Where each text after the first begins, once they are joined by line breaks."""
+    """Returns where each text after the first begins, once they are joined by line breaks."""
     return tuple(accumulate(len(text) + 1 for text in texts[:-1]))
 
 
 def media_in(parts: Sequence[Json]) -> list[Json]:
-    """The parts whose size is a guess."""
+    """Returns the parts whose size is a guess."""
     return [part for part in parts if part.get("type") not in _READ_ELSEWHERE]
 
 
 def is_attachment(part: Json) -> bool:
-    """An image or a file, which an excerpt may leave out."""
+    """Tells whether the part is an image or a file, which an excerpt may leave out."""
     kind = part.get("type") or ""
     return not (kind in _READ_ELSEWHERE or kind in _FIXED_TYPES or kind.endswith("_tool_result"))
 
@@ -91,7 +91,7 @@ def guessed_tokens(part: Json) -> int:
 
 
 def sealed_tokens(seal: Any) -> int:
-    """A guess at the reasoning that a signature or an encrypted item holds. The model reads all of it."""
+    """Guesses the size of the reasoning that a signature or an encrypted item holds."""
     return max(0, len(seal) * 3 // 4 - _SEAL_BYTES) // CHARACTERS_PER_TOKEN if isinstance(seal, str) else 0
 
 
@@ -111,7 +111,7 @@ def _readable(value: Any) -> Any:
 
 
 def as_arguments(text: str) -> Json:
-    """For a call whose arguments must be an object."""
+    """Turns text into the arguments of a call, where those must be an object."""
     try:
         value = json.loads(text)
     except ValueError:
@@ -132,7 +132,7 @@ def appended(content: Any, text: str, text_type: str) -> Any:
 
 
 def with_text(content: Any, text: str, text_type: str, attachments: int | None) -> Any:
-    """Text parts merge into the last one. Only the first `attachments` images and files stay, if that is given."""
+    """Replaces all the text with one part. Only the first `attachments` images and files stay, if that is given."""
     if not isinstance(content, list):
         return text
     texts = [at for at, part in enumerate(content) if part.get("type") in TEXT_TYPES]
@@ -156,7 +156,7 @@ def without_marker(part: Json) -> Json:
 
 
 def without_bulk(content: Any, text_type: str) -> Any:
-    """For the record of a session, which keeps no copy of a large attachment."""
+    """Replaces large attachments with a note, for a session's record."""
     if not isinstance(content, list):
         return content
     return [_without_bulk(part, text_type) for part in content]

@@ -21,7 +21,7 @@ def entry_of(raw: Json) -> Entry:
 
 
 def read_message(raw: Json, known: KnownMessages | None = None) -> Message:
-    """A message found in `known` is reused, with all that was derived from it."""
+    """Reads an entry. A message found in `known` is reused, with all that was derived from it."""
     if len(raw) == 2 and type(text := raw.get("content")) is str:
         message = Message(raw["role"], valid_text(text), (), digest_of(raw["role"], text))
     else:
@@ -35,7 +35,7 @@ def read_message(raw: Json, known: KnownMessages | None = None) -> Message:
 
 
 def lasting_parts(folded: Iterable[Json]) -> list[Json]:
-    """What must still be sent of these entries: tool definitions, settings, and a provider's own compaction."""
+    """Returns what must still be sent of folded entries: tool definitions, settings and a provider's compaction."""
     kept: list[Json] = []
     for raw in folded:
         part = entry_of(raw).lasting_part()

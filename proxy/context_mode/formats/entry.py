@@ -21,7 +21,7 @@ class Entry(ABC):
     @property
     @abstractmethod
     def role(self) -> str:
-        """As chat completions would have it: a result is `tool`, whatever message carries it."""
+        """Returns the role as chat completions would have it: a result is `tool`, whatever message carries it."""
 
     @abstractmethod
     def read(self) -> Message: ...
@@ -29,7 +29,7 @@ class Entry(ABC):
     @property
     @abstractmethod
     def call_ids(self) -> list[str]:
-        """One for each of the message's calls, then those of any calls that the provider runs itself."""
+        """Returns the id of each of the message's calls, then those of any calls that the provider runs itself."""
 
     @property
     @abstractmethod
@@ -37,7 +37,7 @@ class Entry(ABC):
 
     @property
     def leaves_call_open(self) -> bool:
-        """A result that more results for the same call will follow."""
+        """Tells whether more results for the same call will follow."""
         return False
 
     @property
@@ -46,7 +46,7 @@ class Entry(ABC):
 
     @property
     def has_loose_reasoning(self) -> bool:
-        """Plain text that no signature covers, so that it may be cut."""
+        """Tells whether it has reasoning in plain text that no signature covers, which may be cut."""
         return False
 
     @abstractmethod
@@ -57,32 +57,32 @@ class Entry(ABC):
 
     @abstractmethod
     def with_text(self, text: str, attachments: int | None = None) -> Json:
-        """Only the first `attachments` images and files stay, if that is given."""
+        """Replaces its text. Only the first `attachments` images and files stay, if that is given."""
 
     @abstractmethod
     def with_arguments(self, arguments: Sequence[str | None]) -> Json:
-        """One for each call; None leaves that call as it is."""
+        """Replaces the arguments of each call. None leaves that call as it is."""
 
     def with_loose_reasoning(self, text: str) -> Json:
         return self.raw
 
     @abstractmethod
     def without_reasoning(self) -> Json | None:
-        """None if nothing else is left."""
+        """Removes its reasoning, and returns None if nothing else is left."""
 
     @abstractmethod
     def with_breakpoint(self) -> Json | None:
-        """OpenAI's cache is written up to here. None where it takes no breakpoint."""
+        """Marks its end for OpenAI's cache, or returns None if it takes no breakpoint."""
 
     @abstractmethod
     def without_bulk(self) -> Json: ...
 
     @abstractmethod
     def lasting_part(self) -> Json:
-        """Of a message that is `lasting`, what must still be sent once it is folded."""
+        """Returns what must still be sent of a `lasting` message once it is folded."""
 
     def merged_with(self, later: Json) -> Json | None:
-        """One entry that does the work of this lasting part and of `later`, where they may not stand side by side."""
+        """Returns one entry for this lasting part and `later`, where the two may not stand side by side."""
         return None
 
 
@@ -100,7 +100,10 @@ def message_of(
     lasting: bool = False,
     fleeting: bool = False,
 ) -> Message:
-    """`opaque` are objects that the model reads and we do not. `seals` are the signatures of its reasoning."""
+    """Builds a message from an entry's pieces.
+
+    `opaque` are objects that the model reads and we do not. `seals` are the signatures of its reasoning.
+    """
     texts = content.texts_in(parts)
     text = "\n".join(texts)
     media = content.media_in(parts)

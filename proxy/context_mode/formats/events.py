@@ -19,7 +19,7 @@ def encode_event(event: Json) -> bytes:
 
 
 def named_event(kind: str, /, **fields: Any) -> bytes:
-    """Messages and Responses give an event's type twice: as its name, and in its data."""
+    """Encodes an event whose type is given twice: as its name, and in its data."""
     return b"event: " + encode_json(kind)[1:-1] + b"\n" + encode_event({"type": kind, **fields})
 
 
@@ -47,12 +47,12 @@ def as_text(value: object) -> str:
 
 
 def first_count(*values: object) -> int:
-    """The first that is a count above zero."""
+    """Returns the first value that is a count above zero, or 0."""
     return next(filter(None, map(as_count, values)), 0)
 
 
 def has_event(data: bytes, kind: str) -> bool:
-    """Of this `type`. A burst may hold hundreds of events, so those before its first mention are not parsed."""
+    """Tells whether an event has this type. Events before its first mention are not parsed."""
     if (at := data.find(f'"{kind}"'.encode())) < 0:
         return False
     return any(event.get("type") == kind for event in events_of(data[data.rfind(b"\n\n", 0, at) + 1 :].lstrip()))

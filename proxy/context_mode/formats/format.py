@@ -25,7 +25,7 @@ Additions = dict[str, Callable[[Json], Json]]
 
 
 class Dialect(NamedTuple):
-    """What a format must know of a route to follow its provider's rules."""
+    """Tells a format what it must know of a route to follow its provider's rules."""
 
     provider: str
     model: str
@@ -41,7 +41,7 @@ class Dialect(NamedTuple):
 
 
 class Conversion(Protocol):
-    """One request that is served by a chat-only model. `completion` and `chunks` are in LiteLLM's types."""
+    """Converts one request for a chat-only model, and its reply. `completion` and `chunks` are in LiteLLM's types."""
 
     chat: Json
     """The request as a chat body. It may hold any field that the client wrote."""

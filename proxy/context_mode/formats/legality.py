@@ -8,7 +8,10 @@ from context_mode.text.pauses import pausing
 
 
 def forbidden_places(raw: Sequence[Json], start: int) -> set[int]:
-    """A result may come some steps after its call, as for a provider's own tool, a program or an approval."""
+    """Returns the places from `start` on where no cut may fall.
+
+    A result may come some steps after its call, as for a provider's own tool, a program or an approval.
+    """
     forbidden: set[int] = set()
     made: dict[str, int] = {}
     running: dict[str, int] = {}

@@ -32,7 +32,7 @@ class _Marker(NamedTuple):
 
 
 class _Stops(NamedTuple):
-    """The prefixes that are worth writing, each as a count of entries."""
+    """Lists the prefixes that are worth writing, each as a count of entries."""
 
     turn: int
     """All before the newest user message, or before the block that the next turn will not repeat."""
@@ -115,7 +115,7 @@ def asked_lifetime(format: Format, body: Json) -> float | None:
 
 
 def marker_stops(format: Format, body: Json) -> dict[int, bool]:
-    """After how many entries Anthropic writes its cache, and for each whether it is kept for an hour."""
+    """Returns after how many entries Anthropic writes its cache, and whether each write is kept for an hour."""
     flat = _flat(format, body)
     stops = [(0 if path[0] == "tools" else int(path[1]) + 1, value) for path, value in _markers(flat)]
     stops += [(len(flat["messages"]), body[_KEY])] if body.get(_KEY) else []
@@ -123,7 +123,7 @@ def marker_stops(format: Format, body: Json) -> dict[int, bool]:
 
 
 def breakpoint_stops(format: Format, body: Json) -> dict[int, bool]:
-    """The same for OpenAI, whose longer lifetime is set for the whole request."""
+    """Returns after how many entries OpenAI writes its cache, and whether each write is kept for twelve hours."""
     entries, options = format.entries(body), as_object(body.get(_OPTIONS))
     stops = [at + 1 for at, entry in enumerate(entries) if entry_of(entry).with_breakpoint() is entry]
     stops += [] if options.get("mode") == "explicit" else [len(entries)]
@@ -172,12 +172,12 @@ def _all_markers(format: Format, body: Json) -> list[object]:
 
 
 def _flat(format: Format, body: Json) -> Json:
-    """The prompt in its order, whatever field of the body holds the system text."""
+    """Returns the prompt in its order, whatever field of the body holds the system text."""
     return {"tools": body.get("tools"), "messages": format.entries(body)}
 
 
 def _markers(flat: Json) -> Iterator[_Marker]:
-    """In the order of the prompt."""
+    """Yields the markers in the order of the prompt."""
     for at, tool in enumerate(flat["tools"] or ()):
         if value := as_object(as_object(tool).get("function")).get(_KEY):
             yield _Marker(("tools", at, "function"), value)
@@ -198,7 +198,10 @@ def _markers_within(holder: Json, path: _Path) -> Iterator[_Marker]:
 
 
 def _takes_marker(entry: Json) -> bool:
-    """Anthropic takes none on an empty or a thinking block. A message with calls is followed by a better place."""
+    """Tells whether a marker can end the entry.
+
+    Anthropic takes none on an empty or a thinking block. A message with calls is followed by a better place.
+    """
     parts = as_objects(parts_in(entry.get("content")))
     if not parts or entry.get("tool_calls") or entry.get("clear_at"):
         return False

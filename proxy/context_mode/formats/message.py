@@ -28,7 +28,7 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Message:
-    """`text` and `calls` are valid Unicode: a lone surrogate has become a question mark."""
+    """Holds what one entry says. `text` and `calls` are valid Unicode: a lone surrogate has become a question mark."""
 
     role: str
     text: str
@@ -60,20 +60,20 @@ class Message:
 
     @property
     def full_text(self) -> str:
-        """The text, then a line for each call."""
+        """Returns the text, then a line for each call."""
         if not self.calls:
             return self.text
         return "\n".join(filter(None, [self.text, *(f"{name} {arguments}" for name, arguments in self.calls)]))
 
     @property
     def key(self) -> Hashable:
-        """Equal for messages that are alike in every field."""
+        """Returns a key that is equal for messages which are alike in every field."""
         flags = (self.failed, self.signed, self.sealed_tokens, self.lasting, self.fleeting)
         beside_digest = (self.reasoning, self.name, self.breaks, *flags)
         return (self.digest, beside_digest) if any(beside_digest) else self.digest
 
     def derive(self, function: Callable[["Message", *Arguments], Result], *arguments: *Arguments) -> Result:
-        """`function(self, *arguments)`, worked out once. This is why a warm turn reads only what is new."""
+        """Returns `function(self, *arguments)`, worked out once. This is why a warm turn reads only what is new."""
         key = (function, arguments)
         if key not in self._derived:
             pause()
@@ -81,7 +81,7 @@ class Message:
         return cast(Result, self._derived[key])
 
     def size(self, tokenizer: Tokenizer) -> int:
-        """Asked of every message on every turn, so it skips the cost of `derive`."""
+        """Counts its tokens. It is asked of every message on every turn, so it skips the cost of `derive`."""
         size: int | None = self._derived.get(tokenizer)
         if size is None:
             text = tokenizer.count(self.full_text) + tokenizer.count(self.markup) + self.reasoning_size(tokenizer)
@@ -97,5 +97,5 @@ def digest_of(*parts: str) -> str:
 
 
 def valid_text(text: str) -> str:
-    """JSON can carry half a surrogate pair, which most libraries refuse."""
+    """Replaces half a surrogate pair, which JSON can carry and most libraries refuse."""
     return text if text.isascii() else text.encode(errors="replace").decode()

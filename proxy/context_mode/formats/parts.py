@@ -94,7 +94,7 @@ class PartsEntry(Entry):
 
     @property
     def _said(self) -> list[Json]:
-        """The parts, with those of each result in its place."""
+        """Returns the parts, with those of each result in its place."""
         return [
             inner
             for part in self._parts
@@ -198,14 +198,14 @@ class PartsEntry(Entry):
         return self.raw | {"content": content.without_bulk(parts, "text")} if isinstance(parts, list) else self.raw
 
     def lasting_part(self) -> Json:
-        """A system message's text stays in force by other means, so only its settings are left."""
+        # A system message's text stays in force by other means, so only its settings are left.
         if not self._changes_settings:
             return {key: value for key, value in self.raw.items() if key != CONTINUES}
         settings = {"output_config": config} if (config := self.raw.get("output_config")) else {}
         return {"role": self.raw["role"], "content": self._of_type(*_TOOL_CHANGE_TYPES), **settings}
 
     def merged_with(self, later: Json) -> Json | None:
-        """Two system messages may not follow one another, and only the newest compaction may be sent."""
+        # Two system messages may not follow one another, and only the newest compaction may be sent.
         other = PartsEntry(later)
         if any(map(_is_compaction, self._parts)):
             return later if any(map(_is_compaction, other._parts)) else None
@@ -217,7 +217,7 @@ class PartsEntry(Entry):
 
 
 def _is_compaction(part: Json) -> bool:
-    """One without content is a compaction that failed."""
+    # One without content is a compaction that failed.
     return part.get("type") == "compaction" and bool(part.get("content") or part.get("encrypted_content"))
 
 

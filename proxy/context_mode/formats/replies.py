@@ -10,7 +10,10 @@ from context_mode.formats.message import Json
 
 
 class Replies(ABC):
-    """An argument called `events` is always one or more whole server-sent events."""
+    """Reads and writes a format's replies.
+
+    An argument called `events` is always one or more whole server-sent events.
+    """
 
     overflows_late = True
     """An overflow may be reported long after a stream's first event."""

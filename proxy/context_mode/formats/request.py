@@ -43,7 +43,7 @@ class Request:
 
     @cached_property
     def messages(self) -> list[Json]:
-        """The format's entries: one for each message as the decisions see it."""
+        """Returns the format's entries: one for each message as the decisions see it."""
         return self.format.entries(self.body)
 
     @property
@@ -72,7 +72,7 @@ class Request:
 
     @cached_property
     def schemas(self) -> list[str]:
-        """All that counts towards the prompt besides the messages."""
+        """Returns all that counts towards the prompt besides the messages."""
         return [written(schema) for schema in self.format.schemas(self.body) if schema]
 
     def schema_tokens(self, tokenizer: Tokenizer) -> int:

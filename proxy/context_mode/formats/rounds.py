@@ -1,4 +1,8 @@
-"""What every format's rounds have in common."""
+"""The interface that hides the recall tool's rounds from the client.
+
+The client resends the answer without the hidden calls, so reasoning made after one would be bound to a past that is
+gone, and is left out. The client is told the usage of the first round's prompt, which is the one that it sent.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -19,7 +23,7 @@ class Tool:
 
 
 class Splice(ABC):
-    """The rounds of one request. Give it each round by `add`, or by `passed` and then `end_round`."""
+    """Joins the rounds of one request into one reply. Give it each round by `add`, or by `passed` and `end_round`."""
 
     def __init__(self, hidden_tool: str) -> None:
         self._hidden_tool = hidden_tool
@@ -36,11 +40,11 @@ class Splice(ABC):
     @staticmethod
     @abstractmethod
     def continued(body: Json, answer: Answer, results: Sequence[str]) -> Json:
-        """`body` with `answer` appended, and the result of each of its calls."""
+        """Appends `answer` to the body, with the result of each of its calls."""
 
     @staticmethod
     def without_calls(body: Json) -> Json:
-        """The tools stay: the cache and the reasoning are bound to them, and some providers insist on them."""
+        """Forbids calls. The tools stay, since the cache and the reasoning are bound to them."""
         return body | {"tool_choice": "none"}
 
     @staticmethod
@@ -52,21 +56,21 @@ class Splice(ABC):
 
     @abstractmethod
     def whole(self) -> Json:
-        """The plain reply for the client."""
+        """Returns the plain reply for the client."""
 
     @abstractmethod
     def passed(self, event: Json) -> bytes:
-        """What the client may have at once. It is never the end of the answer."""
+        """Returns what the client may have at once, which is never the end of the answer."""
 
     @abstractmethod
     def end_round(self, answer: Answer) -> None: ...
 
     @abstractmethod
     def ending(self) -> bytes:
-        """The rest of the client's stream."""
+        """Returns the rest of the client's stream."""
 
     def _usage(self, output_key: str) -> Json:
-        """The first round's usage with the output of all, as a response's field."""
+        """Returns the first round's usage with the output of all, as a response's field."""
         first, *later = (as_object(response.get("usage")) for response in self._responses)
         if not first:
             return {}

@@ -50,7 +50,7 @@ def _decompressed(data: bytes, encoding: str) -> bytes:
 
 
 async def _received(request: Request) -> bytes:
-    """A client has as long to send its body as a model has to answer."""
+    """Receives the body. A client has as long to send its body as a model has to answer."""
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared[:20]) > LARGEST_BODY:
         raise _too_large()
@@ -90,7 +90,7 @@ def parse_json(data: bytes) -> Any:
 
 
 def _parse_leniently(data: bytes) -> Any:
-    """Slower, but it takes half a surrogate pair, which apps send when they cut a text in the middle of an emoji."""
+    """Parses more slowly, but takes the half surrogate pair that apps send when they cut an emoji in two."""
     try:
         value = json.loads(data)
     except RecursionError:

@@ -48,13 +48,13 @@ def options_of(headers: Headers, client: Client) -> Options:
 
 
 def _session_name(text: Callable[[str], str], format: Format) -> str:
-    """A sub-agent has a history of its own, so it gets a session of its own."""
+    """Returns the session's name. A sub-agent has a history of its own, so it gets a session of its own."""
     session = next(filter(None, map(text, (*SESSION_NAMES, *format.session_headers))), "")
     return f"{session}.{agent}" if session and (agent := text(SUB_AGENT_NAME)) else session
 
 
 def _remembers(value: str) -> bool:
-    """A mistyped `off` is refused, since it would leave a private conversation in memory."""
+    """Reads X-Context-Memory. A mistyped `off` is refused, since it would leave a private conversation in memory."""
     if value.lower() not in {"", "on", "off"}:
         raise RequestError(f"X-Context-Memory takes on or off, not {value!r}.", code="bad_memory_header")
     return value.lower() != "off"

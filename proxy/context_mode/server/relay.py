@@ -16,7 +16,7 @@ Watch = Callable[[Reply], Awaitable[Reply]]
 
 
 class Relayed:
-    """An ASGI response. `fetch` gives the reply and our own headers. The request's body must have been read."""
+    """Sends as an ASGI response the reply and headers that `fetch` gives. Read the request's body first."""
 
     def __init__(self, fetch: Fetch, format: Format, watch: Watch | None = None) -> None:
         self._watch = watch

@@ -1,6 +1,6 @@
-"""Reaches the models, and makes them all look like OpenAI's.
+"""Reaches the models.
 
-`routes` says where a model name leads, `dialects` fits a body to that provider's rules, and `gateway` sends it:
-through `relay` where the server speaks OpenAI's format, else through LiteLLM in `translation`. Either way one
-call is made and one `Reply` comes back. Only the operator chooses a host or a key.
+`routes` says where a model name leads, and `gateway` sends a body there. It goes through `relay` if the server speaks
+its format, through `bridge` if the server only chats, and through LiteLLM in `translation` if the provider has an API
+of its own. One `Reply` comes back. Only the operator chooses a host or a key.
 """

@@ -48,7 +48,7 @@ def chat_arguments(route: Route, body: Json, *, fetch_urls: bool) -> Json:
 
 
 def valid_copy(fields: Json) -> Json:
-    """LiteLLM edits what it is given, and fails on half a surrogate pair."""
+    """Makes a deep copy in valid Unicode. LiteLLM edits what it is given, and fails on half a surrogate pair."""
     return as_object(json.loads(json.dumps(fields, ensure_ascii=False).encode(errors="replace")))
 
 

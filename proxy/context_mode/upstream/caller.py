@@ -39,7 +39,7 @@ Headers = tuple[tuple[str, str], ...]
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """`Caller()` stands for no client at all."""
+    """Holds a client's key and headers, sorted by where they may go. `Caller()` stands for no client at all."""
 
     key: str | None = field(default=None, repr=False)
     account: Headers = field(default=(), repr=False)
@@ -96,7 +96,7 @@ class Caller:
         return self.key if self.pays_for(route) else route.key
 
     def allows_own_calls(self, route: Route) -> bool:
-        """Anthropic refuses a third party's own call on a subscription, or bills it as extra usage."""
+        """Tells whether the proxy may call the route itself. A Claude subscription refuses that, or bills it extra."""
         return not (self.key_for(route) or "").startswith(SUBSCRIPTION_PREFIX)
 
     def is_subscriber(self, route: Route) -> bool:
@@ -104,7 +104,10 @@ class Caller:
         return is_chatgpt or not self.allows_own_calls(route)
 
     def query_for(self, route: Route, format: Format) -> str:
-        """A query can steer a gateway too, so the operator's key takes only the parameters that name a version."""
+        """Returns the query to send.
+
+        A query can steer a gateway too, so the operator's key takes only the parameters that name a version.
+        """
         given = self.query.split("&") if format is self.format else []
         return "&".join(each for each in given if self.pays_for(route) or each.startswith(("beta=", "api-version=")))
 

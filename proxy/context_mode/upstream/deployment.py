@@ -74,7 +74,7 @@ def read_deployment(entry: object, environ: Mapping[str, str]) -> Route:
 
 
 def unused_in(entry: Json, route: Route) -> dict[str, Any]:
-    """The settings of an entry that did not go into its route, by their paths."""
+    """Returns the settings of an entry that did not go into its route, by their paths."""
     used = {
         "litellm_params": {*_CONNECTION, *route.params, *route.info, "extra_body", "order", "litellm_credential_name"},
         "model_info": {*route.info, "translate", "max_input_tokens", "context_window"},
@@ -86,7 +86,10 @@ def unused_in(entry: Json, route: Route) -> dict[str, Any]:
 
 
 def section(value: object, where: str, known: Collection[str]) -> Json:
-    """LiteLLM has more keys than are known here, so only one that is very like a known key counts as a typo."""
+    """Reads a mapping, and refuses a typo.
+
+    LiteLLM has more keys than are known here, so only one that is very like a known key counts as a typo.
+    """
     if value is None:
         return {}
     if not isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""The one door to every model. A failed call is not repeated, and `UpstreamError` is raised if no answer comes."""
+"""Sends every call to a model. A failed call is not repeated, and `UpstreamError` is raised if no answer comes."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ from context_mode.upstream.routes import Route, Routes
 from context_mode.upstream.spans import tracer_provider
 from context_mode.upstream.traits import Traits, traits_of
 from context_mode.upstream.translation import Translation
-from context_mode.upstream.windows import Windows
+from context_mode.upstream.windows import WindowFinder
 
 __all__ = ["Caller", "Gateway", "Window"]
 
@@ -34,11 +34,11 @@ _REFUSED_BATCH = (400, 413, 422)
 
 
 class Gateway:
-    """Call `start()` first."""
+    """Sends each call to its route's server. Call `start()` first."""
 
     _relay: Relay
     _catalog: Catalog
-    _windows: Windows
+    _windows: WindowFinder
 
     def __init__(self, routes: Routes, timeout: float = 600, stall_timeout: float = 120) -> None:
         self.routes = routes
@@ -52,7 +52,7 @@ class Gateway:
     async def start(self) -> None:
         self._catalog = await asyncio.to_thread(Catalog.read)
         self._relay = Relay(*self._timeouts)
-        self._windows = Windows(self._relay, self._catalog)
+        self._windows = WindowFinder(self._relay, self._catalog)
         if not all(route.relay for route in self.routes.configured):
             await self._translation.start()
 
@@ -64,7 +64,7 @@ class Gateway:
             await asyncio.to_thread(self.tracing.shutdown)
 
     def speaks(self, route: Route, format: Format) -> bool:
-        """Whether the format goes to the route as it is, as far as is known."""
+        """Tells whether the format goes to the route as it is, as far as is known."""
         return not format.needs_bridge or self._native.relayed(route, format) is not None
 
     async def send(
@@ -103,7 +103,7 @@ class Gateway:
         return reply if reply and lacks_path(bridged) else bridged
 
     async def count_tokens(self, route: Route, body: Json, caller: Caller) -> Reply | None:
-        """The upstream's count of a Messages body, or None if it has no counter."""
+        """Returns the upstream's count of a Messages body, or None if it has no counter."""
         if not (native := self._native.relayed(route, caller.format)):
             return None
         url = url_of(native, f"{caller.format.path}/count_tokens", caller.query_for(route, caller.format))
@@ -148,7 +148,7 @@ class Gateway:
         return await self._relay.forward(method, url_of(route, checked_path(path), query), route, caller, sent, body)
 
     async def embed(self, model: str, texts: Sequence[str], caller: Caller) -> list[list[float]]:
-        """No fallback is tried: another model's vectors would not compare."""
+        """Returns a vector for each text. No fallback is tried: another model's vectors would not compare."""
         if not texts:
             return []
         route = self.routes.resolve(model)[0]
@@ -175,7 +175,7 @@ class Gateway:
         return await self._relay.fetch(route, url_of(route, "embeddings"), caller, body)
 
     async def _names_under(self, route: Route, caller: Caller) -> list[str]:
-        """The names that a wildcard stands for."""
+        """Returns the names that a wildcard stands for."""
         if route in self.routes.hosted.values():
             prefix = "" if route.provider == "openai" else f"{route.provider}/"
             return [prefix + model for model in self._catalog.chat_models(route.provider)]

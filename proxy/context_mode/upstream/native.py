@@ -22,13 +22,13 @@ class NativeFormats:
         self._answered: TTLCache[tuple[str, str], bool] = TTLCache(4096, REMEMBER_SECONDS)
 
     def relayed(self, route: Route, format: Format) -> Route | None:
-        """`route` as the relay takes it, unless it is known to lack the format."""
+        """Returns the route as the relay takes it, unless it is known to lack the format."""
         if self._answered.get((route.identity, format.name)) is False:
             return None
         return as_relay(route, format)
 
     def may_lack(self, route: Route, format: Format, reply: Reply) -> bool:
-        """Whether `reply` may say that the server has no such path. An answer settles that it has."""
+        """Tells whether `reply` may say that the server has no such path. An answer settles that it has."""
         if reply.status == 200:
             self._answered[route.identity, format.name] = True
         return lacks_path(reply) and not self._answered.get((route.identity, format.name))
@@ -38,7 +38,7 @@ class NativeFormats:
 
 
 def as_relay(route: Route, format: Format) -> Route | None:
-    """`route` as the relay takes it, if its provider may speak the format."""
+    """Returns the route as the relay takes it, if its provider may speak the format."""
     if not route.relay:
         url = route.native_urls.get(format.name)
         return replace(route, relay=True, base_url=url) if url else None

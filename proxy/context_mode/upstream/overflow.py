@@ -46,14 +46,14 @@ _PROMPT = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Overflow:
-    """The window and the prompt's size in the server's own tokens, each only where it was stated exactly."""
+    """Gives the window and the prompt's size in the server's own tokens, each only if it was stated exactly."""
 
     limit: int | None = None
     prompt_tokens: int | None = None
 
 
 def error_of(body: bytes) -> Json:
-    """The error object, however it is wrapped. Its `message` is text."""
+    """Returns the error object, however it is wrapped. Its `message` is text."""
     value = decode_json(body)
     outer = as_object(value[0] if isinstance(value, list) and value else value)
     inner = outer.get("error") or outer.get("detail") or outer
@@ -62,7 +62,7 @@ def error_of(body: bytes) -> Json:
 
 
 def overflow_of(status: int, body: bytes) -> Overflow | None:
-    """`body` is an error's: status 200 is for one that came inside a stream."""
+    """Reads an overflow from an error's body. Pass status 200 for an error that came inside a stream."""
     if status not in _STATUSES:
         return None
     error = error_of(body)

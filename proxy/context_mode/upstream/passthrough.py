@@ -1,4 +1,4 @@
-"""A request to another route under /v1. It cannot leave /v1, and its body changes only in the model's name."""
+"""Checks a request to another route under /v1. It cannot leave /v1, and only its model's name changes."""
 
 import re
 from urllib.parse import quote
@@ -20,7 +20,7 @@ def checked_path(path: str) -> str:
 
 
 def model_of(content_type: str, body: bytes) -> str | None:
-    """The model named in a JSON body or a form."""
+    """Returns the model named in a JSON body or a form."""
     if _is_form(content_type):
         return match[1].decode(errors="replace") if (match := _FORM_MODEL.search(body)) else None
     model = as_object(decode_json(body)).get("model")

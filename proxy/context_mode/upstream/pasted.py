@@ -79,7 +79,7 @@ def _key(name: str) -> str:
 
 
 def _is_master_key(key: str) -> bool:
-    """A misspelt one was meant to guard the proxy all the same."""
+    """Recognises the master key even if it is misspelt, since it was meant to guard the proxy all the same."""
     return bool(get_close_matches(key, [MASTER_KEY, MASTER_KEY_VARIABLE.lower()], cutoff=0.9))
 
 

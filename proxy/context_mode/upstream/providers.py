@@ -72,7 +72,10 @@ def provider_names() -> frozenset[str]:
 
 
 def split_model(name: str) -> tuple[str, str]:
-    """The provider and the model in a LiteLLM model name. The provider is empty where the name does not tell."""
+    """Returns the provider and the model in a LiteLLM model name.
+
+    The provider is empty where the name does not tell.
+    """
     prefix, slash, rest = name.partition("/")
     if slash:
         return (prefix, rest) if prefix in provider_names() else ("", name)
@@ -98,7 +101,7 @@ def formats_of(hosted_relay: str) -> tuple[str, ...]:
 
 
 def messages_url(base_url: str | None) -> str:
-    """LiteLLM takes Anthropic's address with or without its path."""
+    """Returns the base URL for Messages. LiteLLM takes Anthropic's address with or without its path."""
     parts = urlsplit(base_url or ANTHROPIC_URL)
     return parts._replace(path=parts.path.removesuffix("/messages").removesuffix("/v1") + "/v1").geturl()
 

@@ -57,7 +57,7 @@ class Relay:
     async def fetch(
         self, route: Route, url: URL, caller: Caller, body: Json | None = None, format: Format = CHAT
     ) -> Reply:
-        """A GET, or a POST of `body`, read whole."""
+        """Makes a GET, or a POST of `body`, and reads the reply whole."""
         method, headers, data = ("GET", {}, None) if body is None else ("POST", JSON_TYPE, encode_json(body))
         with _faults(route):
             async with asyncio.timeout(route.timeout or self._timeout):
@@ -67,7 +67,7 @@ class Relay:
     async def forward(
         self, method: str, url: URL, route: Route, caller: Caller, headers: Mapping[str, str], data: bytes
     ) -> Reply:
-        """Any request, as a client of the caller's format makes it. Audio, files and events are streamed."""
+        """Passes any request on as the caller made it. Audio, files and events are streamed."""
         headers = {**headers, **caller.headers_for(route, caller.format, data)}
         with _faults(route):
             async with asyncio.timeout(route.timeout or self._timeout):
@@ -101,7 +101,7 @@ class Relay:
 
 
 def url_of(route: Route, path: str, query: str = "") -> URL:
-    """`path` is already percent-encoded. The base URL's own query, such as an API version, is kept."""
+    """Joins a percent-encoded path to the base URL, whose own query, such as an API version, is kept."""
     url = _joined(route.base_url or "", path)
     return url.extend_query(parse_qsl(query, keep_blank_values=True)) if query else url
 
@@ -114,7 +114,7 @@ def _joined(base_url: str, path: str) -> URL:
 
 @lru_cache(maxsize=256)
 def _proxy_for(scheme: str, host: str) -> str | None:
-    """aiohttp's own `trust_env` would look this up, and read ~/.netrc, for each request."""
+    """Looks the HTTP proxy up once. aiohttp's own `trust_env` would do so, and read ~/.netrc, for each request."""
     return None if host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host) else getproxies().get(scheme)
 
 
@@ -137,7 +137,7 @@ async def _read(response: aiohttp.ClientResponse, route: Route) -> bytes:
 
 
 async def _release(response: aiohttp.ClientResponse) -> None:
-    """A connection is kept only if its response was read to the end."""
+    """Releases the connection, which is reused only if its response was read to the end."""
     response.release()
 
 

@@ -38,7 +38,7 @@ class Reply:
 
     @property
     def stale_reasoning(self) -> bool:
-        """Anthropic refused a thinking block, because what came before it has changed."""
+        """Tells whether Anthropic refused a thinking block because what came before it has changed."""
         return self.status == 400 and is_stale_reasoning(self.body)
 
     @property

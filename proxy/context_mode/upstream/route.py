@@ -1,4 +1,4 @@
-"""One way to one model. Everything in it comes from the operator, apart from the model's name under a wildcard."""
+"""Describes the way to one model. All of it comes from the operator, but for a model's name under a wildcard."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -40,20 +40,23 @@ class Route:
 
     @property
     def host(self) -> str:
-        """Fit to show: it holds no password and no query."""
+        """Returns the host as it may be shown, with no password and no query."""
         return urlsplit(self.base_url).netloc.rpartition("@")[2] if self.base_url else self.provider or "litellm"
 
     @property
     def identity(self) -> str:
-        """What is learned about a model is shared under this name."""
+        """Returns the name under which what is learned about the model is shared."""
         return f"{self.host}{urlsplit(self.base_url or '').path}/{self.model}"
 
     @property
     def known_as(self) -> str:
-        """The model's usual name, where a deployment hides it."""
+        """Returns the model's usual name, where a deployment hides it."""
         return str(self.info.get("base_model", self.model))
 
     def params_for(self, body: Mapping[str, Any]) -> dict[str, Any]:
-        """The body's output limit replaces the route's in either spelling, since a server refuses both at once."""
+        """Returns the route's defaults for the body.
+
+        The body's output limit replaces the route's in either spelling, since a server refuses both at once.
+        """
         replaced = _OUTPUT_LIMITS if any(map(body.get, _OUTPUT_LIMITS)) else frozenset()
         return {name: value for name, value in self.params.items() if name not in replaced}

@@ -43,7 +43,7 @@ def read_route_file(path: Path, environ: Mapping[str, str]) -> RouteFile:
 
 
 def _read(config: Json, environ: Mapping[str, str]) -> tuple[RouteFile, Json]:
-    """With the unused settings of its entries."""
+    """Returns the routes, and the settings of their entries that were not used."""
     if not isinstance(config.get("model_list"), list) or not config["model_list"]:
         raise ConfigError("model_list must list at least one entry, each with model_name and litellm_params")
     variables = _variables(config)
@@ -70,7 +70,7 @@ def _variables(config: Json) -> dict[str, str]:
 
 
 def _unused(config: Json, used_settings: Collection[str] = _SETTINGS) -> Json:
-    """By their paths, the settings outside `model_list` that have no effect on routes."""
+    """Returns, by their paths, the settings outside `model_list` that have no effect on routes."""
     unused: Json = {}
     for name, value in config.items():
         if str(name).endswith("_settings") and isinstance(value, dict):
@@ -82,7 +82,7 @@ def _unused(config: Json, used_settings: Collection[str] = _SETTINGS) -> Json:
 
 
 def _included(config: Json, path: Path) -> Json:
-    """Nothing in an included file makes a route, but it may guard access."""
+    """Returns the settings of included files. None makes a route, but one may guard access."""
     unused: Json = {}
     for name in _listed(config.get("include")):
         if (file := path.parent / name).is_file():

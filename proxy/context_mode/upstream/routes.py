@@ -56,7 +56,7 @@ class Routes:
 
     @property
     def configured(self) -> list[Route]:
-        """Every route, with its wildcards still open."""
+        """Returns every route, with its wildcards still open."""
         listed = [route for routes in self._file.deployments.values() for route in routes if not _is_open(route)]
         return [*listed, *self.hosted.values(), *filter(None, [self.upstream])]
 
@@ -66,31 +66,34 @@ class Routes:
 
     @property
     def holds_keys(self) -> bool:
-        """LiteLLM finds cloud credentials by itself, so a translated route counts even with no key written."""
+        """Tells whether the proxy spends keys of its own.
+
+        LiteLLM finds cloud credentials by itself, so a translated route counts even with no key written.
+        """
         return any(
             route.secrets or not (route.relay or route.provider in providers.SELF_HOSTED) for route in self.configured
         )
 
     @property
     def default(self) -> Route | None:
-        """Where a request goes that names no model."""
+        """Returns the route for a request that names no model."""
         everything = (route for route in self._file.deployments.get("*", ()) if route.relay)
         return self.upstream or next(everything, None) or self.hosted.get("openai")
 
     def default_for(self, format: Format) -> Route | None:
-        """Where a request of that format's API goes that names no model."""
+        """Returns the route for a request in this format that names no model."""
         speaking = (route for route in self.configured if format.name in route.native_urls)
         return self._homes.get(format.name) or self.default or next(speaking, None)
 
     def only(self, format: Format) -> Route | None:
-        """The route that takes every name, if there is no other."""
+        """Returns the route that takes every name, if there is no other."""
         if (home := self._homes.get(format.name)) and self.hosted.keys() <= {"openai", home.provider}:
             return home
         wildcards = [route for route in self.configured if "*" in route.name]
         return self.default if wildcards == [self.default] and not self.names else None
 
     def resolve(self, model: str, format: Format = CHAT) -> list[Route]:
-        """The routes to try, in order."""
+        """Returns the routes to try, in order."""
         found = (self._at_home(model, format) or self._resolve(model)) if len(model) <= _LONGEST_NAME else ()
         if routes := [route for route in found if route.key or route.caller_vendor in ("", format.vendor)]:
             return routes
@@ -99,7 +102,7 @@ class Routes:
         raise NotFoundError(problem, code="model_not_found", param="model")
 
     def _at_home(self, model: str, format: Format) -> tuple[Route, ...]:
-        """With no flags a format goes to its own provider, unless the model is known to be another's."""
+        """Returns the format's own provider, if there are no flags and the model is not known to be another's."""
         if home := self._homes.get(format.name):
             provider, name = providers.split_model(model)
             if provider in ("", home.provider):
@@ -161,7 +164,7 @@ class Routes:
 
 
 def _is_open(route: Route) -> bool:
-    """`model: "*"` leaves even the provider to the caller."""
+    """Tells whether the route is `model: "*"`, which leaves even the provider to the caller."""
     return route.model == "*" and not route.provider
 
 
@@ -185,7 +188,7 @@ def _upstream(url: str, environ: Mapping[str, str]) -> Route:
 
 
 def _anthropic(hosted: Mapping[str, Route], environ: Mapping[str, str]) -> Route:
-    """A client that has logged in to Anthropic keeps paying its own way, though the proxy may hold a key too."""
+    """Returns the route to Anthropic. A client that has logged in there keeps paying its own way."""
     if route := hosted.get("anthropic"):
         return replace(route, caller_key_prefix=providers.ANTHROPIC_KEY_PREFIX, caller_vendor="anthropic")
     given = providers.usual_base_url("anthropic", environ)

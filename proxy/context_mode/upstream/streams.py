@@ -22,7 +22,10 @@ _ERROR = re.compile(rb'"error"(?!\s*:\s*null)')
 
 
 class EventStream:
-    """`read` gives the next bytes, or none at the end. An event may take `timeout`; in mid-answer, `stall`."""
+    """Passes a stream on in whole events.
+
+    `read` gives the next bytes, or none at the end. An event may take `timeout`; in mid-answer, `stall`.
+    """
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class EventStream:
         await self._close()
 
     async def _peek(self) -> Json:
-        """The first event after the preamble, or an empty one if it does not come in time."""
+        """Returns the first event after the preamble, or an empty one if it does not come in time."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + (self._timeout if self._replies.overflows_late else PEEK_SECONDS)
         while not self._ended and clock() < deadline:
@@ -131,7 +134,7 @@ class EventStream:
         return scrub(events, self._secrets) if _ERROR.search(events) else scrub_answer(events, self._secrets)
 
     def _end(self, otherwise: UpstreamError) -> bytes:
-        """A fault after the answer's end is no fault, and a last event may lack its blank line."""
+        """Ends the stream. A fault after the answer's end is no fault, and a last event may lack its blank line."""
         self._ended = True
         last = self._clean(bytes(self._partial).rstrip()) + b"\n\n"
         if self._replies.concludes(last):

@@ -1,4 +1,4 @@
-"""tiktoken, offline and safe on any text."""
+"""Counts tokens with tiktoken, offline and safely on any text."""
 
 import os
 from dataclasses import dataclass
@@ -34,14 +34,14 @@ class Tiktoken:
 
 @lru_cache(maxsize=2048)
 def _count(encoding: tiktoken.Encoding, text: str) -> int:
-    """Cached, since heads, stubs and tool schemas come back on every turn."""
+    """Counts with a cache, since heads, stubs and tool schemas come back on every turn."""
     pause()
     return len(encoding.encode_ordinary(text))
 
 
 @lru_cache(maxsize=256)
 def tokenizer_for(model: str) -> Tiktoken:
-    """OpenAI's own encoding for its models. Others start from o200k_base, and their usage figures correct it."""
+    """Returns OpenAI's own encoding for its models. Others start from o200k_base, which their usage corrects."""
     try:
         name = tiktoken.encoding_name_for_model(model.rpartition("/")[2])
     except KeyError:

@@ -44,7 +44,7 @@ class Traits:
 
     @property
     def prices(self) -> Prices | None:
-        """The relative prices of a short request, or None for a model that is free or has no known price."""
+        """Returns the relative prices of a short request, or None for a model that is free or has no known price."""
         return self.price_list.base
 
 

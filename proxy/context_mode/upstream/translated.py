@@ -44,7 +44,7 @@ def _tidy(result: Json) -> Json:
 
 
 def _without_nulls(value: Any) -> Any:
-    """LiteLLM writes every field that it knows, and the specification lets few be null: all those of `logprobs`."""
+    """Drops the null fields that LiteLLM writes, apart from those of `logprobs`, which the specification allows."""
     if isinstance(value, list):
         return [_without_nulls(item) for item in value]
     if isinstance(value, dict):
@@ -59,7 +59,7 @@ def headers_of(result: Any) -> dict[str, str]:
 
 
 def failure_of(error: Exception, route: Route) -> Reply:
-    """The provider's refusal, with its own status, headers and words. Raises `UpstreamError` if none came."""
+    """Returns the provider's refusal, with its own status, headers and words. Raises `UpstreamError` if none came."""
     chain = list(_chain(error))
     response = next((cause.response for cause in reversed(chain) if _is_refusal(cause)), None)
     if response is not None:
@@ -76,7 +76,7 @@ def failure_of(error: Exception, route: Route) -> Reply:
 
 
 def _objection(chain: list[Any]) -> tuple[int, str]:
-    """LiteLLM's own objection to the request, or an error event within a stream."""
+    """Returns LiteLLM's own objection to the request, or the error event of a stream."""
     cause = next((cause for cause in reversed(chain) if as_count(getattr(cause, "status_code", None))), chain[0])
     status = as_count(getattr(cause, "status_code", None)) or 502
     if body := next(filter(None, (as_object(getattr(link, "body", None)) for link in reversed(chain))), None):
@@ -85,7 +85,10 @@ def _objection(chain: list[Any]) -> tuple[int, str]:
 
 
 def _chain(error: BaseException | None) -> Iterator[Any]:
-    """LiteLLM wraps an error up to three times, and only the innermost is true to what happened."""
+    """Yields an error and its causes.
+
+    LiteLLM wraps an error up to three times, and only the innermost is true to what happened.
+    """
     for _ in range(12):
         if error is not None:
             yield error

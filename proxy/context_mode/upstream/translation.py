@@ -65,7 +65,7 @@ class Translation:
         if body.get("stream") is not True:
             answer = scrub_answer(encode_json(completion_of(result.model_dump())), route.secrets)
             return Reply(200, {**headers_of(result), **JSON_TYPE}, answer)
-        chunks = _Chunks(result, route, bool(as_object(body.get("stream_options")).get("include_usage")))
+        chunks = _TranslatedStream(result, route, bool(as_object(body.get("stream_options")).get("include_usage")))
         timeout, stall = route.timeout or self._timeout, self._stall_timeout
         stream = EventStream(chunks.read, result.aclose, secrets=route.secrets, timeout=timeout, stall=stall)
         return await stream.reply(headers_of(result) | {"content-type": "text/event-stream"})
@@ -91,8 +91,8 @@ class Translation:
             return failure_of(error, route)
 
 
-class _Chunks:
-    """LiteLLM's stream as the bytes that OpenAI would send."""
+class _TranslatedStream:
+    """Turns LiteLLM's stream into the bytes that OpenAI would send."""
 
     def __init__(self, chunks: Any, route: Route, wants_usage: bool) -> None:
         self._chunks, self._route, self._wants_usage = chunks, route, wants_usage

@@ -1,4 +1,4 @@
-"""A route's window: its own setting, else the server's word, else LiteLLM's table. A server is seldom asked twice."""
+"""Finds a route's window in its own setting, else from its server, else in LiteLLM's table."""
 
 import asyncio
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class _Known(NamedTuple):
     until: float
 
 
-class Windows:
+class WindowFinder:
     def __init__(self, relay: Relay, catalog: Catalog, clock: Callable[[], float] = monotonic) -> None:
         self._relay, self._catalog, self._clock = relay, catalog, clock
         self._known: LRUCache[_Key, _Known] = LRUCache(4096)

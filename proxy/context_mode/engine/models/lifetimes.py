@@ -23,7 +23,10 @@ def lifetime_key(turn: Turn, route: Route, traits: Traits) -> str | None:
 
 
 def with_lifetime(turn: Turn, target: Target, lifetime: Lifetime) -> Target:
-    """The long lifetime comes into force only if the client names none, and the server can be asked for it."""
+    """Puts a choice in force.
+
+    The long lifetime comes into force only if the client names none, and the server can be asked for it.
+    """
     request, target = turn.request, replace(target, lifetime=lifetime)
     if lifetime.is_long:
         additions = target.additions(turn, rewritten=False, stable=len(request.messages))

@@ -27,7 +27,10 @@ from context_mode.upstream.spans import Span
 
 
 class SideCalls:
-    """A call that overflows raises `ContextLengthError`, and one that fails otherwise raises `UpstreamError`."""
+    """Makes the calls.
+
+    A call that overflows raises `ContextLengthError`, and one that fails otherwise raises `UpstreamError`.
+    """
 
     def __init__(
         self, routes: Routes, gateway: Gateway, windows: Windows, journal: Journal, recording: Background

@@ -49,7 +49,10 @@ class Windows:
         self._last_read: LRUCache[str, Learned] = LRUCache(1024)
 
     async def target(self, turn: Turn, route: Route, *, own_model: bool = True) -> Target:
-        """A policy's window is meant for the request's own model, not for a summariser."""
+        """Returns what is known of the route's model.
+
+        A policy's window is meant for the request's own model, not for a summariser.
+        """
         limits = Limits((turn.policy.window if own_model else route.window) or self._configured)
         if limits.window is None and (found := await self._gateway.window(route, turn.options.caller)):
             limits = Limits(found.tokens, found.includes_output)

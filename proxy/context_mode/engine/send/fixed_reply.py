@@ -1,4 +1,4 @@
-"""A policy's last resort: a fixed answer where the upstream gives none, or an empty one."""
+"""Gives a policy's fixed answer where the upstream gives none, or an empty one."""
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -13,7 +13,10 @@ from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Reply
 
 
 async def or_fixed_reply(turn: Turn, result: Reply | UpstreamError, text: str) -> Reply:
-    """A stream is held back until it says something, since the header must tell which it is."""
+    """Returns the model's reply if it says something, and else `text`.
+
+    A stream is held back until it says something, since the header must tell which it is.
+    """
     replies = turn.request.format.replies
     if isinstance(result, Reply):
         try:

@@ -22,10 +22,10 @@ NO_MORE = "No more lookups are possible now. Go on without them."
 
 
 class Lookups:
-    """The rounds of one request.
+    """Runs the rounds of one request.
 
-    `body` is the first round's, and `room` what the window has left beside it. `send` takes a body and the tokens
-    that the rounds have added to it. `search` takes a query and the room for its result.
+    `body` is the first round's, and `room` what the window has left beside it. `send` takes a body and the tokens that
+    the rounds have added to it. `search` takes a query and the room for its result.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""What to try after a model refuses a prompt: a smaller one, or one without the reasoning that it no longer trusts."""
+"""Chooses what to try after a model refuses a prompt: a smaller one, or one without its stale reasoning."""
 
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ def silent_cut(prepared: Prepared, usage: Usage | None) -> Overflow | None:
 
 
 class Refits:
-    """The tries of one request on one route."""
+    """Follows the tries of one request on one route, and chooses the next."""
 
     def __init__(self, turn: Turn, target: Target) -> None:
         self._turn = turn
@@ -60,7 +60,7 @@ class Refits:
         return silent_cut(prepared, self._turn.request.format.replies.answer_of(reply.body).usage)
 
     def _with_fewer_attachments(self, prepared: Prepared) -> Target | None:
-        """None unless an older message has any."""
+        """Returns a target with a lower limit on attachments, or None if no older message has any."""
         answered = self._turn.transcript.answered
         sent = [(at, read_message(entry)) for at, entry in prepared.prompt.history]
         if not any(message.attachments for at, message in sent if at is not None and at < answered):
@@ -71,7 +71,7 @@ class Refits:
 
     @property
     def lesson(self) -> tuple[Target, Target] | None:
-        """What was believed, and what worked. Later requests depend on it, so it must have been seen to work."""
+        """Returns the target that was believed and the one that worked, if a refit was seen to work."""
         *refused, last = self._attempts
         if not (refused and isinstance(last.result, Reply) and last.result.status == 200 and not last.result.overflow):
             return None

@@ -81,13 +81,13 @@ class Sender:
         return answered(Reply(result.status, JSON_TYPE, encode_json(body)))
 
     async def forward(self, request: Request, caller: Caller, routes: Sequence[Route], policy: Policy) -> Reply:
-        """The request as it came."""
+        """Sends the request unchanged."""
         return (await self.forward_by_route(request, caller, routes, policy))[1]
 
     async def forward_by_route(
         self, request: Request, caller: Caller, routes: Sequence[Route], policy: Policy
     ) -> tuple[Route, Reply]:
-        """The same, with the route that answered."""
+        """Sends the request unchanged, and also returns the route that answered."""
 
         async def call(route: Route) -> Reply:
             return await self._gateway.send(

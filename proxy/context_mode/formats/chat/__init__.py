@@ -43,7 +43,7 @@ class Chat(Format):
         return bool(body.get("tools") or body.get("functions"))
 
     def takes_tools(self, body: Json, markers: str | None) -> bool:
-        """From GPT-5.6, a chat completion may have tools only if it does not reason."""
+        # From GPT-5.6, a chat completion may have tools only if it does not reason.
         return markers != "openai" or self.has_tools(body) or body.get("reasoning_effort") == "none"
 
     def additions(self, dialect: Dialect, *, rewritten: bool, stable: int) -> Additions:
@@ -53,7 +53,7 @@ class Chat(Format):
         return required | markers.openai(self, dialect, rewritten, stable)
 
     def with_user_turn(self, body: Json, text: str) -> Json:
-        """Some chat templates refuse a user's turn that does not follow the model's, so one is put between."""
+        # Some chat templates refuse a user's turn that does not follow the model's, so one is put between.
         pause = [] if body["messages"][-1]["role"] == "assistant" else [parts.PAUSE]
         return body | {"messages": [*body["messages"], *pause, {"role": "user", "content": text}]}
 
@@ -61,7 +61,7 @@ class Chat(Format):
         return body | {"reasoning_effort": "low"}
 
     def output_additions(self, tokens: int, model: str, like: Json) -> Additions:
-        """Servers differ in which name of the limit they refuse, so the second name stands in for the first."""
+        # Servers differ in which name of the limit they refuse, so the second name stands in for the first.
         is_newer = model.rpartition("/")[2].startswith(_REASONING_MODELS) or self.output_keys[0] in like
         first, second = self.output_keys if is_newer else reversed(self.output_keys)
         return {

@@ -34,7 +34,7 @@ def required_fields(dialect: Dialect, rewritten: bool) -> Additions:
 
 
 def _with_unique_call_ids(body: Json) -> Json:
-    """Anthropic refuses an id that is used twice, as other models' ids are. A result follows its call by position."""
+    """Renames a repeated call id, which Anthropic refuses. A result is matched to its call by position."""
     uses: Counter[str] = Counter()
     awaited: defaultdict[str, deque[str]] = defaultdict(deque)
 
@@ -70,7 +70,7 @@ def _forgiving_stale_thinking(defaults: Mapping[str, Any], body: Json) -> Json:
 
 
 def _with_reasoning(body: Json, *, on_every_turn: bool) -> Json:
-    """Some providers refuse a call, or any turn, without its reasoning, which one from another model never had."""
+    """Fills in missing reasoning, without which some providers refuse a call or a turn from another model."""
 
     def filled(message: Json) -> Json:
         if not (on_every_turn or message.get("tool_calls")) or isinstance(message.get("reasoning_content"), str):
@@ -81,7 +81,7 @@ def _with_reasoning(body: Json, *, on_every_turn: bool) -> Json:
 
 
 def _with_thought_signatures(body: Json) -> Json:
-    """Gemini signs the first call of each step. LiteLLM fills this gap itself on a translated route."""
+    """Gives the first call of each step a signature, if it has none. LiteLLM does so on a translated route."""
 
     def signed(message: Json) -> Json:
         calls = as_objects(message.get("tool_calls"))

@@ -15,7 +15,7 @@ _STANDARD_CALL_FIELDS = ("id", "type", "function", "extra_content")
 
 
 def alternating(messages: Iterable[Json]) -> list[Json]:
-    """A system message after the start is read as the user's."""
+    """Merges messages in a row from one speaker. A system message after the start is read as the user's."""
     result: list[Json] = []
     for message in messages:
         if message["role"] in SYSTEM_ROLES:
@@ -45,7 +45,7 @@ def with_text_results(messages: Iterable[Json]) -> Iterator[Json]:
 
 
 def standard(message: Json) -> Json:
-    """Without cache markers, signatures and the like, and with text as a string: all that every server reads."""
+    """Keeps only the fields that every server reads, with text as a string."""
     fields = {key: message[key] for key in _STANDARD_FIELDS if message.get(key) is not None}
     if calls := as_objects(message.get("tool_calls")):
         fields["tool_calls"] = [{key: call[key] for key in _STANDARD_CALL_FIELDS if key in call} for call in calls]

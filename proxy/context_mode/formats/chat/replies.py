@@ -172,7 +172,10 @@ def _function(pieces: list[Json]) -> Json:
 
 
 def _thinking(pieces: list[Json]) -> list[Json]:
-    """A signature ends a block. It may come alone, or with the block's whole text again."""
+    """Joins streamed pieces into thinking blocks.
+
+    A signature ends a block. It may come alone, or with the block's whole text again.
+    """
     blocks: list[Json] = []
     texts: list[str] = []
     for piece in pieces:

@@ -1,4 +1,4 @@
-"""Rounds in chat completions. Text passes as it arrives; calls wait until it is known whose they are."""
+"""Joins rounds in chat completions. Text passes as it arrives, and calls wait until it is known whose they are."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -24,7 +24,7 @@ class ChatSplice(Splice):
 
     @staticmethod
     def takes_another_tool(body: Json) -> bool:
-        """Not where the client has taken the choice of tool, wants several answers, or has begun the answer."""
+        """Refuses where the client has chosen the tool, wants several answers, or has begun the answer."""
         free_choice = body.get("tool_choice") in (None, "auto") and not body.get("functions")
         return free_choice and body.get("n") in (None, 1) and body["messages"][-1]["role"] != "assistant"
 
@@ -74,7 +74,7 @@ class ChatSplice(Splice):
         return encode_event(self._envelope | {"choices": choices} | fields)
 
     def _clients_part(self, choice: Json) -> tuple[list[Json], object]:
-        """The client's own calls, and the finish reason that goes with them."""
+        """Returns the client's own calls, and the finish reason that goes with them."""
         calls = as_objects(as_object(choice.get("message")).get("tool_calls"))
         own = [call for call in calls if as_object(call.get("function")).get("name") != self._hidden_tool]
         return own, "stop" if calls and not own else choice.get("finish_reason")

@@ -64,7 +64,7 @@ class Messages(Format):
         return markers.anthropic(self, dialect, rewritten, stable, True) if dialect.markers == "anthropic" else {}
 
     def with_user_turn(self, body: Json, text: str) -> Json:
-        """The text joins a last message of the user's. A system message must be last, or precede the model's."""
+        # The text joins a last message of the user's. A system message must be last, or precede the model's.
         pause = [parts.PAUSE] if body["messages"][-1]["role"] == "system" else []
         turn = {"role": "user", "content": parts_in(text), CONTINUES: True}
         return body | {"messages": parts.joined([*body["messages"], *pause, turn])}
@@ -97,7 +97,7 @@ class Messages(Format):
         return MessagesConversion(body, provider)
 
     def person(self, body: Json) -> object:
-        """Claude Code's `metadata.user_id` holds a device and a session, so the field is not trusted to name one."""
+        # Claude Code's `metadata.user_id` holds a device and a session, so the field is not trusted to name one.
         return None
 
 

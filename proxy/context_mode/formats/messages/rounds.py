@@ -1,4 +1,4 @@
-"""Rounds in Messages. Blocks pass as they arrive, under new numbers."""
+"""Joins rounds in Messages. Blocks pass as they arrive, under new numbers."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ class MessagesSplice(Splice):
 
     @staticmethod
     def takes_another_tool(body: Json) -> bool:
-        """It stays where it cannot be called, since thinking is bound to the list of tools."""
+        """Takes the tool even where it cannot be called, since thinking is bound to the list of tools."""
         return as_object(body.get("tool_choice")).get("type") != "any"
 
     @staticmethod
@@ -73,7 +73,7 @@ class MessagesSplice(Splice):
         return named_event("message_delta", **closing) + named_event("message_stop")
 
     def _show(self, block: Json) -> bool:
-        """Whether the client gets it. Each block is asked about once, in order."""
+        """Tells whether the client gets it. Each block is asked about once, in order."""
         if block.get("type") == "tool_use":
             is_hidden = block.get("name") == self._hidden_tool
             self._has_hidden |= is_hidden

@@ -88,7 +88,7 @@ class Responses(Format):
         return body | {"reasoning": as_object(body.get("reasoning")) | {"effort": "low"}}
 
     def question(self, model: str, messages: Sequence[Json], like: Json) -> Json:
-        """ChatGPT's backend takes a request only in the form that Codex's headers announce, so the form is copied."""
+        # ChatGPT's backend takes a request only in the form that Codex's headers announce, so the form is copied.
         form = {key: like[key] for key in ("parallel_tool_calls",) if like.get(key) is False}
         if context := as_object(like.get("reasoning")).get("context"):
             form["reasoning"] = {"context": context}
@@ -107,7 +107,7 @@ class Responses(Format):
         return ResponsesConversion(body, provider)
 
     def takes_breakpoint(self, entry: Json) -> bool:
-        """`instructions` is a plain string."""
+        """Refuses for `instructions`, which is a plain string."""
         return ITEMS in entry
 
     def with_output_limit(self, body: Json, tokens: int) -> Json:
@@ -115,7 +115,7 @@ class Responses(Format):
 
 
 def _delivery(like: Json) -> Json:
-    """The proxy's own request is never stored. It streams if the client's does, since some servers only stream."""
+    """Turns storing off, and streaming on if the client streams, since some servers only stream."""
     return {"store": False} | ({"stream": True} if like.get("stream") is True else {})
 
 
@@ -125,7 +125,7 @@ def _items(body: Json) -> list[Json]:
 
 
 def _without_orphaned_ids(items: list[Json], original: Sequence[Json]) -> list[Json]:
-    """The provider refuses an item whose id it knows, if the reasoning that led to it is not there."""
+    """Removes the id of an item whose reasoning is gone, since the provider would refuse it."""
     kept = {id(item) for item in items if item.get("type") == "reasoning"}
     orphans = set()
     orphaned = False

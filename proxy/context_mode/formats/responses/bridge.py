@@ -102,7 +102,7 @@ def _plain_part(part: Json) -> Json:
 
 
 def _as_json(result: Any) -> Json:
-    """A response or an event."""
+    """Turns LiteLLM's response or event into JSON."""
     value: Json = result.model_dump(mode="json", exclude_none=True, warnings=False)
     for item in as_objects([value.get("item"), *as_objects(value.get("response", value).get("output"))]):
         if item.get("type") == "reasoning":
@@ -111,7 +111,7 @@ def _as_json(result: Any) -> Json:
 
 
 def _mend_reasoning(item: Json) -> None:
-    """LiteLLM writes it as a message, which strict clients refuse."""
+    """Gives a reasoning item its proper shape. LiteLLM writes it as a message, which strict clients refuse."""
     item.pop("role", None)
     item.setdefault("summary", [])
     if parts := as_objects(item.get("content")):

@@ -1,4 +1,4 @@
-"""The ids under which a provider holds parts of a conversation: those that a reply gives out, and a request cites."""
+"""Finds the ids under which a provider holds parts of a conversation, in replies and in requests."""
 
 from context_mode.formats.events import as_object, as_objects, as_text, events_of
 from context_mode.formats.message import Json

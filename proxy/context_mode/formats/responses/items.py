@@ -52,7 +52,7 @@ def grouped(items: Iterable[Json]) -> list[Json]:
 
 
 def _role_of(item: Json, kind: str) -> str | None:
-    """None for an item that says nothing in anybody's name, such as a setting."""
+    """Returns who speaks in the item, or None for one such as a setting."""
     if "role" in item:
         return str(item["role"])
     if kind.endswith(("_output", "_response")):
@@ -105,7 +105,7 @@ def _said(item: Json) -> list[Json]:
 
 
 def _opaque(item: Json) -> Json:
-    """Without its id, which clients drop and providers change, and without a picture that the model has drawn."""
+    """Returns the item without its id, which clients drop and providers change, and without a drawn picture."""
     if type_of(item) == "item_reference":
         return {"id": item.get("id")}
     ignored = ("id", "status", "result") if type_of(item) == "image_generation_call" else ("id", "status")
@@ -174,7 +174,7 @@ class ItemsEntry(Entry):
         return self._with([*earlier, last | {"content": content.appended(last.get("content"), text, "input_text")}])
 
     def with_text(self, text: str, attachments: int | None = None) -> Json:
-        """The last item with text takes it all. Earlier ones stay, since reasoning may need them to follow it."""
+        # The last item with text takes it all. Earlier ones stay, since reasoning may need them to follow it.
         items = list(self.items)
         holders = [(at, key) for at, item in enumerate(items) if (key := _text_key(item))]
         for at, key in holders:
@@ -195,7 +195,7 @@ class ItemsEntry(Entry):
         return self._with(_with_arguments(item, next(texts)) if _is_call(item) else item for item in self.items)
 
     def without_reasoning(self) -> Json | None:
-        """It stays beside an item that cannot do without it, such as a web search. The provider then drops it."""
+        """Keeps the reasoning beside an item that needs it, such as a web search. The provider then drops it."""
         rest = [item for item in self.items if type_of(item) != "reasoning"]
         if any(type_of(item) not in TYPES_WITH_OPTIONAL_ID for item in rest):
             return self.raw
@@ -218,7 +218,7 @@ class ItemsEntry(Entry):
         return self._with(filter(_is_lasting, self.items))
 
     def merged_with(self, later: Json) -> Json | None:
-        """Of two updates in a row, the later one overrides only the settings that it names."""
+        # Of two updates in a row, the later one overrides only the settings that it names.
         items = [*self.items, *later.get(ITEMS, ())]
         if len(items) != 2 or any(type_of(item) != "configuration_update" for item in items):
             return None
@@ -228,7 +228,10 @@ class ItemsEntry(Entry):
 
 
 def _with_arguments(item: Json, text: str | None) -> Json:
-    """A program is signed, and a built-in tool's action has a fixed shape."""
+    """Replaces a call's arguments where that is safe.
+
+    A program is signed, and a built-in tool's action has a fixed shape.
+    """
     if text is None or (key := _argument_key(item)) is None or "fingerprint" in item:
         return item
     if isinstance(item[key], str):

@@ -40,7 +40,7 @@ class ResponsesReplies(Replies):
         )
 
     def assembled(self, events: Iterable[Json]) -> Json:
-        """Some servers leave the output out of the last event."""
+        # Some servers leave the output out of the last event.
         response: Json = {}
         finished: list[Json] = []
         begun: list[Json] = []
@@ -83,7 +83,7 @@ class ResponsesReplies(Replies):
         return {"error": {"type": "invalid_request_error", **fields}} if event.get("type") == "error" else None
 
     def error_event(self, error: ContextModeError) -> bytes:
-        """The official clients raise on the first of these two events, and Codex reads only the second."""
+        """Returns two events: the official clients raise on the first, and Codex reads only the second."""
         fields = {"code": error.code, "message": str(error)}
         failed = _response(Envelope("failed", "", 0)) | {"status": "failed", "error": fields}
         first = named_event("error", **fields, param=error.param, sequence_number=0, **error.as_openai())
@@ -139,7 +139,7 @@ def _response(envelope: Envelope) -> Json:
 
 
 def _call(item: Json) -> ToolCall:
-    """A built-in tool has no name but its type, and its own word for the arguments."""
+    """Reads a call. A built-in tool has no name but its type, and its own word for the arguments."""
     arguments = next(filter(None, map(item.get, ("arguments", "input", "action", "operation"))), "")
     return ToolCall.of(item["call_id"], item.get("name") or item["type"].removesuffix("_call"), arguments)
 

@@ -37,7 +37,7 @@ class ResponsesSplice(Splice):
 
     @staticmethod
     def takes_another_tool(body: Json) -> bool:
-        """Not where the client would fetch the answer, or refer to its items, by their ids."""
+        """Refuses where the client would fetch the answer, or refer to its items, by their ids."""
         refers = any(item.get("type") == "item_reference" for item in as_objects(body.get("input")))
         return body.get("tool_choice") != "required" and not body.get("background") and not refers
 
@@ -50,7 +50,7 @@ class ResponsesSplice(Splice):
         return body | {"input": [*history, *answer.items, *outputs]}
 
     def whole(self) -> Json:
-        """It has the last round's id, since only that one can be continued."""
+        """Gives the reply the last round's id, since only that one can be continued."""
         output: list[Json] = []
         has_hidden = False
         for response in self._responses:
@@ -87,7 +87,7 @@ class ResponsesSplice(Splice):
         self._begin_round()
 
     def ending(self) -> bytes:
-        """The official clients refuse a stream whose id changes."""
+        # The official clients refuse a stream whose id changes.
         return self._numbered(self._last | {"response": self.whole() | {"id": self._responses[0].get("id")}})
 
     def _open(self, key: str, item: Json) -> bytes:
@@ -146,5 +146,5 @@ def _is_reasoning(item: Json) -> bool:
 
 
 def _new_id(given: object) -> str:
-    """The API checks the prefix."""
+    """Makes an id that the provider does not know. It keeps the prefix, which the API checks."""
     return f"{str(given).partition('_')[0]}_{digest_of(str(given))}"

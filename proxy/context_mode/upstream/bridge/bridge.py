@@ -1,4 +1,4 @@
-"""Takes a request over the bridge and brings its reply back."""
+"""Sends a request as chat, and turns the chat reply back into the client's format."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
@@ -37,7 +37,7 @@ class Bridge:
         marks: Json = {"refused": reply.refused, "lacks_tools": bool(chat.lacking_tools)}
         if reply.stream is None:
             return replace(self._whole(conversion, reply, FreshIds(chat.body)), **marks)
-        events = self._events(conversion, _Chunks(reply.stream, FreshIds(chat.body)))
+        events = self._events(conversion, _ChatChunks(reply.stream, FreshIds(chat.body)))
         # The chat's own stream watches for a stall.
         stream = EventStream(partial(anext, events, b""), reply.aclose, (), self.timeout, self.timeout, self.format)
         return replace(await stream.reply(reply.headers), **marks)
@@ -68,7 +68,7 @@ class Bridge:
         except Exception as error:  # noqa: BLE001 - The boundary with LiteLLM.
             raise self._unreadable(error) from None
 
-    async def _events(self, conversion: Conversion, chunks: "_Chunks") -> AsyncIterator[bytes]:
+    async def _events(self, conversion: Conversion, chunks: "_ChatChunks") -> AsyncIterator[bytes]:
         try:
             async for event in conversion.events(chunks):
                 # LiteLLM would round off a broken answer as if it were whole.
@@ -86,8 +86,8 @@ class Bridge:
         return UpstreamError(f"{self.route.host} gave an answer that cannot be translated: {_cause(error)}")
 
 
-class _Chunks:
-    """A chat stream as LiteLLM's converters read one. A failure ends it, and is kept."""
+class _ChatChunks:
+    """Presents a chat stream as LiteLLM's converters read one. A failure ends it, and is kept."""
 
     logging_obj = None
 
@@ -96,7 +96,7 @@ class _Chunks:
         self.failure: ContextModeError | None = None
         self._chunks = self._read(stream)
 
-    def __aiter__(self) -> "_Chunks":
+    def __aiter__(self) -> "_ChatChunks":
         return self
 
     async def __anext__(self) -> Any:

@@ -1,4 +1,4 @@
-"""The chat body that leaves the bridge. Only the listed fields go on, since the client chose the others."""
+"""Builds the chat body that the bridge sends. Only the listed fields go on, since the client chose the others."""
 
 from typing import NamedTuple
 

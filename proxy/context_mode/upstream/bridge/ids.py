@@ -17,7 +17,10 @@ class FreshIds:
         self._replacements: dict[str, str] = {}
 
     def given_to(self, reply: Json) -> Json:
-        """A completion or a chunk. A call keeps an id that is new, since it may carry a signature."""
+        """Gives fresh ids to a completion or a chunk.
+
+        A call keeps an id that is new, since it may carry a signature.
+        """
         for choice in as_objects(reply.get("choices")):
             for call in as_objects(as_object(choice.get("message") or choice.get("delta")).get("tool_calls")):
                 if (given := as_text(call.get("id"))) and given in self._used:
