@@ -125,14 +125,18 @@ def test_an_edit_whose_text_would_have_been_left_out_is_counted_and_paid_for(tmp
     assert report["by_purpose"]["reading_again"][1] > 0
 
 
-@pytest.mark.parametrize(("trigger", "is_cheaper_alone"), [("auto", True), ("manual", False)])
-def test_only_a_compaction_that_the_person_asked_for_also_happens_behind_the_proxy(tmp_path, trigger, is_cheaper_alone):
-    file = save(tmp_path / "compacted.jsonl", ClaudeSession().work(1).compact(trigger).work(1).lines)
-    report = savings(file)
-    paid, with_proxy = report["by_purpose"]["reading_history"]
-    assert (with_proxy > 1.5 * paid) == is_cheaper_alone
+@pytest.mark.parametrize(
+    ("trigger", "limit", "happens"), [("auto", "24k", False), ("manual", "24k", True), ("auto", "200k", True)]
+)
+def test_the_client_still_compacts_if_the_person_asks_or_the_proxy_leaves_it_at_its_limit(
+    tmp_path, trigger, limit, happens
+):
+    file = save(tmp_path / "compacted.jsonl", ClaudeSession().work(2).compact(trigger).work(1).lines)
+    (tmp_path / "tight.yaml").write_text(f"max_context: {limit}\nsummary: {{writer: extractive}}")
+    report = savings(file, "--policies", tmp_path, "--policy", "tight")
     assert report["sessions"][0]["client_compactions"] == 1
-    assert [share > 0 for share in report["by_purpose"]["summaries"]] == [True, not is_cheaper_alone]
+    assert [share > 0 for share in report["by_purpose"]["summaries"]] == [True, happens]
+    assert (report["cost_share"] == pytest.approx(1)) == (limit == "200k")
 
 
 def test_a_forked_rollout_is_read_whole_and_no_call_is_paid_for_twice(tmp_path):

@@ -59,10 +59,9 @@ class Recording:
         items: Sequence[Json] = self.body[self.format.history_key]
         return items
 
-    def history(self, length: int, *, behind_proxy: bool) -> list[Json]:
-        """Returns the items that the client sends. Behind the proxy it never reaches its own limit."""
-        made = (each for each in self.compactions if each.length <= length and (each.is_manual or not behind_proxy))
-        last = max(made, key=lambda each: each.length, default=RecordedCompaction(0, (), False))
+    def history(self, length: int, compactions: Sequence[RecordedCompaction]) -> list[Json]:
+        """Returns the items that the client sends when it has `length` of them, if it makes these compactions."""
+        last = next((each for each in reversed(compactions) if each.length <= length), RecordedCompaction(0, (), False))
         return [*last.items, *self.items[last.length : length]]
 
     def size(self, items: Sequence[Json]) -> int:
@@ -86,7 +85,7 @@ class Recording:
         if not self.calls:
             return self
         first, tokenizer = self.calls[0], tokenizer_for(self.body.get("model") or "")
-        body = self.body | {self.format.history_key: self.history(first.length, behind_proxy=False)}
+        body = self.body | {self.format.history_key: self.history(first.length, self.compactions)}
         request = Request(body, format=self.format)
         known = request.schema_tokens(tokenizer) + sum(read_message(one).size(tokenizer) for one in request.messages)
         if (missing := round(first.usage.prompt_tokens / self.scale()) - known) < LEAST_MISSING:

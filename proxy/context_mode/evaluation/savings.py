@@ -15,8 +15,8 @@ from context_mode.engine.options import Options
 from context_mode.engine.shadow.trials import Forwarded, TrialResult
 from context_mode.engine.standalone import standalone
 from context_mode.evaluation.cases import Conversation
-from context_mode.evaluation.recordings import RecordedCall, Recording
-from context_mode.formats.answer import Answer
+from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, Recording
+from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.content import as_arguments, with_marker
 from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_objects, as_text
@@ -30,6 +30,7 @@ _PATCHED_FILE = re.compile(r"\*\*\* Update File: (.+)\n((?:(?!\*\*\* ).*\n)*)")
 _SUBSCRIBERS = {"claude": {"x-api-key": SUBSCRIPTION_PREFIX}, "codex": {"chatgpt-account-id": "recorded"}}
 # A shorter line, such as a bracket, is found anywhere.
 SHORTEST_LINE = 10
+NEAR_LIMIT = 0.95
 
 
 @dataclass
@@ -63,7 +64,10 @@ class SavingsReplay:
         options = Options(tenant, session="recorded", shadow=True, policy=self.policy or about.policy, caller=caller)
         tally = _Tally(recording, SessionSavings(about.id, about.heading, recording.client, recording.has_subscription))
         for call, following in zip(recording.calls, [*recording.calls[1:], None], strict=True):
-            whole, own = (_request(recording, call, behind_proxy=behind) for behind in (True, False))
+            # A fork is played from its start, for the sake of the proxy's state, but a call is paid for once.
+            is_new = call.id not in self._seen
+            tally.begin(call)
+            whole, own = (_request(recording, call, made) for made in (tally.behind_proxy, recording.compactions))
             reply = recording.items[call.length : following.length if following else None]
             answer = Answer(usage=call.usage, finish_reason="stop")
             choice, route = (
@@ -75,8 +79,7 @@ class SavingsReplay:
                 Forwarded(whole, options, choice, "", call.time, route, answer, given=given)
             )
             await engine.resources.recordings.settle()
-            # A fork is played from its start, for the sake of the proxy's state, but a call is paid for once.
-            tally.add(call, result, own, reply, is_new=call.id not in self._seen)
+            tally.add(call, result, own, reply, is_new)
             self._seen.add(call.id)
         return replace(tally.session, paid=dict(tally.paid.costs), with_proxy=dict(tally.ours.costs))
 
@@ -91,19 +94,31 @@ class _Tally:
     ours: Account = field(default_factory=Account)
     length: int = 0
     read_again: set[str] = field(default_factory=set)
+    behind_proxy: list[RecordedCompaction] = field(default_factory=list)
+    """The client's own compactions that it would have made behind the proxy too."""
+    client_summaries: list[tuple[Usage, Usage]] = field(default_factory=list)
+    """The client's calls for a summary just before the newest request, alone and behind the proxy."""
+
+    def begin(self, call: RecordedCall) -> None:
+        """Notes the compactions since the last call. The client makes one anyway if the proxy cut no more than it."""
+        self.client_summaries = []
+        for each in (each for each in self.recording.compactions if self.length < each.length <= call.length):
+            is_kept = each.is_manual or self.ours.last_prompt_tokens >= self.paid.last_prompt_tokens * NEAR_LIMIT
+            self.behind_proxy += [each] * is_kept
+            behind = self.ours.call_on_top(0, each.summary_tokens) if is_kept else Usage()
+            self.client_summaries.append((each.usage or self.paid.call_on_top(0, each.summary_tokens), behind))
+        self.length = call.length
 
     def add(self, call: RecordedCall, result: TrialResult, own: Request, reply: Sequence[Json], is_new: bool) -> None:
-        since, self.length, session = self.length, call.length, self.session
+        session = self.session
         prices, tier, prepared = result.target.traits.price_list, Tier.of(call.fields), result.prepared
         usage = result.bill.with_proxy if result.bill and prepared else call.usage
         if not is_new:
             self.paid.last_prompt_tokens, self.ours.last_prompt_tokens = call.usage.prompt_tokens, usage.prompt_tokens
             return
-        for compaction in (each for each in self.recording.compactions if since < each.length <= call.length):
-            usual = self.paid.call_on_top(0, compaction.summary_tokens)
-            self.paid.add_other("summaries", compaction.usage or usual, prices, tier)
-            if compaction.is_manual:
-                self.ours.add_other("summaries", self.ours.call_on_top(0, compaction.summary_tokens), prices, tier)
+        for usage_alone, usage_behind in self.client_summaries:
+            self.paid.add_other("summaries", usage_alone, prices, tier)
+            self.ours.add_other("summaries", usage_behind, prices, tier)
             session.client_compactions += 1
         self.paid.add_call(call.usage, prices, tier)
         self.ours.add_call(usage, prices, tier)
@@ -136,11 +151,9 @@ class _Tally:
                 yield from [] if _holds(ours, lines) else [path]
 
 
-def _request(recording: Recording, call: RecordedCall, *, behind_proxy: bool) -> Request:
+def _request(recording: Recording, call: RecordedCall, compactions: Sequence[RecordedCompaction]) -> Request:
     format = recording.format
-    body = (
-        recording.body | call.fields | {format.history_key: recording.history(call.length, behind_proxy=behind_proxy)}
-    )
+    body = recording.body | call.fields | {format.history_key: recording.history(call.length, compactions)}
     if "cache_control" in body and body.get("system"):
         # Claude Code marks the end of its system text too.
         body["system"] = with_marker(body["system"], {"cache_control": body["cache_control"]}, "text")
