@@ -43,7 +43,7 @@ def cluster(folder, window=4096, workers=(1, 1), speaker=ScriptedModel):
             model.key = None
             flags += ["--routes", routes_file(folder, entry("embedding-model", "hosted_vllm/m", api_base=embedder.url))]
         replicas = [
-            stack.enter_context(Proxy(folder / f"replica-{n}", *flags, "--workers", count))
+            stack.enter_context(Proxy(folder / f"replica-{n}", *flags, *["--workers", count] * (count > 1), cold=n > 0))
             for n, count in enumerate(workers)
         ]
         yield Cluster(model, embedder, redis, chroma, replicas)

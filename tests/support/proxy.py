@@ -9,15 +9,17 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import anthropic
 import httpx
 import openai
+import psutil
 
 from tests.support.servers import free_port
+from tests.support.warm_start import start_warm
 
 ADMIN_KEY = "admin-key-for-tests"
 INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SYSTEMROOT", "PYTHONPATH", "HF_HUB_OFFLINE")
@@ -44,7 +46,15 @@ class Answered:
 
 
 class Proxy:
-    def __init__(self, folder, *flags, env=None):
+    """In tests it is forked from a warm process, unless it has variables of its own or is `cold`.
+
+    Forks share their hash seed, so a test that compares two proxies' bytes needs a cold one.
+    """
+
+    may_be_warm = False
+
+    def __init__(self, folder, *flags, env=None, cold=False):
+        self.is_warm = self.may_be_warm and not (cold or env or "--workers" in flags)
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = self.folder / "data"
@@ -54,13 +64,19 @@ class Proxy:
         self.flags = ["--port", self.port, "--data-dir", self.data_dir, *flags]
         self.env = {"CONTEXT_MODE_ADMIN_KEY": ADMIN_KEY, **(env or {})}
         self.client = openai.OpenAI(base_url=self.url, api_key="sk-caller", max_retries=0, timeout=60)
-        self.http = httpx.Client(base_url=self.origin, timeout=60, trust_env=False)
+        # Without `verify`, a client does not spend time loading certificates, which plain HTTP never uses.
+        self.http = httpx.Client(base_url=self.origin, timeout=60, trust_env=False, verify=False)
         self.admin = httpx.Client(
-            base_url=f"{self.origin}/context", headers={"Authorization": f"Bearer {ADMIN_KEY}"}, timeout=60
+            base_url=f"{self.origin}/context",
+            headers={"Authorization": f"Bearer {ADMIN_KEY}"},
+            timeout=60,
+            verify=False,
         )
 
     @cached_property
     def anthropic(self):
+        import anthropic
+
         return anthropic.Anthropic(base_url=self.origin, api_key="sk-caller", max_retries=0, timeout=60)
 
     def __enter__(self):
@@ -73,17 +89,25 @@ class Proxy:
             client.close()
 
     def start(self):
-        command = [sys.executable, "-m", "context_mode", "serve", *map(str, self.flags)]
+        arguments, environ = ["serve", *map(str, self.flags)], clean_environment(**self.env)
         with (self.folder / "log.txt").open("a") as log:
-            self.process = subprocess.Popen(
-                command, env=clean_environment(**self.env), stdout=log, stderr=log, start_new_session=True
-            )
+            if self.is_warm:
+                self.process = start_warm(arguments, environ, log.name)
+            else:
+                command = [sys.executable, "-m", "context_mode", *arguments]
+                self.process = psutil.Popen(command, env=environ, stdout=log, stderr=log, start_new_session=True)
         deadline = time.monotonic() + 90
         while not self._is_up():
-            if self.process.poll() is not None or time.monotonic() > deadline:
+            if self._has_ended() or time.monotonic() > deadline:
                 self.kill()
                 raise AssertionError(f"the proxy did not start:\n{self.log}")
             time.sleep(0.03)
+
+    def _has_ended(self):
+        with suppress(psutil.TimeoutExpired):
+            self.process.wait(0)
+            return True
+        return False
 
     def _is_up(self):
         try:
@@ -92,8 +116,9 @@ class Proxy:
             return False
 
     def kill(self):
-        if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
+        if not self._has_ended():
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
     @property

@@ -190,7 +190,9 @@ class ChromaServer(Server):
         self.start()
 
     def command(self):
-        return [program("chroma"), "run", "--path", "data", "--host", HOST, "--port", str(self.port)]
+        # This is what the `chroma` command runs, after a second of imports that a server does not use.
+        chroma = "import sys, chromadb_rust_bindings as chroma; chroma.cli(['chroma', *sys.argv[1:]])"
+        return [sys.executable, "-c", chroma, "run", "--path", "data", "--host", HOST, "--port", str(self.port)]
 
     def is_ready(self):
         try:
