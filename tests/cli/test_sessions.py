@@ -59,7 +59,7 @@ def test_a_conflict_is_listed_and_settled(app):
 def test_a_preview_reads_standard_input_and_calls_no_model(app):
     body = json.dumps({"model": app.name, "messages": long_chat()})
     assert "left out" in app.run("sessions", "preview", "-", "--mode", "retrieval", input=body).stdout
-    assert "untouched" in app.run("sessions", "preview", "-", "--mode", "off", input=body).stdout and not app.calls
+    assert "sent unchanged" in app.run("sessions", "preview", "-", "--mode", "off", input=body).stdout and not app.calls
 
 
 def test_conversation_text_is_printed_only_as_text(app):

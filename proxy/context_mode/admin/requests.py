@@ -1,4 +1,4 @@
-"""Requests: those that were made, one that might be, and what people thought of their answers."""
+"""Lists, shows, previews and rates requests."""
 
 import json
 import time
@@ -9,7 +9,7 @@ from itertools import chain
 from context_mode.admin.archive import Archive, missing
 from context_mode.admin.cache_misses import miss_reason
 from context_mode.admin.comparison import Comparison
-from context_mode.admin.finding import StoredMessages
+from context_mode.admin.copying import shared_fields
 from context_mode.admin.memories import Memories, Shown
 from context_mode.admin.messages import Seen, Sent
 from context_mode.admin.request_types import (
@@ -23,6 +23,7 @@ from context_mode.admin.request_types import (
     WordSearch,
 )
 from context_mode.admin.shadow import trial_row
+from context_mode.admin.stored_messages import StoredMessages
 from context_mode.admin.word_search import places_in, search_words
 from context_mode.admin.words import Words
 from context_mode.context.policy import Mode
@@ -49,7 +50,7 @@ class Requests:
         self._archive = archive
 
     async def of(self, session: str, query: str = "") -> RequestList:
-        """With a `query`, those that first brought a message with all of its words."""
+        """Lists a session's requests, or with a `query` those that first brought a message with all of its words."""
         await self._archive.tip(session)
         sought = Words.of(query)
         records = await self._archive.records(RequestRecord, session, Part.REQUESTS)
@@ -58,10 +59,13 @@ class Requests:
 
         def rows() -> list[RequestRow]:
             by_id = {record.id: record for record in records}
-            openings = messages.first_sent(sought, records) if sought.patterns else messages.openings(records)
-            listed = (record for record in records if record.id in openings or not sought.patterns)
+            openings = (
+                messages.first_sent(sought, records)
+                if sought.patterns
+                else {each.id: messages.opening(each) for each in records}
+            )
             return [
-                _row(each, by_id.get(each.follows), counters, ratings, openings.get(each.id, "")) for each in listed
+                _row(by_id[id], by_id.get(by_id[id].follows), counters, ratings, text) for id, text in openings.items()
             ]
 
         return RequestList(await compute(rows))
@@ -115,7 +119,7 @@ class Requests:
         return sent, await compute(comparison.seen) if reached_model else []
 
     async def preview(self, request: Request, options: Options) -> Preview:
-        """It calls no chat model, so a summary that has not been written yet is shown in its extractive form."""
+        """Shows what a request would send. It calls no chat model, so a new summary only quotes the conversation."""
         if built := await self._engine.build(request, options, dry=True):
             turn, prepared = built
             sources = {blocks.position: blocks.remembered for blocks in prepared.past.added if blocks.remembered}
@@ -124,10 +128,10 @@ class Requests:
         if request.held_by_provider:
             return Preview(Mode.OFF.value, UNMANAGED, "the provider holds the history", request.body, [], [])
         mode = Mode.OFF if options.choose(self._engine.policies, request.model).mode is Mode.OFF else Mode.SHADOW
-        return Preview(mode.value, Mode.FULL.value, "forwarded untouched", request.body, [], [])
+        return Preview(mode.value, Mode.FULL.value, "sent unchanged", request.body, [], [])
 
     async def rate(self, request: str, score: int, tenant: str | None) -> Rating:
-        """A second rating replaces the first. With a `tenant`, another tenant's request seems not to exist."""
+        """Stores a rating in place of any earlier one. With a `tenant`, another tenant's request is not found."""
         archive, session = self._archive, session_of(request)
         record = await archive.record(RequestRecord, "request", request, Part.REQUESTS)
         if tenant not in {None, (tip := await archive.tip(session)).tenant}:
@@ -161,32 +165,13 @@ def _row(
     opening: str = "",
 ) -> RequestRow:
     return RequestRow(
-        id=record.id,
-        time=record.time,
-        turn=record.turn,
+        **shared_fields(RequestRow, record),
         messages=record.view.length,
-        model=record.model,
-        mode=record.mode,
-        policy=record.policy,
-        route=record.route,
-        reason=record.reason,
-        recall_reason=record.recall_reason,
-        fallbacks=record.fallbacks,
-        status=record.status,
-        window=record.window,
-        tokens_before=record.tokens_before,
         tokens_after=record.layers.total,
-        layers=record.layers,
-        compacted=record.compacted,
-        side=record.side,
-        added_ms=record.added_ms,
-        spending=record.spending,
         side_cost=counters.get(f"side_cost:{record.id}", 0),
         rating=ratings.get(record.id),
-        format=record.format,
         cache_miss=miss_reason(record, previous),
         shadow=trial_row(record),
-        error=record.error,
         opening=opening,
     )
 

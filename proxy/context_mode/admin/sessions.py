@@ -1,4 +1,4 @@
-"""The list of sessions, and one session in full."""
+"""Lists and searches sessions, and shows one in full."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -8,9 +8,10 @@ from itertools import islice
 
 from context_mode.admin.archive import Archive
 from context_mode.admin.checkpoint_types import CheckpointRow
-from context_mode.admin.finding import StoredMessages
+from context_mode.admin.copying import shared_fields
 from context_mode.admin.present import Present, present_of
-from context_mode.admin.session_types import ConflictList, EditRow, SessionDetail, SessionPage, SessionRow
+from context_mode.admin.session_types import EditRow, SessionDetail, SessionPage, SessionRow
+from context_mode.admin.stored_messages import StoredMessages
 from context_mode.admin.words import Words
 from context_mode.costs.totals import Totals, totals_of
 from context_mode.errors import DamagedRecordError, RequestError
@@ -36,9 +37,9 @@ class Sessions:
         self._archive = archive
 
     async def page(self, limit: int, offset: int, tenant: str | None, person: str, query: str = "") -> SessionPage:
-        """The last used first. With no `tenant`, every tenant's; a person is of one tenant.
+        """Lists sessions, the last used first. With no `tenant` and no person, it lists every tenant's.
 
-        A search ends its page early once it has read its fill.
+        A search ends its page early once it has read `MOST_BYTES_SEARCHED`.
         """
         ranking = person_key("sessions", tenant or DEFAULT_TENANT, person) if person else ALL_SESSIONS
         sought = Words.of(query)
@@ -58,7 +59,7 @@ class Sessions:
         return SessionPage(rows, None)
 
     async def _search(self, sought: Words, session: str, tip: Tip | None) -> tuple[str | None, int]:
-        """An excerpt, which is empty where its labels match and None where nothing does; and the bytes read."""
+        """Returns an excerpt and the bytes read. The excerpt is empty if the labels match, and None if nothing does."""
         labels = [session, *((tip.name, tip.person, tip.project) if tip else ())]
         if len(known := sought.found_in("\n".join(labels))) == len(sought.patterns):
             return "", 0
@@ -66,7 +67,7 @@ class Sessions:
         return await compute(messages.excerpt_with, sought, known), max(messages.size, LEAST_BYTES_COUNTED)
 
     async def resolve(self, name: str, tenant: str | None) -> str:
-        """The id of the one session that its client calls `name`. An id stands for itself, as does an unknown name."""
+        """Returns the id of the one session that its client calls `name`. An id or an unknown name is its own id."""
         if await self._archive.store.fields(session_key(name, Part.ABOUT), [TIP]):
             return name
         named = {}
@@ -84,21 +85,15 @@ class Sessions:
 
     async def detail(self, session: str) -> SessionDetail:
         present = await present_of(self._archive, session)
-        totals, conflicts = totals_of(await self._archive.counters(session)), await self._stored_conflicts(session)
-        return await compute(_detail, present, totals, conflicts)
-
-    async def conflicts(self, session: str) -> ConflictList:
-        present = await present_of(self._archive, session)
-        standing = map(present.as_it_stands, await self._stored_conflicts(session))
-        return ConflictList(await compute(list, standing))
-
-    async def _stored_conflicts(self, session: str) -> list[Conflict]:
-        conflicts = await self._archive.records(Conflict, session, Part.CONFLICTS)
-        return sorted(conflicts, key=lambda conflict: conflict.time)
+        totals, conflicts = (
+            totals_of(await self._archive.counters(session)),
+            await self._archive.records(Conflict, session, Part.CONFLICTS),
+        )
+        return await compute(_detail, present, totals, sorted(conflicts, key=lambda conflict: conflict.time))
 
 
 async def tips_in(store: Store, ranking: str, offset: int = 0) -> AsyncGenerator[tuple[int, str, Tip | None], None]:
-    """Each session that still exists, with its place in the ranking. The tip of a damaged one is None."""
+    """Yields each session that still exists, with its place in the ranking. The tip of a damaged one is None."""
     while listed := await store.top(ranking, LISTED_AT_ONCE, offset):
         for start in range(0, len(listed), READ_AT_ONCE):
             batch = listed[start : start + READ_AT_ONCE]
@@ -121,21 +116,10 @@ def _row(session: str, tip: Tip | None, totals: Totals) -> SessionRow:
     return SessionRow(
         id=session,
         totals=totals,
-        title=tip.title,
-        tenant=tip.tenant,
-        credential=tip.credential or "",
         user=tip.person,
-        name=tip.name,
-        project=tip.project,
-        model=tip.model,
-        mode=tip.mode,
-        policy=tip.policy,
         resumed_from=tip.resume,
-        created=tip.created,
-        time=tip.time,
         messages=tip.length,
-        turns=tip.turns,
-        tokens=tip.tokens,
+        **shared_fields(SessionRow, tip),
     )
 
 

@@ -6,7 +6,7 @@ import openai
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.agents import called
+from tests.support.agents import called, reminder
 from tests.support.browser import press, region, title_of, visit
 from tests.support.conversations import exchange, small_talk, user
 from tests.support.model import StreamError, refusal
@@ -63,6 +63,19 @@ def test_a_request_inside_a_tool_loop_has_its_messages_in_order_and_a_true_reaso
     numbers = [int(re.search(r"\d+", label)[0]) for label in labels]
     assert numbers == sorted(numbers) and len(numbers) > 2
     expect(region(page, "What the prompt is made of")).to_contain_text("nothing before the question is folded")
+
+
+def test_an_agents_session_is_titled_by_its_task_and_each_result_names_its_call(page, app):
+    (caller, first), (other, second) = (called("Read", {"path": name}, f"Text of {name}") for name in ("a.py", "b.py"))
+    caller["tool_calls"].append(other["tool_calls"][0] | {"id": "call_2"})
+    task = user(f"{reminder('Mind the house rules.')}\nFix the cart test.")
+    sent = app.send([task, caller, second | {"tool_call_id": "call_2"}, first])
+    visit(page, "sessions", sent.header("session"))
+    expect(title_of(page)).to_have_text("Fix the cart test.")
+    expect(region(page, "Requests")).to_contain_text('Result of Read {"path": "a.py"}, Read {"path": "b.py"}')
+    visit(page, "requests", sent.header("request"))
+    for name in ("a.py", "b.py"):
+        expect(client_message(page, f"Text of {name}")).to_contain_text(f'Result of Read {{"path": "{name}"}}')
 
 
 def test_a_conversation_is_found_by_its_words_name_id_or_part_of_its_users_name(page, app):

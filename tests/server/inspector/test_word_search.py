@@ -36,7 +36,7 @@ def test_words_are_found_wherever_the_model_reads_them_and_however_they_are_spel
     sent = app.send([user("It’s the <b> tag’s fault."), *STEP], body={"tools": TOOLS})
     assert "caf\\u00e9" in CALL["tool_calls"][0]["function"]["arguments"]
     visit(page, "requests", sent.header("request"))
-    for words in ("it's the", "marmot", 'echo "CAFÉ open" ls', "C:\\temp", "<b> tag's"):
+    for words in ("it's the", "marmot", "Tromsø cluster", 'echo "CAFÉ open" ls', "C:\\temp", "<b> tag's"):
         expect(verdict_on(page, words)).to_have_text(f"The model saw “{words}”.")
     expect(verdict_on(page, "marmot zebra")).to_have_text("“zebra” is not in this request.")
 

@@ -92,7 +92,7 @@ async def adopt_edits(admin: Actions, session: SessionId) -> EditList:
 
 @router.get("/sessions/{id}/conflicts")
 async def list_conflicts(admin: Actions, session: SessionId) -> ConflictList:
-    return await admin.sessions.conflicts(session)
+    return ConflictList((await admin.sessions.detail(session)).conflicts)
 
 
 @router.post("/conflicts/{id}")

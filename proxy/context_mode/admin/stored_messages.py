@@ -1,4 +1,4 @@
-"""Finds words in what a session's client sent. Letter case and the order of the words are ignored."""
+"""Searches the messages that a session's client has sent."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from context_mode.admin.words import Words, excerpt
 from context_mode.context.speakers import own_words
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.entries import read_message
-from context_mode.formats.message import Message
+from context_mode.formats.message import RESULT_ROLES, Message
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.sessions.chain import all_steps
 from context_mode.sessions.keys import Part, session_key
@@ -20,7 +20,7 @@ from context_mode.storage.store import Store
 
 @dataclass(frozen=True)
 class StoredMessages:
-    """Those of every branch of one session. A damaged one is passed over."""
+    """The messages of every branch of one session. A damaged message is passed over."""
 
     chain: Mapping[str, tuple[str, str]]
     texts: Mapping[str, bytes]
@@ -37,7 +37,7 @@ class StoredMessages:
         return sum(map(len, self.texts.values()))
 
     def excerpt_with(self, sought: Words, known: set[str]) -> str | None:
-        """Of the message with most of the words, if the messages hold all of them but those `known` already."""
+        """Quotes the message with most of the words, if the messages hold every word that is not `known` already."""
         best, most, found = "", 0, set(known)
         # A trimmed history has each message under many prefixes.
         for prefix in {text: prefix for prefix, (_, text) in self.chain.items()}.values():
@@ -47,12 +47,18 @@ class StoredMessages:
                     best, most = text, len(words)
         return sought.excerpt(best) if len(found) == len(sought.patterns) else None
 
-    def openings(self, records: Sequence[RequestRecord]) -> dict[str, str]:
-        """By request, how its newest message begins."""
-        return {record.id: _opening(message) for record in records if (message := self._message(record.view.prefix))}
+    def opening(self, record: RequestRecord) -> str:
+        """Returns how a request's newest message begins: with a person's own words, or with the calls it answers."""
+        for place, message in enumerate(filter(None, map(self._message, self._back_from(record.view.prefix, set())))):
+            if place and message.calls:
+                return excerpt("Result of " + ", ".join(map(" ".join, message.calls)))
+            if message.role not in RESULT_ROLES:
+                own = own_words(message)
+                return excerpt(message.full_text[own[0].start if own else 0 :])
+        return ""
 
     def first_sent(self, sought: Words, records: Sequence[RequestRecord]) -> dict[str, str]:
-        """By request, an excerpt of a message with all the words that no earlier request had."""
+        """Maps each request that first brought a message with all the words to an excerpt of that message."""
         passed: set[str] = set()
         found = {}
         for record in records:
@@ -75,9 +81,3 @@ class StoredMessages:
         with suppress(DamagedRecordError, KeyError, TypeError):
             return read_message(text_in(self.texts, self.chain[prefix][1]))
         return None
-
-
-def _opening(message: Message) -> str:
-    """A person's own words, without what their client put in front."""
-    own = own_words(message) if message.role == "user" else ()
-    return excerpt(message.full_text[own[0].start if own else 0 :])
