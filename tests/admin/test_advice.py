@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.admin.advice import Sample, suggestions
+from context_mode.admin.advice import SessionSample, suggestions
 from context_mode.admin.stats_types import Distribution, Group
 from context_mode.admin.topics import topic_changes
 from context_mode.context.policy import Policy
@@ -17,7 +17,7 @@ def advise(sample, count=6, **counters):
 
 
 def sample(tokens, *, turns=60, window=10_000, compactions=0, mode="hybrid", topic_changes=0):
-    return Sample("default", mode, turns, tokens, window, compactions, topic_changes)
+    return SessionSample("default", mode, turns, tokens, window, compactions, topic_changes)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from contextlib import suppress
 import openai
 import pytest
 
-from tests.support.books import FAMILIES, REPLY, SUMMARY, Account, converse, no_proxy, priced_proxy, unmetered
+from tests.support.billing import FAMILIES, REPLY, SUMMARY, Account, converse, no_proxy, priced_proxy, unmetered
 from tests.support.conversations import small_talk, user
 from tests.support.loopback import HalfStream, Raw, eventually, refusal
 

@@ -8,7 +8,7 @@ import anthropic
 import openai
 import pytest
 
-from tests.support.books import FAMILIES, REPLY, WINDOW, Account, converse, priced_proxy
+from tests.support.billing import FAMILIES, REPLY, WINDOW, Account, converse, priced_proxy
 from tests.support.conversations import exchange, small_talk, user
 from tests.support.loopback import Raw, Reset, eventually, refusal
 

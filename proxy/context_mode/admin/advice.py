@@ -25,8 +25,8 @@ LEAST_LOSS = 0.00005
 
 
 @dataclass(frozen=True)
-class Sample:
-    """One session. Its scores and topic changes are read only while the sample is small."""
+class SessionSample:
+    """The figures of one session. Its scores and topic changes are read only while the sample is small."""
 
     policy: str
     mode: str
@@ -43,7 +43,7 @@ class Sample:
 
 
 def suggestions(
-    samples: Sequence[Sample], groups: Sequence[Group], totals: Totals, policies: Mapping[str, Policy]
+    samples: Sequence[SessionSample], groups: Sequence[Group], totals: Totals, policies: Mapping[str, Policy]
 ) -> list[Suggestion]:
     if not (samples or totals.requests or totals.fallbacks):
         return [Suggestion("no_traffic", "No requests have been recorded in this period.")]
@@ -61,7 +61,9 @@ def suggestions(
     return found or [Suggestion("settings_fit", "The present thresholds suit this traffic.")]
 
 
-def _on_length(samples: Sequence[Sample], totals: Totals, policies: Mapping[str, Policy]) -> Iterator[Suggestion]:
+def _on_length(
+    samples: Sequence[SessionSample], totals: Totals, policies: Mapping[str, Policy]
+) -> Iterator[Suggestion]:
     shares = [sample.window_share for sample in samples]
     if unknown := shares.count(None):
         message = f"{unknown} of {len(samples)} sessions used a model whose window is not known. Set it with --window."
@@ -80,7 +82,7 @@ def _on_length(samples: Sequence[Sample], totals: Totals, policies: Mapping[str,
             yield Suggestion("too_short", f"This traffic is too short to need the proxy. {message}")
 
 
-def _on_threshold(name: str, policy: Policy, samples: Sequence[Sample]) -> Iterator[Suggestion]:
+def _on_threshold(name: str, policy: Policy, samples: Sequence[SessionSample]) -> Iterator[Suggestion]:
     compacted, threshold = [sample for sample in samples if sample.compactions], policy.compaction.threshold
     if not (shares := Distribution.of(sample.window_share for sample in compacted if sample.window_share)):
         return
@@ -94,15 +96,15 @@ def _on_threshold(name: str, policy: Policy, samples: Sequence[Sample]) -> Itera
         yield _setting("frequent_compactions", message, name, "compaction.threshold", f"{RAISED_THRESHOLD:.0%}")
 
 
-def _on_size(name: str, policy: Policy, samples: Sequence[Sample]) -> Iterator[Suggestion]:
-    """In a very large window, long sessions are paid for whole and never reach the threshold."""
+def _on_size(name: str, policy: Policy, samples: Sequence[SessionSample]) -> Iterator[Suggestion]:
+    """Suggests `max_context` where long sessions are paid for whole, and never reach the threshold."""
     large = [sample for sample in samples if sample.tokens > LARGE_PROMPT and not sample.compactions]
     if policy.max_context is None and 10 * len(large) >= len(samples):
         message = f"{len(large)} of {len(samples)} sessions send over {LARGE_PROMPT:,} tokens a request, uncompacted."
         yield _setting("large_prompts", message, name, "max_context", f"{LARGE_PROMPT // 1000}k")
 
 
-def _on_topics(name: str, samples: Sequence[Sample]) -> Iterator[Suggestion]:
+def _on_topics(name: str, samples: Sequence[SessionSample]) -> Iterator[Suggestion]:
     lengths = [
         sample.turns / (sample.topic_changes + 1)
         for sample in samples
@@ -140,7 +142,7 @@ def _on_trimming(groups: Sequence[Group]) -> Iterator[Suggestion]:
 
 
 def _on_losses(groups: Sequence[Group]) -> Iterator[Suggestion]:
-    """Passages from documents are bought on purpose, and only the modes that recall bring them."""
+    """Names the cause for each policy that cost more. Passages from documents are bought on purpose."""
     for group in groups:
         totals = group.totals
         if (loss := -(totals.saved or 0)) < LEAST_LOSS or group.mode == Mode.SHADOW:

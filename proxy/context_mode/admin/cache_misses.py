@@ -1,4 +1,4 @@
-"""Why a provider read less from its cache than the request before had left there. It goes by the two records alone."""
+"""Explains why a provider read less from its cache than the request before had left there."""
 
 from context_mode.sessions.records import RequestRecord
 
@@ -10,7 +10,7 @@ UNEXPLAINED = "the prompt extended the last one, so the provider has no cache fo
 
 
 def miss_reason(record: RequestRecord, previous: RequestRecord | None) -> str | None:
-    """None where there was no miss, or the provider reported no usage to tell by."""
+    """Returns the likely cause, or None if there was no miss or no reported usage to tell by."""
     spending = record.spending
     # Records of the first stored format do not say which request they followed.
     if not spending.reported or record.side or not record.schemas:
@@ -27,7 +27,7 @@ def miss_reason(record: RequestRecord, previous: RequestRecord | None) -> str | 
 
 
 def _change(record: RequestRecord, previous: RequestRecord) -> str | None:
-    """The first in the order of the prompt, since a cache matches only up to there."""
+    """Returns the first change in the order of the prompt, since a cache matches only up to there."""
     view, earlier = record.view, previous.view
     idle = record.time - previous.time
     head, earlier_head = ((each.pins, each.summary, each.note, each.sent_system) for each in (view, earlier))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from heapq import nlargest
 from typing import NamedTuple, TypeVar
 
-from context_mode.admin.advice import Sample, suggestions
+from context_mode.admin.advice import SessionSample, suggestions
 from context_mode.admin.archive import Archive
 from context_mode.admin.sessions import tips_in
 from context_mode.admin.stats_types import (
@@ -23,7 +23,7 @@ from context_mode.admin.stats_types import (
 from context_mode.admin.topics import topic_changes
 from context_mode.context.policy import DAY, Mode
 from context_mode.costs.totals import Counters, Totals, counters_in, summed, totals_of
-from context_mode.costs.verdict import Comparison, live_verdict, shadow_verdict
+from context_mode.costs.verdict import CostComparison, live_verdict, shadow_verdict
 from context_mode.engine.engine import Engine
 from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError
@@ -55,7 +55,7 @@ class _SessionRead(NamedTuple):
     totals: Totals
     records: Sequence[RequestRecord]
     """Those of its requests in the period that were read."""
-    sample: Sample
+    sample: SessionSample
 
 
 class Statistics:
@@ -108,7 +108,7 @@ class Statistics:
             kind=kind,
             verdict=shadow_verdict(totals, totals.shadow, how_to_switch) if totals.shadow else live_verdict(totals),
             totals=totals,
-            comparison=Comparison.of(totals),
+            comparison=CostComparison.of(totals),
             by_day=_compared(lambda each: each.day, counted),
             by_model=dict(sorted(by_model.items(), key=lambda pair: (pair[1].cost or 0, pair[1].requests))[::-1]),
             added_ms=Distribution.of(waits),
@@ -148,7 +148,7 @@ class Statistics:
         wanted = None if in_full or has_findings else [tip.request]
         records = await self._archive.records(RequestRecord, session, Part.REQUESTS, wanted)
         window = records[-1].window if records else self._archive.window(tip.policy)
-        sample = Sample(tip.policy, tip.mode, tip.turns, tip.tokens, window, totals.compactions)
+        sample = SessionSample(tip.policy, tip.mode, tip.turns, tip.tokens, window, totals.compactions)
         if in_full:
             scores = [max(span.score for span in record.view.recalled) for record in records if record.view.recalled]
             sample = replace(sample, recall_scores=tuple(scores))
@@ -170,8 +170,8 @@ def _by(key: Callable[[_Counted], Key], counted: Iterable[_Counted]) -> dict[Key
     return {name: summed(groups[name]) for name in sorted(groups)}
 
 
-def _compared(key: Callable[[_Counted], str], counted: Iterable[_Counted]) -> dict[str, Comparison]:
-    return {name: Comparison.of(totals_of(counters)) for name, counters in _by(key, counted).items()}
+def _compared(key: Callable[[_Counted], str], counted: Iterable[_Counted]) -> dict[str, CostComparison]:
+    return {name: CostComparison.of(totals_of(counters)) for name, counters in _by(key, counted).items()}
 
 
 def _group(mode: str, policy: str | None, counters: Counters) -> Group:
@@ -202,7 +202,7 @@ def _findings(read: Iterable[_SessionRead], is_wanted: Callable[[RequestRecord],
     ]
 
 
-def _distributions(samples: Sequence[Sample]) -> Distributions:
+def _distributions(samples: Sequence[SessionSample]) -> Distributions:
     return Distributions(
         turns=Distribution.of(sample.turns for sample in samples),
         tokens=Distribution.of(sample.tokens for sample in samples),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from context_mode.costs.totals import Totals
-from context_mode.costs.verdict import Comparison, Verdict
+from context_mode.costs.verdict import CostComparison, Verdict
 from context_mode.sessions.records import Lost
 
 TrafficKind = Literal["live", "shadow"]
@@ -93,9 +93,9 @@ class Traffic:
     kind: TrafficKind
     verdict: Verdict
     totals: Totals
-    comparison: Comparison
-    by_day: dict[str, Comparison]
-    by_model: dict[str, Comparison]
+    comparison: CostComparison
+    by_day: dict[str, CostComparison]
+    by_model: dict[str, CostComparison]
     added_ms: Distribution | None
     """How long requests waited for the proxy before they went upstream."""
     failed: list[Finding]

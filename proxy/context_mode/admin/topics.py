@@ -14,7 +14,7 @@ LEAST_SHARED = 0.2
 
 
 def topic_changes(messages: Sequence[Message]) -> int:
-    """The user's turns whose words hardly occur in the few messages before."""
+    """Counts the user's turns whose words hardly occur in the few messages before."""
     said = [frozenset(topic_terms(message.full_text[:READ_CHARACTERS])) for message in messages]
     changes = 0
     for at, terms in enumerate(said):

@@ -1,4 +1,4 @@
-"""`context-mode eval`."""
+"""The `context-mode eval` command."""
 
 from dataclasses import replace
 from pathlib import Path

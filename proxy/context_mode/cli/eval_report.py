@@ -1,4 +1,4 @@
-"""What `context-mode eval` prints: a row for each contender, what each policy missed, and how far to trust it."""
+"""Prints the result of `eval`: a row for each contender, what each policy missed, and how far to trust it."""
 
 import asyncio
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ MISSES_SHOWN = 5
 
 
 def report(evaluation: Evaluation, least: float | None, as_json: bool) -> None:
-    """Fails if a policy keeps less than `least`. The baselines are not held to it."""
+    """Runs the evaluation and prints it. It fails if a policy, baselines apart, keeps less than `least`."""
     _check(evaluation)
     with progress("Scoring", evaluation.steps) as advance:
         scores = asyncio.run(evaluation.run(advance))

@@ -1,4 +1,4 @@
-"""`context-mode replay`."""
+"""The `context-mode replay` command."""
 
 from pathlib import Path
 from typing import Any

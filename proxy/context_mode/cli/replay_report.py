@@ -1,4 +1,4 @@
-"""What `context-mode replay` prints: a row for each conversation or each request, or one request's whole prompt."""
+"""Prints the result of `replay`: a row for each conversation or each request, or one request's whole prompt."""
 
 import asyncio
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from context_mode.cli.printing import (
 from context_mode.errors import ConfigError
 from context_mode.evaluation.cases import Conversation
 from context_mode.evaluation.recordings import FILLER, STAND_IN
-from context_mode.evaluation.replay import Replayed, Replayer, Step, requests_in
+from context_mode.evaluation.replay import Replayed, Replayer, ReplayStep, requests_in
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Json
 
@@ -119,7 +119,7 @@ def _dates(conversation: Conversation) -> str:
     return " to ".join(dict.fromkeys(days))
 
 
-def _counts(steps: Sequence[Step]) -> dict[str, int]:
+def _counts(steps: Sequence[ReplayStep]) -> dict[str, int]:
     return {
         "requests": len(steps),
         "compactions": sum(step.compacted for step in steps),
@@ -131,7 +131,7 @@ def _counts(steps: Sequence[Step]) -> dict[str, int]:
 
 
 def _print_overview(replays: Sequence[Replayed]) -> None:
-    """In a narrow terminal each title goes under its id, which `--case` needs whole."""
+    """Prints a row for each conversation. In a narrow terminal, the title goes under the id."""
     wide = plain_console().width >= WIDE
     about = [Column("last used", no_wrap=True), Column("title", max_width=40, no_wrap=True)] if wide else []
     names = ("requests", "compactions", "recalls", "refused") if wide else ("req.", "comp.", "rec.", "ref.")
@@ -146,7 +146,7 @@ def _print_overview(replays: Sequence[Replayed]) -> None:
     echo_table(table)
 
 
-def _print_table(steps: list[Step]) -> None:
+def _print_table(steps: list[ReplayStep]) -> None:
     wide = plain_console().width >= WIDE
     newest = [Column("newest message", max_width=32, no_wrap=True)] if wide else []
     sizes = figures("before", "after", "constraints" if wide else "con.", "memory", "tail", "recall")
@@ -166,14 +166,14 @@ def _print_table(steps: list[Step]) -> None:
     echo_table(table)
 
 
-def _why(step: Step) -> str:
+def _why(step: ReplayStep) -> str:
     notes = [f"COMPACTION: {step.reason}" if step.compacted else step.reason, *step.fallbacks]
     if turns := step.recalled_turns:
         notes.append(f"recalls {', '.join(map(str, turns))}" if len(turns) <= 5 else f"recalls {len(turns)} turns")
     return "; ".join(notes)
 
 
-def _totals(steps: list[Step]) -> str:
+def _totals(steps: list[ReplayStep]) -> str:
     counts = _counts(steps)
     return (
         "Requests: {requests:,}. Compactions: {compactions:,}. With recall: {recalls:,}. "

@@ -8,7 +8,7 @@ from context_mode.admin.stats_types import Finding, Group, Stats, Traffic
 from context_mode.cli.api import Api, through_api
 from context_mode.cli.printing import counted, opening, section, table
 from context_mode.cli.totals import losses, totals
-from context_mode.costs.verdict import Comparison, difference, dollars
+from context_mode.costs.verdict import CostComparison, difference, dollars
 
 _MEASURES = {
     "turns": ("turns", ",.0f"),
@@ -62,7 +62,7 @@ def _traffic(traffic: Traffic, may_have_lost: list[Finding]) -> Iterator[str]:
         yield from section("Costliest sessions", costliest)
 
 
-def _split(name: str, parts: Mapping[str, Comparison]) -> Iterable[str]:
+def _split(name: str, parts: Mapping[str, CostComparison]) -> Iterable[str]:
     rows = [(label, *_cells(compared)) for label, compared in parts.items()]
     return section(f"By {name}", table((name, *_COMPARED), rows, "-")) if rows else ()
 
@@ -75,14 +75,14 @@ def _findings(title: str, findings: list[Finding], count: int) -> Iterable[str]:
     return section(title + (f": the newest {len(shown)} of {count:,}" * (count > len(shown))), lines) if shown else ()
 
 
-def _cells(compared: Comparison) -> tuple[object, ...]:
+def _cells(compared: CostComparison) -> tuple[object, ...]:
     costs = (None if cost is None else dollars(cost) for cost in (compared.cost, compared.cost_without_proxy))
     result = "no known price" if compared.cost_share is None else difference(compared.cost_share)
     return compared.requests, compared.rescued, *costs, result
 
 
 def _group_row(group: Group) -> tuple[object, ...]:
-    cells = _cells(Comparison.of(group.totals))
+    cells = _cells(CostComparison.of(group.totals))
     return group.mode, group.policy, *cells, group.tokens_per_request, group.ratings, group.mean_rating
 
 

@@ -13,7 +13,7 @@ Code = Literal["worth_it", "not_worth_it", "costs_more", "check_first", "too_ear
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CostComparison:
     """The cost with the proxy and without it. In shadow mode, the first is what the policy would have cost."""
 
     requests: int
@@ -25,7 +25,7 @@ class Comparison:
     summary_cost: float
 
     @classmethod
-    def of(cls, totals: Totals) -> "Comparison":
+    def of(cls, totals: Totals) -> "CostComparison":
         if trials := totals.shadow:
             costs = trials.cost_with_policy, trials.cost_as_sent, trials.cost_share
             return cls(trials.requests, trials.rescued, *costs, trials.summary_calls, trials.summary_cost)
@@ -64,7 +64,7 @@ def difference(cost_share: float) -> str:
 
 
 def live_verdict(totals: Totals) -> Verdict:
-    compared = Comparison.of(totals)
+    compared = CostComparison.of(totals)
     figures = _figures(compared, "cost", "It rescued")
     if compared.saves or (compared.rescued and not compared.costs_more):
         return Verdict("worth_it", "The proxy is worth it.", figures, "Keep it on.")
@@ -81,7 +81,7 @@ def live_verdict(totals: Totals) -> Verdict:
 
 def shadow_verdict(totals: Totals, trials: ShadowTotals, how_to_switch: str) -> Verdict:
     """`how_to_switch` completes the sentence "To switch it on, …"."""
-    compared = Comparison.of(totals)
+    compared = CostComparison.of(totals)
     figures = _figures(compared, "would have cost", "It would have rescued")
     switch = f"To switch it on, {how_to_switch}."
     if compared.saves or compared.rescued:
@@ -101,7 +101,7 @@ def shadow_verdict(totals: Totals, trials: ShadowTotals, how_to_switch: str) -> 
     return Verdict("not_worth_it", "Do not switch the proxy on for this traffic.", figures, step)
 
 
-def _figures(compared: Comparison, cost: str, rescued: str) -> str:
+def _figures(compared: CostComparison, cost: str, rescued: str) -> str:
     requests = _requests(compared.requests)
     if compared.cost_share is None:
         money = f"Of {requests}, none was answered by a model with a known price."

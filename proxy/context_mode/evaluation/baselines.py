@@ -1,4 +1,4 @@
-"""What simpler products send. Each keeps the system text and the newest message, and fills the rest of the window."""
+"""Fits a history as simpler products do. Each keeps the system text and the newest message, and fills the rest."""
 
 import math
 from collections import Counter
@@ -23,7 +23,7 @@ def sliding_window(transcript: Transcript, room: int) -> Sequence[int]:
 
 
 def bm25(transcript: Transcript, room: int) -> Sequence[int]:
-    """The messages that best match the newest one. Of equal matches, the later wins."""
+    """Chooses the messages that best match the newest one. Of equal matches, the later wins."""
     *history, query = (message.derive(_term_counts) for message in transcript.messages)
     scores, kept = _scores(history, query), []
     for at in sorted(range(len(history)), key=lambda at: (scores[at], at), reverse=True):

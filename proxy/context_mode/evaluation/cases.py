@@ -1,4 +1,4 @@
-"""A case: a conversation, and probes that each name the text that an answer needs. A case that exists is valid."""
+"""Defines a conversation, and a case: a conversation with probes that name the text that an answer needs."""
 
 from datetime import datetime
 from typing import Annotated, Any, Self
@@ -10,7 +10,7 @@ from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.speakers.prose import own_words
 from context_mode.costs.client_compaction import CLAUDE_WINDOW, usual_window
 from context_mode.errors import RequestError
-from context_mode.evaluation.recordings import Recording
+from context_mode.evaluation.recordings import RecordedSession
 from context_mode.exports.checking import Lenient, Text, lower_keys
 from context_mode.formats import CHAT
 from context_mode.formats.chat import check_message
@@ -25,7 +25,7 @@ LONGEST_HEADING = 200
 
 
 def read_raw_message(value: Any, number: int) -> Json:
-    """Raises `ValueError`. Keys and the role are read in any letter case."""
+    """Checks a message, whose keys and role may be in any letter case. Raises `ValueError`."""
     message: Json = lower_keys(value)
     try:
         check_message(message, number)
@@ -75,7 +75,7 @@ class Probe(Lenient):
 
 
 class Conversation(Lenient):
-    """A request body is one, and so is a case. `messages` are the entries of its format."""
+    """A conversation from a file or a server. `messages` are the entries of its format."""
 
     id: Text = ""
     title: Text = Field(default="", validation_alias="context_mode.title")
@@ -89,7 +89,7 @@ class Conversation(Lenient):
     max_completion_tokens: int | None = None
 
     format: InstanceOf[Format] = Field(default=CHAT, exclude=True, validation_alias="context_mode.format")
-    recording: InstanceOf[Recording] | None = Field(
+    recording: InstanceOf[RecordedSession] | None = Field(
         default=None, exclude=True, validation_alias="context_mode.recording"
     )
     """Only a coding agent's transcript has one."""
@@ -100,8 +100,8 @@ class Conversation(Lenient):
         return "coding-agent" if self.recording else ""
 
     @classmethod
-    def of_recording(cls, recording: Recording, window: int | None) -> "Conversation":
-        """Raises `ValueError`. The window is the one that the transcript states, if it does."""
+    def of_recording(cls, recording: RecordedSession, window: int | None) -> "Conversation":
+        """Reads a recorded session, with the window that it states, if any. Raises `ValueError`."""
         peak = max((call.usage.prompt_tokens for call in recording.calls), default=0)
         usual = usual_window(recording.body.get("model") or "")
         body = recording.body | {"window": window or (usual if peak <= usual else CLAUDE_WINDOW)}
@@ -109,7 +109,7 @@ class Conversation(Lenient):
 
     @classmethod
     def of_body(cls, body: Json, format: Format) -> "Conversation":
-        """Raises `ValueError`."""
+        """Reads a request's body. Raises `ValueError`."""
         try:
             format.check(body)
         except RequestError as error:
@@ -121,7 +121,7 @@ class Conversation(Lenient):
 
     @classmethod
     def of_entries(cls, entries: list[Json], format: Format, fields: Json) -> "Conversation":
-        """`entries` have been checked already. Raises `ValueError` for a mistake in the other `fields`."""
+        """Makes a conversation of entries that have been checked. Raises `ValueError` for a mistake in `fields`."""
         checked = cls.model_validate(fields | {"messages": [{"role": "assistant"}]})
         return checked.model_copy(update={"messages": entries, "format": format})
 
@@ -139,20 +139,20 @@ class Conversation(Lenient):
         return next(texts, "")[:LONGEST_HEADING]
 
     def request(self, model: str, length: int) -> Request:
-        """As its client sent it when it had `length` messages."""
+        """Returns the request that its client sent when it had `length` messages."""
         given = {"tools": self.tools, self.format.output_keys[-1]: self.max_completion_tokens or self.max_tokens}
         body = {"model": model} | {key: value for key, value in given.items() if value}
         return Request.read(self.format.with_entries(body, self.messages[:length]), format=self.format)
 
     def request_lengths(self) -> list[int]:
-        """How many messages there were each time that the client called the model."""
+        """Returns how many messages there were each time that the client called the model."""
         roles = [entry_of(message).role for message in self.messages]
         following = [*roles[1:], "assistant"]
         first = roles.index("user") if "user" in roles else len(roles)
         return [at + 1 for at in range(first, len(roles)) if roles[at] != "assistant" and following[at] == "assistant"]
 
     def reply_to(self, length: int) -> Message | None:
-        """What the model really said after `length` messages."""
+        """Returns what the model really said after `length` messages."""
         following = map(read_message, self.messages[length : length + 1])
         return next((message for message in following if message.role == "assistant"), None)
 

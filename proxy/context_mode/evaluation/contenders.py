@@ -1,4 +1,4 @@
-"""The ways of fitting a conversation that are compared. Each turns a request into what the model sees and says."""
+"""Defines the ways of fitting a conversation that `eval` compares. Each turns a request into a prompt."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import aclosing
@@ -22,8 +22,8 @@ from context_mode.upstream.tokenizers import tokenizer_for
 
 
 @dataclass(frozen=True)
-class Sent:
-    """`schemas` is the size of all that is not a message. `answer` is None where no model was asked."""
+class SentPrompt:
+    """What a contender sent. `schemas` is the size of the tools, and `answer` is None if no model was asked."""
 
     messages: Sequence[Message]
     sizes: Sequence[int]
@@ -41,8 +41,8 @@ class Sent:
     def tokens(self) -> int:
         return self.schemas + sum(self.sizes)
 
-    def cached_after(self, previous: "Sent") -> int:
-        """A provider's cache serves the tools and the leading messages that the last request also had."""
+    def cached_after(self, previous: "SentPrompt") -> int:
+        """Returns the size of the tools and the leading messages that the last request also had."""
         cached = self.schemas if self.schemas == previous.schemas else 0
         for message, size, earlier in zip(self.messages, self.sizes, previous.messages, strict=False):
             if message.digest != earlier.digest:
@@ -52,8 +52,8 @@ class Sent:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One case's requests. Under a tenant of its own, no other trial's compactions help or hinder it."""
+class CaseSender:
+    """Sends one case's requests under a tenant of their own, so that no other case's compactions affect them."""
 
     engine: Engine
     tenant: str
@@ -69,17 +69,17 @@ class Trial:
     def read(self, entries: Iterable[Json]) -> list[Message]:
         return [read_message(entry, self.known) for entry in entries]
 
-    def sent(self, request: Request, entries: Iterable[Json]) -> Sent:
+    def sent(self, request: Request, entries: Iterable[Json]) -> SentPrompt:
         tokenizer = tokenizer_for(request.model)
         messages = self.read(entries)
-        return Sent(messages, [message.size(tokenizer) for message in messages], request.schema_tokens(tokenizer))
+        return SentPrompt(messages, [message.size(tokenizer) for message in messages], request.schema_tokens(tokenizer))
 
 
 class Contender(Protocol):
     @property
     def name(self) -> str: ...
 
-    async def send(self, trial: Trial, request: Request) -> Sent: ...
+    async def send(self, sender: CaseSender, request: Request) -> SentPrompt: ...
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class PolicyContender:
     def name(self) -> str:
         return f"{self.policy}/{self.mode}"
 
-    async def send(self, trial: Trial, request: Request) -> Sent:
-        engine, options, answer = trial.engine, trial.options(self.policy, self.mode), None
+    async def send(self, sender: CaseSender, request: Request) -> SentPrompt:
+        engine, options, answer = sender.engine, sender.options(self.policy, self.mode), None
         if engine.config.calls_models:
             done = await engine.complete(request, options)
             answer, turn, prepared = await _answer_in(done.reply, request.format), done.turn, done.prepared
@@ -100,17 +100,17 @@ class PolicyContender:
         else:
             turn, prepared = await build(engine, request, options) or (None, None)
         if not (turn and prepared):
-            return replace(_untouched(trial, request), answer=answer)
+            return replace(_untouched(sender, request), answer=answer)
         tail = prepared.frame.tail
         left = (tail.shortened.get(at) or turn.transcript.raw[at] for at in tail.positions)
-        unfolded = trial.read([*turn.transcript.raw_system, *left])
-        sent = trial.sent(Request(prepared.body, format=request.format), prepared.prompt.messages)
+        unfolded = sender.read([*turn.transcript.raw_system, *left])
+        sent = sender.sent(Request(prepared.body, format=request.format), prepared.prompt.messages)
         return replace(sent, answer=answer, fallbacks=turn.fallbacks.names, unfolded=unfolded)
 
 
-def _untouched(trial: Trial, request: Request) -> Sent:
-    sent = trial.sent(request, request.messages)
-    if sent.tokens > (window := trial.engine.config.window or sent.tokens):
+def _untouched(sender: CaseSender, request: Request) -> SentPrompt:
+    sent = sender.sent(request, request.messages)
+    if sent.tokens > (window := sender.engine.config.window or sent.tokens):
         raise ContextLengthError(f"Untouched, its {sent.tokens:,} tokens do not fit the window of {window:,}.")
     return replace(sent, unfolded=sent.messages)
 
@@ -120,15 +120,15 @@ class BaselineContender:
     name: str
     choose: Baseline
 
-    async def send(self, trial: Trial, request: Request) -> Sent:
-        engine, tokenizer = trial.engine, tokenizer_for(request.model)
-        transcript = trial.transcript(request)
+    async def send(self, sender: CaseSender, request: Request) -> SentPrompt:
+        engine, tokenizer = sender.engine, tokenizer_for(request.model)
+        transcript = sender.transcript(request)
         positions: list[int] = []
         if (newest := len(transcript) - 1) >= 0:
             taken = transcript.system_tokens + request.schema_tokens(tokenizer) + transcript.tokens(newest)
             room = (engine.config.window or 0) - (request.output_limit or 0) - taken
             positions = [*self.choose(transcript, room), newest]
-        sent = trial.sent(request, [*transcript.raw_system, *(transcript.raw[at] for at in positions)])
+        sent = sender.sent(request, [*transcript.raw_system, *(transcript.raw[at] for at in positions)])
         if not engine.config.calls_models:
             return sent
         # What a baseline picks need not be a valid request, so the model gets it quoted in one message.
@@ -136,7 +136,7 @@ class BaselineContender:
         body = request.format.with_entries(request.body, [*transcript.raw_system, {"role": "user", "content": quoted}])
         routes = engine.resources.routes.resolve(request.model, request.format)
         asked = Request(body, format=request.format)
-        reply = await engine.sender.forward(asked, trial.options().caller, routes, Policy())
+        reply = await engine.sender.forward(asked, sender.options().caller, routes, Policy())
         return replace(sent, answer=await _answer_in(reply, request.format))
 
 

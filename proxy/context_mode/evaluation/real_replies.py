@@ -7,7 +7,7 @@ from itertools import chain, islice
 from context_mode.context.reply_evidence import Borrowed, borrowed, lost
 from context_mode.context.transcript import Transcript
 from context_mode.evaluation.cases import Conversation
-from context_mode.evaluation.contenders import Sent, Trial
+from context_mode.evaluation.contenders import CaseSender, SentPrompt
 from context_mode.evaluation.scores import Coverage, Result
 from context_mode.evaluation.scoring import share_answered
 from context_mode.formats.entries import is_setting
@@ -21,13 +21,13 @@ OPENING = 2
 class Judge:
     """Finds the evidence of one conversation's turns, and counts them in `coverage`."""
 
-    trial: Trial
+    sender: CaseSender
     coverage: Coverage
     strangers: Sequence[Json]
     """Messages of other conversations, from which no reply here can have borrowed."""
 
-    def evidence(self, transcript: Transcript, reply: Message, prompts: Iterable[Sent]) -> list[Borrowed]:
-        """The same for every contender: text counts as folded if any of the policies folded it."""
+    def evidence(self, transcript: Transcript, reply: Message, prompts: Iterable[SentPrompt]) -> list[Borrowed]:
+        """Returns what the reply took from text that any policy left out. It is the same for every contender."""
         self.coverage.turns += 1
         whole = [*transcript.system, *transcript.messages]
         left = [sent.unfolded for sent in prompts if sent.unfolded is not None and list(sent.unfolded) != whole]
@@ -46,13 +46,13 @@ class Judge:
             return
         swaps = dict(zip(folded, self.strangers, strict=False))
         entries = [swaps.get(at, entry) for at, entry in enumerate(transcript.raw)]
-        swapped = Transcript.read(entries, transcript.tokenizer, known=self.trial.known)
+        swapped = Transcript.read(entries, transcript.tokenizer, known=self.sender.known)
         self.coverage.swapped += 1
         self.coverage.by_chance += bool(lost(swapped, unfolded, reply))
 
 
 def strangers_to(conversations: Sequence[Conversation], number: int) -> list[Json]:
-    """As many messages as that conversation has, if the others have them."""
+    """Returns as many messages of other conversations as this one has, if there are so many."""
     own = _history(conversations[number])
     following = (conversations[at % len(conversations)] for at in range(number + 1, number + len(conversations)))
     others = (history for history in map(_history, following) if history[:OPENING] != own[:OPENING])
@@ -63,7 +63,7 @@ def _history(conversation: Conversation) -> list[Json]:
     return [entry for entry in conversation.messages if not is_setting(entry)]
 
 
-def scored(evidence: Sequence[Borrowed], result: Result, sent: Sent) -> Result:
+def scored(evidence: Sequence[Borrowed], result: Result, sent: SentPrompt) -> Result:
     missing = [one for one in evidence if not one.is_in(sent.messages)]
     points = [one.text for one in evidence]
     return replace(

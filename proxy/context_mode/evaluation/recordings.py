@@ -44,7 +44,7 @@ class RecordedCompaction:
 
 
 @dataclass(frozen=True)
-class Recording:
+class RecordedSession:
     client: str
     """The command that starts the client."""
     format: Format
@@ -80,7 +80,7 @@ class Recording:
         scale = sum(theirs for theirs, _ in steps) / (sum(ours for _, ours in steps) or 1)
         return scale if PLAUSIBLE_SCALES[0] <= scale <= PLAUSIBLE_SCALES[1] else 1
 
-    def with_prefix(self, key: str) -> "Recording":
+    def with_prefix(self, key: str) -> "RecordedSession":
         """Pads the system text, which is under `key`, to the size that the first call's usage shows."""
         if not self.calls:
             return self

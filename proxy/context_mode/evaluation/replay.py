@@ -1,4 +1,4 @@
-"""Conversations, sent through the engine request by request as their clients once sent them. No model is called."""
+"""Sends conversations through the engine, request by request, as their clients once did. No model is called."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ DEFAULT_WINDOW = 4096
 
 
 @dataclass(frozen=True)
-class Step:
+class ReplayStep:
     """One request. In a tool loop a turn has several: `12`, `12.2`, `12.3`."""
 
     turn: str
@@ -49,7 +49,7 @@ class Replayed:
     conversation: Conversation
     model: str
     options: Options
-    steps: list[Step]
+    steps: list[ReplayStep]
     prompt: list[Json]
     """What the last step sends."""
 
@@ -60,7 +60,7 @@ class Replayed:
 
 @dataclass(frozen=True)
 class Replayer:
-    """What is None is left to each conversation."""
+    """Replays conversations. A setting that is None is taken from each conversation."""
 
     model: str | None
     window: int | None
@@ -80,7 +80,7 @@ class Replayer:
         return [done[number] for number in sorted(done)]
 
     def _window(self, conversation: Conversation) -> int | None:
-        """None leaves it to the policy and the model that were named. A log's model may be anybody's own."""
+        """Returns the window to replay in, or None to leave it to the policy and the model."""
         if window := self.window or conversation.window:
             return window
         return None if self.model or listed_window(conversation.model or "") else DEFAULT_WINDOW
@@ -95,7 +95,7 @@ class Replayer:
         steps = []
         prompt: list[Json] = []
         for turn, length in requests_in(conversation):
-            step = Step(turn, length, conversation.newest_text(length)[:200])
+            step = ReplayStep(turn, length, conversation.newest_text(length)[:200])
             step, prompt = await _sent(engine, conversation.request(model, length), options, step)
             steps.append(step)
             on_step()
@@ -108,13 +108,13 @@ _catalog = cache(Catalog.read)
 
 
 def listed_window(model: str) -> int | None:
-    """As LiteLLM's table has it."""
+    """Returns the model's window in LiteLLM's table."""
     provider, _, name = model.rpartition("/")
     return _catalog().entry(Route(model, name, provider or "openai")).get("max_input_tokens")
 
 
 def requests_in(conversation: Conversation) -> Iterator[tuple[str, int]]:
-    """Each request's name and length."""
+    """Yields each request's name and length."""
     turn = step = counted = 0
     for length in conversation.request_lengths():
         opened = sum(entry_of(message).role == "user" for message in conversation.messages[counted:length])
@@ -122,7 +122,7 @@ def requests_in(conversation: Conversation) -> Iterator[tuple[str, int]]:
         yield (str(turn) if step == 1 else f"{turn}.{step}"), length
 
 
-async def _sent(engine: Engine, request: Request, options: Options, step: Step) -> tuple[Step, list[Json]]:
+async def _sent(engine: Engine, request: Request, options: Options, step: ReplayStep) -> tuple[ReplayStep, list[Json]]:
     try:
         built = await build(engine, request, options)
     except ContextLengthError as error:
@@ -132,7 +132,7 @@ async def _sent(engine: Engine, request: Request, options: Options, step: Step) 
     return _forwarded(step, engine, request), request.messages
 
 
-def _described(step: Step, turn: Turn, prepared: Prepared) -> Step:
+def _described(step: ReplayStep, turn: Turn, prepared: Prepared) -> ReplayStep:
     if prepared.target.limits.window is None:
         raise ConfigError(f"The window of {turn.request.model!r} is not known. Give it with --window.")
     compaction, hits = prepared.compaction, prepared.brought.recalled
@@ -152,7 +152,7 @@ def _described(step: Step, turn: Turn, prepared: Prepared) -> Step:
     )
 
 
-def _forwarded(step: Step, engine: Engine, request: Request) -> Step:
+def _forwarded(step: ReplayStep, engine: Engine, request: Request) -> ReplayStep:
     tokenizer = tokenizer_for(request.model)
     sizes = (read_message(message, engine.reader).size(tokenizer) for message in request.messages)
     size = request.schema_tokens(tokenizer) + sum(sizes)

@@ -12,7 +12,7 @@ from context_mode.engine.standalone import DEFAULT_MODEL, standalone
 from context_mode.errors import ConfigError, ContextLengthError, ContextModeError, UpstreamError
 from context_mode.evaluation.baselines import bm25, sliding_window
 from context_mode.evaluation.cases import Case, Conversation, Probe
-from context_mode.evaluation.contenders import BaselineContender, Contender, PolicyContender, Sent, Trial
+from context_mode.evaluation.contenders import BaselineContender, CaseSender, Contender, PolicyContender, SentPrompt
 from context_mode.evaluation.real_replies import Judge, scored, strangers_to
 from context_mode.evaluation.replay import listed_window, requests_in
 from context_mode.evaluation.scores import Coverage, Result, Score
@@ -27,11 +27,11 @@ LONGEST_QUESTION = 200
 # A key, a model's name or an address is wrong, so every later probe would be refused alike.
 HOPELESS_STATUSES = frozenset({401, 402, 403, 404})
 
-Outcomes = dict[Contender, Sent | ContextModeError]
+Outcomes = dict[Contender, SentPrompt | ContextModeError]
 
 
 def contenders_for(config: Config, model: str, policies: Sequence[str], modes: Sequence[Mode]) -> list[Contender]:
-    """Each policy in each mode, then the baselines. With no mode given, a policy runs in its own."""
+    """Returns each policy in each mode, then the baselines. With no mode given, a policy runs in its own."""
     known, chosen = Policies.load(config.policies), []
     for name, policy in (known.choose(name, model) for name in policies or [""]):
         for mode in modes or [policy.mode]:
@@ -44,7 +44,7 @@ def contenders_for(config: Config, model: str, policies: Sequence[str], modes: S
 
 @dataclass
 class Evaluation:
-    """The model is asked if `config.calls_models`, and `config.window` overrides each conversation's own."""
+    """One run of `eval`. It asks the model if `config.calls_models`, and `config.window` overrides the files'."""
 
     conversations: Sequence[Conversation]
     contenders: Sequence[Contender]
@@ -76,38 +76,38 @@ class Evaluation:
             # The replayed turns are many and their answers are known, so no model is paid for them.
             async with standalone(config) as asking, standalone(replace(config, calls_models=False)) as replaying:
                 for number in (number for number, own in enumerate(windows) if own == window):
-                    probes = Trial(asking, f"probes-{number}")
+                    probes = CaseSender(asking, f"probes-{number}")
                     await self._probe(probes, self.conversations[number], on_step)
-                    await self._replay(Trial(replaying, f"turns-{number}"), probes, number, on_step)
+                    await self._replay(CaseSender(replaying, f"turns-{number}"), probes, number, on_step)
         return list(self.scores.values())
 
-    async def _probe(self, trial: Trial, case: Conversation, on_step: Callable[[], object]) -> None:
+    async def _probe(self, sender: CaseSender, case: Conversation, on_step: Callable[[], object]) -> None:
         if not isinstance(case, Case):
             return
         for number, probe in enumerate(case.probes):
-            request = self._request(trial, case, case.messages_for(probe))
+            request = self._request(sender, case, case.messages_for(probe))
             reply = _reply_to(probe, case) if self.checks_agreement else None
-            used = borrowed(trial.transcript(request), reply) if reply else None
+            used = borrowed(sender.transcript(request), reply) if reply else None
             result = Result(case.id, number, probe.label, lost=tuple(probe.evidence))
-            self._note(await self._send(trial, request), result, partial(_scored, probe, used))
+            self._note(await self._send(sender, request), result, partial(_scored, probe, used))
             on_step()
 
-    async def _replay(self, trial: Trial, probes: Trial, number: int, on_step: Callable[[], object]) -> None:
+    async def _replay(self, sender: CaseSender, probes: CaseSender, number: int, on_step: Callable[[], object]) -> None:
         conversation = self.conversations[number]
         is_plain = not isinstance(conversation, Case)
-        judge = Judge(trial, self.coverage, strangers_to(self.conversations, number) if is_plain else ())
+        judge = Judge(sender, self.coverage, strangers_to(self.conversations, number) if is_plain else ())
         names = {length: name for name, length in requests_in(conversation)}
-        previous: dict[Contender, Sent] = {}
+        previous: dict[Contender, SentPrompt] = {}
         for length in self._replayed(number):
-            request = self._request(trial, conversation, conversation.messages[:length])
-            outcomes = await self._send(trial, request)
-            prompts = {contender: sent for contender, sent in outcomes.items() if isinstance(sent, Sent)}
+            request = self._request(sender, conversation, conversation.messages[:length])
+            outcomes = await self._send(sender, request)
+            prompts = {contender: sent for contender, sent in outcomes.items() if isinstance(sent, SentPrompt)}
             for contender in prompts.keys() & previous.keys():
                 self.scores[contender].replayed_tokens += prompts[contender].tokens
                 self.scores[contender].cached_tokens += prompts[contender].cached_after(previous[contender])
             previous |= prompts
             if is_plain and (reply := conversation.reply_to(length)):
-                evidence = judge.evidence(trial.transcript(request), reply, prompts.values())
+                evidence = judge.evidence(sender.transcript(request), reply, prompts.values())
                 if not evidence:
                     outcomes = {contender: sent for contender, sent in outcomes.items() if contender not in prompts}
                 elif self.config.calls_models:
@@ -118,10 +118,10 @@ class Evaluation:
                 self._note(outcomes, result, partial(scored, evidence))
             on_step()
 
-    async def _send(self, trial: Trial, request: Request) -> Outcomes:
+    async def _send(self, sender: CaseSender, request: Request) -> Outcomes:
         outcomes: Outcomes = {}
         for contender in self.contenders:
-            own = replace(trial, tenant=f"{trial.tenant}-{contender.name}")
+            own = replace(sender, tenant=f"{sender.tenant}-{contender.name}")
             try:
                 outcomes[contender] = await contender.send(own, request)
             except (ContextLengthError, UpstreamError) as error:
@@ -129,22 +129,22 @@ class Evaluation:
                 outcomes[contender] = error
         return outcomes
 
-    def _note(self, outcomes: Outcomes, result: Result, score: Callable[[Result, Sent], Result]) -> None:
+    def _note(self, outcomes: Outcomes, result: Result, score: Callable[[Result, SentPrompt], Result]) -> None:
         failed = replace(result, answered=0 if self.config.calls_models else None)
         for contender, outcome in outcomes.items():
-            noted = score(result, outcome) if isinstance(outcome, Sent) else replace(failed, error=str(outcome))
+            noted = score(result, outcome) if isinstance(outcome, SentPrompt) else replace(failed, error=str(outcome))
             self.scores[contender].results.append(noted)
 
     def _stop_if_hopeless(self, error: ContextModeError, outcomes: Outcomes) -> None:
-        """Once the model has answered, a failure is counted, so that the answers already paid for are not lost."""
+        """Stops at a failure before any answer. A later one is only counted, so that paid answers are not lost."""
         if error.status in HOPELESS_STATUSES or error.status >= 500:
             answers = [result.answer for score in self.scores.values() for result in score.results]
-            answers += [sent.answer for sent in outcomes.values() if isinstance(sent, Sent)]
+            answers += [sent.answer for sent in outcomes.values() if isinstance(sent, SentPrompt)]
             if all(answer is None for answer in answers):
                 raise ConfigError(f"{error}\nCheck --model, --upstream and the provider's key variable.") from error
 
     def _replayed(self, number: int) -> list[int]:
-        """One more than `turns`, since the first only fills the cache."""
+        """Returns the lengths to replay. There is one more than `turns`, since the first only fills the cache."""
         conversation = self.conversations[number]
         is_left_out = not self.turns or (isinstance(conversation, Case) and number >= REPLAYED_CASES)
         return [] if is_left_out else conversation.request_lengths()[-self.turns - 1 :]
@@ -156,8 +156,8 @@ class Evaluation:
         model = None if isinstance(conversation, Case) else conversation.model
         return self.config.window or conversation.window or (model and listed_window(model)) or DEFAULT_WINDOW
 
-    def _request(self, trial: Trial, conversation: Conversation, entries: list[Json]) -> Request:
-        engine = trial.engine
+    def _request(self, sender: CaseSender, conversation: Conversation, entries: list[Json]) -> Request:
+        engine = sender.engine
         format = conversation.format
         model = self._model(conversation) or DEFAULT_MODEL
         # OpenAI's reasoning models refuse the older name, and some other servers know only that one.
@@ -168,13 +168,13 @@ class Evaluation:
 
 
 def _reply_to(probe: Probe, case: Case) -> Message | None:
-    """The real next message, or else the right answer."""
+    """Returns the real next message, or else the right answer."""
     if probe.upto:
         return case.reply_to(probe.upto)
     return read_message({"role": "assistant", "content": "\n".join(probe.answer)}) if probe.answer else None
 
 
-def _scored(probe: Probe, used: Sequence[Borrowed] | None, result: Result, sent: Sent) -> Result:
+def _scored(probe: Probe, used: Sequence[Borrowed] | None, result: Result, sent: SentPrompt) -> Result:
     prompt = sent.text
     kept = share_kept(probe.evidence, prompt)
     return replace(

@@ -15,7 +15,7 @@ from context_mode.engine.options import Options
 from context_mode.engine.shadow.trials import Forwarded, TrialResult
 from context_mode.engine.standalone import standalone
 from context_mode.evaluation.cases import Conversation
-from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, Recording
+from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, RecordedSession
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.content import as_arguments, with_marker
 from context_mode.formats.entries import read_message
@@ -57,7 +57,9 @@ class SavingsReplay:
                     left_out += not any(session.paid.values())
         return sessions, left_out
 
-    async def _session(self, engine: Engine, about: Conversation, recording: Recording, tenant: str) -> SessionSavings:
+    async def _session(
+        self, engine: Engine, about: Conversation, recording: RecordedSession, tenant: str
+    ) -> SessionSavings:
         caller = Caller.of(
             _SUBSCRIBERS[recording.client] if recording.has_subscription else {}, format=recording.format
         )
@@ -88,7 +90,7 @@ class SavingsReplay:
 class _Tally:
     """One session's figures so far."""
 
-    recording: Recording
+    recording: RecordedSession
     session: SessionSavings
     paid: Account = field(default_factory=Account)
     ours: Account = field(default_factory=Account)
@@ -151,7 +153,7 @@ class _Tally:
                 yield from [] if _holds(ours, lines) else [path]
 
 
-def _request(recording: Recording, call: RecordedCall, compactions: Sequence[RecordedCompaction]) -> Request:
+def _request(recording: RecordedSession, call: RecordedCall, compactions: Sequence[RecordedCompaction]) -> Request:
     format = recording.format
     body = recording.body | call.fields | {format.history_key: recording.history(call.length, compactions)}
     if "cache_control" in body and body.get("system"):

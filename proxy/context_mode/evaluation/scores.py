@@ -1,4 +1,4 @@
-"""What a contender scored. Shares are in per cent, and None where nothing was measured."""
+"""Holds what each contender scored. Shares are in per cent, and None where nothing was measured."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ NORMAL_95 = 1.96
 
 @dataclass(frozen=True)
 class Result:
-    """One probe, or one turn of a plain conversation. A request that failed keeps nothing."""
+    """The result of one probe, or of one turn of a plain conversation. A request that failed keeps nothing."""
 
     case: str
     probe: int
@@ -100,7 +100,7 @@ class Score:
 
 @dataclass
 class Coverage:
-    """How much of the plain conversations their replies could judge."""
+    """Counts how much of the plain conversations their replies could judge."""
 
     turns: int = 0
     """Requests that have a real reply."""
@@ -115,7 +115,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Labelled prompts, by what their labels say and by whether the reply alone shows a loss."""
+    """Counts labelled prompts by what their labels say, and by whether the reply alone shows a loss."""
 
     lost: int
     lost_and_flagged: int

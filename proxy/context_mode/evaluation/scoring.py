@@ -1,4 +1,4 @@
-"""The share of a probe's evidence that a prompt holds, and of its key points that an answer makes; from 0 to 1."""
+"""Measures, from 0 to 1, the evidence that a prompt holds and the key points that an answer makes."""
 
 import html
 import re
@@ -13,12 +13,12 @@ _FILLERS = frozenset({"a", "an", "the", "and", "or", "of", "to"})
 
 
 def plain_text(text: str) -> str:
-    """Spacing, and the escapes that keep quoted text inside its block, do not count as changes."""
+    """Removes differences in spacing, and the escapes that keep quoted text inside its block."""
     return " ".join(html.unescape(text).split())
 
 
 def share_kept(evidence: Sequence[str], prompt: str) -> float:
-    """Items weigh the same. Within one, each sentence counts by its length, and only if it is there word for word."""
+    """Returns the share of the evidence that is there word for word. An item's sentences count by their length."""
     seen, shares = plain_text(prompt), []
     for item in evidence:
         sentences = [plain_text(line) for line in _SENTENCE_END.sub("\\g<0>\n", item).split("\n")]
@@ -28,7 +28,7 @@ def share_kept(evidence: Sequence[str], prompt: str) -> float:
 
 
 def share_answered(key_points: Sequence[str], answer: str) -> float:
-    """A key point counts by the share of its words in the answer, and not at all if one of its numbers is missing."""
+    """Returns the share of the key points' words in the answer. A point that lacks a number counts nothing."""
     said, shares = _words(answer), []
     for point in key_points:
         wanted = _words(point) - _FILLERS or _words(point)

@@ -1,4 +1,4 @@
-"""LiteLLM's table of windows and prices, read from its package without importing it or fetching anything."""
+"""Reads LiteLLM's table of windows and prices from its package, without importing it or fetching anything."""
 
 import json
 import re
@@ -36,7 +36,7 @@ class Catalog:
         return cls({name: entries.get(entry.get("alias_of", name), {}) for name, entry in table.items()})
 
     def entry(self, route: Route) -> Json:
-        """Only a model's exact name counts: a guessed price is worse than none."""
+        """Returns what the table says of the route's model, by its exact name."""
         model = _BEDROCK_API.sub("", route.known_as)
         names = [f"{route.provider}/{model}", model, model.removeprefix("openai/").removeprefix("anthropic/")]
         if model.startswith("ft:"):
@@ -44,7 +44,7 @@ class Catalog:
         return next((entry for name in names if (entry := self.entries.get(name))), {})
 
     def usual_window(self, route: Route) -> int | None:
-        """For a model that is listed only under its providers' names: the middle of the windows that they give it."""
+        """Returns the median window of a model that is listed only under its providers' names."""
         windows = self._windows_by_model.get(route.known_as.rpartition("/")[2].lower())
         return median_low(windows) if windows else None
 
@@ -77,7 +77,7 @@ class Catalog:
         return self.entry(route).get(_SHORTEST_CACHED)
 
     def takes_breakpoints(self, route: Route) -> bool | None:
-        """None for a model that the table does not list."""
+        """Returns whether the model takes cache breakpoints, or None if the table does not list it."""
         entry = {**self.entry(route), **route.info}
         return bool(entry.get(_BREAKPOINTS)) if _BREAKPOINTS in entry or "litellm_provider" in entry else None
 

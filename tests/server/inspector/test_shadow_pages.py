@@ -4,7 +4,7 @@ import openai
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.books import WINDOW, Account, priced_proxy
+from tests.support.billing import WINDOW, Account, priced_proxy
 from tests.support.browser import inspector, region, visit
 from tests.support.conversations import exchange, small_talk
 

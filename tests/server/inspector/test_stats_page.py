@@ -7,7 +7,7 @@ import openai
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.books import REPLY, Account, priced_proxy, unmetered
+from tests.support.billing import REPLY, Account, priced_proxy, unmetered
 from tests.support.browser import inspector, region, title_of, visit
 from tests.support.conversations import exchange, small_talk
 from tests.support.loopback import eventually, refusal

@@ -1,4 +1,4 @@
-"""`context-mode run`: a client, and a proxy that lives as long as it does.
+"""The `context-mode run` command, which starts a client and a proxy that lives as long as it does.
 
 `clients` finds where the client's requests would go, and how to send them to the proxy instead. `sidecar` starts the
 proxy, `foreground` runs the client, and `report` says at the end what the proxy counted in its `ledger`.

@@ -1,4 +1,4 @@
-"""The command, from its flags to its exit."""
+"""Reads the flags of `run`, starts the proxy and the client, and exits as the client did."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ import click
 
 from context_mode.cli.flags import flag
 from context_mode.cli.run.clients import client_for
-from context_mode.cli.run.clients.client import Client
+from context_mode.cli.run.clients.client import ClientProgram
 from context_mode.cli.run.foreground import Foreground
 from context_mode.cli.run.ledger import Ledger
 from context_mode.cli.run.report import print_report
@@ -81,8 +81,8 @@ def command(words: tuple[str, ...], policy: str, port: int | None, **flags: Any)
     foreground.exit_alike()
 
 
-def _start_proxy(sidecar: Sidecar, client: Client, config: ServerConfig, policy: str) -> Mapping[str, str]:
-    """The proxy's address for each of the client's endpoints."""
+def _start_proxy(sidecar: Sidecar, client: ClientProgram, config: ServerConfig, policy: str) -> Mapping[str, str]:
+    """Starts the proxy, and returns its address for each of the client's endpoints."""
     if config.engine.upstream or config.engine.routes:
         (url,) = sidecar.start([config], policy, os.environ)
         return dict.fromkeys(client.endpoints, url)
@@ -99,7 +99,7 @@ def _start_proxy(sidecar: Sidecar, client: Client, config: ServerConfig, policy:
 
 
 def _past_web_proxy(host: str) -> dict[str, str]:
-    """A company's web proxy cannot reach this machine's ports, so the client must not ask it to."""
+    """Returns the variables that keep the client from asking a company's web proxy for this machine's ports."""
     if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in os.environ):
         return {}
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")

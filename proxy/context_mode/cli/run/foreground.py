@@ -24,7 +24,7 @@ class Foreground:
         self._status = 0
 
     def run(self, words: Sequence[str], environ: Mapping[str, str]) -> None:
-        """Until the client ends. Signals stay caught afterwards, so a second Ctrl-C cannot cut the closing short."""
+        """Runs the client until it ends. Signals stay caught afterwards, so a second Ctrl-C cannot cut the report."""
         for number in (signal.Signals[name] for name in PASSED_ON):
             # What `nohup` or a shell set to be ignored stays so, and the client inherits that.
             if signal.getsignal(number) is not signal.SIG_IGN:
@@ -56,7 +56,7 @@ class Foreground:
 
 
 def _has_terminal() -> bool:
-    """Whether this is the job that the keyboard's signals go to."""
+    """Returns whether this is the job that the keyboard's signals go to."""
     for stream in range(3):
         with suppress(OSError):
             return os.tcgetpgrp(stream) == os.getpgrp()

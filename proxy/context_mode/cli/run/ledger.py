@@ -1,4 +1,4 @@
-"""What one run's proxy counted. The store cannot say: other proxies share it, and a resumed session has a past."""
+"""Keeps what one run's proxy counted. The store cannot say, since it is shared and a session may be resumed."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ Entry = tuple[str, Mapping[str, float]]
 
 @dataclass(frozen=True)
 class Ledger:
-    """A file with a line for each request and side call, so that several workers can add to it."""
+    """A file with a line for each request and summary call, so that several workers can add to it."""
 
     path: Path
 

@@ -1,4 +1,4 @@
-"""What is printed when the client has ended. It goes to standard error, since standard output is the client's."""
+"""Prints the report at the end of a run. It goes to standard error, since standard output is the client's."""
 
 import shlex
 from collections import Counter
@@ -33,7 +33,7 @@ def figures(entries: Sequence[Entry]) -> Iterator[str]:
 
 
 def _way_in(entries: Sequence[Entry]) -> Iterator[str]:
-    """The command that opens the busiest session. A client's titles and sub-agents may make others."""
+    """Yields the command that opens the busiest session. A client's titles and subagents may make others."""
     (busiest, _), *others = Counter(session for session, _ in entries).most_common()
     yield f"open the session: {shlex.join(['context-mode', 'inspect', busiest, *_store_flags()])}"
     if others:

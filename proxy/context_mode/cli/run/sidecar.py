@@ -1,4 +1,4 @@
-"""The proxy of one run, as the command sees it: a child process that has a log file and no terminal."""
+"""Starts and stops the proxy of one run, which is a child process with a log file and no terminal."""
 
 import os
 import pickle
@@ -41,7 +41,7 @@ class Sidecar:
         return self
 
     def start(self, configs: list[ServerConfig], policy: str, environ: Mapping[str, str]) -> list[str]:
-        """The address for each of `configs`, once the proxy answers."""
+        """Starts the proxy, and returns the address for each of `configs` once it answers."""
         with self.log.open("ab") as log:
             self._process = process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "context_mode.server.sidecar"],

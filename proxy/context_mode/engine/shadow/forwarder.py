@@ -36,7 +36,7 @@ MOST_AT_ONCE = 4
 
 
 class ShadowIds(NamedTuple):
-    """Empty if the client named no session, since only the store could say which it is."""
+    """The ids of a shadow request. They are empty if the client named no session, which only the store could find."""
 
     session: str = ""
     request: str = ""
@@ -111,7 +111,7 @@ def _in_shadow_session(request: Request, options: Options) -> tuple[Options, Sha
 
 
 def _conversation(forwarded: Forwarded) -> Hashable:
-    """Conversations that have no name and open alike share one queue, which costs only time."""
+    """Returns the key of the request's queue. Unnamed conversations that open alike share one."""
     options, entries = forwarded.options, forwarded.request.messages
     opening = entries[leading_system_count(entries) :][:1]
     return options.tenant, options.person, options.session or tuple(read_message(entry).digest for entry in opening)

@@ -1,4 +1,4 @@
-"""A request's body in any of the three formats, bare or as a log, a batch or a fine-tuning file wraps it."""
+"""Reads a request's body in any of the three formats, bare or as a log, a batch or a fine-tuning file wraps it."""
 
 import json
 import re
@@ -41,13 +41,13 @@ class Logged:
         return MESSAGES if body.get("system") or has_own_tools or has_own_parts else CHAT
 
     def conversation(self) -> Conversation:
-        """Without the reply. Raises `ValueError`."""
+        """Returns the conversation without the reply. Raises `ValueError`."""
         format = self.format
         return Conversation.model_validate(self.body) if format is CHAT else Conversation.of_body(self.body, format)
 
 
 def is_other_call(value: Any) -> bool:
-    """A log also holds calls that ask no model for a reply."""
+    """Returns whether the record is of a call that asks no model for a reply."""
     record = fields_of(value)
     calls = [record, fields_of(record.get("request"))]
     places = [as_text(call.get(key)) for call in calls for key in _PLACE_KEYS]
@@ -57,7 +57,7 @@ def is_other_call(value: Any) -> bool:
 
 
 def logged_in(value: Any) -> Logged | None:
-    """None for a record that holds no request."""
+    """Returns the request in a record, or None if it holds none."""
     record = fields_of(value)
     if (body := _body_in(record, _DEEPEST)) is None:
         return None
@@ -81,7 +81,7 @@ def _body_in(record: Json, depth: int) -> Json | None:
 
 
 def _response_in(record: Json, depth: int) -> Json | str | None:
-    """An object, or the text of a stream."""
+    """Returns the record's response, as an object or as the text of a stream."""
     for key in _RESPONSE_KEYS if depth else ():
         response = _decoded(record.get(key))
         if isinstance(response, str) and "data:" in response:
@@ -108,6 +108,6 @@ def _reply(response: Json | str | None) -> list[Json]:
 
 
 def _decoded(value: Any) -> Any:
-    """Logs often hold a body as a string."""
+    """Decodes a body that the log holds as a string."""
     is_json = isinstance(value, str) and value.lstrip().startswith("{")
     return decode_json(value.encode(errors="replace")) if is_json else value

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import AliasChoices, Field
 
 from context_mode.evaluation.cases import Conversation
-from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, Recording
+from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, RecordedSession
 from context_mode.exports.chats import current_branch
 from context_mode.exports.checking import Lenient, Moment, Text, fields_of
 from context_mode.formats import MESSAGES
@@ -21,7 +21,7 @@ STREAM_START_TOKENS = 30
 SUMMARY_TOKENS_PER_CHARACTER = 0.4
 
 
-class Message(Lenient):
+class LoggedMessage(Lenient):
     id: str = ""
     model: str | None = None
     content: str | list[Json] = ""
@@ -33,7 +33,7 @@ class Shape(Lenient):
     tools: list[Json] = Field(default_factory=list)
 
 
-class Line(Lenient):
+class TranscriptLine(Lenient):
     type: str = ""
     uuid: str = ""
     parent: str | None = Field(default=None, validation_alias=AliasChoices("parentuuid", "logicalparentuuid"))
@@ -47,14 +47,14 @@ class Line(Lenient):
     credential: Any = None
     title: Any = Field(default=None, validation_alias=AliasChoices("customtitle", "aititle", "summary"))
     timestamp: Moment | None = None
-    message: Message | str = Field(default_factory=Message)
-    rendered: list[Message] = Field(default_factory=list)
+    message: LoggedMessage | str = Field(default_factory=LoggedMessage)
+    rendered: list[LoggedMessage] = Field(default_factory=list)
     """The client's reminders, as the model read them."""
     shape: Shape = Field(default_factory=Shape)
 
     @property
-    def said(self) -> Message:
-        return self.message if isinstance(self.message, Message) else Message()
+    def said(self) -> LoggedMessage:
+        return self.message if isinstance(self.message, LoggedMessage) else LoggedMessage()
 
     @property
     def parts(self) -> list[Json]:
@@ -72,11 +72,11 @@ class Line(Lenient):
 @dataclass(frozen=True)
 class _Turn:
     role: str
-    lines: list[Line]
+    lines: list[TranscriptLine]
 
     @property
     def message(self) -> Json:
-        """Results come first in their message, as they were sent."""
+        """The message as it was sent, with its results first."""
         parts = (part for line in self.lines for part in line.parts)
         return {"role": self.role, "content": sorted(parts, key=lambda part: part.get("type") != "tool_result")}
 
@@ -85,7 +85,7 @@ def is_claude_code(value: Any) -> bool:
     return {"type", "uuid", "parentuuid"} <= fields_of(value).keys()
 
 
-def conversation_of(lines: Sequence[Line]) -> Conversation | None:
+def conversation_of(lines: Sequence[TranscriptLine]) -> Conversation | None:
     branch = _branch(lines)
     if not (turns := _turns(branch)):
         return None
@@ -103,7 +103,7 @@ def conversation_of(lines: Sequence[Line]) -> Conversation | None:
     credentials = {as_text(line.credential) for line in lines} - {""}
     body["cache_control"] = {"type": "ephemeral"} | ({"ttl": "1h"} if is_long else {})
     has_subscription = "key" not in credentials if credentials else is_long
-    recording = Recording("claude", MESSAGES, body, calls, list(_compactions(branch, turns)), has_subscription)
+    recording = RecordedSession("claude", MESSAGES, body, calls, list(_compactions(branch, turns)), has_subscription)
     titles = [line.title for line in lines if line.title and isinstance(line.title, str) and not line.uuid]
     times = [line.timestamp for line in branch if line.timestamp]
     name = "/".join(filter(None, (branch[-1].session, branch[-1].agent)))
@@ -114,8 +114,8 @@ def conversation_of(lines: Sequence[Line]) -> Conversation | None:
     )
 
 
-def _branch(lines: Sequence[Line]) -> list[Line]:
-    """The lines that lead to the last message. A subagent's count only in a file of their own."""
+def _branch(lines: Sequence[TranscriptLine]) -> list[TranscriptLine]:
+    """Returns the lines that lead to the last message. A subagent's count only in a file of their own."""
     linked = [line for line in lines if line.uuid and not line.is_subagents] or [line for line in lines if line.uuid]
     by_id = {line.uuid: line for line in linked}
     last = next((line.uuid for line in reversed(linked) if line.type in _SPEAKERS), None)
@@ -130,7 +130,7 @@ def _branch(lines: Sequence[Line]) -> list[Line]:
     return [line for line in by_id.values() if line.uuid in kept]
 
 
-def _turns(lines: Iterable[Line]) -> list[_Turn]:
+def _turns(lines: Iterable[TranscriptLine]) -> list[_Turn]:
     """Groups the lines into messages whose roles alternate."""
     turns: list[_Turn] = []
     waiting: set[str] = set()
@@ -165,7 +165,7 @@ def _calls(turns: Sequence[_Turn]) -> Iterator[RecordedCall]:
                 )
 
 
-def _compactions(branch: Sequence[Line], turns: Sequence[_Turn]) -> Iterator[RecordedCompaction]:
+def _compactions(branch: Sequence[TranscriptLine], turns: Sequence[_Turn]) -> Iterator[RecordedCompaction]:
     """Yields each compaction. What the client says between its summary and the next reply goes with the summary."""
     replies = {line.uuid: at for at, turn in enumerate(turns) for line in turn.lines if turn.role == "assistant"}
     parts: list[Json] = []
@@ -183,7 +183,7 @@ def _compactions(branch: Sequence[Line], turns: Sequence[_Turn]) -> Iterator[Rec
             parts = [*parts, *(part for part in line.parts if part.get("type") != "tool_result")]
 
 
-def _with_whole_replies(recording: Recording) -> Recording:
+def _with_whole_replies(recording: RecordedSession) -> RecordedSession:
     """Counts each reply again, since older transcripts hold the usage from the start of its stream."""
     calls = []
     for call in recording.calls:

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt
 from context_mode.costs.client_compaction import CODEX_SUMMARY_TOKENS
 from context_mode.errors import ConfigError
 from context_mode.evaluation.cases import Conversation
-from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, Recording
+from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, RecordedSession
 from context_mode.exports.checking import Lenient, Moment, fields_of, located
 from context_mode.exports.files import records_in, sources_in
 from context_mode.formats import RESPONSES
@@ -23,7 +23,7 @@ _SNAPSHOT = "ghost_snapshot"
 _FOLDERS = ("sessions", "archived_sessions")
 
 
-class Line(Lenient):
+class RolloutLine(Lenient):
     type: str = ""
     ordinal: int = -1
     timestamp: Moment | None = None
@@ -51,7 +51,7 @@ def is_codex(value: Any) -> bool:
     return "payload" in fields and fields.get("type") in ("session_meta", "response_item")
 
 
-def conversation_of(own_lines: Sequence[Line], file: Path) -> Conversation | None:
+def conversation_of(own_lines: Sequence[RolloutLine], file: Path) -> Conversation | None:
     lines = _with_parents(own_lines, file)
     items, calls, compactions = _played(lines)
     if not items:
@@ -64,17 +64,17 @@ def conversation_of(own_lines: Sequence[Line], file: Path) -> Conversation | Non
     if not any(instructions.strip() in read_message(entry).text for entry in entries if entry["role"] in SYSTEM_ROLES):
         body["instructions"] = instructions
     has_plan = any(as_object(line.payload.get("rate_limits")).get("plan_type") for line in lines)
-    recording = Recording("codex", RESPONSES, body, calls, compactions, has_plan).with_prefix("instructions")
+    recording = RecordedSession("codex", RESPONSES, body, calls, compactions, has_plan).with_prefix("instructions")
     conversation = Conversation.of_recording(recording, _last(lines, "model_context_window"))
     times = [line.timestamp for line in lines if line.timestamp]
     return conversation.described(as_text(about.get("id")), "", min(times, default=None), max(times, default=None))
 
 
-def _about(lines: Sequence[Line]) -> Json:
+def _about(lines: Sequence[RolloutLine]) -> Json:
     return next((line.payload for line in lines if line.type == "session_meta"), {})
 
 
-def _with_parents(lines: Sequence[Line], file: Path, seen: Sequence[str] = ()) -> Sequence[Line]:
+def _with_parents(lines: Sequence[RolloutLine], file: Path, seen: Sequence[str] = ()) -> Sequence[RolloutLine]:
     """Puts back the lines that a fork inherits. Its own file only names the rollout that holds them."""
     if not (named := _about(lines).get("history_base")):
         return lines
@@ -91,12 +91,12 @@ def _with_parents(lines: Sequence[Line], file: Path, seen: Sequence[str] = ()) -
     inherited = []
     for record in records_in(next(sources_in(found))):
         with located(record.place):
-            inherited.append(Line.model_validate(record.value))
+            inherited.append(RolloutLine.model_validate(record.value))
     inherited = list(_with_parents(inherited, found[0], [*seen, base.thread_id]))
     return [*(line for line in inherited if line.ordinal < base.end_ordinal_exclusive), *lines]
 
 
-def _played(lines: Sequence[Line]) -> tuple[list[Json], list[RecordedCall], list[RecordedCompaction]]:
+def _played(lines: Sequence[RolloutLine]) -> tuple[list[Json], list[RecordedCall], list[RecordedCompaction]]:
     """Follows the lines in order. A call's usage comes after its reply, and sometimes after the reply's results."""
     items, calls, compactions = list[Json](), list[RecordedCall](), list[RecordedCompaction]()
     usages, fields = dict(_usages(lines)), dict[str, Any]()
@@ -129,7 +129,7 @@ def _played(lines: Sequence[Line]) -> tuple[list[Json], list[RecordedCall], list
     return items, calls, compactions
 
 
-def _usages(lines: Sequence[Line]) -> Iterator[tuple[int, tuple[str, Usage]]]:
+def _usages(lines: Sequence[RolloutLine]) -> Iterator[tuple[int, tuple[str, Usage]]]:
     """Yields each call's line, id and usage. Older rollouts have only running counts, which they may repeat."""
     has_records, earlier_total = any(line.type == "token_usage_record" for line in lines), None
     for number, line in enumerate(lines):
@@ -142,7 +142,7 @@ def _usages(lines: Sequence[Line]) -> Iterator[tuple[int, tuple[str, Usage]]]:
             yield number, (f"{line.timestamp if has_records else ''} {total} {own}", Usage(**count.model_dump()))
 
 
-def _ends_turn(later: Sequence[Line]) -> bool:
+def _ends_turn(later: Sequence[RolloutLine]) -> bool:
     """Returns whether the turn ends before anything more is said, as it does after `/compact`."""
     ends = (line for line in later if line.type == "response_item" or line.payload.get("type") == "task_complete")
     return next((line.type != "response_item" for line in ends), False)
@@ -154,6 +154,6 @@ def _questions(items: Sequence[Json]) -> list[int]:
     return [at for at in range(len(items)) if roles[at] == "user" != roles[at + 1]]
 
 
-def _last(lines: Sequence[Line], key: str) -> Any:
+def _last(lines: Sequence[RolloutLine], key: str) -> Any:
     settings = (line.payload for line in reversed(lines) if line.type in ("turn_context", "event_msg"))
     return next(filter(None, (each.get(key) or as_object(each.get("info")).get(key) for each in settings)), None)

@@ -1,4 +1,4 @@
-"""LoCoMo and LongMemEval records as cases. Sessions are joined in order, and each opens with its date."""
+"""Reads LoCoMo and LongMemEval records as cases. Sessions are joined in order, and each opens with its date."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -38,13 +38,13 @@ class Question(Lenient):
     category: int | None = None
 
 
-class Dialogue(Lenient):
+class LocomoSessions(Lenient):
     sessions: dict[int, list[Utterance]]
     dates: dict[int, Text]
 
     @classmethod
     def gathered(cls, data: Any) -> Any:
-        """From the keys `session_N` and `session_N_date_time`."""
+        """Gathers the sessions from the keys `session_N` and `session_N_date_time`."""
         if not isinstance(data, dict):
             return data
         keys = {int(match[1]): key for key in data if (match := _SESSION_KEY.fullmatch(key))}
@@ -54,11 +54,11 @@ class Dialogue(Lenient):
 
 class Locomo(Lenient):
     sample_id: Text = ""
-    conversation: Annotated[Dialogue, BeforeValidator(Dialogue.gathered)]
+    conversation: Annotated[LocomoSessions, BeforeValidator(LocomoSessions.gathered)]
     qa: list[Question]
 
     def as_case(self) -> Case:
-        """Whoever speaks first is the user."""
+        """Returns the case, in which whoever speaks first is the user."""
         sessions, dates = self.conversation.sessions, self.conversation.dates
         said = [utterance for session in sessions.values() for utterance in session]
         by_id = {name: one.text.strip() or one.blip_caption for one in said for name in _turn_ids([one.dia_id])}
@@ -77,7 +77,7 @@ class Locomo(Lenient):
         return Case(id=self.sample_id, messages=messages, probes=probes, skipped=len(self.qa) - len(probes))
 
 
-class Said(Lenient):
+class LabelledMessage(Lenient):
     role: str
     content: Text
     has_answer: bool = False
@@ -90,7 +90,7 @@ class LongMemEval(Lenient):
     question_date: Text = ""
     answer: Text | None = None
     haystack_dates: list[Text]
-    haystack_sessions: list[list[Said]]
+    haystack_sessions: list[list[LabelledMessage]]
 
     @model_validator(mode="after")
     def _a_date_for_each_session(self) -> Self:
@@ -125,7 +125,7 @@ def _key_points(answer: str | None) -> list[str]:
 
 
 def _joined(system: str, sessions: Iterable[tuple[str, Sequence[tuple[str, str]]]]) -> list[Json]:
-    """Roles alternate from the user to the assistant, as chat templates demand, so that a question can follow."""
+    """Joins the messages so that roles alternate, as chat templates demand, and a question can follow."""
     turns: list[tuple[str, list[str]]] = [("user", [])]
     for date, session in sessions:
         for at, (role, text) in enumerate(session):

@@ -76,7 +76,7 @@ class Reading:
                 yield conversation
 
     def _plain(self, record: Record) -> Conversation | None:
-        """None for an empty one, another kind of call, or a request, which waits for the rest of its thread."""
+        """Reads a record without labels. Returns None if it is empty, or a request that waits for its thread."""
         if chat := chat_of(record.value):
             return _of_chat(chat)
         if _is_sharegpt(record.value):
@@ -91,7 +91,7 @@ class Reading:
 
 
 def _is_whole(value: Any) -> bool:
-    """The record is a conversation or a request, and not one line of one."""
+    """Returns whether the record is a conversation or a request, and not one line of one."""
     is_case = not {"probes", "qa", "haystack_sessions"}.isdisjoint(fields_of(value))
     return _is_sharegpt(value) or is_case or is_export(value) or is_other_call(value) or logged_in(value) is not None
 
@@ -103,7 +103,7 @@ def _is_sharegpt(value: Any) -> bool:
 
 
 def _labelled(value: Any, is_expected: bool) -> Case | None:
-    """In a file of cases, a record with no probes is a slip."""
+    """Reads a record that has labels. In a file of cases, one without probes is a mistake."""
     fields = fields_of(value)
     if "haystack_sessions" in fields:
         return LongMemEval.model_validate(value).as_case()
@@ -119,7 +119,7 @@ def _of_chat(chat: Chat) -> Conversation | None:
 
 
 def _runs(records: Sequence[Record]) -> list[list[Record]]:
-    """The lines of each conversation. A file is one, unless it holds several arrays."""
+    """Groups the lines by conversation. A file holds one, unless it holds several arrays."""
     if not all(isinstance(record.value, list) for record in records):
         return [list(run) for _, run in groupby(records, lambda record: record.array)]
     return [[Record(value, record.place) for value in record.value] for record in records if record.value]
@@ -129,9 +129,9 @@ def _of_lines(records: Sequence[Record], name: str) -> Conversation | None:
     values = [record.value for record in records]
     with located(name):
         if any(map(claude_code.is_claude_code, values)):
-            return claude_code.conversation_of(_each(records, claude_code.Line.model_validate))
+            return claude_code.conversation_of(_each(records, claude_code.TranscriptLine.model_validate))
         if any(map(codex.is_codex, values)):
-            return codex.conversation_of(_each(records, codex.Line.model_validate), Path(name))
+            return codex.conversation_of(_each(records, codex.RolloutLine.model_validate), Path(name))
         if any(map(_is_item, values)):
             return Conversation.of_body({"input": values}, RESPONSES)
         if _is_message(values[0]):
@@ -155,7 +155,7 @@ def _is_message(value: Any) -> bool:
 
 
 def _is_item(value: Any) -> bool:
-    """One that only Responses has: a call, a result or reasoning."""
+    """Returns whether it is an item that only Responses has: a call, a result or reasoning."""
     fields = fields_of(value)
     return "role" not in fields and "type" in fields and ("call_id" in fields or fields["type"] == "reasoning")
 

@@ -1,4 +1,4 @@
-"""ShareGPT's shape, which most open sets of conversations and most trainers use."""
+"""Reads ShareGPT's shape, which most open sets of conversations and most trainers use."""
 
 import json
 from typing import Annotated, Any
@@ -20,7 +20,7 @@ _SPEAKERS = {
 _ROLES = {speaker: role for role, speakers in _SPEAKERS.items() for speaker in speakers}
 
 
-class Line(Lenient):
+class ShareGptLine(Lenient):
     role: str = Field(validation_alias=AliasChoices("from", "role"))
     text: Text = Field(validation_alias=AliasChoices("value", "content"))
 
@@ -40,10 +40,10 @@ class ShareGpt(Lenient):
     id: Text = Field(default="", validation_alias=AliasChoices("id", "conversation_id"))
     system: Text = ""
     tools: Annotated[list[Json], BeforeValidator(_decoded)] = Field(default_factory=list)
-    lines: list[Line] = Field(validation_alias=AliasChoices("conversations", "conversation"))
+    lines: list[ShareGptLine] = Field(validation_alias=AliasChoices("conversations", "conversation"))
 
     def as_conversation(self) -> Conversation | None:
-        """None for an empty one, of which the original set has many."""
+        """Returns None for an empty conversation, of which the original set has many."""
         messages: list[Json] = [{"role": "system", "content": self.system}] if self.system else []
         for line in self.lines:
             messages.append(_message(line, f"call_{len(messages)}", messages[-1] if messages else {}))
@@ -51,7 +51,7 @@ class ShareGpt(Lenient):
         return Conversation(id=self.id, messages=messages, tools=tools or None) if self.lines else None
 
 
-def _message(line: Line, call_id: str, before: Json) -> Json:
+def _message(line: ShareGptLine, call_id: str, before: Json) -> Json:
     if line.role == "call":
         call = as_arguments(line.text)
         function = {"name": str(call.get("name") or "tool"), "arguments": written(call.get("arguments", line.text))}

@@ -28,7 +28,7 @@ class _Thread(NamedTuple):
 
 
 class Threads:
-    """Requests may come in any order, and among those of other conversations."""
+    """Collects requests, which may come in any order and among those of other conversations."""
 
     def __init__(self) -> None:
         self._open: dict[str, _Thread] = {}
@@ -38,7 +38,7 @@ class Threads:
         self._count = 0
 
     def add(self, logged: Logged) -> bool:
-        """False if its history is with the provider, and not in the log. Raises `ValueError`."""
+        """Adds a request. Returns False if its history is with the provider. Raises `ValueError`."""
         if logged.format is RESPONSES:
             logged = self._made_whole(logged)
             if RESPONSES.is_held_by_provider(logged.body):
@@ -58,7 +58,7 @@ class Threads:
         return True
 
     def conversations(self) -> Iterator[Conversation]:
-        """A request whose question was reworded, or dressed up for one turn, gives way to the one that went on."""
+        """Yields the conversations. A request whose question was reworded gives way to the one that went on."""
         threads = sorted(self._open.values(), key=lambda thread: (len(thread.history), thread.number), reverse=True)
         kept = []
         passed: set[str] = set()
@@ -71,7 +71,7 @@ class Threads:
         return (thread.conversation for thread in sorted(kept, key=lambda thread: thread.first))
 
     def _made_whole(self, logged: Logged) -> Logged:
-        """With the items of the response that it names, if the log has that."""
+        """Puts in front the items of the response that the request names, if the log has that."""
         body = dict(logged.body)
         if previous := as_text(body.get("previous_response_id")):
             if previous not in self._items:
@@ -88,7 +88,7 @@ class Threads:
 
 
 def _with_reply(conversation: Conversation, logged: Logged) -> Conversation:
-    """A log's `id` names one request, so it is no name for the conversation."""
+    """Appends the logged reply. A log's `id` names one request, so it is no name for the conversation."""
     reply = logged.reply
     if reply and conversation.format is RESPONSES:
         reply = Conversation.of_body({"input": reply}, RESPONSES).messages

@@ -1,4 +1,4 @@
-"""aider. Its `.env` and configuration files override the environment, and `--set-env` overrides them."""
+"""Points aider at the proxy. Its `.env` and configuration files override the environment, and `--set-env` both."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +13,7 @@ from context_mode.cli.run.clients.generic import ANTHROPIC, OPENAI, Generic, ups
 
 class Aider(Generic):
     def upstream(self, endpoint: str) -> str:
-        """In the order in which LiteLLM, which aider calls, reads the variables."""
+        """Reads the variables in the same order as LiteLLM, which aider calls."""
         variables = self._variables
         if endpoint == ANTHROPIC:
             return upstream_of(ANTHROPIC, variables.get("ANTHROPIC_API_BASE") or variables.get("ANTHROPIC_BASE_URL"))
@@ -48,7 +48,7 @@ class Aider(Generic):
 
     @cached_property
     def _variables(self) -> Settings:
-        """The environment as aider will see it."""
+        """Returns the environment as aider will see it."""
         named = self.option("--env-file") or self.environ.get("AIDER_ENV_FILE") or self._settings.get("env-file")
         files = [folder / ".env" for folder in self._folders] + ([self.folder / named] if named else [])
         return merged(dict(self.environ), *(dict(dotenv_values(path)) for path in files), self._assignments)

@@ -7,7 +7,7 @@ from pathlib import Path
 from propcache.api import cached_property
 
 from context_mode.cli.run.clients.client import (
-    Client,
+    ClientProgram,
     Launch,
     Settings,
     merged,
@@ -24,7 +24,7 @@ BASE_URL = "ANTHROPIC_BASE_URL"
 TOOL_SEARCH = "ENABLE_TOOL_SEARCH"
 
 
-class ClaudeCode(Client):
+class ClaudeCode(ClientProgram):
     @property
     def endpoints(self) -> Sequence[str]:
         return [ANTHROPIC]
@@ -71,7 +71,7 @@ class ClaudeCode(Client):
         return read_settings(path, json.loads)
 
     def _variables(self, *, with_project: bool) -> Settings:
-        """The environment as Claude Code will see it."""
+        """Returns the environment as Claude Code will see it."""
         files = [("user", Path(self.environ.get("CLAUDE_CONFIG_DIR") or self.home / ".claude", "settings.json"))]
         if with_project:
             files += [

@@ -1,4 +1,4 @@
-"""What `run` must know about a client, and the means of reading its command line and settings."""
+"""Says what `run` must know about a client, and reads a client's command line and settings."""
 
 import subprocess
 from abc import ABC, abstractmethod
@@ -33,7 +33,7 @@ class Option:
 
 
 @dataclass
-class Client(ABC):
+class ClientProgram(ABC):
     program: str
     arguments: list[str]
     environ: Mapping[str, str]
@@ -46,7 +46,7 @@ class Client(ABC):
 
     @abstractmethod
     def upstream(self, endpoint: str) -> str:
-        """Where its requests would go without the proxy, in the form that --upstream takes."""
+        """Returns where its requests would go without the proxy, in the form that --upstream takes."""
 
     @abstractmethod
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
@@ -67,7 +67,7 @@ class Client(ABC):
         return self.arguments[: self.arguments.index("--")] if "--" in self.arguments else self.arguments
 
     def options(self, *names: str) -> list[Option]:
-        """Each use of a flag, written as `--name value`, `--name=value`, `-n value` or `-nvalue`."""
+        """Returns each use of a flag, written as `--name value`, `--name=value`, `-n value` or `-nvalue`."""
         found = []
         flags = self.flags
         for at, word in enumerate(flags):
@@ -81,7 +81,7 @@ class Client(ABC):
         return found
 
     def option(self, *names: str) -> str | None:
-        """The value at a flag's last use."""
+        """Returns the value at a flag's last use."""
         return next((option.value for option in reversed(self.options(*names))), None)
 
     def ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
@@ -103,7 +103,7 @@ class Client(ABC):
 
 
 def read_settings(path: Path, parse: Callable[[str], object]) -> Settings:
-    """Empty for a missing file. A broken one is an error: it may name the only server that may see the code."""
+    """Reads a file, which may be missing. A broken one is an error, since it may name the only allowed server."""
     try:
         text = path.read_text("utf-8-sig")
     except (FileNotFoundError, NotADirectoryError):
@@ -124,7 +124,7 @@ def parse_settings(text: str, parse: Callable[[str], object], source: str) -> Se
 
 
 def table_at(settings: Settings, *keys: str) -> Settings:
-    """The nested table, or an empty one."""
+    """Returns the nested table, or an empty one."""
     for key in keys:
         inner = settings.get(key)
         settings = inner if isinstance(inner, dict) else {}
@@ -132,7 +132,7 @@ def table_at(settings: Settings, *keys: str) -> Settings:
 
 
 def merged(*layers: Settings) -> Settings:
-    """Later layers win, and tables are merged key by key."""
+    """Merges tables key by key. Later layers win."""
     result: Settings = {}
     for layer in layers:
         for key, value in layer.items():
@@ -141,5 +141,5 @@ def merged(*layers: Settings) -> Settings:
 
 
 def project_root(folder: Path) -> Path:
-    """The top of the Git checkout that holds `folder`, or else `folder`."""
+    """Returns the top of the Git checkout that holds `folder`, or else `folder`."""
     return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from propcache.api import cached_property
 
-from context_mode.cli.run.clients.client import Client, Launch, Settings, merged, read_settings, table_at
+from context_mode.cli.run.clients.client import ClientProgram, Launch, Settings, merged, read_settings, table_at
 from context_mode.cli.run.clients.generic import OPENAI, upstream_of
 from context_mode.errors import ConfigError
 from context_mode.formats.events import as_count
@@ -17,7 +17,7 @@ CHATGPT_SERVER = "https://chatgpt.com/backend-api/codex"
 OVERRIDE = ("-c", "--config")
 
 
-class Codex(Client):
+class Codex(ClientProgram):
     @cached_property
     def endpoints(self) -> Sequence[str]:
         """Codex has one provider at a time."""

@@ -1,9 +1,9 @@
-"""Any program that reads the variables of the official SDKs or of LiteLLM."""
+"""Points at the proxy any program that reads the variables of the official SDKs or of LiteLLM."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from context_mode.cli.run.clients.client import Client, Launch
+from context_mode.cli.run.clients.client import ClientProgram, Launch
 
 OPENAI = "openai"
 ANTHROPIC = "anthropic"
@@ -11,7 +11,7 @@ OWN_SERVERS = {OPENAI: "https://api.openai.com/v1", ANTHROPIC: "https://api.anth
 VARIABLES = {OPENAI: ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ANTHROPIC: ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE")}
 
 
-class Generic(Client):
+class Generic(ClientProgram):
     @property
     def endpoints(self) -> Sequence[str]:
         return [OPENAI, ANTHROPIC]
@@ -29,7 +29,7 @@ class Generic(Client):
 
 
 def upstream_of(provider: str, base_url: object) -> str:
-    """A base URL as that provider's clients take it, or none, in the form that --upstream takes."""
+    """Turns a client's base URL for that provider, or the lack of one, into the form that --upstream takes."""
     if not base_url:
         return OWN_SERVERS[provider]
     url = str(base_url).strip().rstrip("/")

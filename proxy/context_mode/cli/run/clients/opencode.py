@@ -1,4 +1,4 @@
-"""opencode. Each provider has its own base URL, and configuration in the environment overrides that in files."""
+"""Points opencode at the proxy. Each provider has its own base URL, and the environment overrides the files."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from propcache.api import cached_property
 
-from context_mode.cli.run.clients.client import Client, Launch, Settings, merged, parse_settings, table_at
+from context_mode.cli.run.clients.client import ClientProgram, Launch, Settings, merged, parse_settings, table_at
 from context_mode.cli.run.clients.generic import ANTHROPIC, OPENAI, upstream_of
 from context_mode.errors import ConfigError
 
@@ -16,7 +16,7 @@ VARIABLES = {ANTHROPIC: "ANTHROPIC_BASE_URL", OPENAI: "OPENAI_BASE_URL"}
 PACKAGES = ("@ai-sdk/anthropic", "@ai-sdk/openai", "@ai-sdk/openai-compatible")
 
 
-class OpenCode(Client):
+class OpenCode(ClientProgram):
     @property
     def endpoints(self) -> Sequence[str]:
         return list(dict.fromkeys([*self._configured, *VARIABLES]))
@@ -37,7 +37,7 @@ class OpenCode(Client):
 
     @cached_property
     def _providers(self) -> Settings:
-        """opencode is asked, because its configuration has many sources."""
+        """Asks opencode for its providers, because its configuration has many sources."""
         answer = self.ask("debug", "config")
         if answer.returncode:
             raise ConfigError(f"`opencode debug config` failed: {answer.stderr.strip()}")
@@ -45,7 +45,7 @@ class OpenCode(Client):
 
     @cached_property
     def _configured(self) -> dict[str, str]:
-        """The base URL of each provider that has one there."""
+        """Returns the base URL of each provider that has one in the configuration."""
         providers = self._providers
         return {
             name: str(url)
