@@ -4,7 +4,7 @@ import asyncio
 import logging
 import textwrap
 import threading
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -224,7 +224,7 @@ class Embedders:
         self._sentence: LRUCache[str, SentenceEmbedder] = LRUCache(8)
         self._call = remote
         self._local = local or LocalEmbedder()
-        self._remote: LRUCache[tuple[str, str | None], RemoteEmbedder] = LRUCache(32)
+        self._remote: LRUCache[Hashable, RemoteEmbedder] = LRUCache(32)
 
     def named(self, name: str, caller: Caller = NOBODY) -> Embedder:
         """A remote one is called with the key of `caller`, where its route has none of its own."""
@@ -232,7 +232,7 @@ class Embedders:
             return self._local
         if not is_hosted(name):
             return self._sentence.setdefault(name, SentenceEmbedder(name, self._models))
-        if (key := (name, caller.key)) not in self._remote:
+        if (key := (name, caller.key, caller.account)) not in self._remote:
             payer = Caller(caller.key, caller.account)
             self._remote[key] = RemoteEmbedder(name, lambda texts: self._call(name, texts, payer))
         return self._remote[key]

@@ -21,7 +21,8 @@ _KINDS = re.compile(
     r"(?P<dropped>connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|host|via|accept|accept-encoding"
     r"|(?:content|proxy|sec|x-context)-.*|(?:repr-)?digest|cookie|origin|referer)"
     r"|(?P<idempotency>(?:x-)?idempotency-key)"
-    r"|(?P<account>openai-organization|openai-project)"
+    r"|(?P<account>openai-(?:organization|project)|helicone-(?:auth|target-url)|x-litellm-api-key"
+    r"|x-portkey-(?:api-key|virtual-key|provider|config))"
     r"|(?P<credentials>authorization|(?:x-)?api-key|chatgpt-account-id|anthropic-(?:workspace|organization)-id)"
     r"|(?P<labels>user-agent|openai-beta|http-referer|x-title|traceparent|tracestate|x-b3-.*"
     r"|x-(?:client-request|request|correlation|session|litellm-session|litellm-trace|portkey-trace)-id"
@@ -43,7 +44,7 @@ class Caller:
 
     key: str | None = field(default=None, repr=False)
     account: Headers = field(default=(), repr=False)
-    """These name the account of its key, in any format."""
+    """These name its account with the provider or with a gateway, and go with its embeddings too."""
     credentials: Headers = field(default=(), repr=False)
     """Its key and account as its own format writes them."""
     labels: Headers = ()

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from statistics import median_low
 
 from propcache.api import cached_property
@@ -29,6 +30,7 @@ class Catalog:
     entries: Mapping[str, Json]
 
     @classmethod
+    @cache
     def read(cls) -> "Catalog":
         table = json.loads(litellm_file("model_prices_and_context_window_backup.json").read_bytes())
         kept = set(filter(_KEPT.fullmatch, {key for entry in table.values() for key in entry}))
