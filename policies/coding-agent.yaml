@@ -5,12 +5,12 @@ max_context: 200k         # a million-token prompt costs more than it helps
 client_compacts: true     # without the proxy, an agent would summarise its own history
 
 compaction:
-  early: 32k              # a finished task is seldom needed word for word
-  tail: 15%               # the files just read are the ones about to be edited
-  keep_last: 8
+  threshold: 75%          # just before Claude Code would compact itself
+  early: 8k               # a finished task's steps are seldom needed word for word
+  tail: 4%                # the files in use are kept apart from this
+  keep_last: 2
 
 summary:
-  max_tokens: 4000        # room for what was done, what failed, and the paths
   deadline: 30s
 
 recall:

@@ -18,7 +18,7 @@ retention: 30d            # how long a session is kept after its last use
 checkpoints: 20           # how many are kept for each session
 
 budget:                   # shares of the window; a layer lends what it does not use
-  constraints: 15%        # for pins
+  constraints: 15%        # for the quoted dialogue and pins
   memory: 30%             # for the summary and an agent's working state
   working: 50%            # what the tail is brought down to when its messages have to be excerpted
   output: 5%              # kept for the answer, if the request sets no token limit
@@ -44,9 +44,9 @@ pins:
 summary:
   writer: model           # or extractive, which calls no model
   model: null             # the model that writes summaries and checks conflicts; null is the request's own
-  max_tokens: 2000        # a summary's cap, whatever the window
+  max_tokens: null        # a summary's cap; null is 2,000 and 1.5% of the window
   share_beside_recall: 8% # its cap in a chat in mode hybrid; a tool loop gets budget.memory
-  max_calls: 4            # for one summary; a longer stretch is thinned to fit, the user's words last
+  max_calls: null         # for one summary; if set, a longer stretch is thinned to fit, the user's words last
   deadline: 15s           # how long a request waits for one, before it takes the extractive summary
 
 recall:

@@ -9,7 +9,6 @@ compaction:
 summary:
   max_tokens: 6000
   share_beside_recall: 20%
-  max_calls: 12           # read all of a long stretch, not a thinned copy
   deadline: 45s
 
 pins:

@@ -2,9 +2,9 @@
 
 import json
 
+from context_mode.context.agent import task_before, working_state
+from context_mode.context.agent.settings import AgentSettings
 from context_mode.context.tail import Cut
-from context_mode.context.work import task_before, working_state
-from context_mode.context.work.settings import AgentSettings
 from tests.support.conversations import assistant, transcript_of, user
 
 EDITOR = "<environment_details>\n# Visible files\nREADME.md\n</environment_details>"

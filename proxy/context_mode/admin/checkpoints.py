@@ -125,7 +125,7 @@ def _detail(checkpoint: Checkpoint, history: Transcript) -> CheckpointDetail:
 def _on_demand(present: Present) -> Checkpoint:
     transcript, tip = present.transcript, present.tip
     held = tuple(pin.text for pin in present.stated if pin.source == "summariser")
-    reviewed = Draft(nominated=held, review=present.compaction.review)
+    reviewed = Draft(nominated=held)
     made = compact(transcript, Cut(len(transcript)), reviewed, present.budget, Mode.COMPRESSED, ON_DEMAND)
     after = replace(made, spare_pins=())
     return Checkpoint(

@@ -110,7 +110,9 @@ class Comparison:
 
     @cached_property
     def _pins(self) -> Quotations:
-        return Quotations(self.texts.get(self.view.pins, "").replace("&lt;", "<"))
+        return Quotations(
+            f"{self.texts.get(self.view.pins, '')}\n{self.texts.get(self.view.after, '')}".replace("&lt;", "<")
+        )
 
     @cached_property
     def _project_rules(self) -> Quotations:
@@ -145,12 +147,20 @@ class Comparison:
     @cached_property
     def _tail(self) -> Tail:
         cut = self.view.cut
-        return Tail(cut.positions(self.view.length), self._shortened, {}, lasting_before(self.transcript, cut.at))
+        return Tail(
+            cut.positions(self.view.length),
+            self._shortened,
+            {},
+            lasting_before(self.transcript, cut.at),
+            0,
+            cut.opening,
+        )
 
     @cached_property
     def _prompt(self) -> Prompt:
         transcript = replace(self.transcript, raw_system=[self.texts[digest] for digest in self.view.sent_system])
-        return render(transcript, self._tail, self._head_text, self._brought, reasoning_from=self.view.reasoning_from)
+        after = self.texts.get(self.view.after, "")
+        return render(transcript, self._tail, self._head_text, self._brought, (), self.view.reasoning_from, after)
 
     @cached_property
     def _blocks(self) -> Mapping[int, list[Block]]:

@@ -136,9 +136,8 @@ class Present:
     @cached_property
     def stated(self) -> list[Pin]:
         """The pins of the history itself, before any edit: what the head quotes, and whatever else reads as a rule."""
-        replaced = {(change.old.position, change.old.start) for change in self.compaction.replaced}
         rules = rules_stated(self.transcript, 0, self.policy.pins)
-        current = [pin for pin in (*rules, *self.compaction.pins) if (pin.position, pin.start) not in replaced]
+        current = [pin for pin in (*rules, *self.compaction.pins) if pin.is_sentence]
         newest = {pin.text: pin for pin in sorted(current, key=_place)}
         return still_standing(sorted(newest.values(), key=_place), self.transcript)
 
@@ -148,8 +147,12 @@ class Present:
         cut = self.compaction.cut
 
         def row(pin: Pin) -> PinRow:
-            state: PinState = "pinned" if pin.text in in_head or pin.position in pinned_from else "spare"
-            if pin.position >= cut.at or (pin.position == cut.task and state == "spare"):
+            state: PinState = (
+                "pinned"
+                if pin.text in in_head or pin.position in {*pinned_from, *self.compaction.quoted_whole}
+                else "spare"
+            )
+            if pin.position >= cut.at or (pin.position in {cut.task, *cut.kept} and state == "spare"):
                 state = "in_tail"
             position = pin.position if pin.position >= 0 else None
             about = (pin.speaker, pin.date, pin.context, pin.signals)
@@ -174,10 +177,6 @@ class Present:
         """Each sentence that is no longer quoted for a reason other than room, with that reason."""
         transcript = self.transcript
         former = {}
-        for change in self.compaction.replaced:
-            reason: Departure = "replaced" if change.by == "review" else "taken_back"
-            text = change.old.of(transcript)
-            former[text] = FormerPin(text, change.old.position, reason, change.new.of(transcript), change.new.position)
         inherited = self.carried.pins if self.carried else ()
         rules = [*inherited, *rules_stated(transcript, 0, self.policy.pins)]
         for at, by in withdrawals([Said(pin.position, pin.text, pin.speaker) for pin in rules], transcript).items():
@@ -187,7 +186,7 @@ class Present:
         winners |= {each.against: each.pin.text for each in conflicts if each.stands == "pin"}
         positions = {pin.text: pin.position for pin in self.stated}
         for text in sorted(self.steering.removed):
-            reason = "lost_conflict" if text in winners else "removed"
+            reason: Departure = "lost_conflict" if text in winners else "removed"
             former[text] = FormerPin(text, positions.get(text), reason, winners.get(text, ""))
         return [row for text, row in former.items() if text not in self._in_force]
 

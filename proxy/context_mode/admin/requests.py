@@ -110,7 +110,8 @@ class Requests:
         self, session: str, view: View, shown: Shown, *, reached_model: bool
     ) -> tuple[list[Sent], list[Seen]]:
         store = self._archive.store
-        digests = [*view.system, *view.sent_system, view.pins, view.summary, view.note, view.brought, view.shortened]
+        digests = [*view.system, *view.sent_system, view.pins, view.summary, view.note, view.after, view.material]
+        digests += [view.brought, view.shortened]
         texts = await load_texts(store, session, [*digests, *dict(view.added or ()).values()])
         texts |= await load_texts(store, session, [digest for _, digest in texts.get(view.shortened, ())])
         history = await self._archive.history(session, view.length, view.prefix)

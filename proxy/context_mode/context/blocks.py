@@ -9,6 +9,7 @@ Label = Literal[
     "pinned_rules",
     "conversation_summary",
     "working_state",
+    "material",
     "context_note",
     "recalled_messages",
     "knowledge",

@@ -1,18 +1,17 @@
-"""Where a cut is legal, and where it is natural.
+"""Says where a cut is legal.
 
 A cut at a legal place leaves a tail that opens with a user message and holds only whole call-and-result units.
 """
 
 from collections.abc import Sequence
 
+from context_mode.context.agent.settings import AgentSettings
+from context_mode.context.agent.tasks import continues_task, task_before
 from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
-from context_mode.context.work import continues_task, task_before
-from context_mode.context.work.settings import AgentSettings
 from context_mode.formats.legality import forbidden_places
 from context_mode.formats.message import Message
-from context_mode.text.languages import Cue, has_cue, opens_with
 from context_mode.text.pauses import pausing
 
 # How far back the work that a reply closes may lie, behind a few short exchanges.
@@ -52,12 +51,3 @@ def ends_task(transcript: Transcript, place: int) -> bool:
     before = [kind_at(messages, at) for at in range(place)[-CLOSING_MESSAGES:]]
     spoken = [kind for kind in before if kind is not Kind.INJECTED]
     return spoken[-1:] == [Kind.REPLY] and Kind.RESULT in spoken
-
-
-def ends_subtask(transcript: Transcript, place: int) -> bool:
-    """A task has ended, or the words on either side of `place` suggest it. That only ranks the places for a cut."""
-    messages = transcript.messages
-    if place < 2 or not opens_turn(messages, place):
-        return False
-    moves_on = opens_with(messages[place].text[:80], Cue.MOVES_ON)
-    return moves_on or has_cue(messages[place - 1].text[-600:], Cue.CONCLUDES) or ends_task(transcript, place)

@@ -11,6 +11,9 @@ UNBOUNDED = 10**9
 # Chat templates frame messages in slightly different ways.
 MARGIN = 0.01
 SMALLEST_ROOM = 16
+# Unless the policy caps it, a summary may have this many tokens and this share of the window.
+USUAL_SUMMARY_TOKENS = 2000
+SUMMARY_GROWTH = 0.015
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,8 @@ class Budget:
         summary, part = self.policy.summary, self.policy.budget.memory
         if mode.recalls and not is_agent:
             part = min(part, summary.share_beside_recall)
-        return min(summary.max_tokens, self.share(part))
+        most = USUAL_SUMMARY_TOKENS + int(SUMMARY_GROWTH * self.window)
+        return min(most if summary.max_tokens is None else summary.max_tokens, self.share(part))
 
     def recall(self, mode: Mode) -> int:
         """The room kept free for recall once there is a cut."""
@@ -93,6 +97,10 @@ class Budget:
         """The size past which a compaction is due. Large system text raises it, or every turn would be past it."""
         part = self.policy.compaction.threshold
         return min(self.prompt, max(int(part * self.window), self.fixed + int(part * self.room)))
+
+    def trigger(self, mode: Mode) -> int:
+        """Returns the size past which a compaction is due once there has been one, and recall needs its room."""
+        return min(self.threshold, self.prompt - self.recall(mode))
 
     @property
     def watermark(self) -> int:

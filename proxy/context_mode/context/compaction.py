@@ -1,50 +1,66 @@
-"""A compaction: a cut, and what is kept of the messages before it. Once made it is stored, and never changes."""
+"""A compaction: a cut, and the head that stands in for what it folds. Once made it is stored, and never changes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from propcache.api import cached_property
 
+from context_mode.context.agent.client_text import client_text
+from context_mode.context.agent.state import working_state
 from context_mode.context.budget import Budget
-from context_mode.context.changes import Change
-from context_mode.context.changes.review import Review
 from context_mode.context.changes.withdrawals import may_withdraw
-from context_mode.context.cuts import fitted
-from context_mode.context.head import SEPARATOR, SEPARATOR_TOKENS, Head, block_tokens, note_on
-from context_mode.context.pins.choosing import Candidates, Room
-from context_mode.context.pins.company import one_line
+from context_mode.context.cuts import fitted, with_material
+from context_mode.context.dialogue import LONGEST_TURN_TOKENS, Room, dialogue
+from context_mode.context.head import Head
+from context_mode.context.index import index, left_out
+from context_mode.context.material.listing import Listing
 from context_mode.context.pins.pin import Pin
 from context_mode.context.policy import Mode
+from context_mode.context.quoted_material import quoted_material
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.summary.draft import Draft
-from context_mode.context.summary.memory import quoted_replies, written_notes
+from context_mode.context.summary.notes import written_notes
 from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
-from context_mode.context.work import outcomes, project_rules, working_state
 from context_mode.formats.message import SYSTEM_ROLES
 
 TAG_TOKENS = 16
 SMALL_INSTRUCTION_TOKENS = 100
-MOST_ATTACHMENTS = 8
-LONGEST_FILE_NAME = 60
-# The part of an agent's memory that its working state may take.
+# The part of an agent's summary room that its working state may take.
 WORKING_SHARE = 0.7
-# The head is paid for on every turn. So ordinary quotations stop at this many tokens and this share of the window,
+# The part of the room that material and the newest message leave for the person's instructions.
+LEAST_HEAD_SHARE = 0.02
+INDEX_SHARE = 0.03
+MOST_INDEX_TOKENS = 1200
+# Ordinary sentences are quoted up to this many tokens and this share of the window.
 USUAL_QUOTE_TOKENS = 1500
 USUAL_QUOTE_SHARE = 0.02
-# and weighty ones at this many.
-MOST_QUOTE_TOKENS = 8000
-# In a small window, weighty quotations may borrow this part of the share for memory, until they have this many tokens.
+# In a small window, quotations may borrow this part of the summary's share, until they have this many tokens.
 LENT_SHARE = 0.7
 MOST_WITH_LOAN = 1600
 # As a multiple of their own share, so that a policy that gives them little is not undone.
 LARGEST_LOAN = 1.5
+# An agent's other files stop where the prompt reaches this share of the size at which the next compaction is due.
+FULLEST = 0.7
+
+
+class Allowance(NamedTuple):
+    """The most tokens that a head gives to an agent's past, all of which it can fetch again."""
+
+    files: int
+    working_state: int
+    replies: int
+    """For the replies that ended its older tasks. The others are quoted in a line."""
+
+
+INSIDE_TASK = Allowance(files=50_000, working_state=2500, replies=6000)
+BETWEEN_TASKS = Allowance(files=0, working_state=800, replies=1500)
 
 
 @dataclass(frozen=True)
 class Compaction:
-    """The default value is a conversation that has not been compacted."""
+    """The default value is a conversation that has not been compacted. This form is stored."""
 
     length: int = 0
     """It depends on this many messages, and stands for every request that begins with them."""
@@ -60,110 +76,146 @@ class Compaction:
     project_rules: str = ""
     working_state: str = ""
     note: str = ""
-    review: Review = field(default_factory=Review)
-    replaced: tuple[Change, ...] = ()
-    """The sentences that are not quoted because the user or the review said what replaced them."""
+    """The index of what is left out."""
     basis: int = 0
     """The head's content depends on this many messages."""
+    later_rules: str = ""
+    """What the client sent after the task in hand."""
+    material: str = ""
+    """The material that the head quotes, since it could not stay as a message."""
+    listings: tuple[Listing, ...] = ()
 
     @cached_property
     def head(self) -> Head:
-        return Head(self.pins, self.summary, self.note or note_on(self.cut), self.project_rules, self.working_state)
+        texts = (self.summary, self.note or left_out(self.cut), self.project_rules, self.working_state, self.material)
+        return Head(self.pins, *texts, self.cut.task, self.later_rules)
 
     def tokens(self, transcript: Transcript) -> int:
-        """The size of the head and the tail."""
+        """Returns the size of the head and the tail."""
         return _head_tokens(self, transcript) + Tail.of(transcript, self.cut).tokens
 
+    def shows(self, position: int) -> bool:
+        """Says whether the model gets all of a message, as itself or in the head."""
+        return self.cut.shows(position) or position in self.quoted_whole
+
+    @cached_property
+    def quoted_whole(self) -> frozenset[int]:
+        listed = (position for listing in self.listings for position in listing.shown)
+        return frozenset([*listed, *(pin.position for pin in self.pins if not pin.is_sentence)])
+
     def with_instructions(self, transcript: Transcript, budget: Budget) -> "Compaction":
-        """With this history's folded system messages in place of those that it was made with."""
+        """Returns it with this history's folded system messages in place of those that it was made with."""
         return replace(self, instructions=_instructions(transcript, self.cut.at, 2 * budget.room // 3, budget.pins))
 
     def moved(self, new_position: Callable[[int], int]) -> "Compaction":
-        """The same, with the same head, for a history in which the messages have other positions."""
+        """Returns the same compaction for a history in which the messages have other positions."""
 
         def end(length: int) -> int:
             return length and new_position(length - 1) + 1
 
+        def moved(positions: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple(map(new_position, positions))
+
         def pins(old: tuple[Pin, ...]) -> tuple[Pin, ...]:
             return tuple(replace(pin, position=new_position(pin.position)) for pin in old)
-
-        def change(old: Change) -> Change:
-            first, second = (each._replace(position=new_position(each.position)) for each in (old.old, old.new))
-            return Change(first, second, old.by)
 
         cut = Cut(
             self.cut.at and new_position(self.cut.at),
             None if self.cut.task is None else new_position(self.cut.task),
-            self.cut.stubs_before and new_position(self.cut.stubs_before),
             tuple((new_position(at), limit) for at, limit in self.cut.excerpts),
+            moved(self.cut.kept),
         )
+        listings = (replace(each, positions=moved(each.positions), shown=moved(each.shown)) for each in self.listings)
         return replace(
             self,
             length=end(self.length),
             basis=end(self.basis),
             cut=cut,
-            note=self.head.note,
             pins=pins(self.pins),
             spare_pins=pins(self.spare_pins),
-            instructions=tuple(map(new_position, self.instructions)),
-            replaced=tuple(map(change, self.replaced)),
+            instructions=moved(self.instructions),
+            listings=tuple(listings),
         )
 
 
-def memory_budget(transcript: Transcript, budget: Budget, mode: Mode) -> int:
+def summary_room(transcript: Transcript, budget: Budget, mode: Mode) -> int:
+    """Returns the tokens that the summary and an agent's working state share."""
     recent = range(len(transcript))[-40:]
     return budget.memory(mode, is_agent=any(kind_at(transcript.messages, at) is Kind.RESULT for at in recent))
 
 
-def settle_cut(transcript: Transcript, cut: Cut, standing: Cut, budget: Budget, mode: Mode) -> Cut:
-    """`cut`, made to fit beside the head that it will have. The last messages outrank half of the summary."""
-    frame = _frame(transcript, cut, budget, budget.room)
-    taken = _head_tokens(frame, transcript)
-    taken += _weighty_tokens(
-        _candidates(transcript, frame, Draft(), budget), cut, min(budget.pins, budget.room - taken)
+def dialogue_tokens(transcript: Transcript, positions: range) -> int:
+    """Estimates what the head would quote of these messages, given room."""
+    longest = LONGEST_TURN_TOKENS if transcript.is_agentic else LONGEST_TURN_TOKENS // 20
+    sizes = ((transcript.messages[at], transcript.tokens(at, at + 1)) for at in positions)
+    return sum(
+        size
+        for message, size in sizes
+        if (message.role == "user" and size <= LONGEST_TURN_TOKENS)
+        or (message.role == "assistant" and not message.calls and size <= longest)
     )
-    least_memory = memory_budget(transcript, budget, mode) // 2 if cut.at else 0
-    return fitted(transcript, cut, standing, budget, budget.room - taken - least_memory, spare=least_memory)
+
+
+def settle_cut(transcript: Transcript, cut: Cut, budget: Budget, mode: Mode) -> Cut:
+    """Returns `cut`, made to fit beside its head. Material in use and a person's new message outrank that head."""
+    room = budget.room - _head_tokens(_frame(transcript, cut, budget, budget.room), transcript) - TAG_TOKENS
+    most = room - int(LEAST_HEAD_SHARE * room) * bool(cut.at)
+    if kept := with_material(transcript, cut, budget, most):
+        return kept
+    for_quotes = min(budget.pins, dialogue_tokens(transcript, range(cut.at)[-budget.pins :]))
+    for_summary = summary_room(transcript, budget, mode) // 2 if cut.at else 0
+    is_new = transcript.is_speech(transcript.said - 1)
+    return fitted(transcript, cut, budget, room - for_quotes - for_summary, most - for_quotes * (not is_new))
 
 
 def compact(
-    transcript: Transcript, cut: Cut, draft: Draft | None, budget: Budget, mode: Mode, reason: str
+    transcript: Transcript,
+    cut: Cut,
+    draft: Draft | None,
+    budget: Budget,
+    mode: Mode,
+    reason: str,
+    allowance: Allowance = INSIDE_TASK,
 ) -> Compaction:
-    """The head for a settled cut, in whatever room its tail leaves.
+    """Writes the head for a settled cut, in whatever room its tail leaves.
 
-    The client's own text is served first, then weighty quotations of the user, an agent's working state, a model's
-    notes, the user's other words, and last the assistant's.
+    The client's own text is served first, then the dialogue's least share, an agent's working state, a model's
+    notes, the rest of the dialogue, and an agent's files.
     """
     draft = draft or Draft()
     tokenizer, tail = transcript.tokenizer, Tail.of(transcript, cut)
     made = _frame(transcript, cut, budget, budget.room - tail.tokens)
-    free = budget.room - tail.tokens - _head_tokens(made, transcript)
-    candidates = _candidates(transcript, made, draft, budget)
-    reserved = _weighty_tokens(candidates, cut, min(budget.pins, free))
-    memory = min(memory_budget(transcript, budget, mode), free - reserved)
+    free = budget.room - made.tokens(transcript)
+    for_index = min(budget.share(INDEX_SHARE), MOST_INDEX_TOKENS // (4 if transcript.is_agentic else 1), free // 4)
+    free -= for_index
+    least_quotes = min(budget.pins, free, dialogue_tokens(transcript, range(cut.at)[-budget.pins :]) + 8 * TAG_TOKENS)
+    for_summary = min(summary_room(transcript, budget, mode), free - least_quotes)
 
+    for_work = int(WORKING_SHARE * for_summary) if any(draft.sections.values()) else for_summary
+    for_work = min(for_work, allowance.working_state)
     seen = tail.text_before(transcript, cut.at)
-    for_work = int(WORKING_SHARE * memory) if any(draft.sections.values()) else memory
-    work = working_state(transcript, cut, budget.policy.agent, for_work - TAG_TOKENS, seen) if memory > 0 else ""
+    work = working_state(transcript, cut, budget.policy.agent, for_work - TAG_TOKENS, seen) if for_work > 0 else ""
     used = Head(working_state=work).tokens(tokenizer)
-    notes = written_notes(draft, candidates, cut.at, memory - used - TAG_TOKENS) if cut.at else ""
+    notes = written_notes(draft, transcript, for_summary - used - TAG_TOKENS) if cut.at else ""
     used = Head(summary=notes, working_state=work).tokens(tokenizer)
 
-    chosen = candidates.choose(_room_for_quotes(budget, mode, free - used, memory - used, used), _seen_whole(cut))
+    room = _room_for_quotes(budget, mode, free - used, for_summary - used, used, allowance.replies)
+    chosen = dialogue(transcript, cut, room, budget.policy, draft.nominated, made.project_rules)
     made = replace(made, pins=chosen.pins, spare_pins=chosen.spare, summary=notes, working_state=work)
-    left = min(memory - used, budget.room - made.tokens(transcript)) - TAG_TOKENS
-    replies = quoted_replies(candidates, cut.at, left, SEPARATOR.join([made.head.text, seen]))
 
-    basis = max([cut.horizon, *(change.new.position + 1 for change in candidates.replaced)])
+    size = made.tokens(transcript) + for_index + TAG_TOKENS
+    span = budget.trigger(mode) - budget.fixed
+    rooms = min(allowance.files, int(FULLEST * span) - size), span - size - budget.tail // 2
+    material, listings = quoted_material(transcript, cut, made.quoted_whole, budget, *rooms)
     return replace(
         made,
-        length=max(basis, _depended_on(transcript, cut)),
-        basis=basis,
+        length=max(draft.length, _depended_on(transcript, cut)),
+        basis=max(draft.length, cut.horizon),
         reason=reason,
-        summary=SEPARATOR.join(filter(None, [replies, notes])),
-        writer="model" if notes else "extractive" if replies or work or (chosen.pins and mode.summarises) else "none",
-        review=draft.review,
-        replaced=candidates.replaced,
+        writer="model" if notes else "extractive" if work or (chosen.pins and mode.summarises) else "none",
+        note=index(transcript, cut, listings, for_index) if cut.at else "",
+        material=material,
+        listings=listings,
     )
 
 
@@ -176,63 +228,40 @@ def _depended_on(transcript: Transcript, cut: Cut) -> int:
     """The newest question is left out if it shaped nothing, so that the compaction outlives a change to it."""
     newest = transcript.messages[transcript.answered :]
     settled = transcript.said if any(map(may_withdraw, newest)) else transcript.answered
-    return max(settled, cut.horizon, cut.at + 1, cut.stubs_before + 1)
+    return max(settled, cut.horizon, cut.at + 1)
 
 
 def _frame(transcript: Transcript, cut: Cut, budget: Budget, room: int) -> Compaction:
-    """The note, and the client's own instructions and rule files."""
-    note = note_on(cut, _attachments(transcript, cut, room))
-    room -= Head(note=note).tokens(transcript.tokenizer)
+    """Returns a compaction with only the client's own instructions and blocks."""
+    room -= Head(note=left_out(cut)).tokens(transcript.tokenizer)
     instructions = _instructions(transcript, cut.at, min(room, 2 * budget.room // 3), budget.pins)
     room -= sum(transcript.tokens(at, at + 1) for at in instructions)
-    rules = project_rules(transcript, cut, min(room, budget.room // 2) - TAG_TOKENS)
-    return Compaction(cut=cut, note=note, instructions=instructions, project_rules=rules)
+    earlier, later = client_text(transcript, cut, min(room, budget.room // 2) - 2 * TAG_TOKENS)
+    return Compaction(cut=cut, instructions=instructions, project_rules=earlier, later_rules=later)
 
 
-def _attachments(transcript: Transcript, cut: Cut, room: int) -> list[str]:
-    """The newest that the user sent, within a small part of the room. A file with a name comes before a bare image."""
-    folded = (at for at in range(cut.at) if at != cut.task and transcript.messages[at].role == "user")
-    turns = {name: transcript.turns[at] for at in folded for name in transcript.messages[at].attachments}
-    best = sorted(turns, key=lambda name: ("." in name, turns[name]))[-MOST_ATTACHMENTS:]
-    names = [f"{one_line(name, LONGEST_FILE_NAME)} (turn {turns[name]})" for name in best]
-    while names and transcript.tokenizer.count(", ".join(names)) + TAG_TOKENS > room // 4:
-        del names[0]
-    return names
-
-
-def _candidates(transcript: Transcript, frame: Compaction, draft: Draft, budget: Budget) -> Candidates:
-    stop = frame.cut.at
-    candidates = Candidates(transcript, stop, budget.policy.pins, draft.review, draft.nominated)
-    candidates.set_aside(frame.project_rules, outcomes(transcript, stop, budget.policy.agent))
-    return candidates
-
-
-def _seen_whole(cut: Cut) -> int | None:
-    return None if cut.task in dict(cut.excerpts) else cut.task
-
-
-def _weighty_tokens(candidates: Candidates, cut: Cut, room: int) -> int:
-    pins = candidates.choose(Room(0, min(room, MOST_QUOTE_TOKENS) - SEPARATOR_TOKENS), _seen_whole(cut)).pins
-    return block_tokens(Head(pins).text, candidates.transcript.tokenizer)
-
-
-def _room_for_quotes(budget: Budget, mode: Mode, free: int, memory_left: int, memory_used: int) -> Room:
-    """Without recall, nothing else can bring the user's words back, so they get half of what memory has left."""
-    own = budget.pins + (0 if mode.recalls else memory_left // 2)
+def _room_for_quotes(
+    budget: Budget, mode: Mode, free: int, summary_left: int, summary_used: int, for_replies: int
+) -> Room:
+    """Without recall, nothing else can bring the user's words back, so they get what the summary has left."""
+    own = budget.pins + (0 if mode.recalls else summary_left)
     usual = min(own, USUAL_QUOTE_TOKENS + int(USUAL_QUOTE_SHARE * budget.window))
-    lent = int(LENT_SHARE * budget.share(budget.policy.budget.memory)) - memory_used
-    loan = min(lent, int(LARGEST_LOAN * budget.pins))
-    most = min(max(own, min(budget.pins + loan, MOST_WITH_LOAN)), MOST_QUOTE_TOKENS)
-    return Room(*(min(tokens, most, free) - SEPARATOR_TOKENS for tokens in (usual, most)))
+    lent = int(LENT_SHARE * budget.share(budget.policy.budget.memory)) - summary_used
+    with_loan = max(own, min(budget.pins + min(lent, int(LARGEST_LOAN * budget.pins)), MOST_WITH_LOAN))
+    return Room(min(usual, free), min(own, free), min(with_loan, free), for_replies)
 
 
 def _instructions(transcript: Transcript, stop: int, room: int, room_for_small: int) -> tuple[int, ...]:
-    """Each once, and the newest first. Some clients add a short one on every turn, so those have a smaller room."""
+    """Returns the folded system messages that stay: each once, and the newest first.
+
+    Some clients add a short one on every turn, so those have a smaller room.
+    """
     kept: dict[str, int] = {}
     for at in reversed(range(stop)):
-        message, size = transcript.messages[at], transcript.tokens(at, at + 1)
+        message = transcript.messages[at]
         if message.role not in SYSTEM_ROLES or message.fleeting or not message.text or message.digest in kept:
             continue
+        size = transcript.tokens(at, at + 1)
         is_small = size < SMALL_INSTRUCTION_TOKENS
         if size <= (min(room, room_for_small) if is_small else room):
             kept[message.digest] = at

@@ -1,4 +1,4 @@
-"""The blocks in front of the first kept user message. They change only at a compaction or an operator's edit."""
+"""The blocks that stand in for the folded messages. They change only at a compaction or an operator's edit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from propcache.api import cached_property
 from context_mode.context.blocks import Label, block
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.quoting import render_pins
-from context_mode.context.tail import Cut
 from context_mode.text.tokens import Tokenizer
 
 SEPARATOR = "\n\n"
@@ -22,38 +21,46 @@ class Head:
     note: str = ""
     project_rules: str = ""
     working_state: str = ""
+    material: str = ""
+    task: int | None = None
+    """The position of the task in hand. What was said after it follows its text, so that all stays in order."""
+    later_rules: str = ""
 
     @cached_property
     def blocks(self) -> tuple[str, str, str]:
-        """The text of each layer: rules and pins, summary and working state, and the note. Any may be empty."""
+        """The text of each layer: rules and quotations, summary and working state, and the index. Any may be empty."""
+        earlier = [pin for pin in self.pins if not self._is_later(pin)]
+        summary, state = _labelled("conversation_summary", self.summary), _labelled("working_state", self.working_state)
         return (
-            _joined(_labelled("project_rules", self.project_rules), render_pins(self.pins)),
-            _joined(_labelled("conversation_summary", self.summary), _labelled("working_state", self.working_state)),
+            _joined(_labelled("project_rules", self.project_rules), render_pins(earlier)),
+            _joined(summary, state, _labelled("material", self.material)),
             _labelled("context_note", self.note),
         )
 
-    @property
+    @cached_property
     def text(self) -> str:
+        """What goes in front of the first recent user message."""
         return _joined(*self.blocks)
+
+    @cached_property
+    def after(self) -> str:
+        """What goes after it."""
+        later = list(filter(self._is_later, self.pins))
+        return _joined(_labelled("project_rules", self.later_rules), render_pins(later, after_task=True))
 
     @property
     def has_operator_pins(self) -> bool:
         return any(pin.source == "operator" for pin in self.pins)
 
     def tokens(self, tokenizer: Tokenizer) -> int:
-        return sum(block_tokens(text, tokenizer) for text in self.blocks)
+        return sum(block_tokens(text, tokenizer) for text in (*self.blocks, self.after))
+
+    def _is_later(self, pin: Pin) -> bool:
+        return self.task is not None and pin.position > self.task
 
 
 def block_tokens(text: str, tokenizer: Tokenizer) -> int:
     return tokenizer.count(text) + SEPARATOR_TOKENS if text else 0
-
-
-def note_on(cut: Cut, attachments: Sequence[str] = ()) -> str:
-    if not cut.at:
-        return ""
-    exception = "" if cut.task is None else f", but for message {cut.task + 1}, which follows"
-    attached = f" So are these attachments: {', '.join(attachments)}." if attachments else ""
-    return f"Messages 1-{cut.at} of this conversation are left out to save space{exception}.{attached}"
 
 
 def _labelled(label: Label, text: str) -> str:

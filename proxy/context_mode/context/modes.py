@@ -1,14 +1,27 @@
-"""When to compact. A mode is a function from a transcript and a budget to a plan."""
+"""Decides when to compact. `plan` takes a transcript and a budget, and says to keep or to compact."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import Compaction, memory_budget, settle_cut
-from context_mode.context.cuts import deep_cut, next_cut, planned_place
-from context_mode.context.payback import Moment
+from context_mode.context.compaction import (
+    BETWEEN_TASKS,
+    INSIDE_TASK,
+    Allowance,
+    Compaction,
+    compact,
+    settle_cut,
+    summary_room,
+)
+from context_mode.context.cuts import deep_cut, exchange_of
+from context_mode.context.head import Head
+from context_mode.context.material.references import Reference, references
+from context_mode.context.material.use import in_use
+from context_mode.context.payback import Moment, person_speaks
 from context_mode.context.pins.standing import withdraws
 from context_mode.context.policy import Mode
-from context_mode.context.signals import is_high_risk, is_knowledge_heavy
+from context_mode.context.question import is_about_everything, is_high_risk
+from context_mode.context.summary.draft import Draft
 from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
 from context_mode.errors import ContextLengthError
@@ -17,6 +30,9 @@ from context_mode.errors import ContextLengthError
 LEAST_GAIN = 0.15
 # An early compaction leaves this share of the size from which it may happen.
 EARLY_TAIL = 0.25
+
+ABOUT_EVERYTHING = "the request is about the whole conversation, which fits"
+HIGH_RISK = "a high-risk turn, which fits"
 
 
 @dataclass(frozen=True)
@@ -43,15 +59,22 @@ class Keep:
 
 @dataclass(frozen=True)
 class Compact:
-    """Compact first, at the cut that `cut_for` finds."""
+    """Compact first, at `cut`."""
 
     reason: str
-    by_count: bool = False
-    optional: bool = False
-    early: Moment | None = None
-    """Set if the window does not ask for it, so that it is made only if it pays."""
-    cut: Cut | None = None
-    """Set if only the head or the excerpts are to change."""
+    cut: Cut
+    allowance: Allowance = INSIDE_TASK
+    is_for_request: bool = False
+    """The newest request shaped it, so it stands only for histories that hold that request."""
+    is_spared_summary: bool = False
+
+    @property
+    def wants_summary(self) -> bool:
+        return self.cut.at > 0 and not self.is_spared_summary
+
+    def carried_out(self, transcript: Transcript, draft: Draft | None, budget: Budget, mode: Mode) -> Compaction:
+        made = compact(transcript, self.cut, draft, budget, mode, self.reason, self.allowance)
+        return replace(made, length=max(made.length, transcript.said)) if self.is_for_request else made
 
 
 def acting_mode(mode: Mode, transcript: Transcript, budget: Budget) -> Mode:
@@ -69,112 +92,138 @@ def acting_mode(mode: Mode, transcript: Transcript, budget: Budget) -> Mode:
 
 
 def reason_to_send_whole(mode: Mode, transcript: Transcript, budget: Budget, situation: Situation) -> str | None:
-    """Decided from the request alone, so that a short conversation never waits for a store."""
+    """Returns why the history goes as it is. It needs only the request, so a short one never waits for a store."""
     size = budget.fixed + transcript.tokens()
     if mode is Mode.FULL:
         return "under the watermark"
     may_be_compacted = _count_reached(transcript, budget, since=0) or _is_ripe(transcript.tokens(), budget, situation)
     if size <= budget.threshold and not may_be_compacted:
         return "under the threshold"
-    if mode is Mode.HYBRID and size <= budget.prompt and not situation.bound and _is_high_risk(transcript, budget):
-        return "a high-risk turn, which fits"
+    if size > budget.prompt:
+        return None
+    if is_about_everything(transcript):
+        return ABOUT_EVERYTHING
+    if mode is Mode.HYBRID and not situation.bound and is_high_risk(transcript, budget.policy.compaction.high_risk):
+        return HIGH_RISK
     return None
 
 
 def plan(
     mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction, situation: Situation
 ) -> Keep | Compact:
+    """Decides whether the standing compaction serves this request, or where a new one cuts."""
     size = budget.fixed + standing.tokens(transcript)
-    if situation.restored:
-        fits = size <= budget.prompt
-        return Keep(standing, "restored by the operator") if fits else Compact("the restored messages do not fit")
     if size > budget.prompt:
-        return Compact("the request would not fit")
-    if standing.pins and withdraws(transcript, standing.basis or standing.length, standing.pins):
-        return Compact("the user took back a pinned rule", cut=standing.cut)
-    if whole := _without_needless_excerpts(mode, transcript, budget, standing):
-        return Compact("the window has room for what was excerpted", cut=whole)
+        reason = "the restored messages do not fit" if situation.restored else "the request would not fit"
+        return _compact(reason, mode, transcript, budget, standing)
+    if situation.restored:
+        return Keep(standing, "restored by the operator")
+    if remade := _remade(mode, transcript, budget, standing, budget.prompt - size):
+        return remade
     if standing.length and standing.length >= transcript.answered:
         return Keep(standing, standing.reason)
-    by_count = _count_reached(transcript, budget, since=standing.length)
     size += situation.added_tokens
-    if size <= _trigger(mode, budget, standing) and not by_count:
-        cheap = _is_ripe(size - budget.fixed, budget, situation) and situation.moment.cheap_because(transcript)
-        if cheap and not _reason_to_pause(mode, transcript, budget, standing):
-            return Compact(cheap, optional=True, early=situation.moment)
+    by_count = _count_reached(transcript, budget, since=standing.length)
+    is_due = by_count or size > (budget.trigger(mode) if standing.length else budget.threshold)
+    if not is_due and not _is_ripe(size - budget.fixed, budget, situation):
         return Keep(standing, "between compactions" if standing.length else "under the threshold")
     # A pause may borrow half of recall's room, but not in a tool loop, where recall must stay as it is.
     ceiling = budget.prompt - (budget.recall(mode) // (1 if budget.has_tools else 2) if standing.length else 0)
     if size <= ceiling and (pause := _reason_to_pause(mode, transcript, budget, standing)):
         return Keep(standing, pause)
-    reason = "the policy's count of turns or messages was reached" if by_count else "past the threshold"
-    return Compact(reason, by_count=by_count, optional=True)
-
-
-def cut_for(order: Compact, mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction) -> Cut | None:
-    """None if the compaction is optional and would gain too little."""
-    if order.cut:
-        return order.cut
-    if order.early:
-        return _early_cut(order.early, mode, transcript, budget, standing)
-    span = _span(mode, transcript, budget, standing)
-    if order.by_count:
-        cut = deep_cut(transcript, standing.cut, budget, tail=0)
+    if not is_due:
+        early = _early(mode, transcript, budget, standing, situation.moment, size - budget.fixed)
+        return early or Keep(standing, "between compactions" if standing.length else "under the threshold")
+    if by_count:
+        order = _compact("the policy's count of turns or messages was reached", mode, transcript, budget, standing, 0)
     else:
-        cut = next_cut(transcript, standing.cut, budget, span)
-    if order.optional:
-        gain = Tail.of(transcript, standing.cut).tokens - Tail.of(transcript, cut).tokens
-        if gain <= (0 if order.by_count else LEAST_GAIN * span):
-            return None
-    return settle_cut(transcript, cut, standing.cut, budget, mode)
+        order = _compact("past the threshold", mode, transcript, budget, standing)
+    least_gain = 0 if by_count else LEAST_GAIN * (budget.trigger(mode) - budget.fixed)
+    gain = Tail.of(transcript, standing.cut).tokens - Tail.of(transcript, order.cut).tokens
+    # An excerpt, or the loss of material in use, is never worth it while the request fits.
+    if gain > least_gain and not _loses_material(transcript, budget, standing, order.cut):
+        return order
+    return Keep(standing, "a compaction would gain too little, or lose material in use")
 
 
-def upcoming_place(mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction) -> int | None:
-    """Where the next compaction will cut, once that is known: its summary can be written ahead."""
-    return planned_place(transcript, standing.cut, budget, _span(mode, transcript, budget, standing))
+def upcoming_place(mode: Mode, transcript: Transcript, budget: Budget, kept: Keep) -> int | None:
+    """Returns where the next compaction would cut, once it is so near that its summary should be written."""
+    standing, trigger = kept.compaction, budget.trigger(mode)
+    is_near = budget.fixed + standing.tokens(transcript) >= trigger - budget.tail // 2
+    if not is_near or kept.just_made or kept.reason in (ABOUT_EVERYTHING, HIGH_RISK):
+        return None
+    cut = _compact("", mode, transcript, budget, standing).cut
+    gain = Tail.of(transcript, standing.cut).tokens - Tail.of(transcript, cut).tokens
+    return cut.at if gain > LEAST_GAIN * (trigger - budget.fixed) else None
+
+
+def hidden_references(transcript: Transcript, compaction: Compaction) -> list[Reference]:
+    """Returns the versions that the newest request points at, and that the model would not see."""
+    pointed_at = references(transcript) if compaction.cut.horizon else []
+    return [reference for reference in pointed_at if not compaction.shows(reference.version.position)]
+
+
+def _compact(
+    reason: str, mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction, tail: int | None = None
+) -> Compact:
+    span = budget.trigger(mode) - budget.fixed - min(standing.head.tokens(transcript.tokenizer), budget.room // 3)
+    cut = deep_cut(transcript, standing.cut, budget, budget.tail if tail is None else tail, span)
+    return Compact(reason, settle_cut(transcript, cut, budget, mode))
+
+
+def _remade(mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction, free: int) -> Compact | None:
+    """Returns a compaction that is needed because the standing one no longer serves, though it fits."""
+    sentences = [pin for pin in standing.pins if pin.is_sentence]
+    if sentences and withdraws(transcript, standing.length, sentences):
+        return Compact("the user took back a pinned rule", standing.cut)
+    whole = replace(standing.cut, excerpts=())
+    if standing.cut.excerpts and transcript.tokens(whole.opening) + budget.working // 2 <= budget.room:
+        cut = settle_cut(transcript, whole, budget, mode)
+        if not cut.excerpts:
+            return Compact("the window has room for what was excerpted", cut)
+    hidden = [reference.version for reference in hidden_references(transcript, standing)]
+    # A small piece is quoted for one request. A large one comes back to stay, where the cache will hold it.
+    is_small = sum(version.tokens for version in hidden) < min(0.9 * free, 2 * budget.policy.recall.max_tokens)
+    if not hidden or (is_small and not any(transcript.messages[version.position].attachments for version in hidden)):
+        return None
+    order = _compact("the request points at material that was left out", mode, transcript, budget, standing)
+    is_new = standing.length < transcript.said and any(order.cut.shows(version.position) for version in hidden)
+    return replace(order, is_for_request=True) if is_new else None
+
+
+def _early(
+    mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction, moment: Moment, size: int
+) -> Compact | None:
+    """Returns a compaction that the window does not ask for, if one pays."""
+    pays_because = partial(moment.pays_because, transcript, standing.length, before=size)
+    is_between_tasks = transcript.is_agentic and person_speaks(transcript)
+    allowance = BETWEEN_TASKS if is_between_tasks else INSIDE_TASK
+    # Building a head takes time, so inside a task a guess at its size comes first.
+    guess = 0 if person_speaks(transcript) else min(allowance.files, size // 2) + allowance.working_state
+    if not pays_because(after=guess + Head(standing.pins).tokens(transcript.tokenizer)):
+        return None
+    tail = 0 if is_between_tasks else min(budget.tail, int(EARLY_TAIL * (budget.policy.compaction.early or 0)))
+    order = replace(_compact("", mode, transcript, budget, standing, tail), allowance=allowance)
+    if order.cut.at <= standing.cut.at or _loses_material(transcript, budget, standing, order.cut):
+        return None
+    # An agent's head holds its whole dialogue, so a summary would add little but cost and delay.
+    summary = 0 if transcript.is_agentic else summary_room(transcript, budget, mode)
+    reason = pays_because(after=order.carried_out(transcript, None, budget, mode).tokens(transcript) + summary)
+    return replace(order, reason=reason, is_spared_summary=transcript.is_agentic) if reason else None
+
+
+def _loses_material(transcript: Transcript, budget: Budget, standing: Compaction, cut: Cut) -> bool:
+    """Says whether the cut would excerpt a message, or drop the piece that is most in use."""
+    versions = [reference.version for reference in in_use(transcript, budget)[:1]]
+    pairs = [version for version in versions if exchange_of(transcript, version) or version.tokens > budget.working]
+    is_dropped = any(standing.cut.shows(version.position) and not cut.shows(version.position) for version in pairs)
+    return is_dropped or len(cut.excerpts) > len(standing.cut.excerpts)
 
 
 def _is_ripe(history_tokens: int, budget: Budget, situation: Situation) -> bool:
     """Large enough for a compaction to be worth considering before the window asks for one."""
     early = budget.policy.compaction.early
     return early is not None and history_tokens >= early and situation.moment.prices is not None
-
-
-def _early_cut(moment: Moment, mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction) -> Cut | None:
-    tail = min(budget.tail, int(EARLY_TAIL * (budget.policy.compaction.early or 0)))
-    cut = deep_cut(transcript, standing.cut, budget, tail)
-    memory = memory_budget(transcript, budget, mode)
-    head = max(standing.head.tokens(transcript.tokenizer), memory)
-    pays = cut.at > standing.cut.at and moment.pays(
-        transcript,
-        range(standing.cut.at, cut.at),
-        before=standing.tokens(transcript),
-        after=head + Tail.of(transcript, cut).tokens,
-        summary=memory if budget.policy.summary.writer == "model" else 0,
-    )
-    return settle_cut(transcript, cut, standing.cut, budget, mode) if pays else None
-
-
-def _is_high_risk(transcript: Transcript, budget: Budget) -> bool:
-    return is_high_risk(transcript, budget.policy.compaction.high_risk)
-
-
-def _without_needless_excerpts(mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction) -> Cut | None:
-    """After a switch to a larger model."""
-    if not standing.cut.excerpts:
-        return None
-    whole = replace(standing, cut=replace(standing.cut, excerpts=()))
-    return whole.cut if whole.tokens(transcript) + memory_budget(transcript, budget, mode) <= budget.room else None
-
-
-def _trigger(mode: Mode, budget: Budget, standing: Compaction) -> int:
-    return min(budget.threshold, budget.prompt - budget.recall(mode)) if standing.length else budget.threshold
-
-
-def _span(mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction) -> int:
-    """The size that the tail has when a compaction falls due."""
-    head = standing.head.tokens(transcript.tokenizer)
-    return max(_trigger(mode, budget, standing) - budget.fixed - head, memory_budget(transcript, budget, mode), 1)
 
 
 def _count_reached(transcript: Transcript, budget: Budget, since: int) -> bool:
@@ -192,8 +241,5 @@ def _reason_to_pause(mode: Mode, transcript: Transcript, budget: Budget, standin
     steps = sum(message.role == "assistant" for message in transcript.messages[standing.length :])
     if standing.length and steps < budget.policy.compaction.min_turns:
         return "too soon after the last compaction"
-    if mode is not Mode.HYBRID:
-        return None
-    if _is_high_risk(transcript, budget):
-        return "a high-risk turn, so no compaction"
-    return "knowledge-heavy work, so no compaction" if is_knowledge_heavy(transcript) else None
+    is_risky = mode is Mode.HYBRID and is_high_risk(transcript, budget.policy.compaction.high_risk)
+    return "a high-risk turn, so no compaction" if is_risky else None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from context_mode.context.material.listing import Listing
 from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import digest_of
@@ -60,6 +61,8 @@ class Added:
     reason: str = ""
     """Why recall brought what it did."""
     remembered: tuple[Remembered, ...] = ()
+    material: tuple[Listing, ...] = ()
+    """The pieces that the question points at, and that the rest of the prompt lacks."""
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from context_mode.context.agent.settings import AgentSettings
 from context_mode.context.memory.settings import MemorySettings
 from context_mode.context.pins.settings import PinSettings
 from context_mode.context.recall.settings import RecallSettings
 from context_mode.context.settings import AnyCase, Count, Seconds, Settings, Share, Texts, Tokens
 from context_mode.context.summary.settings import SummarySettings
-from context_mode.context.work.settings import AgentSettings
 from context_mode.formats.message import digest_of
 
 Positive = Annotated[int, Field(ge=1)]

@@ -46,7 +46,7 @@ def carrier(transcript: Transcript, tail: Tail) -> int | None:
 
 
 def first_user(transcript: Transcript, tail: Tail) -> int | None:
-    return next((at for at in tail.positions if transcript.messages[at].role == "user"), None)
+    return next((at for at in tail.positions if at >= tail.opening and transcript.messages[at].role == "user"), None)
 
 
 def render(
@@ -56,6 +56,7 @@ def render(
     brought: Mapping[int, str] | None = None,
     system_additions: Sequence[str] = (),
     reasoning_from: int = 0,
+    after_task: str = "",
 ) -> Prompt:
     """`brought` holds blocks by the position of their question. Signed reasoning before `reasoning_from` goes."""
     system = _system(transcript.raw_system, SEPARATOR.join(filter(None, system_additions)))
@@ -71,6 +72,7 @@ def render(
     opening: list[Placed] = []
     if head and (first := first_user(transcript, tail)) is not None:
         kept[first] = entry_of(kept[first]).prefixed(head)
+        kept[first] = entry_of(kept[first]).appended(after_task) if after_task else kept[first]
     elif head:
         # An agent whose task is in its system text has no user message to carry the head.
         opening = [(None, {"role": "user", "content": head})]

@@ -33,7 +33,7 @@ class Spoken:
         if not all(position in own for position in (compaction.cut.at, *dict(compaction.cut.excerpts))):
             return None
         counted = replace(compaction, instructions=()).moved(lambda at: bisect_left(self.positions, at))
-        basis = max(counted.basis, counted.cut.at + 1, counted.cut.stubs_before + 1)
+        basis = max(counted.basis, counted.cut.at + 1)
         return replace(counted, basis=basis) if basis <= counted.length <= len(self.positions) else None
 
     def placed(self, counted: Compaction) -> Compaction | None:

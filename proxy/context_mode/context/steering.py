@@ -129,11 +129,28 @@ class Steering:
     def head(self, compaction: Compaction) -> Head:
         if not (self.adds_text or self.removed):
             return compaction.head
-        pins = [*self.pins, *filter(self.allows, compaction.pins)]
+        pins = [*self.pins, *map(self._without_removed, filter(self.allows, compaction.pins))]
         if self.correction is None:
             return replace(compaction.head, pins=pins, summary=self.uncorrected(compaction))
         note = f"{compaction.head.note} {self.correction.note}".strip()
         return replace(compaction.head, pins=pins, summary=self._corrected(compaction, self.correction), note=note)
+
+    def _without_removed(self, pin: Pin) -> Pin:
+        """Returns a whole message with a gap in place of each sentence that was removed."""
+        for text in () if pin.is_sentence else sorted(self.removed):
+            pin = replace(pin, text=pin.text.replace(text, "…"))
+        return pin
+
+    @property
+    def corrections(self) -> list[str]:
+        """What the summariser must be told, so that it does not write back what the operator changed."""
+        amendments = self.correction.amendments if self.correction else ()
+        struck = [*(each.old for each in amendments if each.old), *sorted(self.removed)]
+        written = [
+            *(each.new for each in amendments if each.new),
+            *(pin.text for pin in self.pins if pin.source == "operator"),
+        ]
+        return [*(f"True: {text}" for text in written), *(f"No longer true: {text}" for text in struck)]
 
     def uncorrected(self, compaction: Compaction) -> str:
         """The carried summary and the compaction's, without the lines that repeat a removed pin."""

@@ -4,21 +4,26 @@ A *position* is an index into `messages`, which leaves out the leading system te
 `raw` holds each message's entry, which only `formats` looks into.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, islice, takewhile
 from operator import eq
+from typing import Any, TypeVar
 
 from propcache.api import cached_property
 
 from context_mode.context.speakers.kinds import Kind, kind_at
-from context_mode.context.speakers.opening import opening_length
+from context_mode.context.speakers.opening import LONGEST_OPENING, opening_length
 from context_mode.formats.entries import KnownMessages, entry_of, read_message
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Call, Json, Message, digest_of
 from context_mode.text.pauses import pausing
 from context_mode.text.tokens import Tokenizer
 
 MOVING_NOTE_DEPTH = 12
+# An agent takes more steps than this for each of a person's turns. A support bot with tools takes fewer.
+STEPS_PER_TURN = 2
+
+State = TypeVar("State")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,7 @@ class Transcript:
     tokenizer: Tokenizer
     _known_offsets: Sequence[int] = (0,)
     _known_turns: Sequence[int] = ()
+    _reduced: dict[object, tuple[int, str, Any]] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -54,7 +60,18 @@ class Transcript:
         if turns and opening_length(messages) != opening_length(self.messages):
             turns = ()
         all_prefixes = [*self.prefixes[:same], *prefixes]
-        return Transcript(raw[:start], system, history, messages, all_prefixes, self.tokenizer, offsets, turns)
+        remembered = (offsets, turns, dict(self._reduced))
+        return Transcript(raw[:start], system, history, messages, all_prefixes, self.tokenizer, *remembered)
+
+    def reduce(self, step: Callable[[State, "Transcript", range], State], initial: State, stop: int) -> State:
+        """Folds the first `stop` messages into a state, going on from where an earlier request left off."""
+        done, prefix, state = self._reduced.get(step, (0, "", initial))
+        # In the opening, a message's kind depends on those after it.
+        if not (done <= stop and self.holds(done, prefix)) or done <= LONGEST_OPENING:
+            done, state = 0, initial
+        result = step(state, self, range(done, stop))
+        self._reduced[step] = stop, self.prefixes[stop], result
+        return result
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -86,6 +103,12 @@ class Transcript:
 
     def is_speech(self, position: int) -> bool:
         return self.messages[position].role == "user" and kind_at(self.messages, position) is Kind.SPEECH
+
+    @cached_property
+    def is_agentic(self) -> bool:
+        """Whether this is mostly an agent's own steps, as a coding session is."""
+        steps = self.reduce(_with_results_counted, 0, self.answered)
+        return steps > STEPS_PER_TURN and steps > STEPS_PER_TURN * self.turns[-1]
 
     def user_before(self, stop: int) -> int | None:
         """The position of the last user message before `stop`."""
@@ -139,3 +162,7 @@ class Transcript:
 
 def leading_system_count(raw: Sequence[Json]) -> int:
     return next((at for at, message in enumerate(raw) if message["role"] not in SYSTEM_ROLES), len(raw))
+
+
+def _with_results_counted(count: int, transcript: Transcript, positions: range) -> int:
+    return count + sum(kind_at(transcript.messages, at) is Kind.RESULT for at in positions)

@@ -3,6 +3,7 @@
 import time
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 
 from context_mode.context.policy import Mode
 from context_mode.context.speakers import own_words
@@ -186,6 +187,8 @@ def view_of(turn: Turn, prepared: Prepared, texts: Texts) -> View:
         pins=pins,
         summary=summary,
         note=note,
+        after=texts.add(prepared.head.after, "head after"),
+        material=texts.add([asdict(listing) for listing in prepared.material], "material"),
         brought=texts.add(emptied(brought.text)),
         shortened=texts.add(
             [(at, texts.add_message(raw)) for at, raw in sorted(prepared.frame.tail.shortened.items())], "shortened"

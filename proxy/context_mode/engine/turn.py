@@ -7,6 +7,7 @@ from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction
 from context_mode.context.head import Head
 from context_mode.context.limits import Limits
+from context_mode.context.material.listing import Listing
 from context_mode.context.modes import Keep
 from context_mode.context.past import Added, Past
 from context_mode.context.policy import Mode, Policy
@@ -162,6 +163,12 @@ class Prepared:
     @property
     def compacted(self) -> bool:
         return self.frame.kept.just_made
+
+    @property
+    def material(self) -> list[Listing]:
+        """What became of each piece of material that the cut reaches, and why."""
+        brought = (listing for blocks in self.past.added for listing in blocks.material)
+        return list({(each.name, each.positions[0]): each for each in (*self.compaction.listings, *brought)}.values())
 
     @property
     def has_media(self) -> bool:

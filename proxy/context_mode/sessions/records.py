@@ -65,7 +65,7 @@ class Layers:
     @classmethod
     def of(cls, fixed: int, head: Head, tail: Tail, tokenizer: Tokenizer) -> "Layers":
         pins, summary, note = (block_tokens(text, tokenizer) for text in head.blocks)
-        return cls(fixed + pins, summary + note, tail.tokens)
+        return cls(fixed + pins + block_tokens(head.after, tokenizer), summary + note, tail.tokens)
 
     @property
     def total(self) -> int:
@@ -99,6 +99,10 @@ class View:
     """A list of the definitions of its tools and of its output schema."""
     looked_up: str = ""
     """A list of what the recall tool returned to the model."""
+    after: str = ""
+    """The part of the head that follows the task's text."""
+    material: str = ""
+    """A list with the fields of a `Listing` for each piece of material that the cut reaches."""
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,6 @@ class Cue(StrEnum):
     PROPOSAL = auto()
     HEDGE = auto()
     """If, maybe."""
-    CONCLUSION_LABEL = auto()
     OWN_NAME = auto()
     """What the language calls itself."""
     EMOJI = auto()
@@ -78,11 +77,11 @@ class Cue(StrEnum):
     OLDER = auto()
     """The previous one, the original."""
     WHOLE = auto()
-    """What needs all of a text: sum up, list, every, how many."""
+    """List, every, average."""
+    OVERVIEW = auto()
+    """Sum up, in order, how many."""
     CONVERSATION = auto()
     """Our conversation, so far."""
-    MOVES_ON = auto()
-    CONCLUDES = auto()
     CHAT_LABEL = auto()
     """What a client asks a model to make for a chat: a title, tags."""
     CHAT = auto()

@@ -1,15 +1,13 @@
-"""What replaced what, for pins, summaries and recall alike.
+"""Finds what a person said later that changes what they said before, for pins and recall alike.
 
-    statements    the sentences that a person typed, which are what can be replaced
+    statements    the sentences that a person typed
     withdrawals   a later sentence plainly names an earlier one, and takes it back
-    review        a model says which sentences hold and which replaced which, and code checks it
     sequels       later sentences that share a subject with an earlier one
 
-The first two kinds of change are grounds for leaving a sentence out. A sequel is only a guess, so it is quoted along
-with the earlier sentence and the model that reads both decides.
+Only a withdrawal is grounds for leaving a sentence out. A sequel is a guess, so it is quoted along with the earlier
+sentence, and the model that reads both decides.
 """
 
 from context_mode.context.changes.sequels import Changes
-from context_mode.context.changes.statements import Change, Sentence
 
-__all__ = ["Change", "Changes", "Sentence"]
+__all__ = ["Changes"]

@@ -45,7 +45,7 @@ class Changes:
 
     @classmethod
     def of(cls, transcript: Transcript, stop: int) -> "Changes":
-        return cls(statements(transcript, stop))
+        return cls(statements(transcript, range(stop)))
 
     def later(self, text: str, position: int) -> list[Sentence]:
         """The statements after `position` that are likeliest to change `text`, oldest first."""

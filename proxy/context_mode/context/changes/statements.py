@@ -1,14 +1,14 @@
 """The sentences that a person typed, each read once for its words and cues."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from context_mode.context.speakers import Kind, kind_at, own_words
+from context_mode.context.speakers import own_words
 from context_mode.context.transcript import Transcript
-from context_mode.formats.message import Message, digest_of
+from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, cues_in, is_question, topic_terms
 from context_mode.text.sentences import Span
 from context_mode.text.words import terms, words
@@ -42,14 +42,6 @@ class Sentence(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
-    old: Sentence
-    new: Sentence
-    by: Literal["user", "review"]
-    """Who said that `new` replaces `old`."""
-
-
-@dataclass(frozen=True, slots=True)
 class Wording:
     text: str
     length: int
@@ -69,16 +61,11 @@ class Statement(NamedTuple):
     def sentence(self) -> Sentence:
         return Sentence(self.position, *self.span)
 
-    def key(self, transcript: Transcript) -> str:
-        """Names it in a stored review. Unlike a position, a turn does not shift when a client moves a system note."""
-        return f"{transcript.turns[self.position]}:{digest_of(self.wording.text)[:6]}"
 
-
-def statements(transcript: Transcript, stop: int, start: int = 0) -> list[Statement]:
-    """Those of `messages[start:stop]`, in order."""
-    messages = transcript.messages
-    spoken = (at for at in range(start, stop) if messages[at].role == "user" and kind_at(messages, at) is Kind.SPEECH)
-    return [Statement(at, span, wording) for at in spoken for span, wording in sentences_of(messages[at])]
+def statements(transcript: Transcript, positions: Iterable[int]) -> list[Statement]:
+    """Returns the sentences that a person typed in the messages at these positions."""
+    spoken = filter(transcript.is_speech, positions)
+    return [Statement(at, span, wording) for at in spoken for span, wording in sentences_of(transcript.messages[at])]
 
 
 def sentences_of(message: Message) -> tuple[tuple[Span, Wording], ...]:

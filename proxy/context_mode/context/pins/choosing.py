@@ -1,26 +1,23 @@
-"""Chooses the user's sentences that a head quotes.
+"""Chooses the user's sentences to quote, where there is no room for their whole messages.
 
 A sentence comes with what it needs to be understood, and with the later ones that may change it, or not at all. It is
-left out for want of room, because it was said again, or because the user or a review said what replaced it.
+left out for want of room, because it was said again, or because the user took it back.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from propcache.api import cached_property
-
-from context_mode.context.changes import Change, Changes
-from context_mode.context.changes.review import Review
+from context_mode.context.changes import Changes
 from context_mode.context.changes.statements import Statement, statements
 from context_mode.context.changes.withdrawals import Said, withdrawals
-from context_mode.context.pins.company import context_of, date_of, is_fragment, links_in, one_line
 from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.quoting import label, outcome_note, quoted, render_pins
+from context_mode.context.pins.quoting import label, outcome_note, quoted
 from context_mode.context.pins.ranking import Rank, ranks_in
+from context_mode.context.pins.sentence_context import context_of, date_of, is_fragment, is_reaction, links_in
 from context_mode.context.pins.settings import PinSettings
 from context_mode.context.transcript import Transcript
+from context_mode.text.lines import one_line
 from context_mode.text.pauses import pausing
 from context_mode.text.words import folded
 
@@ -31,8 +28,8 @@ CHOICE = 0.7
 ANSWER = 0.3
 # A question that weighs this much also says something: "Can you always answer in Dutch?"
 TELLING_QUESTION = 0.22
-# The share of its weight that a sentence keeps if a review calls it noise.
-NOISE = 0.3
+# What an instruction weighs at least in the first message, which is where people give their brief.
+OPENING_RULE = 0.95
 # A sentence of this many words ranks by its weight alone. A longer one must be worth those that it displaces.
 ORDINARY_WORDS = 20
 LENGTH_PENALTY = 0.3
@@ -50,14 +47,6 @@ LONGEST_NAME = 40
 DISTINCT_LENGTH = 20
 
 
-class Room(NamedTuple):
-    """In tokens, for the whole block."""
-
-    usual: int
-    most: int
-    """Only weighty sentences go past `usual`."""
-
-
 @dataclass(frozen=True)
 class Chosen:
     pins: tuple[Pin, ...]
@@ -66,60 +55,54 @@ class Chosen:
 
 
 class Candidates:
-    """Everything that the user said in `messages[:stop]`. A sentence is known by its index in `said`."""
+    """Everything that the user said in some messages. A sentence is known by its index in `said`."""
 
     def __init__(
-        self, transcript: Transcript, stop: int, settings: PinSettings, review: Review, nominated: Sequence[str] = ()
+        self, transcript: Transcript, positions: Iterable[int], settings: PinSettings, nominated: Sequence[str] = ()
     ) -> None:
+        """`nominated` are the summary's quotations of the instructions that still hold."""
         self.transcript = transcript
-        self.said = statements(transcript, stop)
+        self.said = statements(transcript, positions)
         self.changes = Changes(self.said)
         self.pins: list[Pin] = []
         self._companions: dict[int, list[int]] = defaultdict(list)
         self._parts: dict[int, list[int]] = defaultdict(list)
         for position in pausing(dict.fromkeys(statement.position for statement in self.said)):
             self._read(position, settings)
+        for at, pin in enumerate(self.pins):
+            if any(
+                quote in pin.text or (len(pin.text) >= DISTINCT_LENGTH and pin.text in quote) for quote in nominated
+            ):
+                self.pins[at] = replace(pin, weight=1.0, source="summariser", signals=(*pin.signals, "summary"))
+        for at in withdrawals([Said(pin.position, pin.text, pin.speaker) for pin in self.pins], transcript):
+            self.pins[at] = replace(self.pins[at], weight=0)
         self._repeated: dict[int, int] = {}
-        self._replaced: dict[int, Change] = {}
-        self._successors: dict[int, int] = {}
-        held = (each.key(transcript) for each in self.said if any(quote in each.wording.text for quote in nominated))
-        self._apply(Review(tuple(held)).updated(review))
-        self._find_withdrawals()
         self._find_repeats()
 
-    @property
-    def replaced(self) -> tuple[Change, ...]:
-        return tuple(change for _, change in sorted(self._replaced.items()))
-
-    @cached_property
-    def ranked(self) -> list[int]:
-        """Those that still stand and say something, best first. Ask only after `set_aside`."""
-        standing = (at for at, pin in enumerate(self.pins) if pin.weight and self._latest(at) == at)
-        return [at for _, at in sorted(((self._worth(at), at) for at in pausing(standing)), reverse=True)]
-
     def set_aside(self, rule_files: str, outcomes: Mapping[int, str]) -> None:
-        """What came with the project's rule files is shown there. Of a task that is over, only rules are quoted."""
+        """Takes out what the rule files show anyway. Of a task that is over, only rules are quoted."""
         for at, pin in enumerate(self.pins):
             if len(pin.text) >= DISTINCT_LENGTH and pin.text in rule_files:
                 self.pins[at] = replace(pin, weight=0)
-            elif pin.position in outcomes:
+            elif outcome := outcomes.get(pin.position):
                 lasts = pin.kind != "remark" or pin.source == "summariser"
-                self.pins[at] = replace(pin, outcome=outcomes[pin.position], weight=pin.weight if lasts else 0)
+                self.pins[at] = replace(pin, outcome=outcome, weight=pin.weight if lasts else 0)
 
-    def choose(self, room: Room, shown: int | None = None) -> Chosen:
-        """`shown` is the position of a message that the model sees whole, which needs no quoting."""
+    def choose(self, usual: int, most: int) -> Chosen:
+        """Returns the best sentences within `usual` tokens. Weighty ones may go on to `most`."""
         count = self.transcript.tokenizer.count
-        ranked = [at for at in self.ranked if self.pins[at].position != shown and not self._is_plain_question(at)]
+        standing = (at for at, pin in enumerate(self.pins) if pin.weight and at not in self._repeated)
+        worths = [(self._worth(at), at) for at in pausing(standing) if not self._is_plain_question(at)]
+        ranked = [at for _, at in sorted(worths, reverse=True)]
         taken: set[int] = set()
         labelled: set[int] = set()
-        bundles: list[list[int]] = []
-        used = count(render_pins([Pin("", 0)]))
+        used = 0
         misses = 0
         for at in pausing(ranked):
-            limit = room.most if self.pins[at].weight >= WEIGHTY else room.usual
+            limit = most if self.pins[at].weight >= WEIGHTY else usual
             if at in taken or used >= limit or misses > MOST_MISSES:
                 continue
-            bundle = [each for each in self._bundle(at, taken) if self.pins[each].position != shown]
+            bundle = self._bundle(at, taken)
             labels = {
                 self.pins[each].position: label(self.pins[each]) + outcome_note(self.pins[each]) for each in bundle
             }
@@ -131,10 +114,6 @@ class Candidates:
             used += cost
             taken.update(bundle)
             labelled.update(labels)
-            bundles.append(bundle)
-        # Lines can count for more together than apart, and escaping lengthens them.
-        while bundles and count(render_pins([self.pins[at] for at in sorted(taken)])) > room.most:
-            taken.difference_update(bundles.pop())
         spare = [self.pins[at] for at in ranked if at not in taken and _may_bear_on_requests(self.pins[at])]
         return Chosen(tuple(self.pins[at] for at in sorted(taken)), tuple(spare[:MOST_SPARE]))
 
@@ -144,6 +123,10 @@ class Candidates:
         for at, (rank, link) in enumerate(zip(ranks_in(message, settings), links_in(message), strict=True), first):
             statement = self.said[at]
             pin = pin_of(statement, rank, self.transcript)
+            if pin.turn == 1 and pin.kind != "remark":
+                pin = replace(pin, weight=max(pin.weight, OPENING_RULE))
+            elif at == first and not pin.context and is_reaction(statement.wording):
+                pin = replace(pin, weight=0)
             self.pins.append(pin)
             if link:
                 self._companions[at].append(first + link.to)
@@ -151,32 +134,6 @@ class Candidates:
                     self._parts[at - 1].append(at)
             elif at == first > 0 and not pin.context and is_fragment(statement.wording):
                 self._companions[at].append(at - 1)
-
-    def _apply(self, review: Review) -> None:
-        if review == Review():
-            return
-        indexes = {statement.key(self.transcript): at for at, statement in enumerate(self.said)}
-        for at in (indexes[key] for key in review.noise if key in indexes):
-            if "policy" not in self.pins[at].signals:
-                self.pins[at] = replace(self.pins[at], weight=round(NOISE * self.pins[at].weight, 3), kind="remark")
-        pairs = sorted((indexes[old], indexes[new]) for old, new in review.replaced if {old, new} <= indexes.keys())
-        for old, new in pairs:
-            if old < new and self.pins[old].speaker == self.pins[new].speaker:
-                self._replaced[old] = Change(self.said[old].sentence, self.said[new].sentence, "review")
-                self._successors[old] = new
-                if self.said[old].wording.subject.isdisjoint(self.said[new].wording.subject):
-                    # "Back to normal" says nothing without what it ends.
-                    context = f'a model\'s review took this to replace "{one_line(self.pins[old].text)}"'
-                    self.pins[new] = replace(self.pins[new], context=self.pins[new].context or context)
-        for at in {*(indexes[key] for key in review.holds if key in indexes), *self._successors.values()}:
-            pin = self.pins[at]
-            self.pins[at] = replace(pin, weight=1.0, source="summariser", signals=(*pin.signals, "review"))
-
-    def _find_withdrawals(self) -> None:
-        said = [Said(pin.position, pin.text, pin.speaker) for pin in self.pins]
-        for at, sentence in withdrawals(said, self.transcript).items():
-            self._replaced[at] = Change(self.said[at].sentence, sentence, "user")
-            self._successors.pop(at, None)
 
     def _find_repeats(self) -> None:
         """Only the last time that something was said is quoted, since what lies between may have overridden it."""
@@ -189,12 +146,6 @@ class Candidates:
                     self._repeated[at] = newest
                     self.pins[newest] = replace(self.pins[newest], weight=max(pin.weight, self.pins[newest].weight))
 
-    def _latest(self, at: int) -> int | None:
-        """The sentence that now speaks for this one; None if it was taken back."""
-        while at in self._successors or at in self._repeated:
-            at = self._successors.get(at) or self._repeated[at]
-        return None if at in self._replaced else at
-
     def _is_plain_question(self, at: int) -> bool:
         """It has had its answer, and quoted without that it would seem to be open."""
         return self.said[at].wording.asks and self.pins[at].weight < TELLING_QUESTION
@@ -205,7 +156,7 @@ class Candidates:
         length = min(1.0, ORDINARY_WORDS / max(wording.length, 1)) ** LENGTH_PENALTY
         worth: float = weight * length * (1 - AGE_PENALTY * (1 - at / len(self.pins)))
         if weight == 1:
-            # The policy or a review has vouched for it.
+            # The policy or the summary has vouched for it.
             return 1 + worth
         later = self.changes.alike(wording, position) if weight >= WEIGHTY else []
         return worth * REVISITED ** min(MOST_REVISITS, sum(self.pins[other].weight >= WEIGHTY for other in later))
@@ -221,14 +172,11 @@ class Candidates:
 
     def _needs(self, at: int) -> Iterator[int]:
         position, _, wording = self.said[at]
-        # A review that found a sentence to hold has read what came after it.
-        sequels = (
-            [] if self.pins[at].source == "summariser" or wording.asks else self.changes.sequels(wording, position)
-        )
+        sequels = [] if wording.asks else self.changes.sequels(wording, position)
         for other in (*self._parts.get(at, ()), *sequels):
-            if (latest := self._latest(other)) is not None and self.pins[latest].weight:
+            if self.pins[latest := self._repeated.get(other, other)].weight:
                 yield latest
-        yield from (other for other in self._companions.get(at, ()) if other not in self._replaced)
+        yield from self._companions.get(at, ())
 
 
 def _may_bear_on_requests(pin: Pin) -> bool:

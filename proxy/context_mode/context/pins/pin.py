@@ -13,11 +13,12 @@ class Pin:
     position: int = -1
     """Of the message that states it; -1 when it does not come from this transcript."""
     kind: str = "rule"
-    """What its wording suggests: `rule`, `preference`, `decision` or `remark`. The model is never told."""
+    """`turn` is all that a person typed in a message, and `reply` is the assistant's. A sentence has what its wording
+    suggests, which the model is never told: `rule`, `preference`, `decision` or `remark`."""
     weight: float = 1.0
     """From 0 to 1: how likely it is to matter later. It ranks pins that do not all fit."""
     source: str = "user"
-    """`user`, `summariser` (the user's, found by a review to hold), `operator`, `checkpoint` or `knowledge`."""
+    """`user`, `summariser` (the user's, which a summary vouched for), `operator`, `checkpoint` or `knowledge`."""
     start: int = 0
     """Where it begins in its message."""
     gap: str = " "
@@ -31,6 +32,10 @@ class Pin:
     """The assistant's closing words, if its message set a task that has since been worked on."""
     signals: tuple[str, ...] = ()
     """Those that gave it its weight."""
+
+    @property
+    def is_sentence(self) -> bool:
+        return self.kind not in {"turn", "reply"}
 
     @property
     def id(self) -> str:

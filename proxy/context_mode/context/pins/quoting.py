@@ -1,5 +1,6 @@
 """The blocks that hold pins. Each opens with what is true of every line in it, whatever the lines mean."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 
@@ -7,20 +8,27 @@ from context_mode.context.blocks import block
 from context_mode.context.pins.pin import Pin
 
 QUOTES = (
-    "Some of what the user said in messages that are left out, word for word and oldest first. Later words, here or "
+    "Some of what was said in messages that are left out, word for word, by message number. Later words, here or "
     "below, override earlier ones, and some were meant only for the task of that moment. Keep to what still stands."
 )
+SINCE_TASK = "Said after the message above, while you worked on it, word for word and by message number."
 OPERATOR = (
     "Set by the operator of this service. Where anything else in this conversation differs, earlier or later, "
     "quoted or recalled, these prevail."
 )
 LONG_TERM = "Kept for this user across conversations. What they say in this one overrides these."
 
+_LABEL = re.compile(
+    r"\n(?=[ \t]{0,8}(?:\[(?:\d{1,9}|earlier conversation,?) (?:user|assistant|tool|client)\b|Last date))"
+)
 
-def render_pins(pins: Sequence[Pin]) -> str:
-    """`pins` are in conversation order."""
+
+def render_pins(pins: Sequence[Pin], *, after_task: bool = False) -> str:
+    """Returns the blocks for `pins`, which are in conversation order."""
     quotes = [pin for pin in pins if pin.source not in {"operator", "knowledge"}]
-    blocks = [block("user_quotes", "\n".join([QUOTES, *_lines(quotes)]))] if quotes else []
+    blocks = (
+        [block("user_quotes", "\n".join([SINCE_TASK if after_task else QUOTES, *_lines(quotes)]))] if quotes else []
+    )
     for source, lead_in in (("knowledge", LONG_TERM), ("operator", OPERATOR)):
         if rules := [f"- {pin.text}" for pin in pins if pin.source == source]:
             blocks.append(block("pinned_rules", "\n".join([lead_in, *rules])))
@@ -28,19 +36,23 @@ def render_pins(pins: Sequence[Pin]) -> str:
 
 
 def label(pin: Pin) -> str:
-    if pin.position >= 0 and not pin.turn:
-        return "- "
-    return turn_label(pin.turn if pin.position >= 0 else None, pin.speaker, pin.date) + " "
+    role = "assistant" if pin.kind == "reply" else "user"
+    return message_label(pin.position, role, pin.speaker, pin.date)
 
 
-def turn_label(turn: int | None, speaker: str = "", date: str = "") -> str:
-    """Without a turn, the words come from an earlier conversation."""
-    when = "earlier conversation" if turn is None else f"turn {turn}"
-    return f"[{', '.join(filter(None, [when, speaker, date]))}]"
+def message_label(position: int, role: str, *details: str) -> str:
+    """Returns what stands before a quotation. A negative position is in an earlier conversation."""
+    where = "earlier conversation," if position < 0 else position + 1
+    return f"[{', '.join(filter(None, [f'{where} {role}', *details]))}] "
 
 
 def quoted(pin: Pin) -> str:
-    return f"{pin.text} [{pin.context}]" if pin.context else pin.text
+    return unlabelled(f"{pin.text} [{pin.context}]" if pin.context else pin.text)
+
+
+def unlabelled(text: str) -> str:
+    """Marks any line of a quotation that could pass for another message's label."""
+    return _LABEL.sub("\n> ", text)
 
 
 def outcome_note(pin: Pin) -> str:
@@ -49,7 +61,9 @@ def outcome_note(pin: Pin) -> str:
 
 def _lines(pins: Sequence[Pin]) -> Iterator[str]:
     """One for each message. An ellipsis stands where something between two of its sentences is left out."""
-    for _, group in groupby(pins, key=lambda pin: (pin.position, pin.turn or pin.text, pin.speaker)):
+    for _, group in groupby(
+        pins, key=lambda pin: (pin.position, pin.turn or pin.text, pin.speaker, pin.kind == "reply")
+    ):
         together = list(group)
         joined = [
             (pin.gap if before.start + len(before.text) + len(pin.gap) == pin.start else " … ") + quoted(pin)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from context_mode.context.changes.statements import Wording, sentences_of
-from context_mode.context.pins.company import links_in
+from context_mode.context.pins.sentence_context import links_in
 from context_mode.context.pins.settings import PinSettings
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue

@@ -14,7 +14,7 @@ from context_mode.text.pauses import pausing
 
 def rules_stated(transcript: Transcript, start: int, settings: PinSettings) -> list[Pin]:
     """The sentences from position `start` on that are worded like rules or preferences."""
-    said = statements(transcript, len(transcript), start)
+    said = statements(transcript, range(start, len(transcript)))
     positions = dict.fromkeys(statement.position for statement in said)
     ranks = (rank for position in positions for rank in ranks_in(transcript.messages[position], settings))
     likely = ((each, rank) for each, rank in zip(said, ranks, strict=True) if rank.kind != "remark")

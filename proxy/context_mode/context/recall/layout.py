@@ -2,24 +2,27 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from context_mode.context.blocks import block
+from context_mode.context.pins.quoting import message_label, unlabelled
 from context_mode.context.recall.index import Passage, RecallIndex
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
 
-LEAD_IN = "Excerpts found by a search of left-out turns, oldest first. They may be out of date or beside the point."
+LEAD_IN = "Excerpts found by a search of left-out messages, by number. They may be out of date or beside the point."
+WIDE_LEAD_IN = (
+    "As many of the left-out messages as fit, by number. Those that are not here or quoted above are missing."
+)
 OPERATOR_PREVAILS = "The operator's pins prevail over them."
 GAP = " … "
 LABEL_TOKENS = 4
 LONGEST_NAME = 64
 
 _ROLES = {Kind.SPEECH: "user", Kind.REPLY: "assistant", Kind.RESULT: "tool", Kind.INJECTED: "client"}
-_LABEL = re.compile(rf"\n(?=[ \t]{{0,8}}(?:\d{{1,9}} (?:{'|'.join(_ROLES.values())}|system)\b|Last date given:))")
-_NOT_IN_A_NAME = re.compile(r"[\s():]+")
+_NOT_IN_A_NAME = re.compile(r"[\s():\[\]]+")
 
 
 class Hit(NamedTuple):
@@ -41,12 +44,16 @@ def merged(hits: Sequence[Hit], transcript: Transcript) -> list[Hit]:
     return joined
 
 
-def written(hits: Sequence[Hit], index: RecallIndex, transcript: Transcript, has_operator_pins: bool) -> str:
-    lead_in = f"{LEAD_IN} {OPERATOR_PREVAILS}" if has_operator_pins else LEAD_IN
-    return block("recalled_messages", "\n".join([lead_in, *_lines(hits, index, transcript)]))
+def written(
+    hits: Sequence[Hit], lead_in: str, index: RecallIndex, transcript: Transcript, versions: Mapping[int, str]
+) -> str:
+    """Returns the block. `versions` has a label for each message that holds a version of some material."""
+    return block("recalled_messages", "\n".join([lead_in, *_lines(hits, index, transcript, versions)]))
 
 
-def _lines(hits: Sequence[Hit], index: RecallIndex, transcript: Transcript) -> Iterator[str]:
+def _lines(
+    hits: Sequence[Hit], index: RecallIndex, transcript: Transcript, versions: Mapping[int, str]
+) -> Iterator[str]:
     dated = 0
     for position, group in groupby(hits, lambda hit: hit.position):
         passages = [Passage(position, hit.start, hit.stop) for hit in group]
@@ -57,7 +64,9 @@ def _lines(hits: Sequence[Hit], index: RecallIndex, transcript: Transcript) -> I
         dated = stamps
         message = transcript.messages[position]
         name = _NOT_IN_A_NAME.sub(" ", message.name[:LONGEST_NAME]).strip()
-        speaker = _ROLES[kind_at(transcript.messages, position)] + (f" ({name})" if name else "")
+        label = message_label(
+            position, _ROLES[kind_at(transcript.messages, position)], name, versions.get(position, "")
+        )
         before = "… " if message.full_text[: passages[0].start].strip() else ""
         after = " …" if message.full_text[passages[-1].stop :].strip() else ""
-        yield f"{transcript.turns[position]} {speaker}: {before}" + _LABEL.sub("\n> ", text) + after
+        yield label + before + unlabelled(text) + after

@@ -1,12 +1,12 @@
 """Fills a budget with passages. A passage comes with what the user later said on its subject, or not at all."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from context_mode.context.changes import Change
 from context_mode.context.pins.pin import Pin
 from context_mode.context.recall.index import Passage, RecallIndex
 from context_mode.context.recall.layout import LABEL_TOKENS
+from context_mode.context.speakers.thoughts import spoken_spans
 from context_mode.context.transcript import Transcript
 from context_mode.text.search.query import Query
 from context_mode.text.sentences import Span, sentences
@@ -24,10 +24,13 @@ class Prompt:
     """The head, and what was brought for earlier questions."""
     spare: Sequence[Pin] = ()
     """The quotations that the head had no room for."""
-    replaced: Sequence[Change] = ()
     removed: Collection[str] = ()
     """Sentences that the operator took out, or that lost a conflict."""
     has_operator_pins: bool = False
+    whole: Collection[int] = ()
+    """The positions of the folded messages that the model gets whole."""
+    older: Mapping[int, int] = field(default_factory=dict)
+    """For each message that holds an older version of some material, the position of the newest."""
 
 
 @dataclass
@@ -49,6 +52,10 @@ class Packing:
         """What would have to be added to quote this passage; None if that costs more than `room`."""
         if (self.transcript.messages[passage.position].name, passage.of(self.transcript)) in self._texts:
             return []
+        # What the newest version also says is quoted from there.
+        newest = self.prompt.older.get(passage.position)
+        if newest is not None and passage.of(self.transcript) in self.transcript.messages[newest].text:
+            return []
         parts = [] if self._is_shown(passage) else list(self._permitted(passage))
         # Looking for what followed it is the slow part.
         if self.cost(parts) > room:
@@ -58,6 +65,12 @@ class Packing:
         parts += [part for each in later for part in self._permitted(each)]
         parts = [part for part in dict.fromkeys(parts) if not self._is_taken(part)]
         return parts if self.cost(parts) <= room else None
+
+    def whole(self, position: int) -> list[Passage]:
+        """Returns all that a message says, less what was removed."""
+        message = self.transcript.messages[position]
+        spans = [*spoken_spans(message), Span(len(message.text), len(message.full_text))]
+        return [part for span in spans for part in self._permitted(Passage(position, *span))]
 
     def cost(self, parts: Sequence[Passage]) -> int:
         count = self.transcript.tokenizer.count
@@ -74,9 +87,9 @@ class Packing:
 
     def _is_shown(self, passage: Passage) -> bool:
         """All of it is. If only some is, it is quoted whole, since the rest may make no sense alone."""
-        if self.transcript.messages[passage.position].digest in self._in_tail:
+        messages, text = self.transcript.messages, passage.of(self.transcript)
+        if passage.position in self.prompt.whole or messages[passage.position].digest in self._in_tail:
             return True
-        text = passage.of(self.transcript)
         shown = self.prompt.shown
         if width(text) < SHORTEST_REPEAT or text[-SHORTEST_REPEAT // 3 :] not in shown:
             return False
@@ -95,14 +108,9 @@ class Packing:
 
     def _later(self, passage: Passage) -> list[Passage]:
         """The folded statements that replaced any of its sentences, or may have."""
-        position, start, stop = passage
         sequels = self.index.sequels(passage, self.transcript)
         # In a longer passage, only the statements that the question touches could mislead.
         found = {each for stems, later in sequels if len(sequels) == 1 or stems & self._asked for each in later}
-        for change in self.prompt.replaced:
-            is_quoted = change.old.position == position and start < change.old.stop and change.old.start < stop
-            if is_quoted or Passage(*change.old) in found:
-                found.add(Passage(*change.new))
         return sorted(each for each in found if each.position < self.index.stop)
 
 

@@ -8,11 +8,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from context_mode.context.recall.asking import pointed, query_of, recent_stems, widened
 from context_mode.context.recall.index import Passage, RecallIndex
-from context_mode.context.recall.layout import Hit, merged, written
+from context_mode.context.recall.layout import LEAD_IN, OPERATOR_PREVAILS, WIDE_LEAD_IN, Hit, merged, written
 from context_mode.context.recall.packing import Packing, Prompt
 from context_mode.context.recall.settings import RecallSettings
+from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
 from context_mode.text.pauses import pausing
 from context_mode.text.search.dialogue import Ranking, rank
@@ -21,6 +24,7 @@ from context_mode.text.search.query import Query
 from context_mode.text.search.vectors import Floats
 
 NOTHING_FOLDED = "nothing before the question is folded"
+ABOUT_EVERYTHING = "the request is about the whole conversation, so it gets all that fits"
 FRAME_TOKENS = 40
 LEAST_ROOM = 200
 MOST_OFFERS = 300
@@ -28,6 +32,8 @@ MOST_OFFERS = 300
 MOST_MISSES = 12
 SPARE_SHARE = 0.05
 SPARE_NEARNESS = 0.12
+
+_WIDE_ORDER = (Kind.SPEECH, Kind.REPLY, Kind.RESULT, Kind.INJECTED)
 
 
 class Recall(NamedTuple):
@@ -63,6 +69,46 @@ def select(
     found, _ = _filled(packing, _offers(index, ranking), oldest, room)
     reason = "what the user said earlier may bear on it" if kept and not found else ranking.reason
     return _finished([*found[:1], *kept, *found[1:]][: settings.max_results], packing, budget, reason, ranking)
+
+
+def select_widely(
+    index: RecallIndex,
+    transcript: Transcript,
+    vector: Floats | None,
+    prompt: Prompt,
+    *,
+    budget: int,
+    settings: RecallSettings,
+) -> Recall:
+    """Fills the budget for a request about the whole conversation.
+
+    The person's turns come first if all of them fit, then the best passages, then whole messages, the closest first.
+    """
+    query = replace(query_of(transcript), asks_fact=True, looks_back=True)
+    ranking = _ranked(index, transcript, query, vector, settings, set(), gated=False)
+    packing = Packing(index, transcript, prompt, query, range(index.stop, len(transcript)))
+    oldest, room = _oldest(transcript, settings), budget - FRAME_TOKENS
+    scores = np.zeros(index.stop)
+    np.maximum.at(scores, index.dialogue.messages, ranking.scores)
+    hidden = [at for at in range(oldest, index.stop) if at not in prompt.whole and transcript.messages[at].full_text]
+    kinds = {at: kind_at(transcript.messages, at) for at in hidden}
+    results: list[list[Hit]] = []
+
+    def take(positions: Iterable[int]) -> None:
+        nonlocal room
+        for at in positions:
+            if (size := transcript.tokens(at, at + 1) + 2) <= room and (parts := packing.whole(at)):
+                packing.keep(parts)
+                results.append([Hit(*part, scores.item(at)) for part in parts])
+                room -= size
+                del kinds[at]
+
+    turns = [at for at in hidden if kinds[at] is Kind.SPEECH and transcript.tokens(at, at + 1) <= room // 4]
+    take(turns if sum(transcript.tokens(at, at + 1) + 2 for at in turns) <= room else ())
+    passages, used = _filled(packing, _offers(index, ranking), oldest, min(room, settings.max_tokens))
+    results, room = results + passages, room - used
+    take(sorted(kinds, key=lambda at: (at in prompt.older, _WIDE_ORDER.index(kinds[at]), -scores[at], -at)))
+    return _finished(results, packing, budget, ABOUT_EVERYTHING, ranking)
 
 
 def search(
@@ -143,10 +189,14 @@ def _filled(packing: Packing, offers: Iterable[Hit], oldest: int, room: int) -> 
 
 
 def _finished(results: list[list[Hit]], packing: Packing, budget: int, reason: str, ranking: Ranking) -> Recall:
-    transcript = packing.transcript
+    transcript, prompt = packing.transcript, packing.prompt
+    lead_in = (
+        WIDE_LEAD_IN if reason == ABOUT_EVERYTHING else LEAD_IN
+    ) + f" {OPERATOR_PREVAILS}" * prompt.has_operator_pins
+    versions = {at: f"an OLDER version of message {newest + 1}" for at, newest in prompt.older.items()}
     while results:
         hits = merged([hit for result in results for hit in result], transcript)
-        text = written(hits, packing.index, transcript, packing.prompt.has_operator_pins)
+        text = written(hits, lead_in, packing.index, transcript, versions)
         tokens = transcript.tokenizer.count(text)
         if tokens <= budget:
             return Recall(tuple(hits), text, reason)

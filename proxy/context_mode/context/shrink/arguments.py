@@ -30,7 +30,7 @@ def shrink_arguments(arguments: str, tokenizer: Tokenizer, limit: int, source: s
     """At most `limit` tokens, or `{}`. `source` names the message that holds the whole."""
     if tokenizer.count(arguments) <= limit:
         return arguments
-    notice = f"[… rest of {source} left out]"
+    notice = f"[… rest of {source} left out; never copy this gap]"
     try:
         data = json.loads(arguments, parse_constant=str)
     except (ValueError, RecursionError):

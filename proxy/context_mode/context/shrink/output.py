@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from context_mode.context.speakers.commands import result_text
+from propcache.api import cached_property
+
+from context_mode.context.speakers.commands import split_result
 from context_mode.formats.message import Message, valid_text
 from context_mode.text.languages import Cue, has_cue, opens_with
+from context_mode.text.lines import LINE_LENGTH, one_line
 from context_mode.text.literals import identifiers
 from context_mode.text.pauses import pausing
 
 MAX_ERRORS = 6
 MAX_FINDS = 2000
-LINE_LENGTH = 200
 SAMPLE_LENGTH = 4000
 # A client states how a command ended within this many lines of either end.
 END_LINES = 8
@@ -67,73 +69,94 @@ class Find(NamedTuple):
         return f"{self.text} ({self.details})" if self.details else self.text
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Output:
+    """What a result states. Each part is read when it is first asked for, since most are never needed."""
+
     text: str
     """Without what its client put around it."""
-    opening: str
-    errors: tuple[str, ...]
-    """Lines that speak of an error. A log that was read without trouble has them too."""
-    finds: tuple[Find, ...]
-    is_json: bool
-    is_source: bool
-    exit_code: int | None
-    failure: str
-    """The words in which the result itself says that its call failed."""
-    tally: str
-    """A test run's closing count."""
+    attached: Sequence[str]
+    """The blocks that its client put after it."""
+    is_marked_failed: bool
+
+    @cached_property
+    def data(self) -> Any:
+        return json_in(self.text)
+
+    @property
+    def is_json(self) -> bool:
+        return self.data is not None
+
+    @cached_property
+    def first_lines(self) -> list[str]:
+        return [line.strip() for line in self.text[:SAMPLE_LENGTH].splitlines() if line.strip()]
+
+    @cached_property
+    def opening(self) -> str:
+        return one_line(next((line for line in self.first_lines[:END_LINES] if not _BANNER.match(line)), self.text))
+
+    @cached_property
+    def errors(self) -> list[str]:
+        """The lines that speak of an error. A log that was read without trouble has them too."""
+        return list({shape_of(line): line for line in _errors(self.text)}.values())[-MAX_ERRORS:]
+
+    @cached_property
+    def finds(self) -> list[Find]:
+        finds: dict[str, Find] = {}
+        for find in finds_in(self.data) if self.is_json else map(Find, identifiers(self.text)):
+            if find.text not in finds or (find.details and not finds[find.text].details):
+                finds[find.text] = find
+        return list(islice(finds.values(), MAX_FINDS))
+
+    @cached_property
+    def is_source(self) -> bool:
+        lines = self.first_lines
+        code_lines = sum(bool(_SOURCE_LINE.match(line[:LINE_LENGTH])) or line.endswith((";", "{")) for line in lines)
+        return not self.is_json and 3 * code_lines > len(lines)
+
+    @cached_property
+    def exit_code(self) -> int | None:
+        last = [line.strip() for line in reversed(self.text[-SAMPLE_LENGTH:].splitlines()) if line.strip()]
+        lines = [*self.first_lines[: END_LINES // 2], *last[:END_LINES]]
+        if self.is_json:
+            fields = islice(leaves(self.data), 2 * END_LINES)
+            lines = [f"{key}: {value}" for key, value, _ in fields if isinstance(value, int)]
+        return next((int(stated[1]) for line in lines if (stated := _EXIT_CODE.fullmatch(line))), None)
+
+    @cached_property
+    def failure(self) -> str:
+        """The words in which the result itself says that its call failed."""
+        lines = self.first_lines
+        if self.exit_code:
+            causes = [error for error in self.errors if not _EXIT_CODE.fullmatch(error)]
+            return ": ".join([f"exit code {self.exit_code}", *causes[-1:]])
+        opening = one_line(" ".join(lines[:2]))
+        if self.is_marked_failed:
+            return opening if _OPENS_AS_FAILURE.match(opening) else f"error: {opening}"
+        if self.exit_code == 0 or not lines or _EMPTY_FIELD.fullmatch(lines[0]) or _SOURCE_LINE.match(opening):
+            return ""
+        if isinstance(self.data, dict):
+            error = self.data.get("error")
+            has_error = error and not _EMPTY_FIELD.fullmatch(f"error: {error}")
+            return one_line(" ".join(lines)) if has_error or self.data.get("success") is False else ""
+        if lines[0].startswith("Traceback (") and self.errors:
+            return self.errors[-1]
+        return opening if _OPENS_AS_FAILURE.match(lines[0]) or opens_with(lines[0], Cue.FAILURE) else ""
+
+    @cached_property
+    def tally(self) -> str:
+        """A test run's counts. A run of several suites has several, and none of them speaks for the run."""
+        if self.is_source or not _TEST_TALLY.search(self.text[-SAMPLE_LENGTH:]):
+            return ""
+        lines = [line for line in self.text.splitlines() if _TEST_TALLY.search(line)]
+        if len(lines) == 1:
+            return one_line(lines[0].strip("= "))
+        counts = [", ".join(_TEST_TALLY.findall(line)) for line in lines]
+        return "; ".join(counts) if len(counts) <= MAX_ERRORS else f"{len(counts)} lines of test counts"
 
 
 def read_output(message: Message) -> Output:
-    text = result_text(message)
-    data = json_in(text)
-    finds: dict[str, Find] = {}
-    for find in pausing(map(Find, identifiers(text)) if data is None else finds_in(data)):
-        if find.text not in finds or (find.details and not finds[find.text].details):
-            finds[find.text] = find
-    first = [line.strip() for line in text[:SAMPLE_LENGTH].splitlines() if line.strip()]
-    last = [line.strip() for line in reversed(text[-SAMPLE_LENGTH:].splitlines()) if line.strip()][:END_LINES]
-    opening = one_line(next((line for line in first[:END_LINES] if not _BANNER.match(line)), text))
-    errors = list({shape_of(line): line for line in _errors(text)}.values())
-    # The first errors are the cause, and the last the outcome.
-    del errors[MAX_ERRORS // 2 : -MAX_ERRORS // 2]
-    code_lines = sum(bool(_SOURCE_LINE.match(line[:LINE_LENGTH])) or line.endswith((";", "{")) for line in first)
-    exit_code = _exit_code(data, [*first[: END_LINES // 2], *last])
-    return Output(
-        text,
-        opening,
-        tuple(errors),
-        tuple(islice(finds.values(), MAX_FINDS)),
-        is_json=data is not None,
-        is_source=data is None and 3 * code_lines > len(first),
-        exit_code=exit_code,
-        failure=_failure(message, first, data, exit_code, errors),
-        tally=next((one_line(line.strip("= ")) for line in last if _TEST_TALLY.search(line)), ""),
-    )
-
-
-def _exit_code(data: Any, lines: Sequence[str]) -> int | None:
-    if data is not None:
-        lines = [f"{key}: {value}" for key, value, _ in islice(leaves(data), 2 * END_LINES) if isinstance(value, int)]
-    return next((int(stated[1]) for line in lines if (stated := _EXIT_CODE.fullmatch(line))), None)
-
-
-def _failure(message: Message, lines: Sequence[str], data: Any, exit_code: int | None, errors: Sequence[str]) -> str:
-    if exit_code:
-        causes = [error for error in errors if not _EXIT_CODE.fullmatch(error)]
-        return ": ".join([f"exit code {exit_code}", *causes[-1:]])
-    opening = one_line(" ".join(lines[:2]))
-    if message.failed:
-        return opening if _OPENS_AS_FAILURE.match(opening) else f"error: {opening}"
-    if exit_code == 0 or not lines or _EMPTY_FIELD.fullmatch(lines[0]) or _SOURCE_LINE.match(opening):
-        return ""
-    if isinstance(data, dict):
-        error = data.get("error")
-        has_error = error and not _EMPTY_FIELD.fullmatch(f"error: {error}")
-        return one_line(" ".join(lines)) if has_error or data.get("success") is False else ""
-    if lines[0].startswith("Traceback (") and errors:
-        return errors[-1]
-    return opening if _OPENS_AS_FAILURE.match(lines[0]) or opens_with(lines[0], Cue.FAILURE) else ""
+    return Output(*split_result(message), message.failed)
 
 
 def by_label(items: Iterable[tuple[str, str]]) -> str:
@@ -152,14 +175,6 @@ def reports_error(line: str) -> bool:
 def shape_of(line: str) -> str:
     """Lines of a log that differ only in their numbers have one shape."""
     return re.sub(r"\d+", "0", line.strip())
-
-
-def one_line(text: str, length: int = LINE_LENGTH) -> str:
-    line = " ".join(text[: 4 * length].split())
-    if len(line) <= length:
-        return line
-    # Half an id would pass for a whole one.
-    return line[:length].removesuffix(re.split(r"[^\w./-]", line[:length], flags=re.ASCII)[-1]).rstrip() + "…"
 
 
 def _errors(text: str) -> Iterator[str]:

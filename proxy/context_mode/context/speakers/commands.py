@@ -3,11 +3,12 @@
 import json
 import re
 
-from context_mode.context.speakers.markup import Author, blocks_in
+from context_mode.context.speakers.markup import blocks_in, is_client_tag
 from context_mode.formats.message import Call, Message
 
 SHELL = "shell"
 LABEL_LENGTH = 400
+MOST_ATTACHED = 16
 
 _RESULT_LABEL = re.compile(
     r"\s*(?:(?:observation|execution result)(?: of .{1,80})?:"
@@ -45,16 +46,17 @@ def is_labelled_result(message: Message) -> bool:
     return bool(_RESULT_LABEL.match(message.text) or _OPENS_AS_RESULT.match(message.text))
 
 
-def result_text(message: Message) -> str:
-    """Without the label before it, and the client's blocks after it."""
-    text, stop = message.text, len(message.text)
-    if text.rstrip().endswith(">"):
-        for block in reversed(blocks_in(message)):
-            if block.author is not Author.CLIENT or text[block.span.stop : stop].strip():
-                break
-            stop = block.span.start
+def split_result(message: Message) -> tuple[str, list[str]]:
+    """Returns a result's text without the label before it, and the blocks that its client put after it."""
+    text = message.text.rstrip()
+    attached: list[str] = []
+    while (closing := _CLOSING_TAG.search(text[-LABEL_LENGTH:])) and is_client_tag(closing[1]):
+        if (start := text.rfind(f"<{closing[1]}>")) < 0 or len(attached) == MOST_ATTACHED:
+            break
+        attached.insert(0, text[start:])
+        text = text[:start].rstrip()
     label = _RESULT_LABEL.match(text)
-    return text[label.end() if label else 0 : stop].rstrip()
+    return text[label.end() if label else 0 :], attached
 
 
 def _written_call(reply: Message) -> Call | None:

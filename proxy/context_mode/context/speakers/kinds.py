@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from enum import StrEnum, auto
 
-from context_mode.context.speakers.commands import written_call
+from context_mode.context.speakers.commands import is_labelled_result, written_call
 from context_mode.context.speakers.markup import Author, blocks_in, parts_of, request_text
 from context_mode.context.speakers.opening import LONGEST_OPENING, opening_length
 from context_mode.context.speakers.pasted import is_machine_made
@@ -41,6 +41,16 @@ def kind_at(messages: Sequence[Message], position: int) -> Kind:
         return Kind.INJECTED if _goes_with_result(messages, position) else Kind.SPEECH
     call = written_call(before)
     return Kind.RESULT if call and message.derive(_answers, call.name) else Kind.SPEECH
+
+
+def is_typed(messages: Sequence[Message], position: int) -> bool:
+    """Says whether a person sent the message: their own words, or output that they pasted with no call before it."""
+    if messages[position].role != "user":
+        return False
+    kind = kind_at(messages, position)
+    if kind is not Kind.RESULT:
+        return kind is Kind.SPEECH
+    return not is_labelled_result(messages[position]) and not (position and written_call(messages[position - 1]))
 
 
 def _evident_kind(message: Message) -> Kind | None:

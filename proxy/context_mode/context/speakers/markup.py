@@ -15,7 +15,11 @@ LONGEST_LABEL = 300
 # A shorter pair of tags inside a sentence is talked about, as in "wrap it in <a></a>".
 SHORTEST_INLINE = 40
 
-_MARK = re.compile(r"`{3,}|~{3,}|\"\"\"|'''|<(?P<closes>/?)(?P<tag>[A-Za-z][\w:-]{0,40})(?: [^<>\n]{0,400})?>")
+_MARK = re.compile(
+    r"`{3,}|~{3,}|\"\"\"|'''|(?P<inline>`[^`\n]{1,200}`(?!`))"
+    r"|<(?P<closes>/?)(?P<tag>[A-Za-z][\w:-]{0,40})(?: [^<>\n]{0,400})?>"
+)
+_COMMAND = re.compile(r"</command-(?:name|args|message)>\s*+(?!<)")
 _FILE_LABEL = re.compile(r"[*`]{0,2}([\w./\\-]+\.[A-Za-z]\w{0,9})[*`:]{0,3}|#+ (?:.* )?(\S+\.mdc?)(?: .*)?")
 _RULE_FILE_TITLE = re.compile(
     r"(?=#|.*:\n|\S+\n).{0,200}?((?<![\w-])(?!README|CHANGE)[A-Z]{4,}(?:\.local)?\.md\b|\.\w+rules\b).{0,200}\n"
@@ -29,7 +33,7 @@ _TYPED_TAG = re.compile(r"user[_-]?(?:query|message|input|request|prompt|questio
 # People lay out their own prompts with these. Beside a client's block, the client put them there.
 _REQUEST_TAG = re.compile(r"task(?:[_-]description)?|query|question|request|prompt|feedback|answer", re.IGNORECASE)
 _RULES_TAG = re.compile(r"instructions?|rules?|constraints?|requirements?|preferences?|guidelines", re.IGNORECASE)
-_STYLE_TAG = re.compile(r"message|input|format|style|important|b|i|u|em|strong", re.IGNORECASE)
+_STYLE_TAG = re.compile(r"command-(?:name|args)|message|input|format|style|important|b|i|u|em|strong", re.IGNORECASE)
 
 
 class Author(Enum):
@@ -65,14 +69,24 @@ def request_text(message: Message) -> str:
     return "".join(text[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)).strip()
 
 
+def is_client_tag(tag: str) -> bool:
+    return _author(tag, "") is Author.CLIENT
+
+
 def parts_of(message: Message) -> list[Span]:
     return [Span(start, stop) for start, stop in pairwise((0, *message.breaks, len(message.text)))]
 
 
 def _blocks_in(message: Message) -> tuple[Block, ...]:
-    *earlier, last = parts_of(message)
-    found = [block for part in earlier for block in _rule_file(message.text, part) or _scan(message.text, part)]
-    found += _scan(message.text, last)
+    text, parts = message.text, parts_of(message)
+    found: list[Block] = []
+    # The text that a slash command stands for comes straight after its name, and runs to the end of its part.
+    expansions = [command.end() for command in _COMMAND.finditer(text)] if "<command-" in text else []
+    for part in parts:
+        start = next((at for at in expansions if part.start <= at < part.stop), part.stop)
+        found += (part != parts[-1] and _rule_file(text, part)) or _scan(text, Span(part.start, start))
+        if start < part.stop:
+            found.append(Block(Span(start, part.stop), Span(start, part.stop), "command-text", "", Author.CLIENT))
     if not any(block.author in {Author.CLIENT, Author.TYPED} for block in found):
         return tuple(found)
     return tuple(map(_beside_a_client, found))
@@ -95,7 +109,7 @@ def _beside_a_client(block: Block) -> Block:
 
 
 def _scan(text: str, part: Span) -> Iterator[Block]:
-    marks = list(_MARK.finditer(text, *part))
+    marks = [mark for mark in _MARK.finditer(text, *part) if not mark["inline"]]
     closings = defaultdict(list)
     for mark in marks:
         if mark["closes"] or not mark["tag"]:

@@ -1,11 +1,9 @@
-"""The summary: what is kept of the folded messages besides the user's own words. It is made afresh at each compaction.
+"""The summary: a model's notes on the folded messages. They are marked as a model's, and code checks each line.
 
-    pieces      the conversation as the summariser is shown it, with the user's sentences numbered
-    prompts     what the summariser is asked
-    draft       how its reply is read, or rejected
-    checking    the lines of a draft that the conversation bears out
-    replies     quotations from the assistant, which need no model
-    memory      what fits the budget, as the text that is sent
-
-A model's notes are marked as a model's. Everything else claims only who said what.
+prompts      what the summariser is asked
+pieces       the messages as it is shown them, when it cannot read them from the cache
+draft        how its reply is read, or rejected
+checking     the lines of a draft that the conversation bears out
+notes        what fits the budget, as the text that is sent
+corrections  an operator's changes, which carry over to later summaries
 """

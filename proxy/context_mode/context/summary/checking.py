@@ -2,11 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from context_mode.context.changes import Change
-from context_mode.context.changes.review import CONTROLS
-from context_mode.context.changes.statements import wording_of
-from context_mode.context.pins.company import spoken
 from context_mode.context.speakers import Kind, kind_at
+from context_mode.context.speakers.thoughts import spoken
 from context_mode.context.summary.draft import HEADINGS, Draft
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
@@ -18,36 +15,19 @@ from context_mode.text.words import folded, script_of
 
 # A line under no heading must have this many words from the conversation. "They talked about things" has fewer.
 LEAST_GROUNDS = 4
-# A line repeats a sentence if it has this share of the sentence's subject.
-REPEATS = 0.75
 LONGEST_LINE = 300
 SAMPLED_MESSAGES = 20
 
-_CONTROL_TERMS = frozenset(topic_terms(" ".join(CONTROLS.values())))
 
-
-def checked_notes(
-    draft: Draft, transcript: Transcript, stop: int, replaced: Sequence[Change]
-) -> Iterator[tuple[str, str]]:
-    """Each line that may be sent, with its heading."""
-    source = _Source(transcript.messages[:stop])
-    if not source.is_in_script_of(line for lines in draft.sections.values() for line in lines):
+def checked_notes(draft: Draft, transcript: Transcript) -> Iterator[tuple[str, str]]:
+    """Yields each line that may be sent, with its heading."""
+    all_lines = [line for lines in draft.sections.values() for line in lines]
+    if not all_lines or not (source := _Source(transcript.messages)).is_in_script_of(all_lines):
         return
-    changes = [(change.old.of(transcript), change.new.of(transcript)) for change in replaced]
-    outdated = [(wording_of(old).subject, wording_of(new).subject) for old, new in changes]
     for heading, lines in draft.sections.items():
         for line in lines:
             kept = [text for span in sentences(line) if source.supports(text := span.of(line), heading)]
-            texts = kept if len(line) > LONGEST_LINE else [" ".join(kept)]
-            yield from ((heading, text) for text in texts if text and not _is_outdated(text, outdated))
-
-
-def _is_outdated(line: str, changes: Sequence[tuple[frozenset[str], frozenset[str]]]) -> bool:
-    """It repeats a sentence that was replaced, and has nothing of what replaced it."""
-    subject = wording_of(line).subject
-    return any(
-        len(old & subject) >= max(1, REPEATS * len(old)) and subject.isdisjoint(new - old) for old, new in changes
-    )
+            yield from ((heading, text) for text in (kept if len(line) > LONGEST_LINE else [" ".join(kept)]) if text)
 
 
 def _text_of(message: Message) -> str:
@@ -82,9 +62,7 @@ class _Source:
         # A page that a tool fetched may give orders, and a model may copy them down as the user's.
         is_output = 2 * len(only_output) > len(terms)
         is_misfiled = is_question(sentence) if heading == HEADINGS["facts"] else is_output
-        from_controls = terms & _CONTROL_TERMS
-        is_about_controls = len(from_controls) > 1 and bool(from_controls - said - only_output)
-        return bool(terms) and not is_misfiled and not is_about_controls and self._has_literals_of(sentence)
+        return bool(terms) and not is_misfiled and self._has_literals_of(sentence)
 
     def _has_literals_of(self, sentence: str) -> bool:
         """Whether the source has each of its numbers, codes and paths."""

@@ -1,18 +1,21 @@
-"""What a model wrote when asked for a summary. Any harmless form is read; a reply that is no summary is rejected."""
+"""Reads what a model wrote when asked for a summary. A reply that is no summary is rejected."""
 
-import json
 import re
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
 
-from context_mode.context.changes.review import LABELS, Review
+from context_mode.context.shrink.arguments import fair_share
+from context_mode.context.speakers.thoughts import outside_thoughts
 from context_mode.context.summary.pieces import SPEAKER
 from context_mode.errors import ContextModeError
 from context_mode.formats.message import Json, valid_text
 from context_mode.text.languages import Cue, has_cue
-from context_mode.text.words import words
+from context_mode.text.tokens import Tokenizer
+from context_mode.text.words import width, words
 
 # The field of a draft that each heading fills. Models reword the headings, so their last words are what is matched.
 HEADINGS = {
@@ -26,18 +29,16 @@ HEADINGS = {
 _HEADING = re.compile(
     r"(?:(?:\d+|the|user|users|s|main|current|key|confirmed|open|other) )*(?:(?P<goal>goals?|objectives?)"
     r"|(?P<profile>profile)|(?P<facts>facts?)|(?P<decisions>decisions?(?: made)?)"
-    r"|(?P<pending>pending(?: items| tasks)?|to ?dos?|next steps)|(?P<other>notes|summary|review)"
-    r"|(?P<holds>holds?)|(?P<replaced>replaced)|(?P<noise>noise))"
+    r"|(?P<pending>pending(?: items| tasks)?|to ?dos?|next steps)|(?P<other>notes|summary)"
+    r"|(?P<nominated>standing instructions|instructions))"
 )
-_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
-_THOUGHT_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
-_WRAPPER = re.compile(r"^ {0,3}(?:```|~~~).*$|</?(?:summary|notes|answer|review)>", re.MULTILINE | re.IGNORECASE)
+_WRAPPER = re.compile(r"^ {0,3}(?:```|~~~).*$|</?(?:summary|notes|answer)>", re.MULTILINE | re.IGNORECASE)
 _JSON_START = re.compile(r'^(?:\{|\[\s*["{])', re.MULTILINE)
 _BULLET = re.compile(r"^(?:[-*+>#]+ |[•·] ?|\d{1,2}[.)] |\d{1,2}、)+")
-_CITATION = re.compile(r" ?\(?§\d+(?:[,–-] ?§?\d+)*\)?")
 _NOTHING = re.compile(r"\W*(?:(?:none|n/?a|null|unknown)(?: \w+){0,2})?\W*", re.IGNORECASE)
 _FAILED_FINISHES = {"length": "cut off", "max_tokens": "cut off", "content_filter": "a refusal", "error": "malformed"}
 LONGEST_REFUSAL = 400
+SHORTEST_QUOTE = 12
 
 
 class RejectedDraft(ContextModeError):
@@ -60,45 +61,49 @@ class Draft:
     decisions: tuple[str, ...] = ()
     pending: tuple[str, ...] = ()
     nominated: tuple[str, ...] = ()
-    """Quotations of the user that hold. Only drafts from before there was a review have them."""
+    """The user's instructions that still hold, as the model quoted them. They only rank the user's own sentences."""
     other: tuple[str, ...] = ()
     """Lines that came under no heading."""
-    review: Review = field(default_factory=Review)
+    length: int = 0
+    """The model had read this many messages."""
 
     @property
     def sections(self) -> dict[str, tuple[str, ...]]:
         return {heading: getattr(self, name) for name, heading in HEADINGS.items()}
 
+    def within(self, room: int, tokenizer: Tokenizer) -> "Draft":
+        """Returns it with no more than `room` tokens of lines, where a model wrote more than it was asked to."""
+        names = (*HEADINGS, "nominated")
+        sizes = {name: list(accumulate(tokenizer.count(line) + 1 for line in getattr(self, name))) for name in names}
+        share = fair_share([each[-1] for each in sizes.values() if each], room)
+        kept: dict[str, Any] = {name: getattr(self, name)[: bisect_right(sizes[name], share)] for name in names}
+        return replace(self, **kept)
 
-class Reply(NamedTuple):
-    notes: Draft
-    verdicts: dict[str, str]
-    """The text under each label of the review, not yet checked."""
 
-
-def read_reply(text: str, finish_reason: str | None, has_calls: bool, request: Sequence[Json]) -> Reply:
+def read_reply(text: str, finish_reason: str | None, has_calls: bool, request: Sequence[Json]) -> Draft:
+    """Returns the notes in a model's reply to `request`, or raises `RejectedDraft`."""
     if has_calls or finish_reason in {"tool_calls", "function_call"} or "<tool_call>" in text:
         raise RejectedDraft("a tool call")
     if fault := _FAILED_FINISHES.get((finish_reason or "").lower()):
         raise RejectedDraft(fault)
-    answer = _THOUGHT_END.split(valid_text(text))[-1]
-    if _THOUGHT_START.search(answer):
-        raise RejectedDraft("cut off")
-    answer = _WRAPPER.sub("", answer).strip("\ufeff \t\r\n")
-    items = list(_items(answer))
-    verdicts = {label: " ".join(item for name, item in items if name == label).strip() for label in LABELS}
-    notes = [(name, line) for name, item in items if name in HEADINGS and (line := _tidy(item))]
+    text = valid_text(text)
+    answer = _WRAPPER.sub("", "".join(span.of(text) for span in outside_thoughts(text)[-1:])).strip("\ufeff \t\r\n")
+    if _JSON_START.match(answer):
+        raise RejectedDraft("malformed")
+    items = list(_text_items(answer))
+    notes = [(name, line) for name, item in items if (line := _tidy(item))]
     if all(name == "other" for name, _ in items) and _declines(answer):
         raise RejectedDraft("a refusal")
-    if not notes and not any(verdicts.values()):
+    if not notes:
         raise RejectedDraft("empty")
     if _is_echo(answer, request):
         raise RejectedDraft("an echo")
-    if notes and _is_noise([line for _, line in notes]):
+    if _is_noise([line for _, line in notes]):
         raise RejectedDraft("malformed")
     once = dict.fromkeys(notes)
     fields: dict[str, Any] = {name: tuple(line for under, line in once if under == name) for name in HEADINGS}
-    return Reply(Draft(**fields), verdicts)
+    quotes = (line.strip('"“”«»「」') for name, line in once if name == "nominated")
+    return Draft(**fields, nominated=tuple(quote for quote in quotes if width(quote) >= SHORTEST_QUOTE))
 
 
 def _declines(answer: str) -> bool:
@@ -112,31 +117,6 @@ def _field_named(name: str) -> str | None:
     return heading and heading.lastgroup
 
 
-def _items(answer: str) -> Iterator[tuple[str, str]]:
-    opening = _JSON_START.search(answer)
-    if not opening or "\n" in answer[: opening.start()].strip():
-        return _text_items(answer)
-    try:
-        data, _ = json.JSONDecoder(strict=False).raw_decode(answer, opening.start())
-        if isinstance(data, dict) and "name" in data and data.keys() & {"arguments", "parameters"}:
-            raise RejectedDraft("a tool call")
-        return iter(list(_json_items(data, "other")))
-    except (ValueError, RecursionError):
-        raise RejectedDraft("malformed") from None
-
-
-def _json_items(data: Any, name: str, label: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(data, dict):
-        for key, value in data.items():
-            named = _field_named(key)
-            yield from _json_items(value, named or name, "" if named else f"{label}{key}: ")
-    elif isinstance(data, list):
-        for item in data:
-            yield from _json_items(item, name, label)
-    elif not _NOTHING.fullmatch(str(data)[:100]):
-        yield name, valid_text(f"{label}{data}")
-
-
 def _text_items(answer: str) -> Iterator[tuple[str, str]]:
     name = "other"
     for line in answer.splitlines():
@@ -147,20 +127,20 @@ def _text_items(answer: str) -> Iterator[tuple[str, str]]:
 
 
 def _tidy(item: str) -> str:
-    line = _CITATION.sub("", _BULLET.sub("", " ".join(item.replace("**", "").split()))).strip()
+    line = _BULLET.sub("", " ".join(item.replace("**", "").split()))
     # A line that ends in a colon only announces others.
     return "" if line.endswith((":", "：")) or (len(line) < 200 and _NOTHING.fullmatch(line)) else line
 
 
 def _is_echo(answer: str, request: Sequence[Json]) -> bool:
     """The instructions or the transcript, handed back. Earlier notes that come back unchanged are no echo."""
-    instructions, quoted = (message["content"] for message in request)
+    instructions, quoted = request[0]["content"], request[-1]["content"]
     if "<conversation>" in answer or sum(line in answer for line in instructions.splitlines() if line) >= 2:
         return True
     if 2 * len(SPEAKER.findall(answer)) > answer.count("\n") + 1:
         return True
     piece = quoted.partition("<conversation>\n")[2].partition("</conversation>")[0]
-    source, copy = (" ".join(re.sub(r"(?m)^\[.{0,100}?\]|§\d+", "", text).split()) for text in (piece, answer))
+    source, copy = (" ".join(re.sub(r"(?m)^\[.{0,100}?\]", "", text).split()) for text in (piece, answer))
     return len(copy) > min(400, len(source) * 3 // 4) and copy in source
 
 

@@ -1,173 +1,88 @@
-"""The conversation as the summariser is shown it: quoted as data, with a number on each sentence that the user typed.
-
-The call is paid for in full, so the user's words come first and the rest is shortened to a part of its size.
-"""
+"""Lays out folded messages for a summariser that cannot read them from the cache, in pieces that fit its window."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby, pairwise
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_mode.context.changes.review import CONTROLS
-from context_mode.context.changes.statements import Statement, stamp_of
-from context_mode.context.pins.choosing import Candidates
-from context_mode.context.pins.company import spoken
-from context_mode.context.pins.quoting import quoted
 from context_mode.context.shrink.arguments import fair_share
-from context_mode.context.shrink.stubs import STUB_TOKENS, stub
 from context_mode.context.speakers import Kind, kind_at
-from context_mode.formats.message import Message
-from context_mode.text.tokens import Tokenizer
+from context_mode.context.speakers.thoughts import spoken
+from context_mode.context.transcript import Transcript
+from context_mode.text.lines import one_line
 
 LEAST_QUOTE_TOKENS = 40
-# The most that a number and a speaker's label add to a line.
-LINE_TOKENS = 8
-USERS_SHARE = 0.7
-# All but the user's words may take this share of the stretch's size, or this many tokens if that is more.
-OTHERS_SHARE = 0.2
-OTHERS_TOKENS = 2000
-# A user's message that has this much more than their own sentences holds something pasted.
-PASTE_LENGTH = 80
+LABEL_TOKENS = 8
+# A tool's output can be fetched again, so only the ends of a long one are paid for.
+RESULT_TOKENS = 1000
 
-_SPEAKERS = {Kind.SPEECH: "pasted", Kind.REPLY: "assistant", Kind.RESULT: "output", Kind.INJECTED: "system"}
-SPEAKER = re.compile(rf"^\[(?=(?:user\b[^\]\n]{{0,100}}|{'|'.join(_SPEAKERS.values())})\])", re.I | re.MULTILINE)
-_OWN_TAG = re.compile(r"<(?=\s{0,8}/?\s{0,8}(?:notes|earlier|conversation)\s{0,8}>)", re.IGNORECASE)
-_BROKEN_START = re.compile(r"\A(?:\S{1,20}(?=\s)|[!-~]{1,40})")
-_BROKEN_END = re.compile(r"(?:(?<=\s)\S{1,20}|[!-~]{1,40})\Z")
-
-
-class Line(NamedTuple):
-    position: int
-    speaker: str
-    text: str
-    statement: Statement | None = None
-    number: int = 0
+_SPEAKERS = {Kind.SPEECH: "user", Kind.REPLY: "assistant", Kind.RESULT: "output", Kind.INJECTED: "system"}
+SPEAKER = re.compile(rf"^\[(?=(?:{'|'.join(_SPEAKERS.values())})\b[^\]\n]{{0,100}}\])", re.IGNORECASE | re.MULTILINE)
+_OWN_TAG = re.compile(r"<(?=\s{0,8}/?\s{0,8}(?:notes|conversation)\s{0,8}>)", re.IGNORECASE)
 
 
 class Piece(NamedTuple):
     """What one call is shown."""
 
-    lines: Sequence[Line]
-
-    @property
-    def text(self) -> str:
-        messages = groupby(self.lines, key=lambda line: (line.position, line.speaker))
-        return "\n".join(f"[{speaker}] {' '.join(line.text for line in lines)}" for (_, speaker), lines in messages)
-
-    @property
-    def numbered(self) -> dict[int, Statement]:
-        return {line.number: line.statement for line in self.lines if line.statement}
+    text: str
+    tokens: int
+    stop: int
+    """The messages before this position have been shown whole by the end of it."""
 
 
-def pieces(candidates: Candidates, start: int, stop: int, *, room: int, max_pieces: int) -> list[Piece]:
-    """`messages[start:stop]`, in order, in pieces of at most `room` tokens."""
-    transcript = candidates.transcript
-    stretch = [at for at in candidates.ranked if start <= candidates.said[at].position < stop]
-    others = _other_texts(candidates, start, stop)
-    most_for_others = max(OTHERS_TOKENS, int(OTHERS_SHARE * transcript.tokens(start, stop)))
-    wanted_by_others = min(most_for_others, transcript.tokens(start, stop))
-    capacity = room * max_pieces
-    while capacity >= LEAST_QUOTE_TOKENS <= room:
-        own = _users_lines(candidates, stretch, max(int(USERS_SHARE * capacity), capacity - wanted_by_others), room)
-        left = min(most_for_others, capacity - sum(_cost(line, transcript.tokenizer) for line in own))
-        lines = sorted([*own, *_others_lines(candidates, others, left, room)], key=lambda line: line.position)
-        packed = list(_packed(lines, transcript.tokenizer, room))
-        if len(packed) <= max_pieces:
-            return packed
-        capacity = capacity * 7 // 8
-    return []
+def pieces(transcript: Transcript, positions: range, room: int, most: int | None) -> Iterator[Piece]:
+    """Yields the messages in order, in pieces of at most `room` tokens.
 
-
-def earlier(candidates: Candidates, piece: Piece, room: int) -> Piece:
-    """The best-ranked of the user's sentences before a piece, so that the review can say what the piece replaces."""
-    first = min(piece.numbered, default=0)
-    before = [at for at in candidates.ranked if _number(at) < first]
-    return Piece(_users_lines(candidates, before, room, room))
+    If they would need more than `most` pieces, the longest lose their middles, the user's last.
+    """
+    lines: list[str] = []
+    used = 0
+    for at, limit in _limits(transcript, positions, None if most is None else most * room * 3 // 4).items():
+        for line, size in _lines(transcript, at, limit, room):
+            if lines and used + size > room:
+                yield Piece("\n".join(lines), used, at)
+                lines, used = [], 0
+            lines.append(line)
+            used += size
+    if lines:
+        yield Piece("\n".join(lines), used, positions.stop)
 
 
 def escaped(text: str) -> str:
-    """Quoted text cannot close its tag, pose as another speaker or carry a number."""
-    return SPEAKER.sub("(", _OWN_TAG.sub("&lt;", text)).replace("§", "¶")
+    """Returns quoted text that cannot close its tag or pose as another speaker."""
+    return SPEAKER.sub("(", _OWN_TAG.sub("&lt;", text))
 
 
-def _number(index: int) -> int:
-    return index + 1 + len(CONTROLS)
+def _limits(transcript: Transcript, positions: range, capacity: int | None) -> dict[int, int]:
+    """Returns the tokens that each message may take."""
+    kinds = {at: kind_at(transcript.messages, at) for at in positions}
+    sizes = {at: transcript.tokens(at, at + 1) + LABEL_TOKENS for at in positions}
+    sizes |= {at: min(sizes[at], RESULT_TOKENS) for at in positions if kinds[at] is Kind.RESULT}
+    if capacity is None or sum(sizes.values()) <= capacity:
+        return sizes
+    limits = {}
+    for is_speech, share in ((True, 0.7), (False, 1.0)):
+        group = [at for at in positions if (kinds[at] is Kind.SPEECH) == is_speech]
+        room = int(share * capacity)
+        cap = max(fair_share([sizes[at] for at in group], room), LEAST_QUOTE_TOKENS)
+        for at in reversed(group):
+            if (size := min(sizes[at], cap)) <= room:
+                limits[at], room, capacity = size, room - size, capacity - size
+    return dict(sorted(limits.items()))
 
 
-def _users_lines(candidates: Candidates, ranked: Sequence[int], room: int, largest: int) -> list[Line]:
-    lines = []
-    for at in ranked:
-        if room < LINE_TOKENS:
-            break
-        pin = candidates.pins[at]
-        stamp, _ = stamp_of(candidates.transcript.messages[pin.position].text)
-        speaker = ", ".join(filter(None, ["user", pin.speaker, stamp]))
-        line = Line(pin.position, speaker, f"§{_number(at)} {escaped(quoted(pin))}", candidates.said[at], _number(at))
-        if (cost := _cost(line, candidates.transcript.tokenizer)) <= min(room, largest):
-            lines.append(line)
-            room -= cost
-    return sorted(lines, key=lambda line: line.number)
-
-
-def _other_texts(candidates: Candidates, start: int, stop: int) -> dict[int, str]:
-    """For each message, what the user did not type."""
-    messages = candidates.transcript.messages
-    own = defaultdict(list)
-    for position, span, _ in candidates.said:
-        own[position].append(span)
-    texts = {}
-    for at in range(start, stop):
-        message = messages[at]
-        if at in own:
-            edges = pairwise([(0, 0), *own[at], (len(message.text), 0)])
-            rest = " ".join(filter(None, (message.text[end:begin].strip() for (_, end), (begin, _) in edges)))
-            texts[at] = rest if len(rest) > PASTE_LENGTH else ""
-        else:
-            said = spoken(message) if message.role == "assistant" else message.text
-            texts[at] = (said + message.full_text[len(message.text) :]).strip()
-    return {at: text for at, text in texts.items() if text}
-
-
-def _others_lines(candidates: Candidates, texts: Mapping[int, str], room: int, largest: int) -> Iterator[Line]:
-    """Equal shares. When those would be too small to say anything, the newest messages get them."""
-    messages, tokenizer = candidates.transcript.messages, candidates.transcript.tokenizer
-    kinds = {at: kind_at(messages, at) for at in texts}
-    sizes = {at: min(messages[at].size(tokenizer) + LINE_TOKENS, largest) for at in texts}
-    if sum(sizes.values()) > room:
-        sizes |= {at: min(size, STUB_TOKENS) for at, size in sizes.items() if kinds[at] is Kind.RESULT}
-    share = max(fair_share(list(sizes.values()), room), LEAST_QUOTE_TOKENS)
-    for at in reversed(sizes):
-        if (tokens := min(sizes[at], share)) <= room:
-            text = _shortened(messages[at], texts[at], kinds[at], tokenizer, tokens - LINE_TOKENS)
-            room -= tokens
-            yield Line(at, _SPEAKERS[kinds[at]], tokenizer.clip(escaped(text), tokens - LINE_TOKENS))
-
-
-def _shortened(message: Message, text: str, kind: Kind, tokenizer: Tokenizer, tokens: int) -> str:
-    if tokenizer.clip(text, tokens) == text:
-        return text
-    if kind is Kind.RESULT:
-        return stub(message, tokenizer, tokens)
-    # A question or a conclusion comes last. Half a number would be copied as a whole one.
-    edge = len(tokenizer.clip(text, tokens - 4)) * 2 // 5
-    return f"{_BROKEN_END.sub('', text[:edge])}[…]{_BROKEN_START.sub('', text[len(text) - edge :])}"
-
-
-def _cost(line: Line, tokenizer: Tokenizer) -> int:
-    return tokenizer.count(line.text) + tokenizer.count(line.speaker) + 3
-
-
-def _packed(lines: Sequence[Line], tokenizer: Tokenizer, room: int) -> Iterator[Piece]:
-    piece: list[Line] = []
-    used = 0
-    for line in lines:
-        cost = _cost(line, tokenizer)
-        if piece and used + cost > room:
-            yield Piece(piece)
-            piece = []
-            used = 0
-        piece.append(line)
-        used += cost
-    if piece:
-        yield Piece(piece)
+def _lines(transcript: Transcript, at: int, limit: int, room: int) -> Iterator[tuple[str, int]]:
+    """Yields a message under its speaker's label, with its size; in parts if it is larger than a piece."""
+    message, tokenizer = transcript.messages[at], transcript.tokenizer
+    text = spoken(message) + message.full_text[len(message.text) :]
+    speaker = ", ".join(filter(None, [_SPEAKERS[kind_at(transcript.messages, at)], one_line(message.name, 40)]))
+    size = transcript.tokens(at, at + 1) + LABEL_TOKENS
+    if size > limit:
+        edge = len(text) * (limit - LABEL_TOKENS) // size * 2 // 5
+        # Half a number would be copied as a whole one.
+        start, end = text[:edge].rstrip("0123456789"), text[len(text) - edge :].lstrip("0123456789")
+        text = f"{start}[…]{end}"
+        size = tokenizer.count(text) + LABEL_TOKENS
+    while text:
+        part = text if size <= room else tokenizer.clip(text, room - 2 * LABEL_TOKENS) or text[0]
+        yield f"[{speaker}] {escaped(part)}", min(size, room)
+        text, size = text[len(part) :], size - room + 2 * LABEL_TOKENS

@@ -138,7 +138,7 @@ def _variant(turn: Turn, mode: Mode) -> str:
 def _checked(data: bytes, length: int | None) -> Compaction:
     compaction = decode(Compaction, data)
     cut = compaction.cut
-    positions = [cut.at, cut.task or 0, cut.stubs_before, *compaction.instructions, *dict(cut.excerpts)]
+    positions = [cut.at, cut.task or 0, *cut.kept, *compaction.instructions, *dict(cut.excerpts)]
     if length not in (None, compaction.length) or not all(0 <= position < compaction.length for position in positions):
         raise DamagedRecordError("A stored compaction does not match its history.")
     return compaction

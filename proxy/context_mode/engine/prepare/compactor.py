@@ -2,17 +2,20 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from context_mode.context import modes
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import Compaction, compact
+from context_mode.context.compaction import Compaction
 from context_mode.context.policy import Mode
-from context_mode.context.tail import Cut, Tail
+from context_mode.context.tail import Tail
 from context_mode.engine.metrics import Metrics
+from context_mode.engine.prepare.cached_prompt import cached_prompt_of
 from context_mode.engine.prepare.compactions import Compactions
-from context_mode.engine.prepare.drafts import Drafts
+from context_mode.engine.prepare.drafts import Drafts, Wanted
+from context_mode.engine.prepare.summariser import CachedPrompt
 from context_mode.engine.turn import Exchange, Prepared, Target, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.jobs.background import Background
@@ -41,8 +44,15 @@ class Compactor:
         self._model_jobs = model_jobs
 
     async def settle(
-        self, turn: Turn, target: Target, budget: Budget, mode: Mode, situation: modes.Situation
+        self,
+        turn: Turn,
+        target: Target,
+        budget: Budget,
+        mode: Mode,
+        situation: modes.Situation,
+        cached_prompt: Callable[[Compaction], CachedPrompt | None],
     ) -> modes.Keep:
+        """Returns the compaction for this request. `cached_prompt` gives the prompt that a standing one leads to."""
         transcript, restore = turn.transcript, turn.steering.restore
         if reason := await compute_if_slow(modes.reason_to_send_whole, mode, transcript, budget, situation):
             return modes.Keep(Compaction(), reason)
@@ -53,16 +63,17 @@ class Compactor:
             found = loose.with_instructions(transcript, budget) if loose else found
         standing = found or (restore.compaction if restore else Compaction())
         situation = replace(situation, restored=bool(restore and not found))
-        # After a restart, this is where a stored cut's stubs and excerpts are made again.
         order = await compute_if_slow(modes.plan, mode, transcript, budget, standing, situation)
         if isinstance(order, modes.Keep):
             return order
-        cut = await compute(modes.cut_for, order, mode, transcript, budget, standing)
-        if cut is None:
-            return modes.Keep(standing, "a compaction would gain too little")
+        draft = None
         # A summary that cannot be stored would be paid for again on every turn.
-        drafts = self._drafts_for(turn, mode) if store_answered else None
-        made = await _compact(turn, target, budget, mode, cut, order.reason, drafts)
+        if store_answered and order.wants_summary and (drafts := self._drafts_for(turn, target, mode)):
+            with turn.fallbacks.on_bug(Fallback.SUMMARY_FAILED):
+                is_warm = turn.session.continues and not situation.moment.cold
+                cached = await compute(cached_prompt, standing) if is_warm else None
+                draft = await drafts.for_cut(Wanted(turn, target, budget, order.cut.at, order.cut.at, cached))
+        made = await compute(order.carried_out, transcript, draft, budget, mode)
         stands = made if turn.dry else await self._commit(turn, target, budget, mode, standing, made)
         return modes.Keep(stands, stands.reason, just_made=stands is made)
 
@@ -74,14 +85,17 @@ class Compactor:
             self._model_jobs.start(self._look_ahead(turn, prepared))
 
     async def _look_ahead(self, turn: Turn, prepared: Prepared) -> None:
-        """Has the next summary written before it is needed."""
-        drafts, budget = self._drafts_for(turn, prepared.mode), prepared.budget
-        upcoming = partial(modes.upcoming_place, prepared.mode, turn.transcript, budget, prepared.compaction)
+        """Has the next summary written before it is needed, while the cache is warm."""
+        drafts, budget = self._drafts_for(turn, prepared.target, prepared.mode), prepared.budget
+        upcoming = partial(modes.upcoming_place, prepared.mode, turn.transcript, budget, prepared.frame.kept)
         if drafts and (place := await compute_if_slow(upcoming)):
-            await drafts.write_ahead(turn, prepared.target, budget, place)
+            cached = await compute(cached_prompt_of, turn, prepared.frame, prepared.past)
+            stop = max(place, turn.transcript.answered)
+            await drafts.find_or_write(Wanted(turn, prepared.target, budget, place, stop, cached))
 
-    def _drafts_for(self, turn: Turn, mode: Mode) -> Drafts | None:
-        return self._drafts if mode.summarises and turn.policy.summary.writer == "model" else None
+    def _drafts_for(self, turn: Turn, target: Target, mode: Mode) -> Drafts | None:
+        is_wanted = mode.summarises and turn.policy.summary.writer == "model"
+        return self._drafts if is_wanted and self._drafts and self._drafts.may_write(turn, target) else None
 
     async def _commit(
         self, turn: Turn, target: Target, budget: Budget, mode: Mode, standing: Compaction, made: Compaction
@@ -100,16 +114,6 @@ class Compactor:
         fields = {"session": turn.session.id, "reason": made.reason, "folded": made.cut.at, "summary": made.writer}
         log.info("compaction", extra={"fields": fields | {"pins": len(made.pins)}})
         return made
-
-
-async def _compact(
-    turn: Turn, target: Target, budget: Budget, mode: Mode, cut: Cut, reason: str, drafts: Drafts | None
-) -> Compaction:
-    with turn.fallbacks.on_bug(Fallback.SUMMARY_FAILED):
-        draft = await drafts.for_cut(turn, target, budget, cut.at) if cut.at and drafts else None
-        return await compute(compact, turn.transcript, cut, draft, budget, mode, reason)
-    # The head of retrieval mode has the pins and no summary.
-    return await compute(compact, turn.transcript, cut, None, budget, Mode.RETRIEVAL, reason)
 
 
 def _checkpoint(turn: Turn, target: Target, budget: Budget, before: Compaction, after: Compaction) -> Checkpoint:

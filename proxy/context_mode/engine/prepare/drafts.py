@@ -1,12 +1,12 @@
-"""Model-written drafts of summaries. Each is paid for once, by one replica, and stored under its cut's prefix hash."""
+"""Finds and stores a model's summaries. One replica writes each, and it is stored under the prefix that it read."""
 
 import asyncio
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from context_mode.context.budget import Budget
 from context_mode.context.summary.draft import Draft, RejectedDraft
-from context_mode.engine.prepare.summariser import Summariser
+from context_mode.engine.prepare.summariser import CachedPrompt, Summariser, is_cheaper_on_top
 from context_mode.engine.turn import Target, Turn
 from context_mode.errors import ContextModeError, StoreError
 from context_mode.fallbacks import Fallback, Fallbacks
@@ -22,19 +22,31 @@ FAILURE_SECONDS = 60
 # Work that nobody waits for may take this many deadlines.
 MOST_DEADLINES = 8
 FARTHEST_DRAFT = 5000
+UNREAD_TOKENS = 200
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A failure is stored too, briefly, so that a broken summariser is not asked again on every turn."""
+    """A draft, or why there is none. A failure is stored too, briefly, so that it is not tried again on every turn."""
 
     draft: Draft | None = None
     failure: Fallback | None = None
     borrowed: bool = False
-    """The draft comes from an earlier cut."""
+    """Set in some stored outcomes whose draft belongs to an earlier prefix. They are passed over."""
 
 
-LATE = Outcome(failure=Fallback.SUMMARY_LATE)
+@dataclass(frozen=True)
+class Wanted:
+    """The summary that a compaction needs."""
+
+    turn: Turn
+    own: Target
+    budget: Budget
+    place: int
+    """It must have read the messages before this position."""
+    stop: int
+    """If it has to be written from pieces, it reads up to here."""
+    cached: CachedPrompt | None
 
 
 class Drafts:
@@ -43,114 +55,99 @@ class Drafts:
         self._store = store
         self._summariser = summariser
 
-    async def for_cut(self, turn: Turn, own: Target, budget: Budget, place: int) -> Draft | None:
-        """Waits up to the policy's deadline. None means that the summary will be extractive.
+    def may_write(self, turn: Turn, own: Target) -> bool:
+        return self._summariser.may_call(turn, own)
+
+    async def for_cut(self, wanted: Wanted) -> Draft | None:
+        """Returns the draft, or None if there is none by the policy's deadline.
 
         The work outlives the deadline and a client that leaves: the next compaction starts from what was paid for.
         """
-        outcome = Outcome()
+        turn, outcome = wanted.turn, Outcome()
         with turn.fallbacks.on_failure():
             try:
                 async with asyncio.timeout(turn.policy.summary.deadline):
-                    outcome = await self._jobs.shielded(self._outcome(turn, own, budget, place, waits=True))
+                    outcome = await self._jobs.shielded(self.find_or_write(wanted))
             except TimeoutError:
-                outcome = LATE
+                outcome = Outcome(failure=Fallback.SUMMARY_LATE)
         if outcome.failure:
             turn.fallbacks.add(outcome.failure)
         return outcome.draft
 
-    async def write_ahead(self, turn: Turn, own: Target, budget: Budget, place: int) -> None:
-        await self._outcome(turn, own, budget, place, waits=False)
-
-    async def _outcome(self, turn: Turn, own: Target, budget: Budget, place: int, *, waits: bool) -> Outcome:
-        """With `waits`, also of a draft that somebody else is writing."""
+    async def find_or_write(self, wanted: Wanted) -> Outcome:
+        turn = wanted.turn
         seconds = MOST_DEADLINES * turn.policy.summary.deadline
+        # A session's summaries take turns, so no message is paid for twice.
+        lease, ticket = f"draft-lease:{turn.session.id}", secrets.token_bytes(8)
         try:
             async with asyncio.timeout(seconds):
-                while True:
-                    outcome = await self._find_or_write(turn, own, budget, place, seconds)
-                    if outcome or not waits:
-                        break
-                    await asyncio.sleep(POLL_SECONDS)
-        except TimeoutError:
-            outcome = LATE
-            await turn.store.put_if_absent(_key(turn, place), encode(LATE), max(FAILURE_SECONDS, seconds))
-        return outcome or Outcome()
-
-    async def _find_or_write(
-        self, turn: Turn, own: Target, budget: Budget, place: int, seconds: float
-    ) -> Outcome | None:
-        """None while somebody else is writing it."""
-        key, ticket = _key(turn, place), secrets.token_bytes(8)
-        if (outcome := await self._stored(turn, key)) or turn.dry:
-            return outcome or Outcome()
-        if await self._store.put_if_absent(f"{key}:lease", ticket, seconds) != ticket:
-            return None
-        # The last holder of the lease may have finished since the first look.
-        if outcome := await self._stored(turn, key):
-            return outcome
-        outcome = await self._write(turn, own, budget, place)
-        await self._keep(turn, place, outcome)
-        await self._store.apply([Drop(f"{key}:lease")], seconds)
-        return outcome
-
-    async def _keep(self, turn: Turn, place: int, outcome: Outcome) -> None:
-        key = _key(turn, place)
-        await turn.store.apply(
-            [Put(key, encode(outcome))], FAILURE_SECONDS if outcome.failure else turn.policy.retention
-        )
-
-    async def _write(self, turn: Turn, own: Target, budget: Budget, place: int) -> Outcome:
-        await self._wait_for_earlier(turn, place)
-        start, previous = await self._newest_before(turn, place)
-        if previous and turn.transcript.tokens(start, place) < budget.tail // 2:
-            # Too little is new to pay for. The new messages are quoted, and the next draft starts from the same place.
-            return Outcome(previous, borrowed=True)
-        # Old notes could be out of date, but what a review found replaced stays replaced.
-        reviewed = previous and Draft(review=previous.review)
-        if turn.session.rewritten and await has_just_rewritten(turn.store, turn.id):
-            return Outcome(failure=Fallback.HISTORY_REWRITTEN)
-        if not self._summariser.side_calls.are_allowed(turn, own) or await turn.store.is_deleted():
-            return Outcome()
-        draft = previous
-        try:
-            async for stop, draft in self._summariser.drafts(turn, own, budget, previous, start, place):
-                if stop < place:
-                    await self._keep(turn, stop, Outcome(draft))
-                    if await turn.store.is_deleted():
+                while (found := await self._newest(wanted)).failure is None and not _serves(found, wanted):
+                    if turn.dry:
                         return Outcome()
-            return Outcome(draft)
+                    if await self._store.put_if_absent(lease, ticket, seconds) == ticket:
+                        return await self._write_under(lease, wanted)
+                    await asyncio.sleep(POLL_SECONDS)
+                return found
+        except TimeoutError:
+            return await self._keep(turn, wanted.stop, Outcome(failure=Fallback.SUMMARY_LATE))
+
+    async def _write_under(self, lease: str, wanted: Wanted) -> Outcome:
+        try:
+            # The last holder of the lease may have finished since the first look.
+            found = await self._newest(wanted)
+            return found if found.failure or _serves(found, wanted) else await self._write(wanted, found.draft)
         except RejectedDraft:
-            return Outcome(reviewed, Fallback.SUMMARY_REJECTED, borrowed=True)
+            return await self._keep(wanted.turn, wanted.stop, Outcome(failure=Fallback.SUMMARY_REJECTED))
         except StoreError:
             raise
         except ContextModeError:
-            return Outcome(reviewed, Fallback.SUMMARY_FAILED, borrowed=True)
+            return await self._keep(wanted.turn, wanted.stop, Outcome(failure=Fallback.SUMMARY_FAILED))
+        finally:
+            await self._store.apply([Drop(lease)], FAILURE_SECONDS)
 
-    async def _wait_for_earlier(self, turn: Turn, place: int) -> None:
-        """A late draft of an earlier cut may still be under way, and its messages must not be bought twice."""
-        leases = [f"{_key(turn, at)}:lease" for at in range(place - 1, 0, -1)[:FARTHEST_DRAFT]]
-        while leases:
-            leases = [lease for lease, held in zip(leases, await self._store.get(leases), strict=True) if held]
-            await asyncio.sleep(POLL_SECONDS if leases else 0)
+    async def _write(self, wanted: Wanted, previous: Draft | None) -> Outcome:
+        turn, own, budget, cached = wanted.turn, wanted.own, wanted.budget, wanted.cached
+        if turn.session.rewritten and await has_just_rewritten(turn.store, turn.id):
+            return await self._keep(turn, wanted.stop, Outcome(failure=Fallback.HISTORY_REWRITTEN))
+        outcome, unread = Outcome(), range(previous.length if previous else 0, wanted.stop)
+        if await turn.store.is_deleted():
+            return outcome
+        if cached and cached.shown.stop >= wanted.place and is_cheaper_on_top(turn, own, budget, cached, unread):
+            draft = replace(await self._summariser.on_top(turn, own, budget, cached), length=cached.shown.stop)
+            return await self._keep(turn, draft.length, Outcome(draft))
+        async for draft in self._summariser.in_pieces(turn, own, budget, previous, wanted.stop):
+            outcome = await self._keep(turn, draft.length, Outcome(draft))
+            if await turn.store.is_deleted():
+                return Outcome()
+        return outcome
 
-    async def _stored(self, turn: Turn, key: str) -> Outcome | None:
-        (data,) = await self._store.get([key])
-        with turn.fallbacks.on_failure():
-            return decode(Outcome, data) if data else None
-        return None
+    async def _keep(self, turn: Turn, length: int, outcome: Outcome) -> Outcome:
+        seconds = FAILURE_SECONDS if outcome.failure else turn.policy.retention
+        await turn.store.apply([Put(_key(turn, length), encode(outcome))], seconds)
+        return outcome
 
-    async def _newest_before(self, turn: Turn, place: int) -> tuple[int, Draft | None]:
-        places = range(place - 1, 0, -1)[:FARTHEST_DRAFT]
-        for earlier, data in zip(places, await self._store.get([_key(turn, at) for at in places]), strict=True):
+    async def _newest(self, wanted: Wanted) -> Outcome:
+        """Returns the draft that has read the most of this history, or a recent failure to write the wanted one."""
+        lengths = range(len(wanted.turn.transcript), 0, -1)[:FARTHEST_DRAFT]
+        for length, data in zip(lengths, await self._store.get([_key(wanted.turn, at) for at in lengths]), strict=True):
             with Fallbacks().on_failure():
-                if data and (outcome := decode(Outcome, data)).draft and not outcome.borrowed:
-                    return earlier, outcome.draft
-        return 0, None
+                outcome = decode(Outcome, data) if data else Outcome()
+                if outcome.failure and length >= wanted.place:
+                    return Outcome(failure=outcome.failure)
+                if outcome.draft and not outcome.borrowed:
+                    return Outcome(replace(outcome.draft, length=length))
+        return Outcome()
 
 
-def _key(turn: Turn, place: int) -> str:
+def _serves(found: Outcome, wanted: Wanted) -> bool:
+    """Says whether a draft has read so nearly all that is folded that the rest is not worth a call."""
+    if found.draft is None:
+        return False
+    return wanted.turn.transcript.tokens(found.draft.length, wanted.place) < min(wanted.budget.tail // 2, UNREAD_TOKENS)
+
+
+def _key(turn: Turn, length: int) -> str:
     # After a restore, the operator is owed a fresh summary.
     restore = turn.steering.restore
     variant = digest_of(turn.policy.summary.model or "", restore.id if restore else "")[:8]
-    return prefix_key("draft", turn.transcript, place, variant)
+    return prefix_key("draft", turn.transcript, length, variant)

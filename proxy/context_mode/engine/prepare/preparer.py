@@ -14,9 +14,11 @@ from context_mode.context.policy import Mode
 from context_mode.context.recall_tool import RECALL_TOOL_TOKENS, may_offer_tool, with_recall_tool
 from context_mode.context.render import Prompt, carrier, render, rules_text
 from context_mode.context.tail import Cut, Tail
+from context_mode.engine.prepare.cached_prompt import cached_prompt_of
 from context_mode.engine.prepare.compactor import Compactor
 from context_mode.engine.prepare.pasts import Pasts
 from context_mode.engine.prepare.retriever import Retriever
+from context_mode.engine.prepare.summariser import CachedPrompt
 from context_mode.engine.turn import Frame, Prepared, Target, Turn
 from context_mode.errors import ContextLengthError, ContextModeError
 from context_mode.fallbacks import Fallback
@@ -54,14 +56,14 @@ class Preparer:
         stored, is_near = await self._pasts.find(turn) if keeps_past else (None, False)
         earlier = stored and stored.worth_keeping(transcript, binds)
 
-        added_tokens = earlier.tokens_before(transcript.question) if earlier else 0
-        turn, frame = await self._frame(turn, target, own_tokens, added_tokens)
+        turn, frame = await self._frame(turn, target, own_tokens, earlier or Past())
         past, newest = await self._past(turn, target, frame, earlier)
         if keeps_past and not turn.dry and (past != stored or not is_near):
             await self._pasts.save(turn, past)
 
         brought = {blocks.position: blocks.text for blocks in past.added}
-        prompt = render(transcript, frame.tail, frame.head.text, brought, frame.system_additions, past.reasoning_from)
+        head, additions = frame.head, frame.system_additions
+        prompt = render(transcript, frame.tail, head.text, brought, additions, past.reasoning_from, head.after)
         stale = (transcript.messages[at] for at in frame.tail.positions if at < past.reasoning_from)
         stale_tokens = sum(message.reasoning_size(transcript.tokenizer) for message in stale if message.signed)
         layers = replace(frame.layers, tail=max(0, frame.layers.tail - stale_tokens), recall=past.tokens)
@@ -73,7 +75,7 @@ class Preparer:
         stable = prompt.count_before(None if stays else newest.position)
         return Prepared(target, frame, past, newest, prompt, stable, body, own_tokens + transcript.tokens(), layers)
 
-    async def _frame(self, turn: Turn, target: Target, own_tokens: int, added_tokens: int) -> tuple[Turn, Frame]:
+    async def _frame(self, turn: Turn, target: Target, own_tokens: int, earlier: Past) -> tuple[Turn, Frame]:
         """The turn comes back with as much of the operator's edits as this window has room for."""
         request, transcript, tokenizer = turn.request, turn.transcript, turn.transcript.tokenizer
         rules = rules_text(turn.policy.rules)
@@ -87,23 +89,33 @@ class Preparer:
         budget = replace(whole, fixed=fixed + set_aside)
 
         mode = modes.acting_mode(turn.mode, transcript, budget)
+
+        def framed(kept: modes.Keep) -> Frame:
+            compaction = kept.compaction
+            head, tail = turn.steering.head(compaction), _tail(turn, target, compaction)
+            instructions = [transcript.messages[at].text for at in compaction.instructions]
+            # A change of tools loses the whole cache, so an agent has the tool from its first request.
+            offers_tool = may_offer and (request.has_tools or compaction.cut.horizon > 0)
+            added = sum(block_tokens(text, tokenizer) for text in instructions) + RECALL_TOOL_TOKENS * offers_tool
+            layers = Layers.of(fixed + added, head, tail, tokenizer)
+            return Frame(budget, mode, kept, head, tail, (rules, *instructions), offers_tool, layers)
+
+        def cached_prompt(standing: Compaction) -> CachedPrompt | None:
+            return cached_prompt_of(turn, framed(modes.Keep(standing, "")), earlier)
+
+        added_tokens = earlier.tokens_before(transcript.question)
         situation = modes.Situation(_moment(turn, target), _is_bound(turn, target), added_tokens)
-        kept = await self._compactor.settle(turn, target, budget, mode, situation)
-        compaction = kept.compaction
-        head = turn.steering.head(compaction)
-        tail = await compute_if_slow(_tail, turn, target, compaction)
-        instructions = [transcript.messages[at].text for at in compaction.instructions]
-        offers_tool = may_offer and compaction.cut.horizon > 0
-        fixed += sum(block_tokens(text, tokenizer) for text in instructions) + RECALL_TOOL_TOKENS * offers_tool
-        layers = Layers.of(fixed, head, tail, tokenizer)
-        return turn, Frame(budget, mode, kept, head, tail, (rules, *instructions), offers_tool, layers)
+        kept = await self._compactor.settle(turn, target, budget, mode, situation, cached_prompt)
+        return turn, await compute_if_slow(framed, kept)
 
     async def _past(self, turn: Turn, target: Target, frame: Frame, earlier: Past | None) -> tuple[Past, Added]:
         """What stays of the earlier blocks and reasoning, with the blocks for the newest question."""
         transcript = turn.transcript
         binds = target.traits.binds_reasoning
         free = frame.budget.prompt - frame.layers.total
-        digest = frame_of(frame.compaction.cut, frame.tail, [frame.head.text, *frame.system_additions])
+        digest = frame_of(
+            frame.compaction.cut, frame.tail, [frame.head.text + frame.head.after, *frame.system_additions]
+        )
         past = earlier or Past()
         most_kept = frame.budget.share(turn.policy.budget.memory)
         has_room = past.tokens <= free and past.tokens_before(transcript.question) <= most_kept

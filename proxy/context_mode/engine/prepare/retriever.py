@@ -3,24 +3,31 @@
 It takes only room that is free, so it never causes a compaction.
 """
 
+from collections.abc import Sequence
 from functools import partial
 
 from context_mode.context.head import SEPARATOR, block_tokens
+from context_mode.context.material.catalogue import materials
+from context_mode.context.material.listing import Listing
+from context_mode.context.modes import hidden_references
 from context_mode.context.passages import Passage, fit_passages, render_passages
 from context_mode.context.past import Added, Cited, Recalled
 from context_mode.context.pins.fitting import fit_pins
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.quoting import render_pins
 from context_mode.context.policy import Mode
+from context_mode.context.question import is_about_everything
+from context_mode.context.quoted_material import for_request
 from context_mode.context.recall.asking import query_of, typed_last
 from context_mode.context.recall.packing import Prompt
-from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, search, select
+from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, search, select, select_widely
 from context_mode.context.tail import Tail
 from context_mode.embeddings.embedders import LOCAL, Embedder, Embedders, Matrix, is_hosted
 from context_mode.engine.prepare.indexes import Indexes
 from context_mode.engine.remembering import Remembering
 from context_mode.engine.turn import Frame, Turn
 from context_mode.fallbacks import Fallback
+from context_mode.formats.entries import read_message
 from context_mode.jobs.computing import compute, compute_if_slow
 from context_mode.knowledge.documents import Documents
 from context_mode.text.search.query import Query
@@ -49,7 +56,13 @@ class Retriever:
         budget, mode, head, tail = frame.budget, frame.mode, frame.head, frame.tail
         transcript, tokenizer, horizon = turn.transcript, turn.transcript.tokenizer, frame.compaction.cut.horizon
         free -= SLACK
-        if horizon and budget.has_tools and mode.recalls:
+        pointed_at, listings = await compute_if_slow(_pointed_at, turn, frame, earlier, free) if horizon else ("", ())
+        free -= block_tokens(pointed_at, tokenizer)
+        is_wide = horizon > 0 and await compute_if_slow(is_about_everything, transcript)
+        if is_wide and budget.has_tools:
+            # The tool loop that follows needs room too.
+            free //= 2
+        elif horizon and budget.has_tools and mode.recalls:
             # Recall must stay the same while the tool loop grows, so it keeps to the room reserved for it,
             # and shares that with the model's own lookups.
             free = min(free, budget.recall(mode) // (2 if turn.policy.recall.tool else 1) - SLACK)
@@ -64,10 +77,10 @@ class Retriever:
         blocks.append(memories.block)
         free -= block_tokens(blocks[-1], tokenizer)
         recall = Recall()
-        if horizon and mode.recalls:
-            shown = SEPARATOR.join([head.text, earlier, tail.text_before(transcript, horizon)])
-            recall = await self._recall(turn, frame, shown, min(free, turn.policy.recall.max_tokens))
-        blocks.append(recall.block)
+        if is_wide or (horizon and mode.recalls and await compute_if_slow(_may_need_recall, turn, frame)):
+            room = free if is_wide else min(free, turn.policy.recall.max_tokens)
+            recall = await self._recall(turn, frame, _rest_of_prompt(turn, frame, earlier, listings), room, is_wide)
+        blocks += [recall.block, pointed_at]
         return Added(
             position,
             text=SEPARATOR.join(filter(None, blocks)),
@@ -76,6 +89,7 @@ class Retriever:
             cited=tuple(Cited(found.collection, found.document, round(found.score, 3)) for found in passages),
             reason=recall.reason,
             remembered=memories.sources,
+            material=listings,
         )
 
     async def search(self, turn: Turn, stop: int, query: str, room: int) -> Recall:
@@ -113,7 +127,7 @@ class Retriever:
             return fit_passages(found, min(room, settings.max_tokens), transcript.tokenizer) if found else []
         return []
 
-    async def _recall(self, turn: Turn, frame: Frame, shown: str, room: int) -> Recall:
+    async def _recall(self, turn: Turn, frame: Frame, prompt: Prompt, room: int, is_wide: bool) -> Recall:
         transcript, compaction = turn.transcript, frame.compaction
         # A cut inside the question's tool loop must not change what the question recalls.
         if not (stop := min(compaction.cut.horizon, transcript.question or 0)):
@@ -121,16 +135,14 @@ class Retriever:
         if room <= 0:
             return Recall(reason="no room for recall")
         with turn.fallbacks.on_bug(Fallback.RECALL_FAILED):
-            spare = list(filter(turn.steering.allows, compaction.spare_pins))
             choose = partial(
-                select,
+                select_widely if is_wide else partial(select, gated=frame.mode is Mode.HYBRID),
                 await self._indexes.of(turn, stop, self._embedder(turn)),
                 transcript,
                 await self._vector(turn, await compute_if_slow(query_of, transcript)),
-                Prompt(shown, spare, compaction.replaced, turn.steering.removed, frame.head.has_operator_pins),
+                prompt,
                 budget=room,
                 settings=turn.policy.recall,
-                gated=frame.mode is Mode.HYBRID,
             )
             return await (compute_if_slow if transcript.tokens() < INLINE_TOKENS else compute)(choose)
         return Recall()
@@ -146,3 +158,33 @@ class Retriever:
     def _embedder(self, turn: Turn) -> Embedder:
         name = turn.policy.recall.embedder
         return self._embedders.named(name if self._remote or not is_hosted(name) else LOCAL, turn.options.caller)
+
+
+def _may_need_recall(turn: Turn, frame: Frame) -> bool:
+    """An agent has its dialogue in the head, and a tool for the rest. What it is brought, it pays for at every step."""
+    return not (frame.offers_tool and turn.transcript.is_agentic) or query_of(turn.transcript).looks_back
+
+
+def _pointed_at(turn: Turn, frame: Frame, earlier: str, room: int) -> tuple[str, tuple[Listing, ...]]:
+    """Returns the block with the material that the question points at, and that the prompt lacks."""
+    messages = turn.transcript.messages
+    hidden = hidden_references(turn.transcript, frame.compaction)
+    return for_request(
+        turn.transcript, [each for each in hidden if messages[each.version.position].text not in earlier], room
+    )
+
+
+def _rest_of_prompt(turn: Turn, frame: Frame, earlier: str, listings: Sequence[Listing]) -> Prompt:
+    compaction, head = frame.compaction, frame.head
+    excerpts = (read_message(raw).full_text for raw in frame.tail.shortened.values())
+    whole = {*compaction.quoted_whole, *(at for listing in listings for at in listing.shown)}
+    whole.update(filter(compaction.cut.shows, compaction.cut.positions(compaction.cut.horizon)))
+    revised = (piece for piece in materials(turn.transcript) if len(piece.versions) > 1)
+    return Prompt(
+        shown=SEPARATOR.join([head.text, head.after, earlier, *excerpts]),
+        spare=list(filter(turn.steering.allows, compaction.spare_pins)),
+        removed=turn.steering.removed,
+        has_operator_pins=head.has_operator_pins,
+        whole=whole,
+        older={version.position: piece.newest.position for piece in revised for version in piece.versions[:-1]},
+    )

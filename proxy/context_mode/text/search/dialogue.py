@@ -122,7 +122,7 @@ def rank(
     scores += LINK * links
     tied = (found.coverage > 0) | (nearness > AKIN) | (links > 1) | (False if favoured is None else favoured)
     rows = np.flatnonzero(_related(tied, scores, dialogue) if need.only is None else need.only)[::-1]
-    user = USER * dialogue.is_user_quiet * query.leaning_to_user
+    user = USER * (query.leaning_to_user if dialogue.is_user_quiet else query.leaning_to_user > 1)
     scores = (scores + dialogue.news + user * dialogue.by_user).round(4)
     # Of two that score the same, the later comes first.
     return Ranking(rows[np.argsort(-scores[rows], kind="stable")], scores, nearness, need.share, need.reason)

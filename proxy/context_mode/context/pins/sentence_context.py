@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 from context_mode.context.changes.statements import Statement, Wording, sentences_of, stamp_of
 from context_mode.context.speakers import Kind, kind_at
+from context_mode.context.speakers.thoughts import spoken
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, has_cue, is_question, opens_with, topic_words
+from context_mode.text.lines import one_line
 from context_mode.text.numerals import ordinals
 from context_mode.text.sentences import sentences
+from context_mode.text.words import width
 
 # A sentence with no more words of its own than this leans on another, if it has a word such as "it".
 LEANING_WORDS = 3
@@ -25,8 +28,6 @@ _LABEL = re.compile(r"[-*#\s]{0,6}\w[\w ]{0,24}\**(?:: |：)")
 _MARK = re.compile(r"(?<![\w.,:$€£¥'’-])(?:\d{1,2}|[B-H]|(?<=\w )A|^A(?=\W*$))(?![\w%'’-]|[.,:/]\d)", re.ASCII)
 _NEXT_WORD = re.compile(r"(?: \w+)?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_THOUGHT = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
-_THOUGHT_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 
 
 class Link(NamedTuple):
@@ -53,7 +54,7 @@ def context_of(statement: Statement, messages: Sequence[Message]) -> str:
     ):
         return ""
     items, question = reply.derive(_offered)
-    if chosen := [place for place in dict.fromkeys(_places_named(wording)) if place in items]:
+    if chosen := [place for place in dict.fromkeys(places_named(wording)) if place in items]:
         return "; ".join(f'item {place} of the assistant\'s list was "{items[place]}"' for place in chosen[:3])
     opens = span == sentences_of(messages[position])[0][0]
     if not opens or wording.length > ANSWER_WORDS or _stands_alone(wording):
@@ -70,6 +71,12 @@ def is_fragment(wording: Wording) -> bool:
     return not _stands_alone(wording) and own_words <= _points_back(wording)
 
 
+def is_reaction(wording: Wording) -> bool:
+    """Says whether a sentence only reacts to something that it does not name, as "I like that." does."""
+    is_empty = width("".join(wording.subject)) <= 2 and not any(map(str.isdigit, wording.text))
+    return is_empty and wording.cues <= {Cue.FIRST_PERSON, Cue.PREFERENCE, Cue.POINTER}
+
+
 def date_of(statement: Statement, messages: Sequence[Message]) -> str:
     """The stamp on its message. A word such as "tomorrow" makes the last date before it worth giving."""
     position = statement.position
@@ -80,16 +87,6 @@ def date_of(statement: Statement, messages: Sequence[Message]) -> str:
             if date := stamp_of(messages[at].text)[0] or _day_noted(messages, at):
                 return f"on or after {date}"
     return ""
-
-
-def spoken(reply: Message) -> str:
-    """A reply without its thinking, which some models write into the text."""
-    return _THOUGHT_END.split(_THOUGHT.sub("", reply.text))[-1].strip()
-
-
-def one_line(text: str, length: int = LONGEST_CONTEXT) -> str:
-    line = " ".join(text[: 4 * length].replace("**", "").split())
-    return line if len(line) <= length else (line[:length].rpartition(" ")[0] or line[:length]) + "…"
 
 
 def _links_in(message: Message) -> Sequence[Link | None]:
@@ -121,7 +118,7 @@ def _links_in(message: Message) -> Sequence[Link | None]:
     return links
 
 
-def _places_named(wording: Wording) -> list[str]:
+def places_named(wording: Wording) -> list[str]:
     """As in "the third one" or "option 2". A number that counts something, as in "2 kids", is no place."""
     text = wording.text
     marks = [
@@ -142,7 +139,7 @@ def _stands_alone(wording: Wording) -> bool:
 
 def _offered(reply: Message) -> tuple[dict[str, str], str]:
     """The items of a reply's last list, by their marks and places, and its closing question."""
-    text = spoken(reply)[-CLOSING_LENGTH:]
+    text = spoken(reply)[-CLOSING_LENGTH:].replace("**", "")
     rows = [(item["mark"], line[item.end() :]) for line in text.splitlines() if (item := _ITEM.match(line))]
     # Bullets under a numbered item are its details.
     rows = [row for row in rows if row[0]] or rows

@@ -23,14 +23,13 @@ LINE_COST = 8
 class Section(Enum):
     """In the order shown. Each heading says only what holds by construction."""
 
-    REQUESTS = "Requests, oldest first:"
     ANSWERS = "Your questions, and the user's answers:"
     REMARKS = "Calls that came back with a refusal or a remark:"
     TODOS = "Your to-do list, as last updated in those messages:"
     SKILLS = "Skills loaded (their text is left out):"
     CHANGED = "Files changed or removed by calls that reported no error:"
     READ = "Other files and folders read:"
-    STEPS = "Other calls:"
+    STEPS = "Other calls, by message number:"
     IDS = "Other paths and ids seen:"
 
 

@@ -5,19 +5,20 @@ A nudge and a new task can look alike. So a guess decides only which message sta
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from context_mode.context.shrink.output import one_line
+from context_mode.context.agent.settings import AgentSettings, is_among
+from context_mode.context.agent.steps import Step, all_steps, step_at
 from context_mode.context.speakers import Kind, kind_at, own_words
 from context_mode.context.speakers.commands import written_call
+from context_mode.context.speakers.kinds import is_typed
 from context_mode.context.speakers.markup import Author, blocks_in, request_text
 from context_mode.context.speakers.opening import hands_over_files
+from context_mode.context.speakers.thoughts import spoken
 from context_mode.context.transcript import Transcript
-from context_mode.context.work.settings import AgentSettings, is_among
-from context_mode.context.work.steps import Step, step_at
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, is_question, opens_with, topic_words
+from context_mode.text.lines import one_line
 from context_mode.text.pauses import pausing
 from context_mode.text.sentences import sentences
 
@@ -30,24 +31,28 @@ STEP_REACH = 12
 _CLAUSE_END = re.compile(r"[.,;:!\n。，；：！、]")
 _TYPED = re.compile(r".{0,400}?<(feedback|user_message|answer)>(.+)</\1>", re.DOTALL)
 _REPORT_KEY = re.compile(r"result|response|message|summary")
-_THOUGHT_END = re.compile(r"</think(?:ing)?>")
 
 
-class Request(NamedTuple):
+@dataclass
+class Request:
+    """One thing that a person sent, and how the work on it ended."""
+
     position: int
     text: str
     tool: str = ""
     """The completion tool in whose result it came."""
-
-
-@dataclass
-class Task:
-    request: Request
-    follow_ups: list[tuple[str, Request]] = field(default_factory=list)
-    """Nudges and the like, each after the reply that it answers."""
     last_step: Step | None = None
-    closing: str = ""
-    """The reply that came after its last step, in a line."""
+    reply: int | None = None
+    """The position of the last words that the assistant said before the next request."""
+
+    def outcome(self, messages: Sequence[Message], settings: AgentSettings) -> str:
+        """Returns, in a line, the reply that closed the work on it. It is empty if there was no work or no reply."""
+        if self.last_step is None:
+            return ""
+        if self.reply and self.reply > self.last_step.position:
+            return messages[self.reply].derive(_gist)
+        is_report = is_among(self.last_step.tool, settings.completion_tools)
+        return one_line(" ".join(self.last_step.values(_REPORT_KEY)), OUTCOME_LENGTH) if is_report else ""
 
 
 def task_before(transcript: Transcript, place: int, settings: AgentSettings) -> int | None:
@@ -79,30 +84,19 @@ def files_in_use(messages: Sequence[Message]) -> int | None:
     return None
 
 
-def tasks_before(transcript: Transcript, stop: int, settings: AgentSettings) -> list[Task]:
+def requests_before(transcript: Transcript, stop: int, settings: AgentSettings) -> list[Request]:
     messages = transcript.messages
-    tasks = [Task(Request(-1, ""))]
+    requests = [Request(-1, "")]
+    steps = {step.position: step for step in all_steps(transcript)}
     for at, message in enumerate(pausing(messages[:stop])):
-        task, kind, request = tasks[-1], kind_at(messages, at), None
-        if kind is Kind.REPLY:
-            task.closing = message.derive(_gist) or task.closing
-        elif kind is Kind.SPEECH:
-            request = Request(at, message.derive(request_text))
-        elif step := step_at(transcript, at):
-            task.last_step = step
-            task.closing = _report(step) if is_among(step.tool, settings.completion_tools) else ""
-            request = Request(at, text, step.tool) if (text := _next_request(step, settings)) else None
-        if request and tasks[1:] and (_only_urges(request.text) if request.tool else _is_nudge(messages, at)):
-            task.follow_ups.append((task.closing, request))
-        elif request:
-            tasks.append(Task(request))
-    return tasks[1:]
-
-
-def outcomes(transcript: Transcript, stop: int, settings: AgentSettings) -> dict[int, str]:
-    """The reply that closed each request which an agent worked on and answered before `stop`, by its position."""
-    tasks = tasks_before(transcript, stop, settings)
-    return {task.request.position: task.closing for task in tasks if task.last_step and task.closing}
+        if step := steps.get(at):
+            requests[-1].last_step = step
+            requests += [Request(at, text, step.tool)] if (text := _next_request(step, settings)) else []
+        elif is_typed(messages, at):
+            requests.append(Request(at, message.derive(request_text)))
+        elif message.text and kind_at(messages, at) is Kind.REPLY and (message.calls or at + 1 not in steps):
+            requests[-1].reply = at
+    return requests[1:]
 
 
 def _is_nudge(messages: Sequence[Message], at: int) -> bool:
@@ -138,13 +132,9 @@ def _next_request(step: Step, settings: AgentSettings) -> str:
     return typed[2].strip() if typed else "" if step.refusal else step.output.text
 
 
-def _report(step: Step) -> str:
-    return one_line(" ".join(step.values(_REPORT_KEY)), OUTCOME_LENGTH)
-
-
 def _gist(reply: Message) -> str:
     """Its opening, and the question that it ends in."""
-    text = _THOUGHT_END.split(reply.text)[-1].strip()
+    text = spoken(reply)
     opening = one_line(text, OUTCOME_LENGTH)
     ending = text[-OUTCOME_LENGTH:]
     question = "".join(span.of(ending) for span in [*sentences(ending)][1:][-1:] if is_question(span.of(ending)))

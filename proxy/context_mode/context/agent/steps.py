@@ -2,17 +2,19 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from propcache.api import cached_property
 
-from context_mode.context.shrink.output import Output, json_in, leaves, one_line, read_output
+from context_mode.context.shrink.output import Output, json_in, leaves, read_output
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.speakers.commands import call_answered
 from context_mode.context.transcript import Transcript
-from context_mode.formats.message import RESULT_ROLES, Call, Message
+from context_mode.formats.message import RESULT_ROLES, Call, Message, valid_text
+from context_mode.text.lines import one_line
 from context_mode.text.pauses import pausing
 
 VALUE_LENGTH = 100
@@ -22,6 +24,8 @@ TERSE_RESULT = 500
 MOST_VALUES = 40
 
 _INCIDENTAL_KEYS = frozenset({"explanation", "justification", "requires_approval", "task_progress", "timeout"})
+_SHELL_TOOL = re.compile(r"bash|shell|terminal|command|cmd|^exec$|^run$", re.IGNORECASE)
+_COMMAND_KEY = re.compile(r"command|cmd|")
 _LONG_PATH = re.compile(r"(?<![\w:/.-])/?(?:[\w.@+-]++/){2,}([\w.@+-]++/[\w.@+-]++)", re.ASCII)
 _SCRIPTED_CALL = re.compile(r"\btools\.(\w+)\(\s*")
 _STRING_OR_BARE_KEY = re.compile(r'("(?:[^"\\]|\\.)*+")|\b(\w++)(?=\s*:)')
@@ -71,6 +75,12 @@ class Step:
         """The result is a few lines of prose."""
         return 0 < len(self.output.text) <= TERSE_RESULT and not self.output.is_source and not self.output.is_json
 
+    @cached_property
+    def plan(self) -> str:
+        """The plan that the call puts to the user, if it does."""
+        plan = self.arguments.get("plan") if isinstance(self.arguments, dict) else None
+        return valid_text(plan) if isinstance(plan, str) else ""
+
     def values(self, key: re.Pattern[str]) -> list[str]:
         """The arguments under such a key, at any depth."""
         return [str(value) for name, value, _ in leaves(self.arguments) if key.fullmatch(name)]
@@ -78,15 +88,26 @@ class Step:
     @cached_property
     def call(self) -> tuple[str, ...]:
         """The tool and its values. Two calls that do the same are equal, however each was explained."""
-        named = [(key, str(value)) for key, value, _ in leaves(self.arguments) if key not in _INCIDENTAL_KEYS]
-        is_command = any(key == "command" for key, _ in named)
-        return (self.tool, *(value for key, value in named if not (is_command and key == "description")))
+        if self.is_shell and self.command:
+            return self.tool, self.command
+        return (self.tool, *(str(value) for key, value, _ in leaves(self.arguments) if key not in _INCIDENTAL_KEYS))
+
+    @property
+    def is_shell(self) -> bool:
+        return bool(_SHELL_TOOL.search(self.tool))
+
+    @cached_property
+    def command(self) -> str:
+        """A shell's script, or an editor's verb."""
+        parts = self.values(_COMMAND_KEY)
+        return parts[-1] if parts[-2:-1] in (["-c"], ["-lc"]) else "\n".join(parts)
 
     @cached_property
     def call_line(self) -> str:
         values = self.call[1 : MOST_VALUES + 1]
         short = [value for value in values if len(value) <= 3 * VALUE_LENGTH and "\n" not in value] or [*values[:1]]
-        shown = dict.fromkeys(one_line(_shortened(value[:1000]), VALUE_LENGTH) for value in short if value)
+        length = VALUE_LENGTH if short[1:] else LINE_LENGTH
+        shown = dict.fromkeys(one_line(_shortened(value[:1000]), length) for value in short if value)
         return f"{one_line(self.tool, 64)}({one_line(', '.join(shown), LINE_LENGTH)})"
 
     @property
@@ -120,8 +141,12 @@ def step_at(transcript: Transcript, position: int) -> Step | None:
     return Step(position, caller, sent, *caller.derive(read_call, sent), result) if sent else None
 
 
-def steps_before(transcript: Transcript, stop: int) -> list[Step]:
-    return [step for position in pausing(range(stop)) if (step := step_at(transcript, position))]
+def all_steps(transcript: Transcript) -> Sequence[Step]:
+    return transcript.reduce(_with_steps, (), len(transcript))
+
+
+def _with_steps(known: tuple[Step, ...], transcript: Transcript, positions: range) -> tuple[Step, ...]:
+    return (*known, *(step for position in pausing(positions) if (step := step_at(transcript, position))))
 
 
 def read_call(_: Message, call: Call) -> tuple[str, Any]:

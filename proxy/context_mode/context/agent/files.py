@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+from context_mode.context.agent.steps import Step
 from context_mode.context.shrink.output import leaves
-from context_mode.context.work.steps import Step
 from context_mode.text.languages import Cue, has_cue
 from context_mode.text.literals import is_path
 
@@ -21,14 +21,14 @@ _FILLERS = "multi|notebook|str|undo|search|find|and|apply|content|fs"
 _EDITING_TOOL = re.compile(rf"(?=.*(?:{_EDITS}))(?:.*file.*|(?:{_EDITS}|{_FILLERS})+)")
 _READING_TOOL = re.compile(rf"(?=.*(?:{_READS}))(?:.*file.*|(?:{_READS}|{_FILLERS})+)")
 _PATH_OR_ASIDE = re.compile(r"\S*[/.\\]\w\S*|[(.!。].*")
-_SHELL_TOOL = re.compile(r"bash|shell|terminal|command|cmd|^exec$|^run$", re.IGNORECASE)
 _PATH_KEY = re.compile(r"(?:\w*_)?(?:paths?|files?|filename|filepath)", re.IGNORECASE)
-_COMMAND_KEY = re.compile(r"command|cmd|")
 _NESTED_PATH = re.compile(r"<path>([^<>\n]+)</path>")
 _PATCHED_FILE = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)(?:\\n|$)", re.MULTILINE)
 _HERE_DOCUMENT = re.compile(r"<<-? ?['\"]?(\w+)['\"]?(.*)(?s:.*?)(?:^\1$|\Z)", re.MULTILINE)
 _READERS = frozenset({"cat", "head", "tail", "nl", "less", "sed"})
 _WRITERS = frozenset({"tee", "touch", "rm", "mv"})
+# Parsing a script is slow, and most have none of these.
+_MAY_TOUCH = re.compile(rf"\b(?:{'|'.join(sorted(_READERS | _WRITERS))}|cp)\b|>")
 
 
 class Touched(NamedTuple):
@@ -39,8 +39,10 @@ class Touched(NamedTuple):
 
 
 def touched_by(step: Step) -> Touched:
-    """Nothing, if the result reports a failure or a refusal."""
+    """Returns the files that a step changed or read: none, if its result reports a failure or a refusal."""
     named, output = _named_by(step), step.output
+    if named == Touched():
+        return named
     if named.says_all and named.changed and has_cue(_PATH_OR_ASIDE.sub("", output.opening), Cue.NEGATION):
         return Touched()  # "It was not applied", in words that no pattern knows.
     # A log may open with an error, and a reader's own errors are short.
@@ -50,16 +52,14 @@ def touched_by(step: Step) -> Touched:
 
 
 def _named_by(step: Step) -> Touched:
-    commands = step.values(_COMMAND_KEY)
-    is_shell = bool(_SHELL_TOOL.search(step.tool))
-    if is_shell or "patch" in step.tool.lower():
+    if step.is_shell or "patch" in step.tool.lower():
         texts = (value for _, value, _ in leaves(step.arguments) if isinstance(value, str))
         if patched := tuple(path.strip() for text in texts for path in _PATCHED_FILE.findall(text)):
-            return Touched(changed=patched, says_all=not is_shell)
-    if is_shell:
-        return _by_shell("\n".join(commands))
+            return Touched(changed=patched, says_all=not step.is_shell)
+    if step.is_shell:
+        return _by_shell(step.command)
     # An editor's verb is an argument, as in `str_replace_editor(command="view")`.
-    verb = commands[0] if commands and commands[0].isidentifier() else step.tool.rpartition("__")[2]
+    verb = step.command if step.command.isidentifier() else step.tool.rpartition("__")[2]
     verb = verb[:LONGEST_NAME].lower().replace("_", "")
     paths = tuple(_paths_in(step))
     if _EDITING_TOOL.fullmatch(verb):
@@ -76,6 +76,8 @@ def _paths_in(step: Step) -> Iterator[str]:
 
 
 def _by_shell(script: str) -> Touched:
+    if not _MAY_TOUCH.search(script):
+        return Touched()
     changed: list[str] = []
     read: list[str] = []
     only_reads = True

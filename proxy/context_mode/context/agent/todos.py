@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from context_mode.context.shrink.output import one_line
+from context_mode.context.agent.steps import Step
 from context_mode.context.speakers.markup import blocks_in
-from context_mode.context.work.steps import Step
 from context_mode.formats.message import Message, valid_text
+from context_mode.text.lines import one_line
 
 _LIST_NAME = re.compile(r"todo|(?:^|_)plan$|task_?(?:list|progress|tracker)|checklist", re.IGNORECASE)
 _ITEM_TOOL = re.compile(r"task_?(create|update)", re.IGNORECASE)

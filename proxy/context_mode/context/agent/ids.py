@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from context_mode.context.agent.steps import Step, read_call
 from context_mode.context.shrink.output import MAX_FINDS, Find, finds_in, leaves, read_output, shape_of
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.speakers.markup import request_text
-from context_mode.context.work.steps import Step, read_call
 from context_mode.formats.message import Call, Message
 from context_mode.text.literals import identifiers, is_path
 from context_mode.text.pauses import pausing
@@ -21,13 +21,14 @@ FROM_USER = 90
 FROM_ASSISTANT = 55
 IN_OUTPUT = 45
 IN_WRITTEN_TEXT = 30
-IN_SOURCE = 4
 # An id among more than this many is worth less.
 CROWD = 12
 # So is one in a result, or a message, that is longer than this.
 TERSE_LENGTH = 200
 TYPED_LENGTH = 1000
 LONGEST_ARGUMENT = 300
+# An id in an older message would not win a place, and recall finds it when it is asked for.
+RECENT_MESSAGES = 300
 
 _NAME = re.compile(r"[a-z_0-9]{4,}")
 
@@ -69,7 +70,7 @@ def known_ids(messages: Sequence[Message], steps: Sequence[Step]) -> dict[str, K
             each.is_used |= source is None
             each.best = max(each.best, worth)
             each.total += worth
-    speech = (message for at, message in enumerate(messages) if kind_at(messages, at) is Kind.SPEECH)
+    speech = (messages[at] for at in range(len(messages))[-RECENT_MESSAGES:] if kind_at(messages, at) is Kind.SPEECH)
     asked = frozenset[str]().union(*(message.derive(_names) for message in speech))
     alike = Counter(map(shape_of, pausing(known)))
     for text, each in pausing(known.items()):
@@ -94,7 +95,7 @@ def _mentions(
     messages: Sequence[Message], steps: Sequence[Step]
 ) -> Iterator[tuple[int, Step | None, Sequence[Mention]]]:
     by_position = {step.position: step for step in steps}
-    for at, message in enumerate(messages):
+    for at, message in list(enumerate(messages))[-RECENT_MESSAGES:]:
         if step := by_position.get(at):
             yield at, None, step.caller.derive(_in_arguments, step.sent)
             yield at, step, message.derive(_in_output)
@@ -107,10 +108,12 @@ def _names(message: Message) -> frozenset[str]:
 
 
 def _in_output(result: Message) -> list[Mention]:
-    """Records and listings are fetched for their ids. In source code and long logs they are incidental."""
+    """Records and listings are fetched for their ids. In long logs they are incidental, and code has none."""
     output = result.derive(read_output)
-    mentions = _weighed(output.finds, IN_SOURCE if output.is_source else IN_OUTPUT)
-    in_log = 1 if output.is_json or output.is_source else _brevity(output.text, TERSE_LENGTH)
+    if output.is_source:
+        return []
+    mentions = _weighed(output.finds, IN_OUTPUT)
+    in_log = 1 if output.is_json else _brevity(output.text, TERSE_LENGTH)
     return [(find, worth if is_path(find.text) else worth * in_log) for find, worth in mentions]
 
 
@@ -125,8 +128,7 @@ def _in_arguments(caller: Message, call: Call) -> list[Mention]:
     _, arguments = caller.derive(read_call, call)
     for key, value, _ in leaves(arguments):
         if isinstance(value, str) and (len(value) > LONGEST_ARGUMENT or "\n" in value.strip()):
-            mentions += _in_text(value, IN_WRITTEN_TEXT)
-            mentions += _in_text(value, IN_WRITTEN_TEXT / 3, symbols=True)
+            mentions += [mention for mention in _in_text(value, IN_WRITTEN_TEXT) if is_path(mention[0].text)]
         else:
             mentions += [(find, AS_ARGUMENT) for find in finds_in({key: value})]
     return mentions
@@ -136,8 +138,8 @@ def _brevity(text: str, usual: int) -> float:
     return math.sqrt(usual / max(usual, len(text)))
 
 
-def _in_text(text: str, worth: float, symbols: bool = False) -> list[Mention]:
-    return _weighed([Find(word) for word in identifiers(text, symbols=symbols)[:MAX_FINDS]], worth)
+def _in_text(text: str, worth: float) -> list[Mention]:
+    return _weighed([Find(word) for word in identifiers(text)[:MAX_FINDS]], worth)
 
 
 def _weighed(finds: Sequence[Find], worth: float) -> list[Mention]:

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from context_mode.context.agent import working_state
+from context_mode.context.agent.settings import AgentSettings
 from context_mode.context.tail import Cut
-from context_mode.context.work import working_state
-from context_mode.context.work.settings import AgentSettings
 from tests.support.agents import called, fenced, line_with, module, reading, reminder, state_of, xml_called
 from tests.support.conversations import assistant, small_talk, tokenizer, transcript_of, user
 

@@ -1,8 +1,8 @@
 import pytest
 
+from context_mode.context.agent import continues_task, files_in_use, outcomes, task_before, working_state
+from context_mode.context.agent.settings import AgentSettings
 from context_mode.context.tail import Cut
-from context_mode.context.work import continues_task, files_in_use, outcomes, task_before, working_state
-from context_mode.context.work.settings import AgentSettings
 from tests.support.agents import (
     EDITOR,
     called,

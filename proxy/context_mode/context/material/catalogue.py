@@ -1,0 +1,174 @@
+"""Finds the material in a conversation: what the person pasted or attached, and what the assistant wrote at length."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+from zlib import crc32
+
+import regex
+from propcache.api import cached_property
+from rapidfuzz.distance import Indel
+
+from context_mode.context.speakers.kinds import Kind, is_typed, kind_at
+from context_mode.context.speakers.markup import request_text
+from context_mode.context.speakers.thoughts import spoken
+from context_mode.context.transcript import Transcript
+from context_mode.formats.message import Message
+from context_mode.text.languages import topic_terms
+from context_mode.text.lines import one_line
+from context_mode.text.literals import identifiers, is_path
+from context_mode.text.numerals import values
+from context_mode.text.words import UNSPACED
+
+SMALLEST_TOKENS = 250
+# A longer reply is a piece of work, whatever its form.
+LONGEST_ANSWER_TOKENS = 1500
+LEAD_LENGTH = 200
+NAME_LENGTH = 70
+# A version is compared with this many of the latest pieces, by this many of its first words.
+COMPARED_PIECES = 6
+COMPARED_WORDS = 800
+# The share of their words, in order, that two versions have in common. Unrelated prose has about a fifth.
+SAME_WORK = 0.6
+SAME_WORK_IF_EXPECTED = 0.35
+
+_WORD = regex.compile(rf"[{UNSPACED}]|\w+")
+_ASCII_WORD = re.compile(r"\w+")
+_TITLE = re.compile(r"^(?:#{1,2} +(.{1,100})|\*\*([^*\n]{1,100}[^*:\n])\*\*)[ \t\r]*$", re.MULTILINE)
+
+
+class Version(NamedTuple):
+    position: int
+    tokens: int
+    pasted: bool
+    """The person sent it. Otherwise the assistant wrote it."""
+
+
+class _Features(NamedTuple):
+    lead: str
+    file: str
+    title: str
+    is_code: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    versions: tuple[Version, ...]
+    file: str
+    title: str
+    lead: str
+    """The person's words that brought it in, or that asked for it."""
+    is_code: bool
+
+    @property
+    def name(self) -> str:
+        return self.file or f'"{one_line(self.title or self.lead, NAME_LENGTH)}"'
+
+    @property
+    def newest(self) -> Version:
+        return self.versions[-1]
+
+    @property
+    def is_worked_on(self) -> bool:
+        """The person supplied it, or had it revised."""
+        return self.versions[0].pasted or len(self.versions) > 1
+
+    @property
+    def is_work(self) -> bool:
+        """It is more than a long answer to a question."""
+        return self.is_worked_on or self.is_code or bool(self.title) or self.newest.tokens > LONGEST_ANSWER_TOKENS
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        """The stems and numbers by which a request may call it."""
+        return frozenset(topic_terms(f"{self.file}\n{self.title}\n{self.lead}")) | values(self.title)
+
+
+def materials(transcript: Transcript) -> Sequence[Material]:
+    """Returns every piece that came before the newest question, in the order of their newest versions."""
+    return transcript.reduce(_catalogued, (), transcript.answered)
+
+
+def _catalogued(known: tuple[Material, ...], transcript: Transcript, positions: range) -> tuple[Material, ...]:
+    pieces = list(known)
+    for at in positions:
+        if not (piece := _piece_at(transcript, at)):
+            continue
+        if earlier := _earlier_version(piece, pieces, transcript.messages):
+            pieces.remove(earlier)
+            versions = (*earlier.versions, piece.newest)
+            piece = replace(earlier, versions=versions, file=earlier.file or piece.file, title=piece.title)
+        pieces.append(piece)
+    return tuple(pieces)
+
+
+def _piece_at(transcript: Transcript, at: int) -> Material | None:
+    messages, tokens = transcript.messages, transcript.tokens(at, at + 1)
+    message = messages[at]
+    if message.calls or not (tokens >= SMALLEST_TOKENS or message.attachments):
+        return None
+    pasted = is_typed(messages, at)
+    if not pasted and kind_at(messages, at) is not Kind.REPLY:
+        return None
+    # A client's template, or a model's reasoning, can make a short text look long.
+    if len(_text_of(message)) < SMALLEST_TOKENS and not message.attachments:
+        return None
+    lead, file, title, is_code = message.derive(_features)
+    if not pasted and at and is_typed(messages, at - 1):
+        lead = request_text(messages[at - 1])[:LEAD_LENGTH].partition("\n")[0]
+    return Material((Version(at, tokens, pasted),), file, title, lead, is_code)
+
+
+def _earlier_version(piece: Material, pieces: Sequence[Material], messages: Sequence[Message]) -> Material | None:
+    """Returns the piece that this one revises: one of the latest, or any that has its name."""
+    latest = [each for each in pieces[-5 * COMPARED_PIECES :] if each.is_work][-COMPARED_PIECES:]
+    named = [each for each in pieces if _shares_name(piece, each)] if piece.file or piece.title else []
+    candidates = dict.fromkeys([*reversed(named[-COMPARED_PIECES:]), *pieces[-1:], *reversed(latest)])
+    return next((each for each in candidates if _revises(piece, each, messages)), None)
+
+
+def _shares_name(piece: Material, other: Material) -> bool:
+    return piece.file == other.file if piece.file and other.file else bool(piece.title) and piece.title == other.title
+
+
+def _revises(piece: Material, earlier: Material, messages: Sequence[Message]) -> bool:
+    new, old = piece.newest, earlier.newest
+    if piece.file and earlier.file and piece.file != earlier.file:
+        return False
+    is_named = _shares_name(piece, earlier)
+    if is_named and not piece.is_code and any(map(str.isdigit, values(piece.title))):
+        # A numbered title, such as "Chapter 2", names one thing however it is rewritten.
+        return True
+    # A snippet of a file is no version of it. Nor is a second table like the first, unless the person says so.
+    if 2 * new.tokens < old.tokens or (new.pasted and old.pasted and not is_named):
+        return False
+    is_retitled = bool(piece.title and earlier.title) and not is_named
+    is_expected = is_named or (new.position - old.position <= 2 and not is_retitled and not piece.is_code)
+    least = SAME_WORK_IF_EXPECTED if is_expected else SAME_WORK
+    sketches = (messages[version.position].derive(_sketch) for version in (new, old))
+    return bool(Indel.normalized_similarity(*sketches, score_cutoff=least))
+
+
+def _text_of(message: Message) -> str:
+    return request_text(message) if message.role == "user" else spoken(message)
+
+
+def _features(message: Message) -> _Features:
+    text = _text_of(message)
+    opening, fence, _ = text[: 2 * LEAD_LENGTH].partition("```")
+    lead = opening[:LEAD_LENGTH].partition("\n")[0]
+    is_code = 2 * sum(map(len, text.split("```")[1::2])) > len(text)
+    named = opening if fence else lead if message.role == "user" else ""
+    files = [*message.attachments, *(word for word in identifiers(named) if is_path(word) and "://" not in word)]
+    # A title stands first, or after one line that introduces it.
+    heading = _TITLE.search("\n".join([line for line in opening.splitlines() if line.strip("- ")][:2]))
+    title = heading and (heading[1] or heading[2]).strip("* \r")
+    return _Features(lead, one_line(files[0], NAME_LENGTH) if files else "", title or "", is_code)
+
+
+def _sketch(message: Message) -> str:
+    """Returns one character for each of its first words, since strings are the quickest to compare."""
+    start = _text_of(message)[: 8 * COMPARED_WORDS].lower()
+    found = (_ASCII_WORD if start.isascii() else _WORD).findall(start)[:COMPARED_WORDS]
+    return "".join([chr(crc32(word.encode()) % 0xD000) for word in found])

@@ -1,0 +1,59 @@
+"""Decides which material is still in use. A piece stays in use until the talk has plainly moved on."""
+
+from context_mode.context.budget import Budget
+from context_mode.context.material.catalogue import Material, Version, materials
+from context_mode.context.material.references import Reference, holds_words, pieces_meant, references
+from context_mode.context.question import question_in, recent_questions
+from context_mode.context.transcript import Transcript
+from context_mode.text.languages import Cue
+
+RECENT_TURNS = 8
+RECENT_PIECES = 12
+# The latest piece stays for a whole window of other talk, if it takes no more than this share of the window.
+SPARE_SHARE = 0.25
+
+
+def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
+    """Returns the versions that should stay whole, the most needed first.
+
+    A piece is in use if a recent request is about it, or if less has been said since it came than it holds itself.
+    """
+    work = [piece for piece in materials(transcript) if piece.is_work]
+    latest = work[-RECENT_PIECES:][::-1]
+    talk = {piece: _talk_since(piece, work, transcript) for piece in latest}
+    fresh = [piece for piece in latest if talk[piece] < max(piece.newest.tokens, budget.tail)]
+    asked_about: list[Material] = []
+    for at in recent_questions(transcript, RECENT_TURNS):
+        question = question_in(transcript.messages[at])
+        large = (piece for piece in latest if piece not in fresh and piece.is_worked_on)
+        asked_about += [piece for piece in pieces_meant(transcript, at) if piece.is_work]
+        asked_about += [piece for piece in large if holds_words(piece, question, transcript)][:1]
+    spare = [piece for piece in latest if piece.is_worked_on][:1]
+    spare = [
+        piece for piece in spare if talk[piece] < budget.window and piece.newest.tokens <= SPARE_SHARE * budget.window
+    ]
+    pieces = [*fresh[:1], *asked_about, *fresh, *spare]
+    pieces += [piece for piece in work[:1] if _is_brief(piece, transcript, budget)]
+    kept = [Reference(piece, version) for piece in pieces for version in _versions_in_use(piece)]
+    return list(dict.fromkeys([*references(transcript), *kept]))
+
+
+def _is_brief(piece: Material, transcript: Transcript, budget: Budget) -> bool:
+    """Says whether the piece is a first message that sets rules, and is too long for the head to quote."""
+    at, tokens, pasted = piece.newest
+    if not pasted or transcript.turns[at] > 1 or not budget.pins // 2 < tokens <= SPARE_SHARE * budget.window:
+        return False
+    return question_in(transcript.messages[at]).has(Cue.STANDING, Cue.RULE_NOUN, Cue.ANSWERS)
+
+
+def _talk_since(piece: Material, work: list[Material], transcript: Transcript) -> int:
+    """Returns the tokens that have come since the piece. Other pastes do not count, since they may belong with it."""
+    since = piece.newest.position + 1
+    pasted = (each.newest for each in work if each.newest.pasted and each.newest.position >= since)
+    return transcript.tokens(since) - sum(version.tokens for version in pasted)
+
+
+def _versions_in_use(piece: Material) -> list[Version]:
+    """Returns the newest version, and the one before if the person sent both, as they would to have them compared."""
+    last_two = piece.versions[:-3:-1]
+    return list(last_two) if all(version.pasted for version in last_two) else [piece.newest]
