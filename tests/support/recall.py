@@ -4,11 +4,11 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.asking import query_of
 from context_mode.context.recall.index import RecallIndex, passages_of
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import select
-from context_mode.context.recall.settings import RecallSettings
 from context_mode.embeddings.embedders import LocalEmbedder
 from tests.support.conversations import exchange, small_talk, transcript_of, user
 

@@ -5,8 +5,8 @@ A cut at a legal place leaves a tail that opens with a user message and holds on
 
 from collections.abc import Sequence
 
-from context_mode.context.agent.settings import AgentSettings
 from context_mode.context.agent.tasks import continues_task, task_before
+from context_mode.context.policy import AgentSettings
 from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript

@@ -6,12 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from context_mode.context.agent.settings import AgentSettings
-from context_mode.context.memory.settings import MemorySettings
-from context_mode.context.pins.settings import PinSettings
-from context_mode.context.recall.settings import RecallSettings
 from context_mode.context.settings import AnyCase, Count, Seconds, Settings, Share, Texts, Tokens
-from context_mode.context.summary.settings import SummarySettings
 from context_mode.formats.message import digest_of
 
 Positive = Annotated[int, Field(ge=1)]
@@ -68,6 +63,90 @@ class CompactionSettings(Settings):
 class FullSettings(Settings):
     watermark: Share = 0.85
     on_overflow: Annotated[Literal["hybrid", "compressed", "retrieval", "error"], AnyCase] = "hybrid"
+
+
+class PinSettings(Settings):
+    cues: Texts = ()
+    """Words or phrases, in any language and letter case, that give the user's sentence that holds them top rank."""
+
+
+class SummarySettings(Settings):
+    writer: Annotated[Literal["model", "extractive"], AnyCase] = "model"
+    model: str | None = None
+    max_tokens: Tokens | None = None
+    share_beside_recall: Share = 0.08
+    max_calls: Annotated[int, Field(ge=1)] | None = None
+    deadline: Seconds = 15
+
+
+class RecallSettings(Settings):
+    max_tokens: Tokens = 4000
+    """The most that one question may recall. Most questions get a part of it, or nothing."""
+    reserve: Share = 0.3
+    """The share of the window that the tail leaves free for recall."""
+    embedder: str = "local"
+    tool: bool = False
+    """Whether the model may search the history itself, up to `tool_rounds` times for each request."""
+    tool_rounds: Count = 3
+    max_results: Count | None = None
+    """A correction does not count apart from what it corrects."""
+    max_age_turns: Count | None = None
+    fuzzy_threshold: Share = 0.72
+    """How like a known name or word an unknown one must be to stand for it. At 1 there are no near misses."""
+    synonyms: tuple[Texts, ...] = ()
+    """Groups of names for one thing."""
+
+
+class MemorySettings(Settings):
+    across_conversations: bool = False
+    whole_history: bool = False
+    retention: Seconds = 365 * DAY
+    max_tokens: Tokens = 4000
+    embedder: str = "local"
+
+
+class AgentSettings(Settings):
+    """The tools through which a person speaks. Any other result is only data."""
+
+    question_tools: Texts = (
+        "AskUserQuestion",
+        "ask_user",
+        "ask_human",
+        "human",
+        "ask_followup_question",
+        "question",
+        "request_user_input",
+        "ExitPlanMode",
+    )
+    """Their result is the user's answer."""
+    completion_tools: Texts = ("attempt_completion", "plan_mode_respond")
+    """They present finished work, and their result may hold the user's next request."""
+    approval_tools: Texts = (
+        "bash",
+        "shell",
+        "shell_command",
+        "exec",
+        "exec_command",
+        "execute_bash",
+        "execute_command",
+        "run_shell_command",
+        "terminal",
+        "apply_diff",
+        "apply_patch",
+        "edit",
+        "edit_file",
+        "MultiEdit",
+        "NotebookEdit",
+        "insert_content",
+        "replace",
+        "replace_in_file",
+        "search_and_replace",
+        "str_replace_editor",
+        "write",
+        "write_file",
+        "write_to_file",
+    )
+    """The client asks before it runs them, so a result that opens with a refusal holds the user's reason."""
 
 
 class KnowledgeSettings(Settings):

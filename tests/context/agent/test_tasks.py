@@ -1,7 +1,7 @@
 import pytest
 
 from context_mode.context.agent import continues_task, files_in_use, outcomes, task_before, working_state
-from context_mode.context.agent.settings import AgentSettings
+from context_mode.context.policy import AgentSettings
 from context_mode.context.tail import Cut
 from tests.support.agents import (
     EDITOR,

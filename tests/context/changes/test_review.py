@@ -1,11 +1,11 @@
 import pytest
+from context_mode.context.changes.review import Review, read_review
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.changes.review import Review, read_review
 from context_mode.context.changes.statements import statements
 from context_mode.context.pins.choosing import Candidates, Room
-from context_mode.context.pins.settings import PinSettings
+from context_mode.context.policy import PinSettings
 from tests.support.conversations import exchange, transcript_of
 
 SAID = {

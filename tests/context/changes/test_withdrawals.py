@@ -1,10 +1,10 @@
 import pytest
-
 from context_mode.context.changes.review import Review
+
 from context_mode.context.pins.choosing import Candidates, Room
 from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.settings import PinSettings
 from context_mode.context.pins.standing import still_standing, withdraws
+from context_mode.context.policy import PinSettings
 from tests.support.conversations import assistant, exchange, transcript_of, user
 
 

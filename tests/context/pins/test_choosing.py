@@ -1,11 +1,11 @@
 import pytest
+from context_mode.context.changes.review import Review
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.changes.review import Review
 from context_mode.context.pins.choosing import Candidates, Room
 from context_mode.context.pins.quoting import render_pins
-from context_mode.context.pins.settings import PinSettings
+from context_mode.context.policy import PinSettings
 from tests.support.conversations import assistant, exchange, small_talk, tokenizer, tool_round, transcript_of, user
 
 VENUES = "Three ideas:\n\n1. **The Corn Exchange**\n   - seats 80\n2. Lido Terrace\n3. Signal Box\n\nAny use?"

@@ -1,12 +1,12 @@
 import pytest
+from context_mode.context.changes.review import Review
+from context_mode.context.summary.memory import quoted_replies, written_notes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.changes.review import Review
 from context_mode.context.pins.choosing import Candidates
-from context_mode.context.pins.settings import PinSettings
+from context_mode.context.policy import PinSettings
 from context_mode.context.summary.draft import Draft
-from context_mode.context.summary.memory import quoted_replies, written_notes
 from tests.support.conversations import assistant, exchange, small_talk, tokenizer, tool_round, transcript_of, user
 
 count = tokenizer().count

@@ -1,8 +1,8 @@
 import pytest
-
 from context_mode.context.changes.review import Review
+
 from context_mode.context.pins.choosing import Candidates
-from context_mode.context.pins.settings import PinSettings
+from context_mode.context.policy import PinSettings
 from context_mode.context.summary.draft import Draft
 from context_mode.context.summary.pieces import Piece, earlier, pieces
 from context_mode.context.summary.prompts import PROMPT_TOKENS, summary_request

@@ -7,9 +7,9 @@ from context_mode.context.agent.client_text import relays_user
 from context_mode.context.agent.files import Touched, touched_by
 from context_mode.context.agent.ids import AS_ARGUMENT, known_ids
 from context_mode.context.agent.page import Entry, Page, Section
-from context_mode.context.agent.settings import AgentSettings, is_among
-from context_mode.context.agent.steps import Step, all_steps
+from context_mode.context.agent.steps import Step, all_steps, is_among
 from context_mode.context.agent.todos import Todos, todos_after
+from context_mode.context.policy import AgentSettings
 from context_mode.context.shrink.output import leaves
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript

@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -178,3 +180,13 @@ def _literal_at(script: str, start: int) -> Any:
 def _shortened(text: str) -> str:
     """Paths are listed in full once, among the files."""
     return _LONG_PATH.sub(r"…/\1", text)
+
+
+@lru_cache(maxsize=1024)
+def is_among(name: str, tools: tuple[str, ...]) -> bool:
+    """`AskUser`, `ask_user` and `ask-user` are one name, and `*` stands for any text."""
+    return any(fnmatchcase(_bare(name), _bare(tool)) for tool in tools)
+
+
+def _bare(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from context_mode.context.agent.settings import AgentSettings, is_among
-from context_mode.context.agent.steps import Step, all_steps, step_at
+from context_mode.context.agent.steps import Step, all_steps, is_among, step_at
+from context_mode.context.policy import AgentSettings
 from context_mode.context.speakers import Kind, kind_at, own_words
 from context_mode.context.speakers.commands import written_call
 from context_mode.context.speakers.kinds import is_typed

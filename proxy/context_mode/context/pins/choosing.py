@@ -15,7 +15,7 @@ from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.quoting import label, outcome_note, quoted
 from context_mode.context.pins.ranking import Rank, ranks_in
 from context_mode.context.pins.sentence_context import context_of, date_of, is_fragment, is_reaction, links_in
-from context_mode.context.pins.settings import PinSettings
+from context_mode.context.policy import PinSettings
 from context_mode.context.transcript import Transcript
 from context_mode.text.lines import one_line
 from context_mode.text.pauses import pausing

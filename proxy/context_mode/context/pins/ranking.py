@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from context_mode.context.changes.statements import Wording, sentences_of
 from context_mode.context.pins.sentence_context import links_in
-from context_mode.context.pins.settings import PinSettings
+from context_mode.context.policy import PinSettings
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue
 from context_mode.text.literals import identifiers

@@ -7,7 +7,7 @@ from context_mode.context.changes.withdrawals import Said, withdrawals
 from context_mode.context.pins.choosing import pin_of
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.ranking import ranks_in
-from context_mode.context.pins.settings import PinSettings
+from context_mode.context.policy import PinSettings
 from context_mode.context.transcript import Transcript
 from context_mode.text.pauses import pausing
 

@@ -9,8 +9,8 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from context_mode.context.changes.statements import stamp_of
+from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.index import SHORTEST_SPELLING, RecallIndex
-from context_mode.context.recall.settings import RecallSettings
 from context_mode.context.speakers import Kind, kind_at, own_words
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.asking import pointed, query_of, recent_stems, widened
 from context_mode.context.recall.index import Passage, RecallIndex
 from context_mode.context.recall.layout import LEAD_IN, OPERATOR_PREVAILS, WIDE_LEAD_IN, Hit, merged, written
 from context_mode.context.recall.packing import Packing, Prompt
-from context_mode.context.recall.settings import RecallSettings
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
 from context_mode.text.pauses import pausing

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
 from itertools import takewhile
 
-from context_mode.context.recall.settings import RecallSettings
+from context_mode.context.policy import RecallSettings
 from context_mode.context.recall_tool import NAME, Lookup, read_back, without_recall_tool
 from context_mode.context.transcript import Transcript
 from context_mode.errors import UpstreamError

@@ -1,1 +1,0 @@
-"""The settings of memory across conversations, which a policy holds."""
