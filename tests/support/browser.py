@@ -23,7 +23,10 @@ REFUSED = "Failed to load resource"
 
 @contextmanager
 def chromium():
-    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The headless shell is the same engine without the windows around it, and takes a third of the CPU.
+    executable = next(
+        filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser"))), None
+    )
     if executable is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no `chromium` on PATH")
     expect.set_options(timeout=PATIENCE_MS)
