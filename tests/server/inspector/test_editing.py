@@ -201,7 +201,7 @@ def test_a_draft_outlives_other_actions_other_pages_and_a_new_summary(page, app)
     page.get_by_label("Text", exact=True).fill("Half a document")
     page.get_by_label("Question", exact=True).fill("Anything?")
     press(page, "Try")
-    expect(region(page, "Try a question")).to_contain_text("found nothing")
+    expect(region(page, "Try a question")).to_contain_text("no passage")
     expect(page.get_by_label("Text", exact=True)).to_have_value("Half a document")
 
     app.summarise = lambda call: NOTES.format("pie")
