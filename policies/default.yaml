@@ -14,7 +14,7 @@ cache_lifetime: null      # after this long without a request, the cache is take
 client_compacts: null     # for the cost without the proxy: true, false or the size at which it does; null knows the coding agents
 fetch_urls: false         # whether LiteLLM may download the images and files that messages link to
 fallback_reply: null      # a fixed answer for when the upstream fails or says nothing
-retention: 30d            # how long a session is kept after its last use
+retention: 30d            # how long a session is kept after its last use; with 0, no text is stored at all
 checkpoints: 20           # how many are kept for each session
 
 budget:                   # shares of the window; a layer lends what it does not use

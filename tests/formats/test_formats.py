@@ -133,11 +133,28 @@ def check_deletion(sample):
     assert story.GOAL not in sample.app("walker").send(story.HISTORY, session="tour").prompt
 
 
+def check_credentials(sample):
+    """The checks before this one were the first to ask, so what was stored is their key's."""
+    other = {"key": "sk-latecomer", "policy": "remembering"}
+    assert "leeks" not in sample.app("diarist").send([user("Hm.")], session="diary", history="stored", **other).prompt
+    assert story.LOCKER not in sample.app("rower").send([user("What is my locker's number?")], **other).prompt
+    assert story.IMPORTED in sample.app("rower").send([user("What kind of telescope is mine?")], **other).prompt
+
+
 def check_totals(sample):
     assert sample.get(f"/sessions/{sample.sessions['invoices']}")["totals"]["requests"] >= 9
 
 
-LATER_CHECKS = [check_documents, check_edits, check_totals, check_agent, check_memories, check_rules, check_histories]
+LATER_CHECKS = [
+    check_documents,
+    check_edits,
+    check_totals,
+    check_agent,
+    check_memories,
+    check_rules,
+    check_histories,
+    check_credentials,
+]
 
 
 @pytest.mark.parametrize("sample", SAMPLES, indirect=True)

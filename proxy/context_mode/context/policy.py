@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from context_mode.context.settings import AnyCase, Count, Seconds, Settings, Share, Texts, Tokens
+from context_mode.context.settings import AnyCase, Count, Seconds, Settings, Share, Texts, Tokens, Zero
 from context_mode.formats.message import digest_of
 
 Positive = Annotated[int, Field(ge=1)]
@@ -177,7 +177,7 @@ class Policy(Settings):
     client_compacts: bool | WindowSize | None = None
     fetch_urls: bool = False
     fallback_reply: str | None = None
-    retention: Seconds = 30 * DAY
+    retention: Seconds | Zero = 30 * DAY
     checkpoints: Positive = 20
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     compaction: CompactionSettings = Field(default_factory=CompactionSettings)
@@ -190,6 +190,12 @@ class Policy(Settings):
     knowledge: KnowledgeSettings = Field(default_factory=KnowledgeSettings)
     conflicts: ConflictSettings = Field(default_factory=ConflictSettings)
     shadow: ShadowSettings = Field(default_factory=ShadowSettings)
+
+    @model_validator(mode="after")
+    def _remembers_only_what_is_stored(self) -> Self:
+        if not self.retention and (self.memory.across_conversations or self.memory.whole_history):
+            raise ValueError("retention: 0 stores no text, so turn off memory.across_conversations and whole_history")
+        return self
 
     @cached_property
     def fingerprint(self) -> str:

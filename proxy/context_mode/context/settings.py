@@ -45,6 +45,7 @@ Share = Annotated[float, Field(ge=0), BeforeValidator(_share), _quantity({"%": 0
 Seconds = Annotated[
     float, Field(gt=0), _quantity({"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}, "10s, 5m or 30d")
 ]
+Zero = Annotated[float, Field(ge=0, le=0), _quantity({"s": 1, "m": 1, "h": 1, "d": 1}, "0")]
 Count = Annotated[int, Field(ge=0)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 AnyCase = BeforeValidator(_word)

@@ -252,10 +252,10 @@ class Engine:
         self.resources.model_jobs.start(self.embedders.warm())
         while True:
             self.memory.people.cache.expire()
-            longest = max(policy.retention for policy in self.policies.by_name.values())
-            expire_vectors = partial(self.resources.vectors.chunks.expire, longest)
+            retentions = [policy.retention for policy in self.policies.by_name.values()]
+            expire_vectors = partial(self.resources.vectors.chunks.expire, max(retentions))
             expire_sessions = partial(sweep, self.resources.store, self.memory.session_expired)
             for chore in (self.resources.migrate, expire_sessions, expire_vectors):
                 with suppress(StoreError):
                     await chore()
-            await asyncio.sleep(min(EXPIRY_SECONDS, *(policy.retention for policy in self.policies.by_name.values())))
+            await asyncio.sleep(min([EXPIRY_SECONDS, *filter(None, retentions)]))

@@ -171,18 +171,24 @@ class ModelRoutes:
         return asked
 
     async def _require_passage(self, request: Request, path: str, data: bytes, client: Client) -> None:
-        """Files, batches and stored responses belong to the provider account, which all tenants share."""
-        if not self.access.client_keys:
+        """Refuses what would open a provider account that the caller does not own: its files, batches and responses."""
+        model = model_of(request.headers.get("content-type", ""), data)
+        if not (self.access.client_keys or self._spends_own_key(model, client)):
             return
         if path in STATELESS_PATHS or (request.method == "GET" and path.startswith("models/")):
-            client.require(model_of(request.headers.get("content-type", ""), data) or path.removeprefix("models/"))
-            if path.startswith("responses/"):
+            client.require(model or path.removeprefix("models/"))
+            if self.access.client_keys and path.startswith("responses/"):
                 await self._response_ids(client).require(RESPONSES.held_ids(as_object(parse_json(data))))
         elif stored := ONE_RESPONSE.fullmatch(path):
             await self._response_ids(client).require([stored[1]])
         else:
-            problem = f"With client keys, only these pass through: {', '.join(sorted(STATELESS_PATHS))}."
+            problem = f"On the proxy's own provider key, only these pass through: {', '.join(sorted(STATELESS_PATHS))}."
             raise RequestError(problem, code="route_forbidden", status=403)
+
+    def _spends_own_key(self, model: str | None, client: Client) -> bool:
+        routes, caller = self.engine.resources.routes, client.caller
+        route = routes.resolve(model, caller.format)[0] if model else routes.default_for(caller.format)
+        return bool(route and (route.key or route.headers) and not caller.pays_for(route))
 
     async def _pass(self, request: Request, path: str, client: Client, data: bytes) -> Reply:
         gateway = self.engine.resources.gateway
@@ -200,7 +206,8 @@ class ModelRoutes:
             return await replace(self._response_ids(client), writer=writer()).watched(reply)
 
         format = client.caller.format
-        return Relayed(fetch, format, watched if self.access.client_keys and format.holds_replies else None)
+        shares_account = self.access.client_keys or self.access.spends_own_keys
+        return Relayed(fetch, format, watched if shares_account and format.holds_replies else None)
 
 
 async def _parsed(data: bytes, format: Format) -> ModelRequest:

@@ -21,7 +21,7 @@ class TenantResponseIds:
     store: Store
     tenant: str
     writer: ScopedStore | None = None
-    """Of the session that the ids are given in, so that they go when it or its person is deleted."""
+    """The store of the session that the ids are given in, so that they go when it or its person is deleted."""
 
     async def require(self, ids: Sequence[str]) -> None:
         found = await self.store.get(list(map(self._key, ids))) if ids else []
@@ -33,7 +33,7 @@ class TenantResponseIds:
             raise RequestError(problem, code="history_forbidden", status=403)
 
     async def watched(self, reply: Reply) -> Reply:
-        """Each id is noted before the client can see it."""
+        """Returns the reply. Each id in it is noted before the client can see it."""
         if reply.stream is not None:
             return replace(reply, stream=self._watched(reply.stream))
         if reply.status == 200:
@@ -48,8 +48,10 @@ class TenantResponseIds:
     async def _note(self, ids: Sequence[str]) -> None:
         if ids:
             keys = list(map(self._key, ids))
+            # They are only hashes, and must last as long as the provider's responses do.
+            store = self.writer if self.writer and self.writer.retention else self.store
             with suppress(StoreError):
-                await (self.writer or self.store).apply([Put(key, b"1") for key in keys], HELD_SECONDS)
+                await store.apply([Put(key, b"1") for key in keys], HELD_SECONDS)
 
     def _key(self, given: str) -> str:
         return f"held:{{{digest_of(self.tenant)}}}:{digest_of(given)}"

@@ -35,6 +35,8 @@ class ScopedStore:
 
     async def apply(self, changes: Sequence[Change], ttl: float | None) -> bool:
         """Writes the changes, and enters their keys in the register. Returns False if the session has been deleted."""
+        if not self.retention:
+            return await self.store.apply(changes, 0)
         now = time.time()
         timed = with_lifetimes(changes, ttl)
         owned = {each.key: now + (seconds or self.retention) for each, seconds in timed if is_owned(each)}

@@ -2,7 +2,7 @@
 
 from context_mode.errors import StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class UnusableStoreError(StoreError):

@@ -14,10 +14,8 @@ SQLITE_PATIENCE = Patience(timeout=2.0, in_process=True)
 
 def open_store(data_dir: Path, redis_url: str | None) -> GuardedStore:
     if not redis_url:
-        file = SqliteStore(data_dir / SQLITE_FILE)
-        return GuardedStore(file, "SQLite", SQLITE_PATIENCE, glancing=file)
+        return GuardedStore(SqliteStore(data_dir / SQLITE_FILE), SQLITE_PATIENCE)
     # Those who use no Redis do not wait for its client to load.
     from context_mode.storage.redis import RedisStore
 
-    store = RedisStore(redis_url)
-    return GuardedStore(store, store.name, REDIS_PATIENCE, remote=store)
+    return GuardedStore(RedisStore(redis_url), REDIS_PATIENCE)

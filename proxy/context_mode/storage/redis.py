@@ -33,7 +33,7 @@ from context_mode.storage.store import (
 Command = tuple[object, ...]
 
 FORMAT_KEY = "context-mode:format"
-PREFIX = f"context-mode:v{FORMAT_VERSION}:"
+PREFIX = "context-mode:v1:"
 GONE = -2
 # Lua passes at most 8,000 arguments to a call.
 ARGUMENTS_AT_ONCE = 4000
@@ -140,12 +140,12 @@ class RedisStore:
             raise StoreError(f"{self.name} failed: {self._cause(error)}") from None
 
     async def _check_format(self) -> None:
-        found = await self._stored_format()
-        if found and found.isdigit():
-            check_format(int(found), self.name)
-        else:
+        stored = await self._stored_format()
+        found = int(stored) if stored and stored.isdigit() else 0
+        check_format(found, self.name)
+        if found < FORMAT_VERSION:
             with suppress(RedisError):  # A server that is full can still be read.
-                await self._server.client.set(FORMAT_KEY, FORMAT_VERSION, nx=found is None)
+                await self._server.client.set(FORMAT_KEY, FORMAT_VERSION, nx=stored is None)
         self._format_checked = True
 
     async def _stored_format(self) -> Any:

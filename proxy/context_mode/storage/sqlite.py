@@ -26,6 +26,8 @@ FEW = 64
 class SqliteStore:
     """Every `tidy_every` seconds it clears from the disk what is expired or dropped, as `sqlite_residue` allows."""
 
+    name = "SQLite"
+
     def __init__(self, path: Path, *, tidy_every: float = 1.0) -> None:
         self._file = SqliteFile(path)
         self._worker = Worker("SQLite")
@@ -66,6 +68,11 @@ class SqliteStore:
 
     async def ping(self) -> None:
         await self.get(["ping"])
+
+    reconnect = ping
+
+    def on_each_primary(self, key: str) -> list[str]:
+        return [key]
 
     async def aclose(self) -> None:
         if self._housekeeping:

@@ -107,8 +107,9 @@ class SqliteFile:
         check_format(version, str(self._path))
         for pragma in PRAGMAS:
             db.execute(f"PRAGMA {pragma}")
-        if not version:
-            db.executescript(";".join(["BEGIN", *SCHEMA, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT"]))
+        if version < FORMAT_VERSION:
+            schema = () if version else SCHEMA
+            db.executescript(";".join(["BEGIN", *schema, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT"]))
 
     def _transact(self, db: sqlite3.Connection, query: Query[Result]) -> Result:
         try:

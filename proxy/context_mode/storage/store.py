@@ -114,10 +114,23 @@ class Store(Protocol):
     async def apply(self, changes: Sequence[Change], ttl: float | None, unless: Unless | None = None) -> bool:
         """Makes the changes in order, in one write. Returns False if `unless` stopped it.
 
-        Each key that is put, ranked or touched then lives `ttl` seconds; None is for ever.
+        Each key that is put, ranked or touched then lives `ttl` seconds; None is for ever. With 0, the changes
+        stay in this process's memory; see `scratch`.
         """
         ...
 
     async def ping(self) -> None: ...
 
     async def aclose(self) -> None: ...
+
+
+class Backend(Store, Protocol):
+    """Redis or SQLite itself."""
+
+    name: str
+
+    async def reconnect(self) -> None: ...
+
+    def on_each_primary(self, key: str) -> list[str]:
+        """Returns a key like this one for each server that takes writes."""
+        ...

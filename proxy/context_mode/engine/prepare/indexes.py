@@ -63,7 +63,7 @@ class Indexes:
                 rows |= await self._vectors.load(embedder.name, missing)
         if missing := [name for name in texts if name not in rows]:
             rows |= zip(missing, await embedder.embed([texts[name] for name in missing]), strict=True)
-            if not turn.dry:
+            if not turn.dry and turn.policy.retention:
                 new = {name: rows[name] for name in missing}
                 self._saving.start(self._save(turn, embedder.name, new))
         self._remembered.update({name: row.copy() for name, row in rows.items() if name not in self._remembered})
