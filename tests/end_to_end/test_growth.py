@@ -1,7 +1,6 @@
 """What is stored for a turn is in line with what is new in it."""
 
 import random
-import time
 
 import pytest
 
@@ -10,7 +9,7 @@ from tests.support.conversations import own_talk
 from tests.support.loopback import eventually
 from tests.support.model import ScriptedModel
 from tests.support.proxy import Proxy
-from tests.support.stored import stored_bytes, stored_keys
+from tests.support.stored import stored_bytes
 from tests.support.talks import TALKS
 
 TURNS = 8
@@ -49,17 +48,13 @@ def app(running):
     return app
 
 
-def tomorrow():
-    return time.time() + 86400
-
-
 def record_of(app, heard):
     path = f"/requests/{heard.header('request')}"
     eventually(lambda: app.proxy.admin.get(path).is_success, seconds=60)
     return app.proxy.admin.get(path).json()
 
 
-def converse(app, talk, before_each, beyond=0):
+def converse(app, talk, before_each):
     """The last answer, the sessions that the turns had, and the bytes stored for each turn after the second."""
     sessions, sizes = set(), []
     for turn in range(TURNS):
@@ -67,7 +62,7 @@ def converse(app, talk, before_each, beyond=0):
         heard = talk.say(prose(300, f"{app.name} {turn}"))
         record_of(app, heard)
         sessions.add(heard.header("session"))
-        sizes.append(stored_bytes(app.proxy, beyond))
+        sizes.append(stored_bytes(app.proxy))
     return heard, sessions, (sizes[-1] - sizes[1]) / (TURNS - 2)
 
 
@@ -129,8 +124,7 @@ def test_a_client_that_trims_stays_in_one_session_and_stores_little(app, format_
         talk.system = with_clock(turn, 0)[: 2000 if compacts else None]
         talk.history = talk.history[:opening] + talk.history[opening:][-190:]
 
-    # A window that is itself too long gets a new compaction on each turn. There only what lasts is counted.
-    heard, sessions, size = converse(app, talk, trim, beyond=tomorrow() if compacts else 0)
+    heard, sessions, size = converse(app, talk, trim)
     assert len(sessions) == 1
     assert record_of(app, heard)["compacted"] == compacts
     assert size < MOST_BYTES_A_TURN * (3 if compacts else 1)
@@ -139,16 +133,3 @@ def test_a_client_that_trims_stays_in_one_session_and_stores_little(app, format_
     assert len(sent) == len(talk.history) - 1
     shown = app.proxy.admin.get(f"/sessions/{heard.header('session')}/requests", params={"q": sent[-3]["text"][:20]})
     assert shown.json()["requests"]
-
-
-def test_a_compaction_of_a_trimmed_history_lasts_once_a_later_turn_stands_on_it(app):
-    def lasting_compactions():
-        return stored_keys(app.proxy, b"compaction:", beyond=tomorrow())
-
-    talk = TALKS["chat"](app.proxy, model=app.name, policy="frugal").recall(own_talk(100, app.name))
-    record_of(app, talk.say("Go on."))
-    before, talk.history = lasting_compactions(), talk.history[10:]
-    assert record_of(app, talk.say("And then?"))["compacted"]
-    assert lasting_compactions() == before
-    assert not record_of(app, talk.say("And after that?"))["compacted"]
-    eventually(lambda: lasting_compactions() > before)

@@ -60,6 +60,7 @@ class Seen:
     trimmed: bool = False
     record: dict | None = None
     twin: Sent | None = None
+    after_restart: Sent | None = None
     embedded_again: list = field(default_factory=list)
     summarised_again: int = 0
 
@@ -180,6 +181,14 @@ def machine_for(servers, format_name, seen, marks):
             self.append(0)
             self.append(2)
 
+        def restart(self):
+            """Kills a replica, and sends each line's last request again to the one that takes its place."""
+            servers.replicas[1].kill()
+            servers.replicas[1].start()
+            for line in self.lines:
+                self.line = line
+                line.last.after_restart = self.request(1, 1)
+
         @rule()
         def switch_model(self):
             self.app.name = next(self.families) + self.app.person
@@ -215,6 +224,7 @@ def tour(use):
         use.append(0)
         use.regenerate()
         use.edit_or_fork(1, keeps_the_rest=bool(line % 2))
+    use.restart()
     use.start_a_new_conversation()
     use.switch_model()
     use.append(1)
@@ -299,12 +309,19 @@ def test_replicas_on_one_healthy_store_send_the_same_bytes(seen):
         assert request.twin.messages == request.sent.messages
 
 
+def test_a_restarted_proxy_sends_the_same_bytes(seen):
+    for request in among(seen, lambda request: request.after_restart and is_rewritten(request)):
+        assert is_sound(request.after_restart)
+        assert request.after_restart.call.body | {"request_number": 0} == request.sent.call.body | {"request_number": 0}
+
+
 def test_nothing_from_another_tenant_person_or_abandoned_branch_appears(seen):
     for request in among(seen, lambda request: request.sent.messages != request.messages):
         assert set(MARK.findall(request.sent.prompt)) <= marks_in(request.messages) | request.remembered
 
 
 def test_a_warm_turn_embeds_and_summarises_only_what_is_new(seen):
+    """What it tokenises is counted in tests/sessions/test_work_per_turn.py."""
     for request in among(seen, lambda request: request.healthy and is_rewritten(request)):
         assert (request.embedded_again, request.summarised_again) == ([], 0)
 

@@ -25,12 +25,12 @@ class InProcess:
     server: Any
     format: Any
 
-    async def send(self, body, headers=None):
+    async def send(self, body, headers=None, **options):
         """Returns the completion and the answer, once the request has been recorded."""
         raw = json.dumps(body).encode()
         caller = Caller.of(headers or {"authorization": "Bearer sk-ant-api-key"}, format=self.format)
         request = Request.read(json.loads(raw), raw, self.format)
-        completion = await self.engine.complete(request, Options(session="talk", caller=caller))
+        completion = await self.engine.complete(request, Options(**{"session": "talk", **options}, caller=caller))
         answer = await completion.reply.answer(self.format.replies)
         await self.engine.resources.recordings.settle(60)
         await self.engine.resources.model_jobs.settle(60)

@@ -1,20 +1,18 @@
-"""What a running proxy's SQLite file holds. With `beyond`, only what expires after that time counts."""
+"""What a running proxy's SQLite file holds."""
 
 import sqlite3
 from contextlib import closing
 
-KEYS = "SELECT key FROM keys WHERE expires > ?"
 
-
-def stored_keys(proxy, prefix, beyond=0):
+def stored_keys(proxy, prefix):
     with _opened(proxy) as db:
-        return {key for (key,) in db.execute(KEYS, [beyond]) if key.startswith(prefix)}
+        return {key for (key,) in db.execute("SELECT key FROM keys") if key.startswith(prefix)}
 
 
-def stored_bytes(proxy, beyond=0):
+def stored_bytes(proxy):
     with _opened(proxy) as db:
         tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        rows = (row for table in tables for row in db.execute(f"SELECT * FROM {table} WHERE key IN ({KEYS})", [beyond]))
+        rows = (row for table in tables for row in db.execute(f"SELECT * FROM {table}"))
         return sum(len(cell) if isinstance(cell, bytes | str) else 8 for row in rows for cell in row)
 
 

@@ -226,7 +226,7 @@ def _tip(turn: Turn) -> Tip:
         prefix=transcript.prefixes[-1],
         tokens=transcript.system_tokens + transcript.tokens(),
         turns=transcript.turns[-1] if transcript.turns else 0,
-        title=_title(transcript),
+        title=earlier.title if earlier and earlier.title and turn.session.continues else _title(transcript),
         model=turn.request.model,
         mode=turn.mode.value,
         policy=turn.policy_name,
@@ -246,6 +246,6 @@ def _title(transcript: Transcript) -> str:
     if (at := first if first < len(transcript) else transcript.question) is None:
         return ""
     message = transcript.messages[at]
-    start = next((span.start for span in own_words(message)), 0)
+    start = next((span.start for span in own_words(message)), 0) if message.breaks or "<" in message.text else 0
     line = " ".join(message.text[start : start + 4 * LONGEST_TITLE].split())
     return line if len(line) <= LONGEST_TITLE else f"{line[: LONGEST_TITLE - 1].rstrip()}…"

@@ -14,6 +14,7 @@ from context_mode.storage.store import Backend, Change, Put, PutFields, Timed, U
 
 SECONDS_PER_KEY = 1 / 5000
 SECONDS_PER_BYTE = 1 / 5_000_000
+SMALL_BYTES = 32_000
 SCAN_SECONDS = 600
 TRIAL_KEY = "trial-write"
 TRIAL_SECONDS = 0.001
@@ -28,7 +29,7 @@ class GuardedStore:
 
     def __init__(self, store: Backend, patience: Patience) -> None:
         self._store = store
-        # SQLite can answer most small reads at once, with no thread and no time-out.
+        # SQLite can answer most small calls at once, with no thread and no time-out.
         self._local = store if isinstance(store, SqliteStore) else None
         self._scratch = Scratch()
         self._breaker = Breaker(store.name, patience, store.reconnect)
@@ -67,8 +68,10 @@ class GuardedStore:
             return True
         if self._scratch.is_used:
             self._scratch.forget(changes)
-        write = partial(self._store.apply, changes, ttl, unless)
-        return await self._write(write, len(changes), sum(map(_size, changes)))
+        size = sum(map(_size, changes))
+        if self._local and size < SMALL_BYTES and (done := self._local.apply_at_once(changes, ttl, unless)) is not None:
+            return done
+        return await self._write(partial(self._store.apply, changes, ttl, unless), len(changes), size)
 
     async def ping(self) -> None:
         await self._breaker.call(self._store.ping)

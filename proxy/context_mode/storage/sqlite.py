@@ -1,7 +1,7 @@
-"""The store for one machine. Calls take effect in the order made, and no write or large read blocks the event loop.
+"""The store for one machine. Calls take effect in the order made, and none keeps the event loop waiting.
 
-Waking a thread takes ten times as long as a small read, so one is done in place while that thread is idle. In WAL mode
-a reader waits for no other process.
+Waking a thread costs more than a small read or write does, so those are done in place while that thread is idle. In WAL
+mode a reader waits for no other process, and a writer does not wait for the disk.
 """
 
 import asyncio
@@ -45,6 +45,11 @@ class SqliteStore:
     def top_at_once(self, key: str, limit: int, offset: int) -> list[str] | None:
         return self._glance(lambda db: tables.top(db, key, limit, offset)) if limit + offset <= FEW else None
 
+    def apply_at_once(self, changes: Sequence[Change], ttl: float | None, unless: Unless | None) -> bool | None:
+        if len(changes) > FEW or _deletes(changes) or not self._worker.is_idle:
+            return None
+        return self._file.write_at_once(lambda db: tables.apply(db, changes, ttl, unless))
+
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         return await self._run(lambda: self._file.read(lambda db: tables.get(db, keys)))
 
@@ -61,9 +66,8 @@ class SqliteStore:
         return await self._run(lambda: self._file.read(lambda db: tables.scan(db, prefix)))
 
     async def apply(self, changes: Sequence[Change], ttl: float | None, unless: Unless | None = None) -> bool:
-        deletes = any(isinstance(change, Drop | DropFields | Unrank) for change in changes)
         # With a time to live, it is a request that replaces something as it goes along.
-        write = partial(self._file.write, deletes=deletes, urgent=ttl is None)
+        write = partial(self._file.write, deletes=_deletes(changes), urgent=ttl is None)
         return await self._run(lambda: write(lambda db: tables.apply(db, changes, ttl, unless)))
 
     async def ping(self) -> None:
@@ -104,3 +108,7 @@ class SqliteStore:
             self._file.tidy()
         finally:
             self._file.close()
+
+
+def _deletes(changes: Sequence[Change]) -> bool:
+    return any(isinstance(change, Drop | DropFields | Unrank) for change in changes)

@@ -20,7 +20,15 @@ Query = Callable[[sqlite3.Connection], Result]
 LOCK_WAIT_MS = 1500
 BRIEF_LOCK_WAIT_MS = 10
 DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-PRAGMAS = ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON", "foreign_keys = ON")
+# A request changes a row or two in each of twenty pages, so they are small. `tidy` moves the log into the file.
+PRAGMAS = (
+    "page_size = 1024",
+    "wal_autocheckpoint = 0",
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    "secure_delete = ON",
+    "foreign_keys = ON",
+)
 _VERSION_AND_SIZE = (
     "SELECT data_version, page_count * page_size FROM pragma_data_version, pragma_page_count, pragma_page_size"
 )
@@ -58,6 +66,21 @@ class SqliteFile:
             return query(self._db) if self._db else None
         return None
 
+    def write_at_once(self, query: Query[Result]) -> Result | None:
+        """Makes a write that waits for no lock. Returns None, with nothing changed, if `write` must do it."""
+        if not (db := self._db):
+            return None
+        self._residue.note_write()
+        db.execute("PRAGMA busy_timeout = 0")
+        try:
+            db.execute("BEGIN IMMEDIATE")
+            with db:
+                return query(db)
+        except sqlite3.Error:
+            return None
+        finally:
+            db.execute(f"PRAGMA busy_timeout = {BRIEF_LOCK_WAIT_MS if self._locked_out else LOCK_WAIT_MS}")
+
     def write(self, query: Query[Result], *, deletes: bool = False, urgent: bool = False) -> Result:
         """What an `urgent` write deletes is cleared from the disk at the next `tidy`, if that is quick."""
         self._residue.note_write()
@@ -69,6 +92,7 @@ class SqliteFile:
         """One step of housekeeping. True if there may be more to do."""
         if self._db and self._inode != self._current_inode():
             self.close()  # Another process has replaced the file.
+        self.read(lambda db: db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone())
         if self.read(has_expired):
             self._note_deletion(urgent=False)
             self.read(lambda db: self._transact(db, purge))

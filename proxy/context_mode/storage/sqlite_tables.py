@@ -36,6 +36,8 @@ SCHEMA = (
 # Within every SQLite's limit on parameters.
 BATCH = 900
 _FIELDS = "SELECT name, value FROM keys CROSS JOIN fields USING (key) WHERE key = ? AND expires > ?"
+_RENEW = "INSERT INTO keys VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET expires = ?2 WHERE expires != ?2"
+_PUT_FIELD = "INSERT INTO fields VALUES (?1, ?2, ?3) ON CONFLICT (key, name) DO UPDATE SET value = ?3"
 # As in Redis. A key's own name may be a session's.
 _DROP_IF_EMPTY = "DELETE FROM keys WHERE key = :key" + "".join(
     f" AND NOT EXISTS (SELECT 1 FROM {table} WHERE key = :key)" for table in ("blobs", "fields", "ranks")
@@ -87,19 +89,18 @@ def apply(db: sqlite3.Connection, changes: Sequence[Change], ttl: float | None, 
     if unless and unless.is_met_by(get(db, unless.keys)):
         return False
     now = time.time()
+    # Renewing an expired key must not bring back what it held.
+    may_have_expired = has_expired(db)
     for change, seconds in with_lifetimes(changes, ttl):
         key, expires = encode(change.key), math.inf if seconds is None else now + seconds
-        if isinstance(change, Touch):
-            db.execute("UPDATE keys SET expires = ? WHERE key = ? AND expires > ?", (expires, key, now))
-            continue
+        if may_have_expired:
+            db.execute("DELETE FROM keys WHERE key = ? AND expires <= ?", (key, now))
         if isinstance(change, Put) and change.if_absent and get(db, [change.key]) != [None]:
             continue
-        if isinstance(change, Put | PutFields | AddToFields | Rank):
-            # Renewing an expired key must not bring back what it held.
-            db.execute("DELETE FROM keys WHERE key = ? AND expires <= ?", (key, now))
-            db.execute(
-                "INSERT INTO keys VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET expires = ?", (key, expires, expires)
-            )
+        if isinstance(change, Touch):
+            db.execute("UPDATE keys SET expires = ? WHERE key = ?", (expires, key))
+        elif isinstance(change, Put | PutFields | AddToFields | Rank):
+            db.execute(_RENEW, (key, expires))
         _change(db, key, change)
         if isinstance(change, DropFields | Unrank):
             db.execute(_DROP_IF_EMPTY, {"key": key})
@@ -138,11 +139,13 @@ def _change(db: sqlite3.Connection, key: bytes, change: KeyChange) -> None:
 
 
 def _put_fields(db: sqlite3.Connection, key: bytes, values: Mapping[str, bytes]) -> None:
-    db.executemany("REPLACE INTO fields VALUES (?, ?, ?)", [(key, encode(name), values[name]) for name in values])
+    db.executemany(_PUT_FIELD, [(key, encode(name), values[name]) for name in values])
 
 
 def _sum(counter: bytes, amount: float) -> bytes:
-    """Written as Redis writes it: no exponent, and no `.0`."""
+    """Returns the new count as Redis writes it: with no exponent, and no `.0`."""
+    if isinstance(amount, int) and counter.isdigit():
+        return b"%d" % (int(counter) + amount)
     try:
         total = Decimal(counter.decode("latin-1")) + Decimal(str(amount))
     except InvalidOperation:

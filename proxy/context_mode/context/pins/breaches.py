@@ -28,6 +28,10 @@ def breach(text: str, rule: Wording, forbids: bool) -> str | None:
     return None
 
 
+def may_breach(text: str) -> bool:
+    return len(text) >= SHORTEST_JUDGED or bool(_EMOJI.search(text))
+
+
 def language_named(rule: str) -> Language | None:
     """In English, or in the language itself."""
     said = words(rule)

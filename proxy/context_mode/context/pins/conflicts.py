@@ -6,12 +6,12 @@ prompt. Either way the sentence reported is really in the text.
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from context_mode.context.changes.statements import LONGEST_SENTENCE, Wording, wording_of
-from context_mode.context.pins.breaches import breach, language_named
+from context_mode.context.pins.breaches import breach, language_named, may_breach
 from context_mode.context.pins.pin import Pin
-from context_mode.formats.message import Json
+from context_mode.formats.message import Json, Message
 from context_mode.text.languages import Cue, has_cue
 from context_mode.text.sentences import sentences
 
@@ -62,6 +62,20 @@ def contradictions(text: str, pins: Sequence[Pin]) -> list[tuple[Pin, str]]:
     binding = [pin for pin in pins if pin.text != text and not has_cue(pin.text, Cue.HEDGE)]
     stances = list(_stances(text)) if binding else []
     return [(pin, sentence) for pin in binding if (sentence := _offending(text, stances, pin))]
+
+
+def may_contradict(said: Iterable[str], reply: str, earlier: Iterable[Message]) -> bool:
+    """Tells quickly whether what a user has just said, or the reply, could contradict a pin. Most cannot."""
+    stances = [*said, reply] if len(reply) <= LONGEST_RULE else said
+    if any(len(text) > LONGEST_TEXT or has_cue(text, cue) for text in stances for cue in _TAKES_A_SIDE):
+        return True
+    if len(reply) > LONGEST_RULE and has_cue(reply[:LONGEST_TEXT], Cue.PROPOSAL):
+        return True
+    return may_breach(reply) and any(message.derive(_may_lay_down_a_rule) for message in earlier)
+
+
+def _may_lay_down_a_rule(message: Message) -> bool:
+    return message.role == "user" and has_cue(message.text[:LONGEST_TEXT], Cue.STANDING)
 
 
 def is_against(wording: Wording) -> bool:

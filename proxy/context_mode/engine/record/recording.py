@@ -32,8 +32,7 @@ class Recording:
         self._reporter = reporter
         self._jobs = jobs
         self._replies = turn.request.format.replies
-        tokens = turn.transcript.system_tokens + turn.transcript.tokens()
-        self._is_short = tokens <= SHORT_TOKENS and not turn.request.has_tools
+        self._is_short = turn.transcript.system_tokens + turn.transcript.tokens() <= SHORT_TOKENS
         delay = SHORT_NOTING_DELAY if self._is_short else NOTING_DELAY
         self._noting = Deferred(partial(recorder.note_session, turn), delay)
         self._held: Attempt | None = None
