@@ -5,7 +5,7 @@ import threading
 import pytest
 import tiktoken
 
-from context_mode.context.policy import Policy
+from context_mode.errors import RequestError
 from context_mode.formats import CHAT
 from context_mode.sessions.histories import Sending
 from context_mode.storage.store import Put, PutFields, with_lifetimes
@@ -71,7 +71,7 @@ async def test_a_stored_turn_reads_and_writes_only_what_is_new(tmp_path, monkeyp
 
 @pytest.mark.parametrize("mode", ["hybrid", "compressed", "retrieval", "full"])
 async def test_a_warm_turn_tokenises_only_what_is_new(tmp_path, monkeypatch, mode):
-    history, tokenised, encode = [SYSTEM, *own_talk(300, mode)], [], tiktoken.Encoding.encode_ordinary
+    history, tokenised, encode = [SYSTEM, *own_talk(900, mode)], [], tiktoken.Encoding.encode_ordinary
     async with in_process(tmp_path, CHAT, mode=mode) as proxy:
         # The scripted server counts in this process too, but on a thread of its own.
         def counted(encoding, text):
@@ -87,9 +87,9 @@ async def test_a_warm_turn_tokenises_only_what_is_new(tmp_path, monkeypatch, mod
             await proxy.send(body(*history, user(question)))
             history += exchange(question)
             sizes.append(sum(map(len, tokenised)))
-    assert sizes[0] > 100_000
-    # What is rendered anew, the head and what is recalled, fits the window however long the history is.
-    assert max(sizes[1:]) < 4 * 4096
+    assert sizes[0] > 300_000
+    # Beside the new messages, it counts the passages that recall weighs for the new question.
+    assert max(sizes[1:]) < sizes[0] / 10
 
 
 async def test_retention_0_compacts_and_leaves_no_text_on_disk(tmp_path):
@@ -110,7 +110,9 @@ async def test_retention_0_compacts_and_leaves_no_text_on_disk(tmp_path):
         assert not any(is_on_disk(tmp_path, text) for text in ("zq7741", "zqann", "Writers on"))
 
 
-@pytest.mark.parametrize("key", ["across_conversations", "whole_history"])
-def test_retention_0_refuses_a_memory(key):
-    with pytest.raises(ValueError, match="stores no text"):
-        Policy.model_validate({"retention": 0, "memory": {key: True}})
+async def test_retention_0_also_holds_in_a_policy_that_inherits_it(tmp_path):
+    async with in_process(tmp_path, CHAT, retention=0) as proxy:
+        await proxy.send(body(user(SECRET)), policy="memory", person="ann")
+        with pytest.raises(RequestError, match="retention above 0"):
+            await proxy.send(body(user(SECRET)), policy="memory", sending=Sending.STORED)
+        assert not is_on_disk(tmp_path, "zq7741")

@@ -4,7 +4,7 @@ from enum import StrEnum
 from functools import cached_property  # noqa: TID251 - the only kind that pydantic knows
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from context_mode.context.settings import AnyCase, Count, Seconds, Settings, Share, Texts, Tokens, Zero
 from context_mode.formats.message import digest_of
@@ -191,11 +191,12 @@ class Policy(Settings):
     conflicts: ConflictSettings = Field(default_factory=ConflictSettings)
     shadow: ShadowSettings = Field(default_factory=ShadowSettings)
 
-    @model_validator(mode="after")
-    def _remembers_only_what_is_stored(self) -> Self:
-        if not self.retention and (self.memory.across_conversations or self.memory.whole_history):
-            raise ValueError("retention: 0 stores no text, so turn off memory.across_conversations and whole_history")
-        return self
+    @field_validator("memory")
+    @classmethod
+    def _off_without_retention(cls, memory: MemorySettings, others: ValidationInfo) -> MemorySettings:
+        """`retention: 0` stores no text, also in the policies that inherit it."""
+        off = {"across_conversations": False, "whole_history": False}
+        return memory.model_copy(update=off) if others.data.get("retention") == 0 else memory
 
     @cached_property
     def fingerprint(self) -> str:

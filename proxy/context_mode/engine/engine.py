@@ -60,7 +60,7 @@ EXPIRY_SECONDS = 600
 
 @dataclass(frozen=True)
 class Completion:
-    """The receiver must close `reply`, which records the request."""
+    """An answered request. The receiver must close `reply`, which records it."""
 
     reply: Reply
     turn: Turn | None = None
@@ -76,46 +76,54 @@ class Engine:
         self.config = config
         self.policies = Policies.load(config.policies)
         self.resources = resources = Resources(config)
-        store, gateway = resources.store, resources.gateway
+        store, gateway, jobs = resources.store, resources.gateway, resources.model_jobs
 
+        # What is kept between requests. The admin API reads these too.
         self.reader = Reader()
         self.checkpoints = Checkpoints(store)
         self.embedders = Embedders(gateway.embed, models=config.data_dir / "models")
         self.documents = Documents(store, resources.vectors.passages, self.embedders)
-        self.memory = memory = Memory(store, self.embedders, resources.model_jobs, config.calls_models)
-        self._remembering = remembering = Remembering(memory)
         self.indexes = Indexes(resources.vectors.chunks, resources.vector_saves)
-
-        journal = Journal(store, config.on_count)
-        compactions = Compactions(store)
+        self.memory = Memory(store, self.embedders, jobs, config.calls_models)
+        self._compactions = Compactions(store)
+        self._remembering = Remembering(self.memory)
         self._windows = Windows(store, gateway, config.window)
-        self.side_calls = side_calls = SideCalls(
-            resources.routes, gateway, self._windows, journal, resources.recordings
-        )
-        drafts = Drafts(store, Summariser(side_calls), resources.model_jobs) if config.calls_models else None
-        compactor = Compactor(compactions, drafts, self.checkpoints, resources.metrics, resources.model_jobs)
-        retriever = Retriever(self.indexes, self.documents, remembering, self.embedders, config.calls_models)
-        rule_watch = RuleWatch(remembering, Conflicts(store, side_calls if config.calls_models else None))
+        journal = Journal(store, config.on_count)
+        self.side_calls = SideCalls(resources.routes, gateway, self._windows, journal, resources.recordings)
 
-        self._opener = Opener(store, self.reader, self.checkpoints)
-        self._preparer = Preparer(compactor, retriever, Pasts(store, remembering))
+        # The steps of a request.
+        drafts = Drafts(store, Summariser(self.side_calls), jobs) if config.calls_models else None
+        compactor = Compactor(self._compactions, drafts, self.checkpoints, resources.metrics, jobs)
+        retriever = Retriever(self.indexes, self.documents, self._remembering, self.embedders, config.calls_models)
+        self._opener = Opener(resources, self.reader, self.checkpoints)
+        self._preparer = Preparer(compactor, retriever, Pasts(store, self._remembering))
         self.sender = Sender(gateway, retriever, self._windows)
-        self._reporter = Reporter(resources.metrics)
-        follow_ups = (
-            self._windows.learn_from_usage,
-            compactor.follow_up,
-            remembering.follow_up,
-            rule_watch.follow_up,
+        self._recorder = self._new_recorder(journal, compactor)
+        self.trials = Trials(
+            self._opener, self._windows, self._preparer, compactor, self.side_calls, self._recorder, self.reader
         )
-        costs = CostEstimator(store, self.reader, config.client_limit)
-        self._recorder = Recorder(journal, self._opener.finder, costs, remembering, follow_ups)
-        preparing = (self._opener, self._windows, self._preparer, compactor, side_calls)
-        self.trials = trials = Trials(*preparing, costs, journal, self._recorder, self.reader)
-        self._shadow = Forwarder(self.sender, trials, self._recorder, self._reporter, resources.recordings)
-        self._caches = (memory, self._opener, self.indexes, compactions)
+        self._shadow = Forwarder(self.sender, self.trials, self._recorder)
+
+    def _new_recorder(self, journal: Journal, compactor: Compactor) -> Recorder:
+        resources, remembering = self.resources, self._remembering
+        rules = RuleWatch(
+            remembering, Conflicts(resources.store, self.side_calls if self.config.calls_models else None)
+        )
+        return Recorder(
+            journal,
+            self._opener.finder,
+            CostEstimator(resources.store, self.reader, self.config.client_limit),
+            remembering,
+            Reporter(resources.metrics),
+            resources.recordings,
+            follow_ups=(self._windows.learn_from_usage, compactor.follow_up, remembering.follow_up, rules.follow_up),
+        )
 
     async def complete(self, request: Request, options: Options) -> Completion:
-        """Choose, read, prepare, send, refit, record. The only retries are a refit and the route's own fallbacks."""
+        """Answers a request: choose, read, prepare, send, refit, record.
+
+        The only retries are a refit and the route's own fallbacks.
+        """
         choice = self._choose(request, options)
         routes = self.routes(request)
         if choice.mode is Mode.OFF or request.held_by_provider:
@@ -125,7 +133,7 @@ class Engine:
             return Completion(reply, shadow=ids)
 
         turn = await self._opener.open(request, options, choice, routes[0])
-        async with Recording(turn, self._recorder, self._reporter, self.resources.recordings) as recording:
+        async with Recording(turn, self._recorder) as recording:
             for route in routes:
                 refits = Refits(turn, await self._windows.target(turn, route))
                 while target := refits.next_target:
@@ -142,7 +150,7 @@ class Engine:
             return Completion(recording.watch(answered), turn, prepared)
 
     async def build(self, request: Request, options: Options, *, dry: bool = False) -> tuple[Turn, Prepared] | None:
-        """What would be sent, for a caller that sends it itself; None if it would be forwarded as it came.
+        """Returns what would be sent, for a caller that sends it itself, or None if it would be forwarded as it came.
 
         A `dry` run changes nothing.
         """
@@ -159,7 +167,7 @@ class Engine:
         return turn, prepared
 
     async def count_tokens(self, request: Request, options: Options) -> tuple[Route, Json, int]:
-        """The route and the body that this request would take, and our own count of its prompt."""
+        """Returns the route and the body that this request would take, and our own count of its prompt."""
         route = self.routes(request)[0]
         # A prompt that is too large to send can still be counted.
         with suppress(ContextLengthError):
@@ -171,7 +179,7 @@ class Engine:
         return route, request.body, request.schema_tokens(tokenizer) + transcript.system_tokens + transcript.tokens()
 
     def writer_for_forwarded(self, request: Request, options: Options, began: float) -> ScopedStore | None:
-        """For what is stored about a request that was no turn. None if it names nobody who could be deleted."""
+        """Returns the store for a request that was no turn, or None if it names nobody who could be deleted."""
         tenant, person = options.tenant, options.person or request.person
         if not (person or options.session):
             return None
@@ -188,7 +196,7 @@ class Engine:
             reply = await self._remembered(turn, send)
         else:
             reply = await send(request)
-        self._reporter.report_forwarded(request, reply.status, unmanaged)
+        self._recorder.reporter.report_forwarded(request, reply.status, unmanaged)
         if unmanaged:
             self.resources.recordings.start(self._recorder.record_unmanaged(choice, unmanaged))
         return Completion(reply, unmanaged=unmanaged)
@@ -225,8 +233,8 @@ class Engine:
         return [Route(request.model, model, provider or "openai")]
 
     def forget_cached_text(self) -> None:
-        """After a deletion, so that this process does not hold its text. No process would serve it."""
-        for cache in self._caches:
+        """Empties the caches after a deletion, so that this process does not hold the text."""
+        for cache in (self.memory, self._opener, self.indexes, self._compactions):
             cache.clear()
 
     async def __aenter__(self) -> Self:

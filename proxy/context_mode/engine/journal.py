@@ -236,6 +236,7 @@ def _tip(turn: Turn) -> Tip:
         continued=bool(earlier and (earlier.continued or len(transcript) > earlier.length)),
         opening=opening_marks(transcript),
         marks=tuple(last_marks(transcript, transcript.said)),
+        just_trimmed=turn.session.trims,
         trimmed=turn.session.trims or bool(earlier and earlier.trimmed),
     )
 

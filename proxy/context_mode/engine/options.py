@@ -67,7 +67,7 @@ class Options:
                 f"{needs} the conversation's name. Send it as X-Context-Session.", code="session_missing"
             )
         if not policy.memory.whole_history:
-            advice = "Send X-Context-Policy: memory, or set memory.whole_history in your own."
+            advice = "Send X-Context-Policy: memory, or set memory.whole_history and a retention above 0."
             raise RequestError(f"{needs} a policy that keeps histories. {advice}", code="history_not_stored")
         if not is_managed:
             advice = "Modes off and shadow send a request as it came, so choose another or send the whole history."

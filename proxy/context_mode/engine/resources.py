@@ -37,7 +37,7 @@ class Resources:
             raise ConfigError(f"{config.data_dir} cannot be made: {error.strerror}. Set --data-dir.") from error
         self.store = open_store(config.data_dir, config.redis_url)
         self.vectors = Vectors(config.data_dir, config.chroma_url, caches_chunks=config.caches_vectors)
-        self._passages_moved = False
+        self._is_migrated = self._passages_moved = False
         self.metrics = Metrics()
         self.recordings = Background(MOST_RECORDINGS, self.metrics.background_lost.inc)
         self.model_jobs = Background(MOST_MODEL_JOBS, self.metrics.background_lost.inc)
@@ -57,10 +57,16 @@ class Resources:
 
     async def migrate(self) -> None:
         """Brings what an earlier release stored up to date."""
-        await migrate(self.store, self.vectors)
+        await self.migrate_store()
         if not self._passages_moved:
             await move_passages(self.store, self.vectors.passages)
             self._passages_moved = True
+
+    async def migrate_store(self) -> None:
+        """Does the part of that which needs no Chroma."""
+        if not self._is_migrated:
+            await migrate(self.store, self.vectors)
+            self._is_migrated = True
 
     async def aclose(self) -> None:
         await self.recordings.aclose(CLOSING_SECONDS)

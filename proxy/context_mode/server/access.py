@@ -50,7 +50,8 @@ class Access:
         query = request.scope["query_string"].decode()
         caller = Caller.of(headers, not self.client_keys, format_of(request), query)
         if not self.client_keys:
-            return Client(caller, credential=WHOLE_TENANT if self.one_tenant else credential_id(caller.key))
+            keys = [value for name, value in caller.account if name.endswith(("-key", "-auth"))]
+            return Client(caller, credential=WHOLE_TENANT if self.one_tenant else credential_id(caller.key, *keys))
         for key in bearer_token(headers), headers.get("x-api-key", "").strip():
             if entry := self.client_keys.get(fingerprint(key)):
                 return Client(caller, entry.tenant, entry.models, entry.policies)

@@ -16,9 +16,9 @@ WHOLE_TENANT = ""
 Stamp = str | None
 
 
-def credential_id(provider_key: str | None) -> str:
-    """Returns the id of a key. All who send none share one."""
-    return "cred-" + digest_of("credential", provider_key or "")[:16]
+def credential_id(provider_key: str | None, *gateway_keys: str) -> str:
+    """Returns the id of a caller's keys. All who send none share one."""
+    return "cred-" + digest_of("credential", provider_key or "", *sorted(gateway_keys))[:16]
 
 
 def id_of(key_or_id: str) -> str:

@@ -50,6 +50,8 @@ class Tip:
     """With `opening`, what a trimmed request is compared with; see `trimming`."""
     trimmed: bool = False
     """Its client has at some time dropped part of the history."""
+    just_trimmed: bool = False
+    """It did so for this request."""
     credential: str | None = None
 
 

@@ -26,8 +26,6 @@ from context_mode.storage.store import Put, Store, Touch
 
 # In ever longer strides, since what is sought is usually near.
 LOOK_BACK = (0, 16, 76, 136, 500, 5000)
-# Long enough for a retry, a tool loop or the next turn.
-TRIMMED_SECONDS = 3600
 
 
 class Found(NamedTuple):
@@ -85,9 +83,12 @@ class Compactions:
 
     async def save(self, turn: Turn, mode: Mode, made: Compaction, adopts: Callable[[Compaction], bool]) -> Compaction:
         """Returns the one that stands: `made`, or a rival's that was stored first."""
+        # A client that trims its history on every turn would never find it again.
+        if turn.session.trims and turn.session.tip and turn.session.tip.just_trimmed:
+            return made
         key = _key(turn, mode, made)
         data = encode(made)
-        ttl = _lifetime(turn)
+        ttl = turn.policy.retention
         stands = made
         self._unsaved[key] = made, turn.store
         with turn.fallbacks.on_failure():
@@ -103,16 +104,11 @@ class Compactions:
         return stands
 
     async def keep_alive(self, turn: Turn, mode: Mode, compaction: Compaction) -> None:
-        await turn.store.apply([Touch(_key(turn, mode, compaction))], _lifetime(turn))
+        await turn.store.apply([Touch(_key(turn, mode, compaction))], turn.policy.retention)
 
     def clear(self) -> None:
         self._unsaved.clear()
         self._decoded.cache_clear()
-
-
-def _lifetime(turn: Turn) -> float:
-    """A client that has just trimmed its history will likely do so again, and then never find this compaction."""
-    return min(TRIMMED_SECONDS, turn.policy.retention) if turn.session.trims else turn.policy.retention
 
 
 def _key(turn: Turn, mode: Mode, compaction: Compaction) -> str:

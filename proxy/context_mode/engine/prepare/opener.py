@@ -3,11 +3,11 @@
 import json
 import time
 from dataclasses import replace
-from functools import partial
 
 from context_mode.context.steering import Carried, Steering
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.prepare.reader import Reader
+from context_mode.engine.resources import Resources
 from context_mode.engine.turn import Turn
 from context_mode.errors import NotFoundError, StoreError
 from context_mode.fallbacks import Fallback, Fallbacks
@@ -21,14 +21,14 @@ from context_mode.sessions.keys import owner_of
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import new_id, session_id
 from context_mode.storage.breaker import patiently
-from context_mode.storage.store import Store
 from context_mode.upstream.routes import Route
 from context_mode.upstream.tokenizers import tokenizer_for
 
 
 class Opener:
-    def __init__(self, store: Store, reader: Reader, checkpoints: Checkpoints) -> None:
-        self._store = store
+    def __init__(self, resources: Resources, reader: Reader, checkpoints: Checkpoints) -> None:
+        self._store = store = resources.store
+        self._migrate = resources.migrate_store
         self._reader = reader
         self._checkpoints = checkpoints
         self.finder = SessionFinder(store)
@@ -76,7 +76,12 @@ class Opener:
         """Returns the request's place in its stored history. One that holds only what is new cannot go without it."""
         session = session_id(options.tenant, options.person, options.session)
         credential = Credential(options.credential, self._store, owner or session)
-        place = partial(self._histories.place, request, session, credential, options.sending)
+
+        async def place() -> Continuation:
+            # If the store was down at the start, a history of an earlier release may not have been migrated yet.
+            await self._migrate()
+            return await self._histories.place(request, session, credential, options.sending)
+
         if options.sending is not Sending.ANY_PART:
             try:
                 return await patiently(place)

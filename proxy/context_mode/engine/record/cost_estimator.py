@@ -3,6 +3,7 @@
 For each conversation, the store remembers by their hashes which prefixes either way has left in the provider's cache.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from context_mode.formats.message import FRAMING_TOKENS, Json, digest_of
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.sessions.records import Baseline, Spending
 from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import Put, Store
+from context_mode.storage.store import Change, Put, Store, Timed
 from context_mode.upstream.traits import MARKED_CACHE_SECONDS
 
 
@@ -37,6 +38,8 @@ class Bill:
     baseline: Baseline = ""
     client_summary: Usage = field(default_factory=Usage)
     """The call that the client would first have made, to compact its own history."""
+    changes: Sequence[Change] = ()
+    """What the request has left in the provider's cache, to be stored with its record."""
 
     def spending(self, turn: Turn, target: Target) -> Spending:
         prices, tier, spent = target.traits.price_list, Tier.of(turn.request.body), self.with_proxy
@@ -74,6 +77,7 @@ class _Forecasts(NamedTuple):
     """The size of the prefix that the two prompts have in common."""
     baseline: Baseline
     client_summary: Usage
+    change: Change
 
 
 def is_billed(answer: Answer, usage: Usage | None) -> bool:
@@ -127,7 +131,14 @@ class CostEstimator:
         alone, baseline, room = prompts.client, prompts.baseline, _prompt_room(turn, target)
         if room and alone.total * model.scale > room and not (baseline or (is_shadow and is_answered)):
             alone, baseline = model.cheaper_way_to_fit(alone, room, target.traits.prices or Prices()), "too_long"
-        return Bill(usage_of(prompts.proxy), usage_of(alone), reported is not None, baseline, prompts.client_summary)
+        return Bill(
+            usage_of(prompts.proxy),
+            usage_of(alone),
+            reported is not None,
+            baseline,
+            prompts.client_summary,
+            [prompts.change],
+        )
 
     async def _forecasts(self, turn: Turn, prepared: Prepared, body: Json, model: CacheModel) -> _Forecasts:
         target, is_shadow = prepared.target, turn.options.shadow
@@ -143,15 +154,14 @@ class CostEstimator:
             if summarised:
                 forecast = self._forecast(turn, target, summarised, dict(caches.client), is_clients=True)
                 summary = model.estimate(replace(forecast, written_to=forecast.warm), round(compaction.summary))
-        forecasts = _Forecasts(
+        return _Forecasts(
             proxy=self._forecast(turn, target, ours, caches.proxy, is_clients=False),
             client=self._forecast(turn, target, theirs, caches.client, is_clients=True),
             shared=theirs.shared_with(ours) if is_shadow else ours.shared_with(theirs),
             baseline="" if theirs is whole else "client_compaction",
             client_summary=summary,
+            change=Timed(Put(key, encode(caches)), min(DAY, turn.policy.retention)),
         )
-        await turn.store.apply([Put(key, encode(caches))], min(DAY, turn.policy.retention))
-        return forecasts
 
     async def _load(self, key: str) -> _Caches:
         with suppress(DamagedRecordError):

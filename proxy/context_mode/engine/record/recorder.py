@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from context_mode.engine.journal import Journal, sent_record, session_changes, unsent_record
 from context_mode.engine.options import Choice
-from context_mode.engine.record.cost_estimator import CostEstimator, is_billed
+from context_mode.engine.record.cost_estimator import Bill, CostEstimator
+from context_mode.engine.record.reporter import Reporter
 from context_mode.engine.remembering import Remembering
 from context_mode.engine.turn import Exchange, Prepared, Turn
 from context_mode.fallbacks import Fallback
-from context_mode.formats.answer import Answer, Usage
+from context_mode.formats.answer import Answer
 from context_mode.formats.entries import read_message
-from context_mode.formats.message import Json
+from context_mode.jobs.background import Background
 from context_mode.sessions.finder import SessionFinder, reply_link_changes
 from context_mode.sessions.records import Spending, Trial
 from context_mode.sessions.texts import Texts
@@ -28,7 +29,8 @@ class Outcome:
     status: int
     answer: Answer
     added_seconds: float
-    spending: Spending
+    bill: Bill | None
+    """None if the provider charges nothing for it."""
     error: str = ""
 
 
@@ -38,6 +40,8 @@ class Recorder:
     finder: SessionFinder
     costs: CostEstimator
     remembering: Remembering
+    reporter: Reporter
+    jobs: Background
     follow_ups: Sequence[FollowUp]
 
     async def note_session(self, turn: Turn, answer: Answer | None = None) -> None:
@@ -47,20 +51,14 @@ class Recorder:
             if changes := [*session_changes(turn), *links]:
                 await turn.store.apply(changes, turn.policy.retention)
 
-    async def spending(
-        self, turn: Turn, prepared: Prepared, body: Json, answer: Answer, billed: Usage | None
-    ) -> Spending:
-        """Returns what a request cost. `billed` is the usage of all its rounds."""
-        if Fallback.FIXED_REPLY in turn.fallbacks or not is_billed(answer, billed):
-            return Spending()
-        return (await self.costs.bill(turn, prepared, body, answer, billed)).spending(turn, prepared.target)
-
     async def write(
         self, turn: Turn, prepared: Prepared, outcome: Outcome, changes: Sequence[Change]
     ) -> Exchange | None:
         """Stores a request that was sent, in one write with `changes`. Returns None if its session has been deleted."""
         status, texts = outcome.status, Texts()
-        record = sent_record(turn, prepared, outcome.spending, status, outcome.error, texts, outcome.added_seconds)
+        spending = outcome.bill.spending(turn, prepared.target) if outcome.bill else Spending()
+        changes = [*changes, *(outcome.bill.changes if outcome.bill else ())]
+        record = sent_record(turn, prepared, spending, status, outcome.error, texts, outcome.added_seconds)
         new_from = await self.journal.write_request(turn, record, texts, changes)
         return None if new_from is None else Exchange(turn, prepared, status, outcome.answer, new_from)
 
@@ -73,7 +71,7 @@ class Recorder:
         """Stores a request that its caller sends, so that no answer comes back here."""
         added_seconds = time.time() - turn.time
         bill = await self.costs.bill(turn, prepared, prepared.body, Answer(), None)
-        outcome = Outcome(200, Answer(), added_seconds, bill.spending(turn, prepared.target))
+        outcome = Outcome(200, Answer(), added_seconds, bill)
         await self.follow_up(await self.write(turn, prepared, outcome, []))
 
     async def record_trial(

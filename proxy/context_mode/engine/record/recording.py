@@ -7,14 +7,15 @@ from functools import partial
 from typing import Self
 
 from context_mode.engine.journal import session_changes
+from context_mode.engine.record.cost_estimator import is_billed
 from context_mode.engine.record.failures import failure_of
 from context_mode.engine.record.recorder import Outcome, Recorder, reply_links
-from context_mode.engine.record.reporter import Reporter
 from context_mode.engine.record.tap import CLIENT_LEFT, Tap
 from context_mode.engine.turn import Answered, Attempt, Turn
 from context_mode.errors import ContextModeError
+from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Answer
-from context_mode.jobs.background import Background, Deferred
+from context_mode.jobs.background import Deferred
 from context_mode.upstream.reply import Reply
 
 # A short request is stored in one write once it has ended, and its client's next request waits for that. A longer
@@ -26,11 +27,11 @@ NOTING_DELAY, SHORT_NOTING_DELAY = 0.02, 5
 class Recording:
     """Records one request. If its block is left before `watch`, it ends the upstream call and records it as unsent."""
 
-    def __init__(self, turn: Turn, recorder: Recorder, reporter: Reporter, jobs: Background) -> None:
+    def __init__(self, turn: Turn, recorder: Recorder) -> None:
         self._turn = turn
         self._recorder = recorder
-        self._reporter = reporter
-        self._jobs = jobs
+        self._reporter = recorder.reporter
+        self._jobs = recorder.jobs
         self._replies = turn.request.format.replies
         self._is_short = turn.transcript.system_tokens + turn.transcript.tokens() <= SHORT_TOKENS
         delay = SHORT_NOTING_DELAY if self._is_short else NOTING_DELAY
@@ -89,10 +90,11 @@ class Recording:
         if billed := answered.billed() or answer.usage:
             answer = answer if answer.usage else replace(answer, usage=billed)
             self._reporter.report_cached(billed.cached_tokens)
-        body = self._held.body if self._held else answered.prepared.body
-        spending = await self._recorder.spending(self._turn, answered.prepared, body, answer, billed)
+        bill, body = None, self._held.body if self._held else answered.prepared.body
+        if is_billed(answer, billed) and Fallback.FIXED_REPLY not in self._turn.fallbacks:
+            bill = await self._recorder.costs.bill(self._turn, answered.prepared, body, answer, billed)
         error = self._hidden_failure(answered.reply) or tap.failure
-        return Outcome(tap.status, answer, self._added_seconds, spending, error)
+        return Outcome(tap.status, answer, self._added_seconds, bill, error)
 
     def _hidden_failure(self, reply: Reply) -> str:
         """Returns what the model's server said, where a fixed reply has hidden that from the client."""

@@ -12,7 +12,6 @@ from context_mode.context.policy import Mode
 from context_mode.context.transcript import leading_system_count
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.record.recorder import Recorder
-from context_mode.engine.record.reporter import Reporter
 from context_mode.engine.record.tap import Tap
 from context_mode.engine.send.sender import Sender
 from context_mode.engine.shadow.trials import Forwarded, Trials
@@ -22,7 +21,6 @@ from context_mode.formats.answer import Answer
 from context_mode.formats.entries import read_message
 from context_mode.formats.events import encode_json
 from context_mode.formats.request import Request
-from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.sessions.session import new_id, session_id
 from context_mode.upstream.reply import Reply
@@ -43,14 +41,12 @@ class ShadowIds(NamedTuple):
 
 
 class Forwarder:
-    def __init__(
-        self, sender: Sender, trials: Trials, recorder: Recorder, reporter: Reporter, jobs: Background
-    ) -> None:
+    def __init__(self, sender: Sender, trials: Trials, recorder: Recorder) -> None:
         self._sender = sender
         self._trials = trials
         self._recorder = recorder
-        self._reporter = reporter
-        self._jobs = jobs
+        self._reporter = recorder.reporter
+        self._jobs = recorder.jobs
         self._waiting_bytes = 0
         self._places = asyncio.Semaphore(MOST_AT_ONCE)
         self._lines: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()

@@ -15,7 +15,6 @@ from context_mode.context.render import render
 from context_mode.context.reply_evidence import MOST_READ, lost
 from context_mode.context.tail import Cut, Tail
 from context_mode.embeddings.embedders import LOCAL
-from context_mode.engine.journal import Journal
 from context_mode.engine.models.lifetimes import with_chosen_lifetime
 from context_mode.engine.models.side_calls import SideCalls
 from context_mode.engine.models.windows import Windows
@@ -23,7 +22,7 @@ from context_mode.engine.options import Choice, Options
 from context_mode.engine.prepare.compactor import Compactor
 from context_mode.engine.prepare.opener import Opener
 from context_mode.engine.prepare.preparer import Preparer
-from context_mode.engine.record.cost_estimator import Bill, CostEstimator, is_billed
+from context_mode.engine.record.cost_estimator import Bill, is_billed
 from context_mode.engine.record.recorder import Recorder
 from context_mode.engine.record.stored_history import save_answer
 from context_mode.engine.send.refits import silent_cut
@@ -79,8 +78,6 @@ class Trials:
     preparer: Preparer
     compactor: Compactor
     side_calls: SideCalls
-    costs: CostEstimator
-    journal: Journal
     recorder: Recorder
     known: KnownMessages
 
@@ -106,7 +103,8 @@ class Trials:
         bill = None
         if is_billed(answer, answer.usage) or (prepared and forwarded.overflow):
             tried, prompt = (billed, prepared) if prepared else (real, sent)
-            bill = await self.costs.bill(tried, prompt, conformed(tried, prompt), answer, answer.usage)
+            bill = await self.recorder.costs.bill(tried, prompt, conformed(tried, prompt), answer, answer.usage)
+            await turn.store.apply(bill.changes, turn.policy.retention)
         trial = Trial(turn.mode.value, too_long=bool(forwarded.overflow), refusal=refusal)
         if prepared:
             trial = await self._trial(forwarded, turn, prepared, answer, bill)
@@ -152,7 +150,7 @@ class Trials:
             changed=prepared.prompt.changed or turn.given is not None,
             compacted=prepared.compacted,
             layers=prepared.layers,
-            view=await self.journal.write_view(turn, prepared),
+            view=await self.recorder.journal.write_view(turn, prepared),
             spending=replace(bill, reported=False).spending(turn, prepared.target) if bill else Spending(),
             summaries=await self._summaries(turn, prepared, forwarded.choice.policy),
             lost=losses,
@@ -170,7 +168,7 @@ class Trials:
         is_left_out = not turn.may_pay and policy.summary.writer == "model" and prepared.mode.summarises
         if not (is_left_out and prepared.compacted and self.side_calls.are_allowed(turn, prepared.target)):
             return ()
-        last = await self.journal.last_trial(turn)
+        last = await self.recorder.journal.last_trial(turn)
         if not (folded := range(last.view.cut.at if last and last.view else 0, prepared.compaction.cut.at)):
             return ()
         target = await self.side_calls.target(turn, prepared.target)
