@@ -29,6 +29,7 @@ from context_mode.memory.people import PersonMemory
 from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import message_of
 from context_mode.memory.records import OR_EARLIER, ConversationInfo, Mark, MemoryMessage, PastConversation, day_of
+from context_mode.memory.store import Destination
 from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import ALL_SESSIONS, owner_of
 from context_mode.sessions.records import View
@@ -140,7 +141,9 @@ class Memories:
         info = replace(info, product=given.product, credential=WHOLE_TENANT, created=now)
         apply = ScopedStore(self._archive.store, owner, id, retention, listed=False).apply
         async with self._memory.writer(owner, policy, loads=False) as writer:
-            added = await writer.add_imported(apply, tenant, user, PastConversation(id, info, messages))
+            added = await writer.add_imported(
+                Destination(tenant, user, owner, apply), PastConversation(id, info, messages)
+            )
         return Imported(id, len(messages), added)
 
     async def _person(self, tenant: str, user: str) -> tuple[PersonMemory, Policy]:

@@ -22,6 +22,7 @@ from context_mode.memory.placing import MemoryRequest
 from context_mode.memory.quoting import refilled
 from context_mode.memory.reading import message_of
 from context_mode.memory.selection import MemoryBlock, MemoryQuestion
+from context_mode.memory.store import Destination
 from context_mode.sessions.histories import Sending
 from context_mode.upstream.reply import Reply
 
@@ -113,7 +114,7 @@ class Remembering:
             return MemoryBlock()
         request = request_of(turn)
         others = (each for each in self._unfiled.values() if each[0].session.id != request.session or request.previous)
-        if unfiled := [filed for other, filed in others if other.store.owner == request.owner]:
+        if unfiled := [filed for other, filed in others if other.store.owner == turn.store.owner]:
             await asyncio.wait(unfiled, timeout=LONGEST_WAIT_SECONDS)
         with turn.fallbacks.on_bug(Fallback.RECALL_FAILED), turn.fallbacks.on_failure():
             query = await compute_if_slow(query_of, turn.transcript)
@@ -131,12 +132,9 @@ def request_of(turn: Turn) -> MemoryRequest:
     options, given = turn.options, turn.given or turn.request
     previous = turn.request.format.continued_id(turn.request.body)
     return MemoryRequest(
-        options.tenant,
-        options.person,
-        turn.store.owner,
+        Destination(options.tenant, options.person, turn.store.owner, turn.store.apply),
         turn.credential,
         options.caller,
-        turn.store.apply,
         turn.session.id,
         turn.time,
         turn.policy_name,

@@ -6,6 +6,7 @@ Memory is append-only. Only an operator and expiry remove anything; all else is 
     reading, secrets, placing, writer    from a request to stored messages
     forgetting                           what is hidden
     records, store, people               what is stored, and this process's cache of it
-    index, finding, selection, quoting   from a question to the block in its prompt
+    index, finding, selection, packing, quoting
+                                         from a question to the block in its prompt
     wordings, rule_wording               what is judged by words
 """

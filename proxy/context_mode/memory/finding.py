@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from context_mode.memory.index import MemoryIndex
 from context_mode.memory.records import Sort
 from context_mode.memory.rule_wording import bears_on
-from context_mode.text.languages import Cue, has_cue
+from context_mode.text.languages import Cue, has_cue, topic_words
 from context_mode.text.search.dialogue import QUIET_SHARE, Marks, Ranking, rank
 from context_mode.text.search.keys import is_code
 from context_mode.text.search.matching import match
@@ -28,11 +28,13 @@ FEW_CHUNKS = 30
 BEST_FEW = 4
 OWN_WORDS = 6.0
 MOST_OF_A_SORT = 4
+SUBJECT_WORDS = 16
 # The spread that chance is taken to give cosines. It is set low where a miss would cost most.
 FOR_ONESELF = {(Sort.AVERSION,): 0.04, (Sort.PREFERENCE,): 0.08, (Sort.PERSONAL, Sort.NEWS): 0.09}
 IN_GENERAL: dict[tuple[Sort, ...], float] = {(Sort.AVERSION,): 0.1, (Sort.PREFERENCE,): 0.12}
 # How near a later statement must be, in words and meaning together. "I eat meat again" is news to "I'm vegetarian".
 NEAR_NEWS, NEAR_REMARK = 0.12, 0.8
+NEWS_TOKENS = 40
 
 _NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\p{Ll}+")
 
@@ -79,11 +81,13 @@ def later_than(row: int, index: MemoryIndex, near_news: float = NEAR_NEWS, count
     if not index.chunks["sort"][row] or not is_later.any():
         return []
     is_news = ~index.of_sort(Sort.PERSONAL, Sort.OTHER)
-    nearness = match(Query.of(index.text(row)), index.words).coverage + index.cosines(index.vectors[row])
+    subject = Query(words=dict.fromkeys(topic_words(index.text(row))[:SUBJECT_WORDS], 1.0))
+    nearness = match(subject, index.words).coverage
+    nearness[is_later] += np.einsum("ij,j->i", index.vectors[is_later], index.vectors[row])
     # "Actually, make it 12" names no subject, and comes straight after what it corrects.
     for each in np.flatnonzero(is_later & (messages > messages[row]) & (messages <= messages[row] + 2)).tolist():
         nearness[each] += has_cue(index.text(each), Cue.CHANGE)
-    nearness -= np.where(is_news, near_news, NEAR_REMARK)
+    nearness -= np.where(is_news & (index.chunks["tokens"] <= NEWS_TOKENS), near_news, NEAR_REMARK)
     return best_of(index, is_later & (nearness >= 0), nearness, count)
 
 

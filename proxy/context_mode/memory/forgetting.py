@@ -12,7 +12,7 @@ import regex
 
 from context_mode.memory.index import MemoryIndex
 from context_mode.memory.reading import GAP, typed_sentences
-from context_mode.memory.records import Mark, MemoryMessage, PastConversation, Sort
+from context_mode.memory.records import Mark, Marks, MemoryMessage, PastConversation, Sort
 from context_mode.memory.rule_wording import same_rule
 from context_mode.memory.wordings import details_named, wording
 from context_mode.text.languages import Cue, has_cue, topic_terms, topic_words
@@ -32,7 +32,8 @@ NEARLY_AS_NEAR = 0.85
 REPEATED = 0.6
 MOST_FOLLOWED_UP = 20
 
-_CLAUSE_END = regex.compile(r"[,;:，、；：—–](?!\d)| - |\b(?:and|but|und|y|et|и)\b")
+_CLAUSE_END = regex.compile(r"[,;:，、；：—–](?!\d)| - | (?:and|but) (?=please)")
+_AND = regex.compile(r" (?:and|und|y|et|и) ")
 _FIGURE = regex.compile(r"\w*\d\w*")
 _NAME = regex.compile(r"(?<=[\p{Ll},] )\p{Lu}\p{Ll}{2,}")
 _PLAIN_FIGURE = regex.compile(r"\w{1,2}|(?:19|20)\d\d")
@@ -54,11 +55,12 @@ def forget_request_in(message: MemoryMessage) -> ForgetRequest | None:
     typed = [span.of(message.text) for span in typed_sentences(message.text)] if message.role == "user" else []
     said = [[part.strip(" \t.!?¿¡。！？؟।") for part in _CLAUSE_END.split(each[:LONGEST_REQUEST])] for each in typed]
     for number, parts in enumerate(said):
-        at = next((at for at, part in enumerate(parts) if _asks_to_forget(part, parts[at + 1 :], said)), None)
+        at = next((at for at, part in enumerate(parts) if _asks_to_forget(part, said)), None)
         if at is None:
             continue
-        asking = [parts[at]]
-        for part in parts[at + 1 :]:
+        pieces = [piece for part in parts[at:] for piece in _AND.split(part)]
+        asking = pieces[:1]
+        for part in pieces[1:]:
             is_another = len(words(part)) <= 3 and (_is_personal(part) or details_named(part))
             if _subject(" ".join(asking)) and _subject(part) and not is_another:
                 break
@@ -78,7 +80,7 @@ def forget_request_in(message: MemoryMessage) -> ForgetRequest | None:
 
 def forgotten(
     request: ForgetRequest, vectors: Floats | None, index: MemoryIndex, own: PastConversation, asking: MemoryMessage
-) -> dict[MemoryMessage, str]:
+) -> Marks:
     """Returns marks for the messages that a request means, for their replies and copies, and for what repeats them."""
     at = next((at for at, message in enumerate(own.messages) if message.name == asking.name), 0)
     earlier, later, asked = own.messages[:at], set(own.messages[at:]), " ".join(request.clauses)
@@ -102,9 +104,7 @@ def forgotten(
     return marks
 
 
-def marks_for_repeats(
-    sources: Collection[MemoryMessage], conversations: Iterable[PastConversation]
-) -> dict[MemoryMessage, str]:
+def marks_for_repeats(sources: Collection[MemoryMessage], conversations: Iterable[PastConversation]) -> Marks:
     return {message: Mark.REPEATS for each in conversations for message in repeating(sources, each.messages)}
 
 
@@ -149,7 +149,7 @@ def without_removed(conversation: PastConversation, digests: Collection[str], ru
     return replace(conversation, messages=messages)
 
 
-def _asks_to_forget(clause: str, following: list[str], said: list[list[str]]) -> bool:
+def _asks_to_forget(clause: str, said: list[list[str]]) -> bool:
     """ "Forget the price, which is best?" only sets a subject aside. A request is personal, or is all that is said."""
     if not wording("forget").search(clause) or wording("not_forget").search(clause):
         return False

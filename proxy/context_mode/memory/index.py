@@ -19,8 +19,9 @@ from context_mode.text.search.vectors import Floats, Vectors
 # Between the message numbers of two conversations, so that the end of one is no neighbour of the next.
 APART = 10
 
+_SORTS = {"": 0} | {str(sort): number for number, sort in enumerate(Sort, 1)}
 _NUMBERS = [(name, np.intp) for name in ("conversation", "number", "part", "tokens", "personal")]
-_ROW = np.dtype([*_NUMBERS, ("time", np.float64), ("by_user", np.bool_), ("sort", "S10")])
+_ROW = np.dtype([*_NUMBERS, ("time", np.float64), ("by_user", np.bool_), ("sort", np.int8)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,20 +75,20 @@ class MemoryIndex:
         return self.message(row).text[start:stop]
 
     def of_sort(self, *sorts: Sort) -> NDArray[np.bool_]:
-        return np.isin(self.chunks["sort"], [sort.encode() for sort in sorts])
+        return np.take([sort in sorts for sort in _SORTS], self.chunks["sort"].astype(np.intp))
 
-    def telling(self, detail: str) -> list[int]:
-        """Returns the rows in which the person tells a detail such as `home`, newest first."""
+    def telling(self, detail: str, among_newest: int | None = None) -> Iterator[int]:
+        """Yields the rows in which the person tells a detail such as `home`, newest first."""
         rows, told = np.flatnonzero(self.of_sort(*Sort)), wording("details", detail, "told")
-        newest = rows[np.argsort(self.chunks["time"][rows], kind="stable")][::-1]
-        return [row for row in pausing(newest.tolist()) if told.search(self.text(row))]
+        newest = rows[np.argsort(self.chunks["time"][rows], kind="stable")][::-1][:among_newest]
+        return (row for row in pausing(newest.tolist()) if told.search(self.text(row)))
 
 
 def _rows(conversation: int, number: int, message: MemoryMessage) -> Iterator[tuple[object, ...]]:
     for part, (start, stop, tokens, personal, sort) in enumerate(message.chunks):
         noted = (old[2] for old in message.statements if start <= old[0] < stop)
-        sort = sort or min(noted, key=list(Sort).index, default="")
-        yield conversation, number, part, tokens, personal, message.time, message.role == "user", sort
+        sort = sort or min(noted, key=_SORTS.__getitem__, default="")
+        yield conversation, number, part, tokens, personal, message.time, message.role == "user", _SORTS[sort]
 
 
 def _chunk_vectors(messages: Sequence[MemoryMessage]) -> bytes:

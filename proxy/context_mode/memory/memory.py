@@ -84,7 +84,7 @@ class Memory:
         self, request: MemoryRequest, read_question: Callable[[], str], fallbacks: Fallbacks
     ) -> list[str]:
         """Returns the long-term rules that bear on a question, but for those that the person has had forgotten."""
-        texts = [rule.text for rule in await self.rules.of(request.owner, request.credential)]
+        texts = [rule.text for rule in await self.rules.of(request.to.owner, request.credential)]
         if not texts:
             return []
         question = await compute_if_slow(read_question)
@@ -103,7 +103,7 @@ class Memory:
         said = await compute_if_slow(messages_in, request.transcript)
         said = [each for each in said if each.text != request.policy.fallback_reply]
         if said or (reply and request.previous):
-            async with self.writer(request.owner, request.policy, request.caller, request.credential) as writer:
+            async with self.writer(request.to.owner, request.policy, request.caller, request.credential) as writer:
                 await writer.add_exchange(request, [*said, reply] if reply else said, writer.person.quotes(shown))
 
     @asynccontextmanager
@@ -149,7 +149,7 @@ class Memory:
         self.people.cache.clear()
 
     async def _person(self, request: MemoryRequest) -> PersonMemory:
-        return await self.people.of(request.owner, self.embedder(request.policy).name, request.credential)
+        return await self.people.of(request.to.owner, self.embedder(request.policy).name, request.credential)
 
     async def _embed_the_rest(self, person: PersonMemory, embedder: Embedder) -> None:
         async with self._embedding.of(person.owner):

@@ -13,8 +13,8 @@ from context_mode.context.policy import Policy
 from context_mode.context.speakers.markup import blocks_in
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import digest_of
-from context_mode.memory.records import Mark, MemoryMessage, PastConversation, keys_of
-from context_mode.memory.store import Apply, Credential
+from context_mode.memory.records import Mark, Marks, MemoryMessage, PastConversation, keys_of
+from context_mode.memory.store import Credential, Destination
 from context_mode.memory.wordings import wording
 from context_mode.upstream.caller import Caller
 
@@ -30,12 +30,9 @@ _NOT_IN_HISTORY = (Mark.EDITED, Mark.CHORE)
 class MemoryRequest:
     """What memory needs to know of a request."""
 
-    tenant: str
-    person: str
-    owner: str
+    to: Destination
     credential: Credential
     caller: Caller
-    apply: Apply
     session: str
     time: float
     policy_name: str
@@ -65,12 +62,8 @@ class Place(NamedTuple):
         return self.stored + 1 if self.is_certain else None
 
 
-class Additions(NamedTuple):
-    messages: list[MemoryMessage]
-    marks: dict[MemoryMessage, str]
-
-
 def place_of(request: MemoryRequest, said: list[MemoryMessage], conversations: Mapping[str, PastConversation]) -> Place:
+    """Finds the conversation by the request's session if it is named, and else by its exchanges."""
     history = list(keys_of(said))[: newest_question(said)]
     replies = {key: at for at, key in enumerate(history) if said[at].role == "assistant"}
     replies |= {request.previous: -1} if request.previous else {}
@@ -85,35 +78,29 @@ def place_of(request: MemoryRequest, said: list[MemoryMessage], conversations: M
     return Place(in_session[-1] if in_session and (request.is_named or request.continues) else None)
 
 
-def additions(request: MemoryRequest, said: list[MemoryMessage], place: Place) -> Additions:
+def additions(request: MemoryRequest, said: list[MemoryMessage], place: Place) -> tuple[list[MemoryMessage], Marks]:
     """Returns the messages that are new, and the marks for those that the request has edited away or returned to."""
     if not place.conversation:
-        return Additions(said, {})
-    stored, stored_keys, keys = place.conversation.messages, place.conversation.keys, list(keys_of(said))
+        return said, {}
+    stored, known = place.conversation.messages, place.conversation.positions
+    key_of, keys = dict(zip(stored, place.conversation.keys, strict=True)), list(keys_of(said))
     # Where the place is in doubt, only the last question can be one that is being sent again.
     start = max(place.stored + 1, 0 if place.is_certain else newest_question(stored))
-    after = [at for at in range(start, len(stored)) if stored[at].mark not in _NOT_IN_HISTORY]
-    held = {stored_keys[at] for at in after}
+    after = [message for message in stored[start:] if message.mark not in _NOT_IN_HISTORY]
+    held, sent, sent_after = {key_of[message] for message in after}, set(keys), set(keys[place.sent + 1 :])
     new = [said[at] for at in range(place.sent + 1, len(said)) if keys[at] not in held or said[at].response]
-    known = place.conversation.positions
-    unknown = [at for at in range(place.sent) if said[at].role == "assistant" and keys[at] not in known]
-    changed = [message for at in unknown for message in said[at - 1 : at + 1]]
-    sent, sent_after = set(keys), set(keys[place.sent + 1 :])
-    marks = {
-        each: "" for each, key in zip(stored, stored_keys, strict=True) if each.mark == Mark.EDITED and key in sent
-    }
-    if not place.is_certain:
-        return Additions([*changed, *new], marks)
-    edited = [stored[at] for at in after if new and stored_keys[at] not in sent_after]
-    if any(message.time > request.time for message in edited):
+    edited = [message for message in after if new and key_of[message] not in sent_after]
+    if place.is_certain and any(message.time > request.time for message in edited):
         # A later request has ended first, so this is the branch that was abandoned.
-        return Additions([replace(message, mark=Mark.EDITED) for message in new], {})
+        return [replace(message, mark=Mark.EDITED) for message in new], {}
     # Some clients let a message be edited where it stands. Its exchange then shares one half with a stored one.
+    unknown = (at for at in range(place.sent) if said[at].role == "assistant" and keys[at] not in known)
+    changed = [message for at in unknown for message in said[at - 1 : at + 1]]
     halves = {message.digest for message in changed}
-    for at, key in enumerate(stored_keys if halves else ()):
-        if stored[at].role == "assistant" and key not in sent and not halves.isdisjoint(key.split("\0")):
-            edited += stored[at - 1 : at + 1]
-    return Additions([*changed, *new], marks | {message: Mark.EDITED for message in edited if not message.mark})
+    for key, at in known.items() if halves else ():
+        edited += stored[at - 1 : at + 1] if key not in sent and not halves.isdisjoint(key.split("\0")) else ()
+    marks: Marks = {message: "" for message in stored if message.mark == Mark.EDITED and key_of[message] in sent}
+    return [*changed, *new], marks | {each: Mark.EDITED for each in edited if place.is_certain and not each.mark}
 
 
 def is_chore(transcript: Transcript, conversations: Mapping[str, PastConversation]) -> bool:
@@ -157,10 +144,8 @@ def _matches(replies: Mapping[str, int], conversations: list[PastConversation]) 
         elif known := conversation.positions.keys() & replies.keys():
             key = max(known, key=replies.__getitem__)
             reply, *later = conversation.messages[(at := conversation.positions[key]) :]
-            is_at_end = not any(
-                each.role == "assistant" and each.chunks and each.mark not in _NOT_IN_HISTORY for each in later
-            )
-            yield Place(conversation, replies[key], at, reply.was_witnessed), is_at_end
+            followers = (each for each in later if each.role == "assistant" and each.mark not in _NOT_IN_HISTORY)
+            yield Place(conversation, replies[key], at, reply.was_witnessed), not any(each.text for each in followers)
 
 
 def _mark(key: str) -> str:

@@ -40,6 +40,10 @@ class Quote(NamedTuple):
         return text if self.message.is_redacted else redacted(text, secrets_in(self.message.text))
 
     @property
+    def heading(self) -> tuple[str, str, str]:
+        return self.source.conversation, self.message.date, self.message.setting
+
+    @property
     def order(self) -> tuple[float, str, int, int]:
         return self.message.time, self.source.conversation, self.source.number, self.source.start
 
@@ -79,7 +83,7 @@ def _block(lead_in: str, quotes: Sequence[Quote]) -> str:
 
 
 def _lines(quotes: Sequence[Quote]) -> Iterator[str]:
-    for (_, date, setting), dated in groupby(quotes, _heading):
+    for (_, date, setting), dated in groupby(quotes, lambda quote: quote.heading):
         yield f"[Conversation of {date}]"
         yield from [f"app (part of its instructions then): {setting}"] * bool(setting)
         previous = None
@@ -88,10 +92,6 @@ def _lines(quotes: Sequence[Quote]) -> Iterator[str]:
                 yield SKIPPED
             previous = number
             yield _line(list(passages))
-
-
-def _heading(quote: Quote) -> tuple[str, str, str]:
-    return quote.source.conversation, quote.message.date, quote.message.setting
 
 
 def _line(passages: Sequence[Quote]) -> str:

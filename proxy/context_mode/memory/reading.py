@@ -15,7 +15,7 @@ from context_mode.context.speakers.thoughts import spoken_spans
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Message, digest_of
-from context_mode.memory.records import OR_EARLIER, Chunk, MemoryMessage, Sort, day_of
+from context_mode.memory.records import LASTING, OR_EARLIER, Chunk, MemoryMessage, Sort, day_of
 from context_mode.text.languages import Cue, has_cue, is_question, topic_words
 from context_mode.text.pauses import pausing
 from context_mode.text.search.chunks import chunks
@@ -79,7 +79,7 @@ def indexed(message: MemoryMessage, tokenizer: Tokenizer) -> MemoryMessage:
         for chunk in chunks(text)
     }
     # A preference is often said in passing. In a chunk of its own, its vector is not drowned by the rest.
-    lasting = {span: sort for span, sort in sorts.items() if sort in _SORTS[:3] and span not in spans}
+    lasting = {span: sort for span, sort in sorts.items() if sort in LASTING and span not in spans}
     spans |= dict(list(lasting.items())[:MOST_PREFERENCES])
     made = (Chunk(*at, tokenizer.count(at.of(text)), personal_signs(at.of(text)), sort) for at, sort in spans.items())
     return replace(message, chunks=tuple(made), postings=postings_of(span.of(text) for span in chunks(text)))

@@ -55,6 +55,9 @@ class Sort(StrEnum):
     OTHER = auto()
 
 
+LASTING = (Sort.MANNER, Sort.AVERSION, Sort.PREFERENCE)
+
+
 class Chunk(NamedTuple):
     start: int
     stop: int
@@ -107,6 +110,11 @@ class MemoryMessage:
         """Whether it is known when it was said. One that only came in a history may be an app's example."""
         return not self.date.endswith(OR_EARLIER)
 
+    @cached_property
+    def sets_up(self) -> Span | None:
+        """Its sentence that sets up a role-play, a translation or the like."""
+        return setting_in(self.text)
+
     def emptied(self) -> "MemoryMessage":
         return MemoryMessage(self.digest, self.role, self.time, self.date, response=self.response, name=self.name)
 
@@ -122,6 +130,9 @@ class MemoryMessage:
     def seal(self, embedder: str) -> bytes:
         """Vectors count only for the message and the embedder that they were made of."""
         return digest_of(self.digest, embedder)[:SEAL_LENGTH].encode()
+
+
+Marks = dict[MemoryMessage, str]
 
 
 @dataclass(frozen=True)
@@ -190,12 +201,6 @@ class PastConversation:
     @cached_property
     def unembedded(self) -> list[MemoryMessage]:
         return [message for message in self.messages if message.chunks and not message.vectors]
-
-    @cached_property
-    def turns(self) -> dict[int, Span | None]:
-        """The numbers of the person's turns, each with its sentence that sets up a way of speaking, if it has one."""
-        spoken = ((at, each) for at, each in enumerate(self.messages) if each.role == "user" and each.is_recalled)
-        return {at: setting_in(message.text) for at, message in spoken}
 
     @cached_property
     def nbytes(self) -> int:

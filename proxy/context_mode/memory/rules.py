@@ -67,13 +67,13 @@ class LongTermRules:
 
     async def observe(self, request: MemoryRequest, project: str, stated: Sequence[str]) -> None:
         """Notes where these rules were stated, and promotes any that has now come up in enough projects."""
-        owner, stamp, ttl = request.owner, request.credential.id, request.policy.retention
+        owner, stamp, ttl = request.to.owner, request.credential.id, request.policy.retention
         needed = request.policy.knowledge.promote_after
         if not (project and needed and ttl and (stated := [text for text in stated if not secrets_in(text)])):
             return
         sightings = (Sighting(text, project, request.session, request.time, stamp) for text in stated)
         new = {digest_of(each.text, project.casefold(), stamp): encode(each) for each in sightings}
-        await request.apply([PutFields(_key(Sighting, owner), new)], ttl)
+        await request.to.apply([PutFields(_key(Sighting, owner), new)], ttl)
         seen = await self._read(Sighting, owner, request.credential)
         known = [*await self.removed(owner), *(rule.text for rule in await self.of(owner, request.credential))]
         for text in stated:
@@ -81,7 +81,7 @@ class LongTermRules:
             if len(places) >= needed and not any(same_rule(rule, text) for rule in known):
                 known.append(text)
                 rule = LongTermRule(text, request.time, tuple(sorted(places.values())), credential=stamp)
-                await request.apply([PutFields(_key(LongTermRule, owner), {rule.id: encode(rule)})], None)
+                await request.to.apply([PutFields(_key(LongTermRule, owner), {rule.id: encode(rule)})], None)
         if oldest := sorted(seen, key=lambda name: seen[name].time)[:-MOST_SIGHTINGS]:
             await self._store.apply([DropFields(_key(Sighting, owner), oldest)], ttl)
 

@@ -24,7 +24,7 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----[^-]*(?:
 _IN_COMMAND = re.compile(
     r"://[^\s:/]{0,99}:([^\s/]{1,200})@|\s(?:-u|--user) ['\"]?\w+:([^\s'\"]+)|sql\b.{0,80} -p(\S+)"
 )
-_LONG_RUN = re.compile(r"(?<![\w+/-])(?=[\w+/-]*\d)(?=[\w+/-]*[A-Z])[\w+/-]{24,}={0,2}", re.ASCII)
+_LONG_RUN = re.compile(r"(?<![\w+/.-])(?=[\w+/-]*\d)(?=[\w+/-]*[A-Z])[\w+/-]{24,}={0,2}", re.ASCII)
 _SENTENCE_END = re.compile(r"[.?!]\s|。|(?<![:：])\n")
 _VALUE = re.compile(r"(?P<sign>['\"]? ?[:=：]+)?\s*(?P<quote>['\"`“「])?(?P<value>[^\s'\"`“”，;\u3000-\ud7ff]+)")
 _NOT_A_WORD = re.compile(r"\d|\w[!@#$%^&*+?]\w")

@@ -22,8 +22,15 @@ from context_mode.storage.store import AddToFields, Change, Drop, DropFields, Pu
 _REMOVED, _WRITES, _PERSON = " removed ", " writes", " person"
 MOST_WRITES_FOLLOWED = 100
 
-Apply = Callable[[Sequence[Change], float | None], Awaitable[object]]
-"""Writes to the store, unless the session or the person has been deleted meanwhile."""
+
+class Destination(NamedTuple):
+    """Whose memory a write goes to."""
+
+    tenant: str
+    person: str
+    owner: str
+    apply: Callable[[Sequence[Change], float | None], Awaitable[object]]
+    """Writes to the store, unless the session or the person has been deleted meanwhile."""
 
 
 class Credential(Protocol):
@@ -77,27 +84,19 @@ class MemoryStore:
     async def whole(self, owner: str, id: str) -> dict[str, bytes]:
         return await self._store.fields(_conversation_key(owner, id))
 
-    async def append(
-        self,
-        apply: Apply,
-        names: tuple[str, str],
-        owner: str,
-        listing: Listing,
-        new: PastConversation,
-        fields: dict[str, bytes],
-    ) -> None:
-        """Writes `fields` and the conversation's entry at once. `names` are the tenant's and the person's."""
-        info, key, now = new.info, _conversation_key(owner, new.id), time.time()
+    async def append(self, to: Destination, listing: Listing, new: PastConversation, fields: dict[str, bytes]) -> None:
+        """Writes `fields` and the conversation's entry at once."""
+        owner, info, key, now = to.owner, new.info, _conversation_key(to.owner, new.id), time.time()
         ids = {new.id, *(id for id, other in listing.conversations.items() if other.session == info.session)}
         pointer = Put(_pointer_key(info.session), " ".join([owner, *ids]).encode())
         own = [Drop(key) if info.private else _noted(owner, new, fields), pointer]
         expires = max(listing.expires, info.expires)
-        entry = {new.id: encode(info), _PERSON: f"{expires} {names[1]}".encode(errors="replace")}
+        entry = {new.id: encode(info), _PERSON: f"{expires} {to.person}".encode(errors="replace")}
         # To drop nothing would still make SQLite scrub its file.
         changes: list[Change] = [DropFields(_list_key(owner), listing.lapsed)] if listing.lapsed else []
         changes += [Timed(change, info.expires - now) for change in own]
         changes += [PutFields(_list_key(owner), entry), AddToFields(_list_key(owner), {new.id + _WRITES: 1})]
-        await apply([*changes, Timed(Rank(_people_key(names[0]), owner, expires, floor=now), None)], expires - now)
+        await to.apply([*changes, Timed(Rank(_people_key(to.tenant), owner, expires, floor=now), None)], expires - now)
 
     async def amend(self, owner: str, listing: Listing, old: PastConversation, fields: Mapping[str, bytes]) -> None:
         """Changes marks or vectors, or empties messages. A conversation that was deleted meanwhile stays so."""

@@ -14,7 +14,7 @@ from context_mode.text.words import UNSPACED
 _PATTERNS = tomllib.loads((files(__package__) / "wordings.toml").read_text("utf-8"))
 _LOCALES = ("en", "de", "nl", "sv", "es", "pt", "fr", "it", "pl", "ru", "uk", "tr", "ar", "hi", "id", "zh", "ja", "ko")
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
-_WORD_EDGE = rf"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+_WORD_EDGE = rf"(?-i:(?<!{_LETTER})|(?!{_LETTER}))"
 _DAYS_AGO = {"day_before_yesterday": [2], "yesterday": [1], "today": [0], "past_week": range(14)}
 SETTING_REACH = 600
 
@@ -43,34 +43,25 @@ def setting_in(text: str) -> Span | None:
 
 def days_named(text: str, now: float) -> set[str]:
     """Returns the past days that the text names, as ISO dates in UTC. A weekday is the latest of that name."""
-    today = datetime.fromtimestamp(now, UTC).replace(hour=12, minute=0, second=0, microsecond=0)
-    days = [today - timedelta(ago) for ago in range(366)]
-    weekdays = [ago for ago in range(1, 8) if _names_of(days[ago].weekday()).search(text)]
-    weekdays += [0] * (7 in weekdays)
-    dated = [ago for ago, day in enumerate(days) if f"{day.day}" in text and _names_date(text, day)]
+    days = [datetime.fromtimestamp(now, UTC).date() - timedelta(ago) for ago in range(366)]
+    numbers = {int(number) for number in regex.findall(r"(?<!\d)\d\d?(?!\d)", text)}
+    months = {month for month in range(1, 13) if numbers and _names("MMMM", month, 15).search(text)}
+    dated = [day for day in days if day.isoformat() in text or (day.month in months and day.day in numbers)]
+    weekdays = [day for day in days[:8] if _names("EEEE", 1, 1 + day.weekday()).search(text)]
     relative = next((agos for name, agos in _DAYS_AGO.items() if wording(name).search(text)), [])
-    return {days[ago].date().isoformat() for ago in dated or weekdays or relative}
-
-
-def _names_date(text: str, day: datetime) -> bool:
-    month, number = _formatted("MMMM", datetime(2001, day.month, 15)), rf"0?{day.day}(?:st|nd|rd|th|er|\.)?"
-    forms = rf"{day:%Y-%m-%d}|{number} (?:of |de )?(?:{month})|(?:{month}) ?{number}|{day.month}月{day.day}[日号]"
-    return bool(_whole_words(forms).search(text))
+    return {day.isoformat() for day in dated or weekdays or (days[ago] for ago in relative)}
 
 
 @cache
-def _names_of(weekday: int) -> regex.Pattern[str]:
-    """ICU has the names. The patterns after them are for Slavic endings and for short Chinese and Japanese forms."""
-    names = _formatted("EEEE", datetime(2001, 1, 1 + weekday, 12))
-    names = names.replace("а|", "[ау]|").replace("a|", "[aę]|").replace("-feir[aę]", "(?:-feira)?")
-    return _whole_words(names.replace("星期", "(?:星期|周|礼拜)").replace("曜日", "曜").replace("요일", r"요일\w*"))
-
-
-@cache
-def _formatted(field: str, day: datetime) -> str:
-    return "|".join(MessageFormat(f"{{day,date,{field}}}", locale).format({"day": day}) for locale in _LOCALES)
+def _names(field: str, month: int, day: int) -> regex.Pattern[str]:
+    """ICU has the names of a month or a weekday. The year 2001 began on a Monday."""
+    noon = datetime(2001, month, day, 12)
+    names = "|".join(MessageFormat(f"{{day,date,{field}}}", locale).format({"day": noon}) for locale in _LOCALES)
+    for name, other_forms in _PATTERNS["day_forms"].items():
+        names = names.replace(name, other_forms)
+    return _whole_words(names)
 
 
 def _whole_words(pattern: str) -> regex.Pattern[str]:
     pattern = regex.sub(r"(?<!\[\\w)'", "['’]?", pattern).replace("$", r"(?=[\p{P}\s]*$)")
-    return regex.compile(f"{_WORD_EDGE}(?:{pattern}){_WORD_EDGE}", regex.V1 | regex.IGNORECASE)
+    return regex.compile(f"(?-f){_WORD_EDGE}(?:{pattern}){_WORD_EDGE}", regex.V1 | regex.IGNORECASE)

@@ -9,29 +9,14 @@ from operator import eq
 from context_mode.embeddings.embedders import Embedder
 from context_mode.errors import EmbedderError
 from context_mode.jobs.computing import compute, compute_if_slow
-from context_mode.memory.forgetting import (
-    ForgetRequest,
-    forget_request_in,
-    forgotten,
-    marks_for_repeats,
-    repeating,
-    without_echo,
-)
+from context_mode.memory import forgetting, placing
 from context_mode.memory.people import People, PersonMemory
-from context_mode.memory.placing import (
-    MemoryRequest,
-    additions,
-    copies_a_chat,
-    is_chore,
-    newest_question,
-    place_of,
-    private_marks,
-)
+from context_mode.memory.placing import MemoryRequest, newest_question
 from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import dated, indexed
-from context_mode.memory.records import ConversationInfo, Mark, MemoryMessage, PastConversation, keys_of, packed
+from context_mode.memory.records import ConversationInfo, Mark, Marks, MemoryMessage, PastConversation, keys_of, packed
 from context_mode.memory.secrets import redacted, secrets_in
-from context_mode.memory.store import Apply, Credential, MemoryStore
+from context_mode.memory.store import Credential, Destination, MemoryStore
 from context_mode.memory.wordings import setting_in
 from context_mode.upstream.tokenizers import tokenizer_for
 
@@ -52,7 +37,8 @@ class MemoryWriter:
 
     async def add_exchange(self, request: MemoryRequest, said: list[MemoryMessage], recalled: Sequence[Quote]) -> None:
         """`said` ends with the reply, if there was one. `recalled` are the passages of memory that the model saw."""
-        place, names = place_of(request, said, self.person.conversations), (request.tenant, request.person)
+        conversations = self.person.conversations
+        place = placing.place_of(request, said, conversations)
         old = place.conversation or self._new_conversation(request)
         # A turn whose history the provider holds has no session of its own.
         session = old.info.session if request.previous else request.session
@@ -65,12 +51,12 @@ class MemoryWriter:
             sessions=tuple(dict.fromkeys([*old.info.sessions, old.info.session, session])),
         )
         if request.is_private or info.private:
-            private = PastConversation(old.id, replace(info, private=True, tokens=0, marks=private_marks(old, said)))
-            await self.store.append(request.apply, names, request.owner, self.person.listing, private, {})
+            info = replace(info, private=True, tokens=0, marks=placing.private_marks(old, said))
+            await self.store.append(request.to, self.person.listing, PastConversation(old.id, info), {})
             return
-        added, marks = additions(request, said, place)
-        if is_chore(request.transcript, self.person.conversations):
-            if copies_a_chat(request.transcript, self.person.conversations):
+        added, marks = placing.additions(request, said, place)
+        if placing.is_chore(request.transcript, conversations):
+            if placing.copies_a_chat(request.transcript, conversations):
                 return
             added, marks = [replace(each, mark=Mark.CHORE) for each in said[newest_question(said) :]], {}
         system = request.transcript.system[0].text if request.transcript.system else ""
@@ -79,11 +65,12 @@ class MemoryWriter:
         new = [replace(each, setting=setting) for each in dated(added, request.time, before)]
         if new and new[-1].role == "assistant":
             asked = " ".join(each.text for each in said[-2:-1])
-            new[-1] = replace(new[-1], text=without_echo(new[-1].text, (quote.text for quote in recalled), asked))
+            own_words = forgetting.without_echo(new[-1].text, (quote.text for quote in recalled), asked)
+            new[-1] = replace(new[-1], text=own_words)
         new = await compute_if_slow(self._screened, new, said)
-        await self._add(request.apply, names, replace(old, info=info), new, marks)
+        await self._add(request.to, replace(old, info=info), new, marks)
 
-    async def add_imported(self, apply: Apply, tenant: str, user: str, new: PastConversation) -> int:
+    async def add_imported(self, to: Destination, new: PastConversation) -> int:
         """Returns how many of its messages are new. An older export of it takes nothing away."""
         listing = await self.store.listing_for(self.person.owner, new.id, {each.digest for each in new.messages})
         self.person, is_known = replace(self.person, listing=listing), new.id in listing.conversations
@@ -93,21 +80,19 @@ class MemoryWriter:
         if added := new.messages[same:]:
             info = replace(new.info, created=old.info.created, revision=old.info.revision)
             screened = await compute(self._screened, added, new.messages)
-            await self._add(
-                apply, (tenant, user), replace(old, info=info), screened, dict.fromkeys(line[same:], Mark.EDITED)
-            )
+            await self._add(to, replace(old, info=info), screened, dict.fromkeys(line[same:], Mark.EDITED))
         return len(added)
 
     async def remove(self, message: MemoryMessage) -> None:
         """Erases a message and its copies, keeps it out from now on, and hides what repeats it."""
-        await self.mark(await compute(marks_for_repeats, [message], self.person.conversations.values()))
+        await self.mark(await compute(forgetting.marks_for_repeats, [message], self.person.conversations.values()))
         for conversation in self.person.conversations.values():
             copies = [each.emptied() for each in conversation.messages if each.digest == message.digest]
             if fields := _joined(each.fields(self.embedder.name) for each in copies):
                 await self.store.amend(self.person.owner, self.person.listing, conversation, fields)
         await self.store.keep_out(self.person.owner, self.person.listing, message.digest)
 
-    async def mark(self, marks: Mapping[MemoryMessage, str]) -> None:
+    async def mark(self, marks: Marks) -> None:
         for conversation in self.person.conversations.values():
             if fields := _joined(each.mark_field(marks[each]) for each in conversation.messages if each in marks):
                 await self.store.amend(self.person.owner, self.person.listing, conversation, fields)
@@ -144,24 +129,17 @@ class MemoryWriter:
             if message.digest in self.person.listing.removed:
                 screened.append(message.emptied())
             elif original := originals.get(at):
-                screened.append(replace(original, mark="" if original.mark == Mark.EDITED else original.mark))
+                screened.append(replace(original, response="", mark=original.mark.replace(Mark.EDITED, "")))
             else:
                 text, setting = redacted(message.text, secrets), redacted(message.setting, secrets_in(message.setting))
                 screened.append(replace(message, text=text, setting=setting, is_redacted=True))
         stored = (each for other in self.person.conversations.values() for each in other.messages)
         gone = self.person.listing.removed | {each.digest for each in stored if each.mark == Mark.FORGOTTEN}
         sources = [message for message in said[: newest_question(said)] if message.digest in gone]
-        repeats = {each for each in repeating(sources, screened) if each.role == "assistant"}
+        repeats = {each for each in forgetting.repeating(sources, screened) if each.role == "assistant"}
         return [replace(message, mark=Mark.REPEATS) if message in repeats else message for message in screened]
 
-    async def _add(
-        self,
-        apply: Apply,
-        names: tuple[str, str],
-        old: PastConversation,
-        new: list[MemoryMessage],
-        marks: Mapping[MemoryMessage, str],
-    ) -> None:
+    async def _add(self, to: Destination, old: PastConversation, new: list[MemoryMessage], marks: Marks) -> None:
         """Appends messages, and then acts on the requests to forget among them."""
         is_long = sum(len(message.text) for message in new) > INLINE_CHARACTERS
         messages, requests = await (compute if is_long else compute_if_slow)(_read, new)
@@ -174,7 +152,7 @@ class MemoryWriter:
         parts += [message.mark_field(mark) for message, mark in marks.items()]
         tokens = sum(chunk.tokens for message in (*old.messages, *named) for chunk in message.chunks)
         updated, fields = replace(old, info=replace(old.info, tokens=tokens)), _joined(parts)
-        await self.store.append(apply, names, self.person.owner, self.person.listing, updated, fields)
+        await self.store.append(to, self.person.listing, updated, fields)
         for at, request in requests.items():
             self.person = await self.people.of(self.person.owner, self.embedder.name, self.credential)
             vectors = None
@@ -182,7 +160,8 @@ class MemoryWriter:
                 with suppress(EmbedderError):
                     vectors = await self.embedder.embed(request.subjects)
             if own := self.person.conversations.get(old.id):
-                await self.mark(await compute(forgotten, request, vectors, self.person.index(), own, named[at]))
+                index = await compute(self.person.index)
+                await self.mark(await compute(forgetting.forgotten, request, vectors, index, own, named[at]))
 
     async def _embedded(self, messages: Sequence[MemoryMessage]) -> list[MemoryMessage]:
         texts = [[] if each.vectors else [each.text[c.start : c.stop] for c in each.chunks] for each in messages]
@@ -193,16 +172,15 @@ class MemoryWriter:
         return [replace(each, vectors=each.vectors or rows) for each, rows in zip(messages, made, strict=True)]
 
 
-def _read(new: list[MemoryMessage]) -> tuple[list[MemoryMessage], dict[int, ForgetRequest]]:
+def _read(new: list[MemoryMessage]) -> tuple[list[MemoryMessage], dict[int, forgetting.ForgetRequest]]:
     """Indexes messages, and finds the requests to forget. One is hidden with its reply, or cut out of its message."""
-    requests = {at: found for at, each in enumerate(new) if not each.chunks and (found := forget_request_in(each))}
-    messages = list(new)
-    for at, request in requests.items():
-        messages[at] = replace(new[at], text=request.rest or new[at].text)
-        for each in range(at, min(at + 2, len(new))) if not request.rest else ():
-            messages[each] = (
-                replace(new[each], mark=Mark.FORGOTTEN) if each == at or new[each].role != "user" else new[each]
-            )
+    messages, requests, hides = [], {}, False
+    for at, message in enumerate(new):
+        hides &= message.role == "assistant"
+        if not message.chunks and (request := forgetting.forget_request_in(message)):
+            requests[at], hides = request, not request.rest
+            message = replace(message, text=request.rest or message.text)
+        messages.append(replace(message, mark=Mark.FORGOTTEN) if hides else message)
     return [each if each.chunks else indexed(each, tokenizer_for("")) for each in messages], requests
 
 
