@@ -44,7 +44,7 @@ def setting_in(text: str) -> Span | None:
 def days_named(text: str, now: float) -> set[str]:
     """Returns the past days that the text names, as ISO dates in UTC. A weekday is the latest of that name."""
     days = [datetime.fromtimestamp(now, UTC).date() - timedelta(ago) for ago in range(366)]
-    numbers = {int(number) for number in regex.findall(r"(?<!\d)\d\d?(?!\d)", text)}
+    numbers = {int(number) for number in regex.findall(r"(?<!\d)\d\d?(?![\d月월])", text)}
     months = {month for month in range(1, 13) if numbers and _names("MMMM", month, 15).search(text)}
     dated = [day for day in days if day.isoformat() in text or (day.month in months and day.day in numbers)]
     weekdays = [day for day in days[:8] if _names("EEEE", 1, 1 + day.weekday()).search(text)]
