@@ -61,7 +61,8 @@ def test_requests_outlive_chroma(app, servers, harm, heal):
     finally:
         getattr(servers.chroma, heal)()
     eventually(servers.is_healthy, seconds=30)
-    assert not under_load(app, [100], session="known", policy="remote")
+    app.send(history(100)[:2], key=KEYS["red"], session="later")
+    assert not under_load(app, [100], session="later", policy="remote")
 
 
 def test_emptied_stores_fill_again(app, servers):

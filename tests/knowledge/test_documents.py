@@ -17,7 +17,7 @@ from context_mode.storage.opening import open_store
 from context_mode.storage.vectors import Vectors
 from tests.support.handbook import ANSWERED, CHINESE, ENGLISH, UNRELATED
 from tests.support.hub import saved_model
-from tests.support.servers import ChromaServer, is_on_disk
+from tests.support.servers import ChromaServer, eventually, is_on_disk
 
 WIFI = "The wifi password for guests is heron-42."
 
@@ -54,19 +54,14 @@ def server():
         yield running
 
 
-@pytest.fixture(scope="module")
-def local():
-    return Embedders(None).named("local")
-
-
 @pytest.fixture
 def provider():
     return Provider()
 
 
 @pytest.fixture
-async def parts(server, local, provider, tmp_path):
-    embedders = Embedders(provider, local=local)
+async def parts(server, provider, tmp_path):
+    embedders = Embedders(provider)
     async with aclosing(open_store(tmp_path, None)) as store, aclosing(Vectors(tmp_path, server.url)) as vectors:
         yield store, vectors.passages, embedders
 
@@ -223,6 +218,19 @@ async def test_adding_the_same_text_again_embeds_nothing(documents, provider, te
     second = await documents.add(tenant, "default", "wifi.md", WIFI + "\n# Hours\nWe open at nine.")
     assert (first.replaced, second.replaced, provider.calls_left) == (False, True, calls_left)
     assert await texts(documents, tenant, "无线网络怎么连？") == [WIFI]
+
+
+async def test_the_text_of_a_removed_or_replaced_document_leaves_the_disk(documents, tenant, tmp_path):
+    for name, word in {"a.md": "tangerine", "b.md": "zanzibar"}.items():
+        await documents.add(tenant, "default", name, f"The {word} opens the safe.")
+        assert is_on_disk(tmp_path, word)
+    await documents.remove(tenant, "default", "a.md")
+    await documents.add(tenant, "default", "b.md", WIFI)
+
+    async def is_gone():
+        return not (is_on_disk(tmp_path, "tangerine") or is_on_disk(tmp_path, "zanzibar"))
+
+    await eventually(is_gone)
 
 
 async def test_chroma_is_given_no_text_and_no_name(documents, server, tenant):

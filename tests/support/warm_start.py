@@ -38,10 +38,12 @@ def _import_the_server():
     import context_mode.cli.serve
     import context_mode.server.admin.app
     import context_mode.server.running  # noqa: F401
+    from context_mode.embeddings.embedders import load_wordllama
     from context_mode.upstream import translation
     from context_mode.upstream.tokenizers import tokenizer_for
 
     tokenizer_for("")
+    load_wordllama()
     if "litellm" in sys.argv:
         translation._import_litellm()
     gc.freeze()

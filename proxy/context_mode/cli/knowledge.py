@@ -1,4 +1,4 @@
-"""`context-mode knowledge`."""
+"""Defines `context-mode knowledge`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Passages of the operator's documents, as the model sees them: each with its source, and never over budget."""
+"""Renders passages of the operator's documents for the model: each with its source, and never over budget."""
 
 import json
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Passage:
 
 
 def fit_passages(passages: Sequence[Passage], budget: int, tokenizer: Tokenizer) -> list[Passage]:
-    """Those whose rendered block fits, best first. Only the best is ever cut short, and it says so."""
+    """Keeps those whose rendered block fits, best first. Only the best is ever cut short, and it says so."""
     kept: list[Passage] = []
     for passage in passages:
         if tokenizer.count(render_passages([*kept, passage])) <= budget:

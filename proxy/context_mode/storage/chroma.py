@@ -42,7 +42,7 @@ class Chroma:
         self._collections_url: URL | None = None
         self._ids: dict[str, str] = {}
         patience = EMBEDDED_PATIENCE if self.folder else SERVER_PATIENCE
-        self._breaker = Breaker(self._name, patience, partial(self._attempt, "GET"))
+        self._breaker = Breaker(self._name, patience, partial(self._send, "GET"))
 
     @property
     def is_unused(self) -> bool:
@@ -55,8 +55,8 @@ class Chroma:
         return [collection["name"] for collection in found if collection["name"].startswith(prefix)]
 
     async def call(self, collection: str, verb: str, **body: Any) -> Any:
-        """Runs `get`, `query`, `count`, `upsert` or `delete` on a collection, which is made if it does not exist."""
-        return await self._guarded("GET" if verb == "count" else "POST", collection, verb, body or None)
+        """Runs `get`, `query`, `upsert` or `delete` on a collection, which is made if it does not exist."""
+        return await self._guarded("POST", collection, verb, body)
 
     async def drop(self, collection: str) -> None:
         await self._guarded("DELETE", collection)
@@ -76,25 +76,17 @@ class Chroma:
             await self.folder.stop()
 
     async def _guarded(self, method: str, collection: str = "", verb: str = "", body: Any = None) -> Any:
+        send = partial(self._send, method, collection, verb, body)
         extra_time = EXTRA_SECONDS_TO_WRITE if verb in ("upsert", "delete") else 0
         with suppress(_MissingError):
             if self._collections_url:
-                return await self._breaker.call(
-                    partial(self._send, method, collection, verb, body), extra_time=extra_time
-                )
-        extra_time += EXTRA_SECONDS_TO_START if self.folder else 0
-        return await self._breaker.call(partial(self._attempt, method, collection, verb, body), extra_time=extra_time)
+                return await self._breaker.call(send, extra_time=extra_time)
+        return await self._breaker.call(send, extra_time=EXTRA_SECONDS_TO_START if self.folder else extra_time)
 
-    async def _attempt(self, method: str, collection: str = "", verb: str = "", body: Any = None) -> Any:
-        """Connects if need be, and then sends."""
+    async def _send(self, method: str, collection: str = "", verb: str = "", body: Any = None) -> Any:
         async with self._connecting:
-            self._collections_url = self._collections_url or await self._connect()
-        return await self._send(method, collection, verb, body)
-
-    async def _send(self, method: str, collection: str, verb: str, body: Any) -> Any:
+            url = self._collections_url = self._collections_url or await self._connect()
         try:
-            if not (url := self._collections_url):
-                raise _MissingError(f"{self._name} is starting again.")
             if not verb:
                 return await self._request(method, url / collection if collection else url)
             if not (id := self._ids.get(collection)):

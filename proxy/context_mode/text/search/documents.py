@@ -19,7 +19,7 @@ _HEADING_OR_FENCE = re.compile(r"^(?:(#{1,6})[ \t]([^\n]{1,200})$| {0,3}(?:```|~
 
 
 def split_passages(text: str) -> Iterator[str]:
-    """Each opens with the headings that it stands under."""
+    """Yields passages, each of which opens with the headings that it stands under."""
     for title, body in _sections(text):
         for passage in _parts(body) if body.strip() else [""]:
             if whole := f"{title}\n{passage}".strip():
@@ -64,7 +64,7 @@ def _parts(body: str) -> Iterator[str]:
 
 
 def _packed(text: str) -> Iterator[str]:
-    """A passage may end with the question that the next one answers, so that is repeated."""
+    """Cuts prose into passages. One may end with the question that the next answers, so that is repeated."""
     question = ""
     for chunk in chunks(text, PASSAGE_BYTES):
         passage = chunk.of(text)
