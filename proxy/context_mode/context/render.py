@@ -29,7 +29,7 @@ class Prompt:
         return [*self.system, *(entry for _, entry in self.history)]
 
     def count_before(self, position: int | None) -> int:
-        """How many entries precede the one at `position`; all of them for None."""
+        """Counts the entries before the one at `position`, or all of them for None."""
         before = takewhile(lambda placed: position is None or placed[0] != position, self.history)
         return len(self.system) + sum(1 for _ in before)
 
@@ -39,7 +39,7 @@ def rules_text(rules: Sequence[str]) -> str:
 
 
 def carrier(transcript: Transcript, tail: Tail) -> int | None:
-    """The message that takes what is brought for the newest question: that question, or else the task."""
+    """Returns the message that takes what is brought for the newest question: that question, or else the task."""
     if transcript.question in tail.positions:
         return transcript.question
     return first_user(transcript, tail)
@@ -58,7 +58,10 @@ def render(
     reasoning_from: int = 0,
     after_task: str = "",
 ) -> Prompt:
-    """`brought` holds blocks by the position of their question. Signed reasoning before `reasoning_from` goes."""
+    """Builds the outgoing prompt.
+
+    `brought` holds blocks by the position of their question. Signed reasoning before `reasoning_from` goes.
+    """
     system = _system(transcript.raw_system, SEPARATOR.join(filter(None, system_additions)))
     kept = {at: tail.shortened.get(at) or transcript.raw[at] for at in tail.positions}
     stale = [at for at in tail.positions if at < reasoning_from and transcript.messages[at].signed]
@@ -89,7 +92,10 @@ def _system(leading: Sequence[Json], addition: str) -> list[Json]:
 
 
 def _with_lasting(history: list[Placed], lasting: Sequence[Json]) -> list[Placed]:
-    """A provider's compaction must come first, and a setting must follow the user's words."""
+    """Puts back what lasts of folded messages.
+
+    A provider's compaction must come first, and a setting must follow the user's words.
+    """
     if not lasting:
         return history
     opening: list[Placed] = [(None, entry) for entry in lasting if not is_setting(entry)]

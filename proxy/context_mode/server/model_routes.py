@@ -27,7 +27,7 @@ from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.upstream.overflow import overflow_of
 from context_mode.upstream.passthrough import model_of
 from context_mode.upstream.reply import JSON_TYPE, Reply
-from context_mode.upstream.spans import Span
+from context_mode.upstream.spans import TracedCall
 
 BASE_URLS = "An OpenAI client's base_url ends in /v1, and an Anthropic client's does not."
 INLINE_BYTES = 2_000_000
@@ -80,7 +80,7 @@ class ModelRoutes:
     async def _completion(self, asked: ModelRequest, options: Options) -> Completion:
         if not (tracing := self.engine.resources.gateway.tracing):
             return await self.engine.complete(asked, options)
-        span = Span(tracing, "request", asked, options.caller)
+        span = TracedCall(tracing, "request", asked, options.caller)
         with span.ending_on_error():
             completion = await self.engine.complete(asked, replace(options, caller=span.caller))
         if completion.turn and completion.prepared:
@@ -108,7 +108,7 @@ class ModelRoutes:
         return Relayed(counted, MESSAGES)
 
     async def compact(self, request: Request) -> Relayed:
-        """The client's history may have outgrown the window long ago. Then the provider compacts what the model saw."""
+        """Passes a compaction on. If the client's history has outgrown the window, it sends what the model saw."""
         client = self.access.client(request)
         options = options_of(request.headers, client)
         data = await read_bytes(request)
@@ -200,7 +200,7 @@ class ModelRoutes:
     def _noting_ids(
         self, fetch: Fetch, client: Client, writer: Callable[[], ScopedStore | None] = lambda: None
     ) -> Relayed:
-        """For a reply whose ids the tenant may then cite."""
+        """Relays a reply, and notes its ids so that the tenant may cite them."""
 
         async def watched(reply: Reply) -> Reply:
             return await replace(self._response_ids(client), writer=writer()).watched(reply)

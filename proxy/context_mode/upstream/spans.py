@@ -38,7 +38,7 @@ def tracer_provider(environ: Mapping[str, str]) -> Any:
     return provider
 
 
-class Span:
+class TracedCall:
     """Traces one request, or one of the proxy's own calls. Without a provider it does nothing."""
 
     def __init__(self, provider: Any, purpose: str, request: Request, caller: Caller) -> None:

@@ -23,7 +23,7 @@ from context_mode.sessions.records import Spending
 from context_mode.upstream.additions import send_with_additions
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Route, Routes
-from context_mode.upstream.spans import Span
+from context_mode.upstream.spans import TracedCall
 
 
 class SideCalls:
@@ -89,7 +89,7 @@ class SideCalls:
             return format.with_user_turn(body, last) if last else body
 
         request = Request(finished(body), format=format)
-        span = Span(self._gateway.tracing, "summary", request, turn.options.caller)
+        span = TracedCall(self._gateway.tracing, "summary", request, turn.options.caller)
         span.set_route(route, turn.session.id)
         send = partial(self._gateway.send, route, format, caller=span.caller, refused=target.refused)
         try:
