@@ -2,7 +2,8 @@
 
 import json
 
-from context_mode.context.agent import task_before, working_state
+from context_mode.context.agent.state import working_state
+from context_mode.context.agent.tasks import task_before
 from context_mode.context.policy import AgentSettings
 from context_mode.context.tail import Cut
 from tests.support.conversations import assistant, transcript_of, user

@@ -1,28 +1,27 @@
-"""Checkpoints in full: shown, taken on demand, and brought in from a file."""
+"""Shows, takes and imports checkpoints."""
 
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
 from context_mode.admin.archive import Archive
 from context_mode.admin.checkpoint_types import CheckpointDetail, Stage
+from context_mode.admin.copying import built_from
 from context_mode.admin.messages import Said
-from context_mode.admin.present import Present, present_of
+from context_mode.admin.session_state import SessionState
 from context_mode.context.compaction import Compaction, compact
 from context_mode.context.policy import Mode
-from context_mode.context.steering import Steering
 from context_mode.context.summary.draft import Draft
-from context_mode.context.tail import Cut, Tail
+from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
 from context_mode.engine.policies import DEFAULT
-from context_mode.errors import DamagedRecordError, NotFoundError, RequestError
+from context_mode.errors import RequestError
 from context_mode.formats.chat import check_message
 from context_mode.formats.checks import MOST_MESSAGES
 from context_mode.jobs.computing import compute
 from context_mode.sessions.chain import chain_change
-from context_mode.sessions.checkpoints import Checkpoints, carried_by
+from context_mode.sessions.checkpoints import Checkpoints
 from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.records import Checkpoint, Layers, Tip
@@ -43,28 +42,25 @@ class CheckpointActions:
         self._checkpoints = checkpoints
 
     async def detail(self, checkpoint_id: str) -> CheckpointDetail:
-        """Its stages are as the model gets them: with the edits that are in force, and what the session resumed."""
-        checkpoint, session = await self._archive.checkpoint(checkpoint_id), session_of(checkpoint_id)
-        history = await self._archive.history(session, checkpoint.length, checkpoint.prefix)
-        # A checkpoint that a conversation stands on outlives its session.
-        with suppress(NotFoundError, DamagedRecordError):
-            checkpoint = await compute(_steered, checkpoint, history, await present_of(self._archive, session))
+        """Shows a checkpoint as it was made. Its `after` has the pins and summary that a resumed conversation gets."""
+        checkpoint = await self._archive.checkpoint(checkpoint_id)
+        history = await self._archive.history(session_of(checkpoint_id), checkpoint.length, checkpoint.prefix)
         return _detail(checkpoint, history)
 
     async def take(self, session: str) -> CheckpointDetail:
-        """Of the whole history. The session itself goes on as it was."""
-        present = await present_of(self._archive, session)
-        if not len(present.transcript):
+        """Takes a checkpoint of the whole history, with the standing summary. The session goes on as it was."""
+        state = await SessionState.load(self._archive, session)
+        if not len(state.transcript):
             problem = "This session has no recorded request to take a checkpoint of. Wait for an answer to finish."
             raise RequestError(problem, code="nothing_recorded", status=409)
-        checkpoint = await compute(_on_demand, present)
-        store = self._archive.writer(session, present.tip)
-        await self._checkpoints.save(store, checkpoint, present.policy.checkpoints, present.policy.retention)
-        await self._archive.amend(session, present.tip, [])
-        return _detail(await compute(_steered, checkpoint, present.transcript, present), present.transcript)
+        checkpoint = await compute(_on_demand, state)
+        store, in_use = self._archive.writer(session, state.tip), state.checkpoint.id if state.checkpoint else ""
+        await self._checkpoints.save(store, checkpoint, state.policy.checkpoints, state.policy.retention, in_use)
+        await self._archive.amend(session, state.tip, [])
+        return _detail(checkpoint, state.transcript)
 
-    async def bring_in(self, data: bytes, tenant: str, person: str | None) -> CheckpointDetail:
-        """It gets a session of its own, so that it can be listed and deleted. `person` replaces the file's."""
+    async def import_file(self, data: bytes, tenant: str, person: str | None) -> CheckpointDetail:
+        """Imports a checkpoint into a session of its own, to be edited or deleted. `person` replaces the file's."""
         checkpoint, folded = await compute(_imported, data, tenant, person)
         session, tip = session_of(checkpoint.id), _tip_of(checkpoint)
         chain = await compute(chain_change, session, folded, 0, texts := Texts())
@@ -75,75 +71,53 @@ class CheckpointActions:
         return _detail(checkpoint, folded)
 
 
-def _steered(checkpoint: Checkpoint, history: Transcript, present: Present) -> Checkpoint:
-    if checkpoint.kind == "imported":
-        return checkpoint
-    steering = present.fitted
-    if not present.can_restore(checkpoint):
-        steering = Steering.of(history, present.edits, present.carried).within(present.budget, history)
-    if replace(steering, restore=None) == Steering():
-        return checkpoint
-
-    def stage(compaction: Compaction, layers: Layers) -> tuple[Compaction, Layers]:
-        head = steering.head(compaction)
-        steered = Layers.of(present.budget.fixed, head, Tail((), {}, {}), present.transcript.tokenizer)
-        return replace(compaction, pins=tuple(head.pins), summary=head.summary), replace(steered, tail=layers.tail)
-
-    before, layers_before = stage(checkpoint.before, checkpoint.layers_before)
-    after, layers_after = stage(checkpoint.after, checkpoint.layers_after)
-    return replace(checkpoint, before=before, after=after, layers_before=layers_before, layers_after=layers_after)
-
-
 def _detail(checkpoint: Checkpoint, history: Transcript) -> CheckpointDetail:
     def stage(compaction: Compaction, layers: Layers) -> Stage:
         return Stage(
             compaction.pins, compaction.summary, compaction.cut.at, layers, layers.total, compaction.working_state
         )
 
+    carried, made = checkpoint.carried, checkpoint.after
+    positioned = {pin.text: pin for pin in made.pins}
+    pins = tuple(pin if pin.source == "operator" else positioned.get(pin.text, pin) for pin in carried.pins)
+    after = replace(made, pins=pins, summary=carried.summary.removesuffix(made.working_state).strip())
     start, stop = checkpoint.before.cut.at, checkpoint.after.cut.at
     # Of an imported history there are only the folded messages.
     first = stop - len(history) if checkpoint.kind == "imported" else 0
     said = enumerate(zip(history.messages, history.raw, strict=True), first)
-    return CheckpointDetail(
+    return built_from(
+        checkpoint,
+        CheckpointDetail,
         format=1,
-        id=checkpoint.id,
         session=session_of(checkpoint.id),
-        tenant=checkpoint.tenant,
         user=checkpoint.person,
-        time=checkpoint.time,
-        kind=checkpoint.kind,
-        reason=checkpoint.reason,
-        request=checkpoint.request,
-        window=checkpoint.window,
         before=stage(checkpoint.before, checkpoint.layers_before),
-        after=stage(checkpoint.after, checkpoint.layers_after),
-        carried=checkpoint.carried,
+        after=stage(after, checkpoint.layers_after),
         folded=[Said(at, message.role, message.full_text, raw) for at, (message, raw) in said if start <= at < stop],
     )
 
 
-def _on_demand(present: Present) -> Checkpoint:
-    transcript, tip = present.transcript, present.tip
-    held = tuple(pin.text for pin in present.stated if pin.source == "summariser")
-    reviewed = Draft(nominated=held)
-    made = compact(transcript, Cut(len(transcript)), reviewed, present.budget, Mode.COMPRESSED, ON_DEMAND)
-    after = replace(made, spare_pins=())
+def _on_demand(state: SessionState) -> Checkpoint:
+    transcript, tip = state.transcript, state.tip
+    held = Draft(nominated=tuple(pin.text for pin in state.compaction.pins if pin.source == "summariser"))
+    made = compact(transcript, Cut(len(transcript)), held, state.budget, Mode.COMPRESSED, ON_DEMAND)
+    after = replace(made, summary=state.compaction.summary, spare_pins=())
     return Checkpoint(
-        id=new_id(present.session),
+        id=new_id(state.session),
         time=time.time(),
         reason=ON_DEMAND,
         tenant=tip.tenant,
         person=tip.person,
         credential=tip.credential,
-        request=present.newest.id if present.newest else "",
+        request=state.newest.id if state.newest else "",
         length=len(transcript),
         prefix=transcript.prefixes[-1],
-        window=present.window,
-        before=present.compaction,
+        window=state.window,
+        before=state.compaction,
         after=after,
-        layers_before=present.layers(present.compaction),
-        layers_after=present.layers(after),
-        carried=carried_by(present.steering.head(after)),
+        layers_before=state.layers(state.compaction),
+        layers_after=state.layers(after),
+        carried=state.steering.carried(after, transcript, state.policy.pins),
         kind="manual",
     )
 
@@ -152,16 +126,15 @@ def _imported(data: bytes, tenant: str, person: str | None) -> tuple[Checkpoint,
     file = _validated(data)
     person = file.user if person is None else person
     folded = Transcript.read([said.message for said in file.folded], tokenizer_for(""))
-    checkpoint = Checkpoint(
+    checkpoint = built_from(
+        file,
+        Checkpoint,
         id=new_id(session_id(tenant, person)),
-        time=file.time,
-        reason=file.reason,
         tenant=tenant,
         person=person,
         request="",
         length=len(folded),
         prefix=folded.prefixes[-1],
-        window=file.window,
         before=_compaction_of(file.before),
         after=_compaction_of(file.after),
         layers_before=file.before.layers,

@@ -1,9 +1,12 @@
-"""Copies a stored record's fields into an answer."""
+"""Builds an answer from a stored record."""
 
 from dataclasses import fields
-from typing import Any
+from typing import Any, TypeVar
+
+Answer = TypeVar("Answer")
 
 
-def shared_fields(answer: type[Any], record: object) -> dict[str, Any]:
-    """Returns the record's values for the fields that the answer's type has under the same name."""
-    return {field.name: getattr(record, field.name) for field in fields(answer) if hasattr(record, field.name)}
+def built_from(record: object, kind: type[Answer], /, **own: Any) -> Answer:
+    """Returns a dataclass with the values in `own`, and the record's for its other fields of the same name."""
+    names = (field.name for field in fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: getattr(record, name) for name in names if hasattr(record, name)} | own)

@@ -1,4 +1,4 @@
-"""An operator's edits to a session. Every request reads them all, so one that is superseded is dropped."""
+"""Saves an operator's edits to a session. Every request reads them all, so one that is superseded is dropped."""
 
 import time
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from typing import Literal
 
 from context_mode.admin.archive import Archive
 from context_mode.admin.checkpoint_types import Restored
-from context_mode.admin.present import Present, present_of
+from context_mode.admin.pin_rows import pin_rows, stated_pins
+from context_mode.admin.session_state import SessionState
 from context_mode.admin.session_types import Deleted, EditList, EditRow, PinRow, Summary
 from context_mode.admin.wording import LONGEST_PIN, LONGEST_SUMMARY, checked_text
 from context_mode.context.compaction import Compaction
@@ -24,6 +25,7 @@ from context_mode.storage.store import Change, DropFields, PutFields
 
 MOST_EDITS = 100
 MOST_EDITS_ON_OTHER_BRANCHES = 20
+MOST_EARLIER_AMENDMENTS = 20
 
 
 class Edits:
@@ -31,84 +33,95 @@ class Edits:
         self._archive = archive
 
     async def pin(self, session: str, text: str) -> PinRow:
-        text, present = checked_text(text, "pin", LONGEST_PIN), await present_of(self._archive, session)
-        edited = await self._save(present, _with(present, _edit(present, "pin", text)))
-        return next(pin for pin in await compute(edited.pins) if pin.text == text)
+        text, state = checked_text(text, "pin", LONGEST_PIN), await SessionState.load(self._archive, session)
+        edited = await self._save(state, _with(state, _edit(state, "pin", text)))
+        return next(pin for pin in await compute(pin_rows, edited) if pin.text == text)
 
     async def unpin(self, session: str, pin_id: str) -> Deleted:
-        present = await present_of(self._archive, session)
-        text = next((pin.text for pin in await compute(present.pins) if pin.id == pin_id), None)
+        state = await SessionState.load(self._archive, session)
+        text = next((pin.text for pin in await compute(pin_rows, state) if pin.id == pin_id), None)
         if text is None:
             raise NotFoundError(f"The session {session!r} has no pin with the id {pin_id[:200]!r}.", code="no_pin")
-        edited = _with(present, unpin := _edit(present, "unpin", text))
+        edited = _with(state, unpin := _edit(state, "unpin", text))
         # A pin that only the operator made leaves nothing to hold back.
-        if all(pin.text != text for pin in (*present.stated, *(present.carried.pins if present.carried else ()))):
+        stated = await compute(stated_pins, state)
+        if all(pin.text != text for pin in (*stated, *(state.carried.pins if state.carried else ()))):
             edited.remove(unpin)
-        await self._save(present, edited)
+        await self._save(state, edited)
         return Deleted(pin_id)
 
     async def correct(self, session: str, text: str, edited_from: str | None = None) -> Summary:
-        """If the summary is no longer `edited_from`, only what the operator changed is taken from `text`."""
-        text, present = checked_text(text, "summary", LONGEST_SUMMARY), await present_of(self._archive, session)
-        edited = await self._save(present, await compute(_with_correction, present, text, edited_from))
-        return Summary(await compute(lambda: edited.summary))
+        """Corrects the summary. If it is no longer `edited_from`, only what the operator changed is taken."""
+        text, state = checked_text(text, "summary", LONGEST_SUMMARY), await SessionState.load(self._archive, session)
+        edited = await self._save(state, await compute(_with_correction, state, text, edited_from))
+        return Summary(await compute(lambda: edited.head.summary))
 
     async def withdraw_correction(self, session: str) -> Summary:
-        present = await present_of(self._archive, session)
-        edited = await self._save(present, [edit for edit in present.edits if edit.action != "summary"])
-        return Summary(await compute(lambda: edited.summary))
+        state = await SessionState.load(self._archive, session)
+        edited = await self._save(state, [edit for edit in state.edits if edit.action != "summary"])
+        return Summary(await compute(lambda: edited.head.summary))
 
     async def adopt(self, session: str) -> EditList:
-        """Moves the stranded edits to the session's present line."""
-        present = await present_of(self._archive, session)
-        stranded = present.stranded_edits
-        moved = [_edit(present, edit.action, edit.text, edit.compaction) for edit in stranded]
-        await self._save(present, [edit for edit in _with(present, *moved) if edit not in stranded])
+        """Moves the stranded edits to the branch that the user is on."""
+        state = await SessionState.load(self._archive, session)
+        stranded = state.stranded_edits
+        moved = [_edit(state, edit.action, edit.text, edit.compaction) for edit in stranded]
+        await self._save(state, [edit for edit in _with(state, *moved) if edit not in stranded])
         return EditList([EditRow(edit.action, edit.text) for edit in moved])
 
     async def plan_restore(self, checkpoint_id: str) -> Restored:
-        """What `restore` would answer. It changes nothing."""
+        """Returns what `restore` would answer, and changes nothing."""
         return await compute(_restoration, *await self._restorable(checkpoint_id))
 
     async def restore(self, checkpoint_id: str) -> Restored:
-        present, checkpoint = await self._restorable(checkpoint_id)
-        restored = await compute(_restoration, present, checkpoint)
+        state, checkpoint = await self._restorable(checkpoint_id)
+        restored = await compute(_restoration, state, checkpoint)
         if restored.changes:
-            await self._save(present, _with(present, _edit(present, "restore", checkpoint.id, checkpoint.before)))
+            await self._save(state, _with(state, _edit(state, "restore", checkpoint.id, checkpoint.before)))
         return restored
 
-    async def _restorable(self, checkpoint_id: str) -> tuple[Present, Checkpoint]:
+    async def _restorable(self, checkpoint_id: str) -> tuple[SessionState, Checkpoint]:
         checkpoint = await self._archive.checkpoint(checkpoint_id)
-        present = await present_of(self._archive, session_of(checkpoint_id))
-        if not present.can_restore(checkpoint):
+        state = await SessionState.load(self._archive, session_of(checkpoint_id))
+        if not state.can_restore(checkpoint):
             raise RequestError(
-                "This checkpoint is not on the session's present line: it was imported, or an earlier message has "
+                "This checkpoint cannot be restored, because it was imported or an earlier message has "
                 "been edited since. A new conversation can still start from it, with X-Context-Resume.",
                 code="checkpoint_not_on_line",
                 status=409,
             )
-        return present, checkpoint
+        return state, checkpoint
 
     async def settle(self, conflict_id: str, stands: Literal["pin", "new"]) -> Conflict:
-        """The side that stands is pinned, and the other is unpinned."""
+        """Pins the side that stands, and unpins the other."""
         conflict = await self._archive.record(Conflict, "conflict", conflict_id, Part.CONFLICTS)
         conflict = replace(conflict, stands=stands)
         winner, loser = (conflict.pin.text, conflict.against)[:: 1 if stands == "pin" else -1]
-        present = await present_of(self._archive, session_of(conflict_id))
-        pin = _edit(present, "pin", checked_text(winner, "pin", LONGEST_PIN))
-        settled = PutFields(session_key(present.session, Part.CONFLICTS), {conflict.id: encode(conflict)})
-        await self._save(present, _with(present, _edit(present, "unpin", loser), pin), settled)
+        state = await SessionState.load(self._archive, session_of(conflict_id))
+        pin = _edit(state, "pin", checked_text(winner, "pin", LONGEST_PIN))
+        settled = PutFields(session_key(state.session, Part.CONFLICTS), {conflict.id: encode(conflict)})
+        await self._save(state, _with(state, _edit(state, "unpin", loser), pin), settled)
         return conflict
 
-    async def _save(self, present: Present, edits: Sequence[Edit], *others: Change) -> Present:
+    async def _save(self, state: SessionState, edits: Sequence[Edit], *others: Change) -> SessionState:
         """Writes only the difference, so that two operators at work on one session keep each other's edits."""
-        key, before, after = session_key(present.session, Part.ABOUT), _by_id(present.edits), _by_id(edits)
+        key, before, after = session_key(state.session, Part.ABOUT), _by_id(state.edits), _by_id(edits)
         added = {name: encode(edit) for name, edit in after.items() if name not in before}
         dropped = [name for name in before if name not in after]
         changes: list[Change] = [PutFields(key, added)] if added else []
         changes += [DropFields(key, dropped)] if dropped else []
-        await self._archive.amend(present.session, present.tip, [*changes, *others])
-        return replace(present, edits=edits)
+        edited = replace(state, edits=edits)
+        await self._archive.amend(state.session, state.tip, [*changes, *others, *await compute(_imported_with, edited)])
+        return edited
+
+
+def _imported_with(edited: SessionState) -> list[Change]:
+    """Writes the edits into an imported checkpoint, since the only requests that its session has are resumed ones."""
+    if not (checkpoint := next((each for each in edited.checkpoints if each.kind == "imported"), None)):
+        return []
+    carried = edited.steering.carried(Compaction(), edited.transcript, edited.policy.pins)
+    stored = {checkpoint.id: encode(replace(checkpoint, carried=carried, as_imported=edited.carried))}
+    return [PutFields(session_key(edited.session, part), stored) for part in (Part.CHECKPOINTS, Part.RESUMED)]
 
 
 def _by_id(edits: Sequence[Edit]) -> dict[str, Edit]:
@@ -116,21 +129,32 @@ def _by_id(edits: Sequence[Edit]) -> dict[str, Edit]:
 
 
 def _edit(
-    present: Present,
+    state: SessionState,
     action: Literal["pin", "unpin", "summary", "restore"],
     text: str,
     compaction: Compaction | None = None,
 ) -> Edit:
-    """The text of a restore is the id of its checkpoint."""
+    """Makes an edit on the branch that the user is on. The text of a restore is the id of its checkpoint."""
     compaction = compaction or Compaction()
-    length, prefix = present.place_for_edit(max(compaction.length, compaction.cut.at))
-    return Edit(new_id(present.session), time.time(), length, prefix, action, text, compaction, present.tip.turns)
+    length, prefix = _place_for_edit(state, max(compaction.length, compaction.cut.at))
+    return Edit(new_id(state.session), time.time(), length, prefix, action, text, compaction, len(state.transcript))
 
 
-def _with(present: Present, *new: Edit) -> list[Edit]:
+def _place_for_edit(state: SessionState, least: int) -> tuple[int, str]:
+    """Returns a prefix that ends before the user's newest message, which they may reword, but has `least` messages."""
+    tip, transcript = state.tip, state.transcript
+    if tip.trimmed and not least:
+        return 0, transcript.prefixes[0]
+    if not (tip.request and transcript.holds(tip.length, tip.prefix)):
+        return tip.answered or tip.anchor or (tip.length, tip.prefix)
+    length = min(max(least, transcript.question or 0), len(transcript))
+    return length, transcript.prefixes[length]
+
+
+def _with(state: SessionState, *new: Edit) -> list[Edit]:
     here, elsewhere = list[Edit](), list[Edit]()
-    for edit in sorted(present.edits, key=lambda edit: edit.time):
-        if not present.holds(edit.length, edit.prefix):
+    for edit in sorted(state.edits, key=lambda edit: edit.time):
+        if not state.holds(edit):
             elsewhere.append(edit)
         elif not any(later.supersedes(edit) for later in new):
             here.append(edit)
@@ -144,22 +168,26 @@ def _with(present: Present, *new: Edit) -> list[Edit]:
     return [*elsewhere[-MOST_EDITS_ON_OTHER_BRANCHES:], *here, *new]
 
 
-def _with_correction(present: Present, text: str, edited_from: str | None) -> list[Edit]:
+def _with_correction(state: SessionState, text: str, edited_from: str | None) -> list[Edit]:
     edited_from = edited_from and valid_text(edited_from[:LONGEST_SUMMARY]).replace("\r\n", "\n")
-    if edited_from is not None and edited_from != present.summary:
-        text = amended(present.summary, amendments_between(edited_from, text))
-    original = present.fitted.uncorrected(present.compaction)
-    correction = _edit(present, "summary", text, Compaction(cut=present.compaction.cut, summary=original))
-    added, room = correction.added_tokens(present.transcript.tokenizer), room_for_text(present.budget)
+    if edited_from is not None and edited_from != state.head.summary:
+        text = amended(state.head.summary, amendments_between(edited_from, text))
+    original = state.fitted.uncorrected(state.compaction)
+    correction = _edit(state, "summary", text, Compaction(cut=state.compaction.cut, summary=original))
+    if before := state.steering.correction:
+        # The summary may have been written again since, and then no longer shows what was corrected in it.
+        earlier = (*before.earlier, *(before.amendments if before.compaction.summary != original else ()))
+        correction = replace(correction, earlier=earlier[-MOST_EARLIER_AMENDMENTS:])
+    added, room = correction.added_tokens(state.transcript.tokenizer), room_for_text(state.budget)
     if added > room:
         problem = f"What you wrote or changed takes {added:,} tokens, and this window has room for {room:,}."
         raise RequestError(f"{problem} Shorten it.", code="text_too_long", param="text")
-    return [edit for edit in _with(present, correction) if edit is not correction or text != original]
+    return [edit for edit in _with(state, correction) if edit is not correction or text != original or edit.earlier]
 
 
-def _restoration(present: Present, checkpoint: Checkpoint) -> Restored:
-    now, then = present.compaction.cut, checkpoint.before.cut
-    tokens, fits = present.layers(checkpoint.before).total, present.fits(checkpoint.before)
+def _restoration(state: SessionState, checkpoint: Checkpoint) -> Restored:
+    now, then = state.compaction.cut, checkpoint.before.cut
+    tokens, fits = state.layers(checkpoint.before).total, state.fits(checkpoint.before)
     if now == then:
         why = "Taking a checkpoint folds nothing, and the" if checkpoint.kind == "manual" else "The"
         message = f"{why} session already stands as it did then. There is nothing to restore."
@@ -171,6 +199,6 @@ def _restoration(present: Present, checkpoint: Checkpoint) -> Restored:
     else:
         message = (
             f"With the folded messages the request takes {tokens:,} tokens, and there is room for "
-            f"{present.budget.prompt:,}. They stay folded, and the next request only gets a fresh summary."
+            f"{state.budget.prompt:,}. They stay folded, and the next request only gets a fresh summary."
         )
-    return Restored(checkpoint.id, present.session, fits, tokens, present.window, message, changes=now != then)
+    return Restored(checkpoint.id, state.session, fits, tokens, state.window, message, changes=now != then)

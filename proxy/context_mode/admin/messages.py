@@ -1,12 +1,13 @@
-"""A message in the admin API's answers: as the client sent it, or as the model saw it."""
+"""The admin API's types for a message, as the client sent it or as the prompt has it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from context_mode.context.past import Recalled
 from context_mode.formats.message import Json
 
-Fate = Literal["kept", "shortened", "recalled", "pinned", "summarised", "left_out"]
+Fate = Literal["kept", "shortened", "quoted", "recalled", "pinned", "summarised", "left_out"]
 Origin = Literal["system", "message", "head", "lasting"]
 
 
@@ -33,13 +34,13 @@ class SentPart:
 class Sent(Said):
     fate: Fate
     """The first that applies, in the order of `Fate`."""
-    pinned: bool
-    recalled: list[Recalled]
-    """For the newest question, each with its score."""
-    parts: list[SentPart]
-    """Empty for a message that was kept."""
     whole: bool
-    """Every word of its `text` reached the model."""
+    """Every word of its `text` is in the prompt."""
+    pinned: bool = False
+    recalled: Sequence[Recalled] = ()
+    """The parts that were recalled for the newest question, each with its score."""
+    parts: Sequence[SentPart] = ()
+    """The parts that are in the prompt, of a message that was not kept."""
     lasting: bool = False
     """It is folded, but its tools, its setting or its provider's compaction are still sent."""
     reasoning_left_out: bool = False
@@ -50,10 +51,12 @@ class Sent(Said):
 @dataclass(frozen=True)
 class Block:
     kind: str
-    """`pins`, `summary`, `note`, `rules`, `knowledge` or `recall`; any other is the name of its tag."""
+    """`pins`, `summary`, `material`, `note`, `rules`, `knowledge` or `recall`; any other is the name of its tag."""
     text: str
     earlier: bool = False
     """It was brought for an earlier question, and stays so that the prompt's past does not change."""
+    follows: bool = False
+    """It comes after the message's own text."""
 
 
 @dataclass(frozen=True)

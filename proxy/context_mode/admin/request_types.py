@@ -7,6 +7,7 @@ from typing import Literal
 from context_mode.admin.memory_types import MemoryRow
 from context_mode.admin.messages import Seen, Sent
 from context_mode.admin.shadow import TrialRow
+from context_mode.context.material.listing import Listing
 from context_mode.formats.message import Json
 from context_mode.sessions.records import Cited, Layers, Spending
 
@@ -84,13 +85,16 @@ class RequestDetail(RequestRow):
     delivery: Delivery
     sent: list[Sent]
     seen: list[Seen]
+    material: list[Listing]
+    """The long texts that were at stake, with their versions and why each was sent or not."""
     cited: tuple[Cited, ...]
     memories: list[MemoryRow]
     memories_removed: int
     """How many more passages it was shown, which have left memory since."""
     shadow_sent: Sequence[Sent] = ()
+    shadow_material: Sequence[Listing] = ()
     shadow_seen: Sequence[Seen] = ()
-    """The same two for the prompt that the policy would have sent. No model saw it."""
+    """The same three for the prompt that the policy would have sent. No model saw it."""
     shadow_reply: str = ""
     """The real reply, where it may have used something that the policy would have left out."""
     found: WordSearch | None = None
@@ -116,6 +120,7 @@ class Preview:
     tokens_after: int | None = None
     layers: Layers | None = None
     cited: tuple[Cited, ...] = ()
+    material: Sequence[Listing] = ()
 
 
 @dataclass(frozen=True)

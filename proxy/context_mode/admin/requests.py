@@ -9,7 +9,7 @@ from itertools import chain
 from context_mode.admin.archive import Archive, missing
 from context_mode.admin.cache_misses import miss_reason
 from context_mode.admin.comparison import Comparison
-from context_mode.admin.copying import shared_fields
+from context_mode.admin.copying import built_from
 from context_mode.admin.memories import Memories, Shown
 from context_mode.admin.messages import Seen, Sent
 from context_mode.admin.request_types import (
@@ -26,6 +26,7 @@ from context_mode.admin.shadow import trial_row
 from context_mode.admin.stored_messages import StoredMessages
 from context_mode.admin.word_search import places_in, search_words
 from context_mode.admin.words import Words
+from context_mode.context.material.listing import Listing
 from context_mode.context.policy import Mode
 from context_mode.engine.engine import Engine
 from context_mode.engine.journal import SHARED_SECONDS, view_of
@@ -74,8 +75,7 @@ class Requests:
         """Shows a request in full. With a `query`, it also says whether the model saw those words."""
         archive, session = self._archive, session_of(request)
         record = await archive.record(RequestRecord, "request", request, Part.REQUESTS)
-        shown = await self._memories.shown_in(session, record.view)
-        sent, seen = await self._compared(session, record.view, shown, reached_model=record.route != UNSENT)
+        sent, seen, material, shown = await self._compared(session, record.view, has_prompt=record.route != UNSENT)
         earlier = await archive.records(RequestRecord, session, Part.REQUESTS, [record.follows])
         row = _row(record, next(iter(earlier), None), await archive.counters(session), await self._ratings(session))
 
@@ -94,6 +94,7 @@ class Requests:
             delivery=_delivery(record),
             sent=sent,
             seen=seen,
+            material=material,
             cited=record.view.cited,
             memories=shown.rows,
             memories_removed=shown.removed,
@@ -101,23 +102,24 @@ class Requests:
             found=await search(seen, _delivery(record)),
         )
         if view := record.trial and record.trial.view:
-            shown = await self._memories.shown_in(session, view)
-            tried, prompt = await self._compared(session, view, shown, reached_model=True)
-            return replace(detail, shadow_sent=tried, shadow_seen=prompt, shadow_found=await search(prompt, "trial"))
+            tried, prompt, material, _ = await self._compared(session, view, has_prompt=True)
+            found = await search(prompt, "trial")
+            return replace(detail, shadow_sent=tried, shadow_seen=prompt, shadow_material=material, shadow_found=found)
         return detail
 
     async def _compared(
-        self, session: str, view: View, shown: Shown, *, reached_model: bool
-    ) -> tuple[list[Sent], list[Seen]]:
-        store = self._archive.store
-        digests = [*view.system, *view.sent_system, view.pins, view.summary, view.note, view.after, view.material]
-        digests += [view.brought, view.shortened]
-        texts = await load_texts(store, session, [*digests, *dict(view.added or ()).values()])
+        self, session: str, view: View, *, has_prompt: bool
+    ) -> tuple[list[Sent], list[Seen], list[Listing], Shown]:
+        store, shown = self._archive.store, await self._memories.shown_in(session, view)
+        digests = [view.pins, view.summary, view.note, view.after, view.material, view.brought, view.shortened]
+        texts = await load_texts(
+            store, session, [*view.system, *view.sent_system, *digests, *dict(view.added or ()).values()]
+        )
         texts |= await load_texts(store, session, [digest for _, digest in texts.get(view.shortened, ())])
         history = await self._archive.history(session, view.length, view.prefix)
         comparison = Comparison(view, history, texts, shown.quotes)
-        sent = await compute(lambda: comparison.sent(reached_model=reached_model))
-        return sent, await compute(comparison.seen) if reached_model else []
+        sent = await compute(lambda: comparison.sent(has_prompt=has_prompt))
+        return sent, await compute(comparison.seen) if has_prompt else [], comparison.material, shown
 
     async def preview(self, request: Request, options: Options) -> Preview:
         """Shows what a request would send. It calls no chat model, so a new summary only quotes the conversation."""
@@ -165,8 +167,9 @@ def _row(
     ratings: Mapping[str, int],
     opening: str = "",
 ) -> RequestRow:
-    return RequestRow(
-        **shared_fields(RequestRow, record),
+    return built_from(
+        record,
+        RequestRow,
         messages=record.view.length,
         tokens_after=record.layers.total,
         side_cost=counters.get(f"side_cost:{record.id}", 0),
@@ -196,4 +199,5 @@ def _preview(turn: Turn, prepared: Prepared, shown: Shown) -> Preview:
         tokens_after=prepared.layers.total,
         layers=prepared.layers,
         cited=view.cited,
+        material=comparison.material,
     )

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from context_mode.admin.checkpoint_types import CheckpointRow
+from context_mode.context.material.listing import Listing
 from context_mode.costs.totals import Totals
 from context_mode.sessions.records import Conflict
 
 PinState = Literal["pinned", "in_tail", "spare"]
 
 
-Departure = Literal["taken_back", "replaced", "removed", "lost_conflict"]
+Departure = Literal["taken_back", "removed", "lost_conflict"]
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ class SessionDetail(SessionRow):
     window: int | None
     pins: list[PinRow]
     former_pins: list[FormerPin]
+    material: tuple[Listing, ...]
+    """The long texts that the standing compaction reaches."""
     working_state: str
     summary: str
     summary_corrected: bool

@@ -8,8 +8,9 @@ from itertools import islice
 
 from context_mode.admin.archive import Archive
 from context_mode.admin.checkpoint_types import CheckpointRow
-from context_mode.admin.copying import shared_fields
-from context_mode.admin.present import Present, present_of
+from context_mode.admin.copying import built_from
+from context_mode.admin.pin_rows import as_it_stands, former_pins, pin_rows
+from context_mode.admin.session_state import SessionState
 from context_mode.admin.session_types import EditRow, SessionDetail, SessionPage, SessionRow
 from context_mode.admin.stored_messages import StoredMessages
 from context_mode.admin.words import Words
@@ -84,12 +85,12 @@ class Sessions:
         return next(iter(named), name)
 
     async def detail(self, session: str) -> SessionDetail:
-        present = await present_of(self._archive, session)
+        state = await SessionState.load(self._archive, session)
         totals, conflicts = (
             totals_of(await self._archive.counters(session)),
             await self._archive.records(Conflict, session, Part.CONFLICTS),
         )
-        return await compute(_detail, present, totals, sorted(conflicts, key=lambda conflict: conflict.time))
+        return await compute(_detail, state, totals, sorted(conflicts, key=lambda conflict: conflict.time))
 
 
 async def tips_in(store: Store, ranking: str, offset: int = 0) -> AsyncGenerator[tuple[int, str, Tip | None], None]:
@@ -113,42 +114,37 @@ def _tip_in(data: bytes) -> Tip | None:
 def _row(session: str, tip: Tip | None, totals: Totals) -> SessionRow:
     if tip is None:
         return SessionRow(session, totals, damaged=True)
-    return SessionRow(
-        id=session,
-        totals=totals,
-        user=tip.person,
-        resumed_from=tip.resume,
-        messages=tip.length,
-        **shared_fields(SessionRow, tip),
+    return built_from(
+        tip, SessionRow, id=session, totals=totals, user=tip.person, resumed_from=tip.resume, messages=tip.length
     )
 
 
-def _detail(present: Present, totals: Totals, conflicts: list[Conflict]) -> SessionDetail:
+def _detail(state: SessionState, totals: Totals, conflicts: list[Conflict]) -> SessionDetail:
+    pins = pin_rows(state)
+    in_force = {pin.text for pin in pins}
     return SessionDetail(
-        **vars(replace(_row(present.session, present.tip, totals), damaged=present.damaged)),
-        window=present.window,
-        pins=present.pins(),
-        former_pins=present.former_pins(conflicts),
-        working_state=present.compaction.working_state,
-        summary=present.summary,
-        summary_corrected=present.steering.correction is not None,
-        checkpoints=[_checkpoint_row(present, checkpoint) for checkpoint in present.checkpoints],
-        conflicts=[present.as_it_stands(conflict) for conflict in conflicts],
-        stranded_edits=[EditRow(edit.action, edit.text) for edit in present.stranded_edits],
+        **vars(replace(_row(state.session, state.tip, totals), damaged=state.damaged)),
+        window=state.window,
+        pins=pins,
+        former_pins=former_pins(state, conflicts, in_force),
+        material=state.compaction.listings,
+        working_state=state.compaction.working_state,
+        summary=state.head.summary,
+        summary_corrected=state.steering.correction is not None,
+        checkpoints=[_checkpoint_row(state, checkpoint) for checkpoint in state.checkpoints],
+        conflicts=[as_it_stands(conflict, in_force) for conflict in conflicts],
+        stranded_edits=[EditRow(edit.action, edit.text) for edit in state.stranded_edits],
     )
 
 
-def _checkpoint_row(present: Present, checkpoint: Checkpoint) -> CheckpointRow:
-    restore = present.steering.restore
-    return CheckpointRow(
-        id=checkpoint.id,
-        time=checkpoint.time,
-        kind=checkpoint.kind,
-        reason=checkpoint.reason,
-        request=checkpoint.request,
+def _checkpoint_row(state: SessionState, checkpoint: Checkpoint) -> CheckpointRow:
+    restore = state.steering.restore
+    return built_from(
+        checkpoint,
+        CheckpointRow,
         folded_messages=max(0, checkpoint.after.cut.at - checkpoint.before.cut.at),
         tokens_before=checkpoint.layers_before.total,
         tokens_after=checkpoint.layers_after.total,
-        restorable=present.can_restore(checkpoint),
-        restored=restore is not None and restore.text == checkpoint.id and present.compaction is restore.compaction,
+        restorable=state.can_restore(checkpoint),
+        restored=restore is not None and restore.text == checkpoint.id and state.compaction is restore.compaction,
     )

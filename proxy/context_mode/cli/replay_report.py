@@ -18,6 +18,7 @@ from context_mode.cli.printing import (
     plain_table,
     progress,
 )
+from context_mode.cli.request_reports import material
 from context_mode.errors import ConfigError
 from context_mode.evaluation.cases import Conversation
 from context_mode.evaluation.recordings import FILLER, STAND_IN
@@ -75,6 +76,8 @@ def show_turn(replayer: Replayer, conversation: Conversation, turn: str, as_json
     if as_json:
         return echo_json(asdict(step) | {"messages": replayed.prompt})
     echo(f"turn {turn}: {step.tokens_before:,} tokens become {step.tokens_after:,}; {step.route}, {_why(step)}")
+    for line in material(step.material):
+        echo(line)
     for message in map(read_message, replayed.prompt):
         # The indent keeps a message from passing for a heading.
         before, stand_in, after = message.full_text.partition(STAND_IN)

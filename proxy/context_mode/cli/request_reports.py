@@ -1,6 +1,6 @@
 """Words the admin API's answers about requests for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from context_mode.admin.fallback_words import FALLBACK_WORDS
@@ -8,6 +8,7 @@ from context_mode.admin.messages import Said, Seen, Sent
 from context_mode.admin.request_types import Preview, RequestDetail, RequestList, RequestRow
 from context_mode.cli.printing import opening, section, table
 from context_mode.cli.totals import trial
+from context_mode.context.material.listing import Listing
 
 SHORT_OPENING = 50
 LAYERS = {"constraints": "instructions and pins", "memory": "summary", "tail": "recent messages", "recall": "recalled"}
@@ -48,16 +49,36 @@ def comparison(answer: RequestDetail | Preview) -> Iterator[str]:
     yield from (f"fallback {name}: {FALLBACK_WORDS.get(name, '')}" for name in answer.fallbacks)
     if request and request.shadow:
         yield from section("Not sent: what the policy would have done", trial(request.shadow))
+    yield from material(answer.material)
     rows = ((_number(sent), sent.role, _fate(sent), opening(sent.text)) for sent in answer.sent)
     yield from section("The client sent", table(("message", "role", "fate", "text"), rows, "Nothing."))
     if answer.seen:
         yield from section("The prompt", (line for seen in answer.seen for line in message(seen)))
 
 
+def material(listings: Sequence[Listing]) -> Iterator[str]:
+    """Lists each long text, the messages that hold its versions, and why it was sent or not."""
+    rows = [
+        (
+            opening(each.name, SHORT_OPENING),
+            _numbers(each.positions),
+            _numbers(each.shown),
+            each.tokens,
+            f"{each.fate.replace('_', ' ')}: {each.reason}",
+        )
+        for each in listings
+    ]
+    if rows:
+        yield from section("Material", table(("name", "versions in messages", "sent", "tokens", "why"), rows, ""))
+
+
+def _numbers(positions: Sequence[int]) -> str:
+    return ", ".join(str(position + 1) for position in positions)
+
+
 def _fate(sent: Sent) -> str:
-    scores = [span.score for span in sent.recalled]
     in_part = sent.parts and not sent.whole and sent.fate != "shortened"
-    fate = sent.fate.replace("_", " ") + " in part" * bool(in_part) + (f" {max(scores):.2f}" if scores else "")
+    fate = sent.fate.replace("_", " ") + " in part" * bool(in_part)
     return fate + ", without reasoning" * bool(sent.reasoning_left_out)
 
 
@@ -67,5 +88,7 @@ def _number(said: Said) -> int | None:
 
 def message(said: Said) -> Iterator[str]:
     yield f"[{said.role}]" if said.position is None else f"[message {_number(said)}, {said.role}]"
-    yield from (block.text for block in said.blocks) if isinstance(said, Seen) else ()
+    blocks = said.blocks if isinstance(said, Seen) else []
+    yield from (block.text for block in blocks if not block.follows)
     yield said.text
+    yield from (block.text for block in blocks if block.follows)

@@ -11,14 +11,13 @@ from context_mode.admin.session_types import (
     SessionPage,
 )
 from context_mode.cli.printing import counted, opening, section, table, when
-from context_mode.cli.request_reports import message
+from context_mode.cli.request_reports import material, message
 from context_mode.cli.totals import totals
 
 STANDINGS = {"open": "open", "pin": "pin stands", "new": "new stands", "lapsed": "neither stands"}
 PIN_STATES = {"pinned": "pinned", "in_tail": "still in its message", "spare": "no room, not sent"}
 DEPARTURES = {
     "taken_back": "the user took it back",
-    "replaced": "the summariser's review found it replaced",
     "removed": "an operator removed it",
     "lost_conflict": "an operator settled a conflict for the other side",
 }
@@ -53,6 +52,7 @@ def session(detail: SessionDetail) -> Iterator[str]:
     yield from section("Pins", table(("pin", "from", "state", "text"), pins, "None."))
     if detail.former_pins:
         yield from section("No longer quoted", (line for pin in detail.former_pins for line in _former_pin(pin)))
+    yield from material(detail.material)
     if detail.working_state:
         yield from section("Working state", [detail.working_state])
     yield from section("Summary" + " (corrected)" * detail.summary_corrected, [detail.summary or "None."])

@@ -1,7 +1,8 @@
-"""What a head takes from outside its transcript: an operator's edits, and a resumed checkpoint."""
+"""Applies what a head takes from outside its transcript: an operator's edits, and a resumed checkpoint."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Literal
 
 from context_mode.context.budget import Budget
@@ -9,13 +10,15 @@ from context_mode.context.compaction import Compaction
 from context_mode.context.head import SEPARATOR, Head
 from context_mode.context.pins.fitting import fit_pins
 from context_mode.context.pins.pin import Pin
+from context_mode.context.pins.ranking import ranks_in
 from context_mode.context.pins.standing import still_standing
+from context_mode.context.policy import PinSettings
 from context_mode.context.summary.corrections import ADDED, Amendment, amended, amendments_between
 from context_mode.context.transcript import Transcript
 from context_mode.text.tokens import Tokenizer
 
 OVERRULES = (
-    "{when} the operator corrected the summary{points}. On what they wrote, the summary prevails over anything "
+    "The operator corrected the summary {when}{points}. On what they wrote, the summary prevails over anything "
     "quoted or recalled from before then. What the user says later overrides it."
 )
 MOST_POINTS = 8
@@ -24,7 +27,7 @@ RESUMED = "From an earlier conversation:"
 
 @dataclass(frozen=True)
 class Edit:
-    """It applies to the requests of its session that hold the prefix that it was made at."""
+    """An operator's edit. It applies to its session's requests that hold the prefix at which it was made."""
 
     id: str
     time: float
@@ -34,7 +37,10 @@ class Edit:
     text: str = ""
     compaction: Compaction = field(default_factory=Compaction)
     """For `restore`, the compaction to return to. For `summary`, the cut and the summary that were corrected."""
-    turn: int = 0
+    messages: int = 0
+    """How many messages the conversation had, if that is known."""
+    earlier: tuple[Amendment, ...] = ()
+    """For `summary`, what the operator corrected in earlier summaries, which a summariser must go on being told."""
 
     def supersedes(self, earlier: "Edit") -> bool:
         if self.action in ("pin", "unpin"):
@@ -45,18 +51,8 @@ class Edit:
     def amendments(self) -> tuple[Amendment, ...]:
         return amendments_between(self.compaction.summary, self.text)
 
-    @property
-    def note(self) -> str:
-        """Tells the model what a correction is about. One that only strikes out needs no telling."""
-        points = list(dict.fromkeys(point for amendment in self.amendments for point in amendment.points))
-        listed = ", putting in " + ", ".join(f'"{point}"' for point in points) if len(points) <= MOST_POINTS else ""
-        # An older correction has neither its turn nor the summary that it was made from, so its points are not known.
-        listed = listed if self.turn or self.compaction.summary else ""
-        when = f"After turn {self.turn}" if self.turn else "Earlier"
-        return OVERRULES.format(when=when, points=listed) if points else ""
-
     def added_tokens(self, tokenizer: Tokenizer) -> int:
-        """The most by which a correction lengthens a summary."""
+        """Returns the most by which a correction lengthens a summary."""
         apart = "\n- ".join([ADDED, *(amendment.new for amendment in self.amendments if amendment.new)])
         return max(tokenizer.count(apart), tokenizer.count(self.text) - tokenizer.count(self.compaction.summary))
 
@@ -67,24 +63,33 @@ class Carried:
 
     pins: tuple[Pin, ...] = ()
     summary: str = ""
+    amendments: tuple[Amendment, ...] = ()
+    """What an operator has corrected in that summary."""
 
 
 @dataclass(frozen=True)
 class Steering:
+    """The edits that are in force for one request, with what its conversation has inherited."""
+
     pins: tuple[Pin, ...] = ()
     removed: frozenset[str] = frozenset()
     carried_summary: str = ""
     correction: Edit | None = None
     restore: Edit | None = None
+    inherited: tuple[Amendment, ...] = ()
 
     @classmethod
     def of(cls, transcript: Transcript, edits: Iterable[Edit], carried: Carried | None = None) -> "Steering":
-        inherited = still_standing(carried.pins, transcript) if carried else []
-        steering = cls(tuple(inherited), carried_summary=carried.summary if carried else "")
-        for edit in sorted(edits, key=lambda edit: edit.time):
-            if transcript.holds(edit.length, edit.prefix):
-                steering = steering._after(edit)
-        return steering
+        return cls.after((edit for edit in edits if transcript.holds(edit.length, edit.prefix)), transcript, carried)
+
+    @classmethod
+    def after(cls, edits: Iterable[Edit], transcript: Transcript, carried: Carried | None) -> "Steering":
+        """Returns the steering after these edits, whichever branch they are on."""
+        steering = cls()
+        if carried:
+            pins = tuple(still_standing(carried.pins, transcript))
+            steering = cls(pins, carried_summary=carried.summary, inherited=carried.amendments)
+        return reduce(cls._after, sorted(edits, key=lambda edit: edit.time), steering)
 
     def _after(self, edit: Edit) -> "Steering":
         others = tuple(pin for pin in self.pins if pin.text != edit.text)
@@ -103,7 +108,7 @@ class Steering:
         return bool(self.pins or self.carried_summary or self.correction)
 
     def within(self, budget: Budget, transcript: Transcript) -> "Steering":
-        """A checkpoint or an edit may have been made for a far larger window."""
+        """Returns as much as fits, since a checkpoint or an edit may have been made for a far larger window."""
         if not self.adds_text:
             return self
         tokenizer, part = transcript.tokenizer, room_for_text(budget)
@@ -114,13 +119,13 @@ class Steering:
         return replace(self, pins=tuple(pins), carried_summary=carried, correction=correction)
 
     def tokens(self, tokenizer: Tokenizer) -> int:
-        """The most that this adds to any head."""
+        """Returns the most that this adds to any head."""
         if not self.adds_text:
             return 0
         texts = [RESUMED, self.carried_summary] if self.carried_summary else []
         if self.correction is None:
-            return Head(self.pins, SEPARATOR.join(texts)).tokens(tokenizer)
-        frame = Head(self.pins, SEPARATOR.join([*texts, ADDED]), self.correction.note)
+            return Head(self.pins, SEPARATOR.join(texts), self._note).tokens(tokenizer)
+        frame = Head(self.pins, SEPARATOR.join([*texts, ADDED]), self._note)
         return frame.tokens(tokenizer) + self.correction.added_tokens(tokenizer)
 
     def allows(self, pin: Pin) -> bool:
@@ -130,10 +135,43 @@ class Steering:
         if not (self.adds_text or self.removed):
             return compaction.head
         pins = [*self.pins, *map(self._without_removed, filter(self.allows, compaction.pins))]
-        if self.correction is None:
-            return replace(compaction.head, pins=pins, summary=self.uncorrected(compaction))
-        note = f"{compaction.head.note} {self.correction.note}".strip()
-        return replace(compaction.head, pins=pins, summary=self._corrected(compaction, self.correction), note=note)
+        note = f"{compaction.head.note}\n{self._note}".strip()
+        return replace(compaction.head, pins=pins, summary=self._corrected(compaction), note=note)
+
+    def carried(self, compaction: Compaction, transcript: Transcript, settings: PinSettings) -> Carried:
+        """Returns what a conversation inherits if it resumes from this compaction."""
+
+        def inherited(pin: Pin) -> Pin:
+            if not pin.is_sentence and pin.position >= 0:
+                # It may have less room there, so a whole message weighs what its best sentence does.
+                ranks = ranks_in(transcript.messages[pin.position], settings) if pin.kind == "turn" else ()
+                pin = replace(pin, weight=max((rank.weight for rank in ranks), default=0))
+            return pin if pin.source == "operator" else replace(pin, position=-1, source="checkpoint")
+
+        head = self.head(compaction)
+        summary = SEPARATOR.join(filter(None, [head.summary.removeprefix(f"{RESUMED}\n"), head.working_state]))
+        return Carried(tuple(map(inherited, head.pins)), summary, self.amendments)
+
+    @property
+    def amendments(self) -> tuple[Amendment, ...]:
+        """All that an operator has corrected, oldest first, but for what they have corrected again since."""
+        every = (*self.inherited, *((*self.correction.earlier, *self.correction.amendments) if self.correction else ()))
+        newest = (
+            each
+            for at, each in enumerate(every, 1)
+            if not (each.new and any(each.new == later.old for later in every[at:]))
+        )
+        return tuple(dict.fromkeys(newest))
+
+    @property
+    def _note(self) -> str:
+        """Tells the model what the corrections are about. One that only strikes out needs no telling."""
+        points = list(dict.fromkeys(point for amendment in self.amendments for point in amendment.points))
+        listed = ", putting in " + ", ".join(f'"{point}"' for point in points) if len(points) <= MOST_POINTS else ""
+        when = (
+            f"after message {self.correction.messages}" if self.correction and self.correction.messages else "earlier"
+        )
+        return OVERRULES.format(when=when, points=listed) if points else ""
 
     def _without_removed(self, pin: Pin) -> Pin:
         """Returns a whole message with a gap in place of each sentence that was removed."""
@@ -144,22 +182,23 @@ class Steering:
     @property
     def corrections(self) -> list[str]:
         """What the summariser must be told, so that it does not write back what the operator changed."""
-        amendments = self.correction.amendments if self.correction else ()
-        struck = [*(each.old for each in amendments if each.old), *sorted(self.removed)]
-        written = [
-            *(each.new for each in amendments if each.new),
-            *(pin.text for pin in self.pins if pin.source == "operator"),
-        ]
+        struck = [*(each.old for each in self.amendments if each.old), *sorted(self.removed)]
+        written = [each.new for each in self.amendments if each.new]
+        written += [pin.text for pin in self.pins if pin.source == "operator"]
+        struck = [text for text in struck if text not in written]
         return [*(f"True: {text}" for text in written), *(f"No longer true: {text}" for text in struck)]
 
     def uncorrected(self, compaction: Compaction) -> str:
-        """The carried summary and the compaction's, without the lines that repeat a removed pin."""
+        """Returns the carried summary and the compaction's, without the lines that repeat a removed pin."""
         carried = f"{RESUMED}\n{self.carried_summary}" if self.carried_summary else ""
         lines = SEPARATOR.join(filter(None, [carried, compaction.summary])).split("\n")
         return "\n".join(line for line in lines if not any(text in line for text in self.removed))
 
-    def _corrected(self, compaction: Compaction, correction: Edit) -> str:
-        summary, original = self.uncorrected(compaction), correction.compaction
+    def _corrected(self, compaction: Compaction) -> str:
+        summary, correction = self.uncorrected(compaction), self.correction
+        if correction is None:
+            return summary
+        original = correction.compaction
         if summary == original.summary:
             return correction.text
         # A correction that does not say what it was made from replaces the summary of its cut.
@@ -169,7 +208,7 @@ class Steering:
 
 
 def room_for_text(budget: Budget) -> int:
-    """For each of: resumed pins, a resumed summary, and what a correction adds."""
+    """Returns the room that resumed pins, a resumed summary and a correction each have."""
     return budget.room // 5
 
 

@@ -167,6 +167,7 @@ def sent_record(
         continues=turn.session.continues,
         schemas=digest_of(*turn.request.schemas)[:8],
         cache_seconds=turn.cache_seconds(prepared.target.traits),
+        most_tokens=prepared.budget.prompt,
         added_ms=round(1000 * added_seconds, 2),
         error=error,
         trial=trial,

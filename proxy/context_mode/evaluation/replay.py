@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from context_mode.context.material.listing import Listing
 from context_mode.context.policy import Mode
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
@@ -42,6 +43,7 @@ class ReplayStep:
     pins: tuple[str, ...] = ()
     recalled_turns: tuple[int, ...] = ()
     fallbacks: tuple[str, ...] = ()
+    material: tuple[Listing, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,7 @@ def _described(step: ReplayStep, turn: Turn, prepared: Prepared) -> ReplayStep:
         pins=tuple(pin.text for pin in prepared.head.pins),
         recalled_turns=tuple(sorted({turn.transcript.turns[hit.position] for hit in hits})),
         fallbacks=turn.fallbacks.names,
+        material=tuple(prepared.material),
     )
 
 

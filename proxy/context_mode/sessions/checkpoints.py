@@ -1,12 +1,10 @@
 """A checkpoint is the record of a compaction, which an operator can undo and a new conversation can start from."""
 
 import time
-from dataclasses import replace
 from typing import NamedTuple
 
 from cachetools import TLRUCache
 
-from context_mode.context.head import SEPARATOR, Head
 from context_mode.context.steering import Carried
 from context_mode.errors import NotFoundError
 from context_mode.sessions.credentials import Credential
@@ -21,11 +19,6 @@ from context_mode.storage.store import DropFields, PutFields, Store
 CACHED_SECONDS = 3600
 
 
-def carried_by(head: Head) -> Carried:
-    pins = (replace(pin, position=-1, source="checkpoint") if pin.source != "operator" else pin for pin in head.pins)
-    return Carried(tuple(pins), SEPARATOR.join(filter(None, [head.summary, head.working_state])))
-
-
 class _Cached(NamedTuple):
     carried: Carried
     source: ScopedStore
@@ -37,10 +30,15 @@ class Checkpoints:
         self._store = store
         self._cache: TLRUCache[tuple[str, Identity], _Cached] = TLRUCache(256, lambda _, c, __: c.expires, time.time)
 
-    async def save(self, store: ScopedStore, checkpoint: Checkpoint, keep: int, ttl: float) -> None:
-        """Stores it, and drops the oldest beyond `keep`. No request depends on those: compactions are stored apart."""
+    async def of(self, session: str) -> list[Checkpoint]:
+        """Returns a session's checkpoints, oldest first."""
+        stored = await self._store.fields(session_key(session, Part.CHECKPOINTS))
+        return [decode(Checkpoint, stored[id]) for id in sorted(stored)]
+
+    async def save(self, store: ScopedStore, checkpoint: Checkpoint, keep: int, ttl: float, in_use: str = "") -> None:
+        """Stores it, and drops the oldest beyond `keep`, but for the one `in_use`. No request depends on those."""
         key = session_key(session_of(checkpoint.id), Part.CHECKPOINTS)
-        surplus = sorted({*await self._store.fields(key), checkpoint.id})[:-keep]
+        surplus = [id for id in sorted({*await self._store.fields(key), checkpoint.id})[:-keep] if id != in_use]
         dropped = [DropFields(key, surplus)] if surplus else []
         await store.apply([PutFields(key, {checkpoint.id: encode(checkpoint)}), *dropped], ttl)
 

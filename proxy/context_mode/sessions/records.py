@@ -196,6 +196,8 @@ class RequestRecord:
     """A digest of its tools and output schema."""
     cache_seconds: float | None = None
     """How long the provider is taken to keep its cache."""
+    most_tokens: int = 0
+    """The most that its prompt could have counted."""
     error: str = ""
     """Why there was no answer, or not all of one."""
     trial: Trial | None = None
@@ -220,6 +222,8 @@ class Checkpoint:
     layers_after: Layers
     carried: Carried
     kind: Literal["compaction", "manual", "imported"] = "compaction"
+    as_imported: Carried | None = None
+    """What an imported checkpoint carried before an operator edited it."""
     credential: str | None = None
     """The stamp that says who may resume it; see `credentials`."""
 

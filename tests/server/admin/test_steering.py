@@ -115,7 +115,7 @@ def test_a_restore_that_cannot_fit_says_so_and_a_fresh_summary_is_written(app):
 
 def test_a_later_compaction_is_restored_to_the_one_before_it(app):
     first = app.send(history := long_chat(), mode="compressed")
-    app.send(history := then(history, "More.", 27), mode="compressed")
+    app.send(history := then(history, "More.", 14), mode="compressed")
     _, second = app.session(first)["checkpoints"]
     assert restore(app, second)["fits"]
     assert app.send(then(history, "Go on."), mode="compressed").messages[: len(first.messages)] == first.messages
@@ -135,7 +135,7 @@ def test_a_session_that_never_compacted_is_resumed_from_a_checkpoint_on_demand(a
     checkpoint = app.edit(first, "POST", "checkpoints")
     resumed = app.send([user("Where were we?")], resume=checkpoint["id"])
     assert all(text in resumed.prompt for text in (RULE, "48213", ADDED)) and not app.side_calls
-    assert sorted(pin_texts(app, resumed)) == sorted([RULE, FACT, ADDED])
+    assert sorted(pin_texts(app, resumed)) == sorted([RULE, FACT, ADDED, "Thanks."])
     assert app.send(history := then(history, "Go on.")).messages[1:] == history[1:]
     with pytest.raises(openai.NotFoundError):
         app.send([user("Where were we?")], resume=checkpoint["id"], user="somebody else")
@@ -181,9 +181,8 @@ def test_keeping_the_last_checkpoints_breaks_neither_the_session_nor_a_resumed_c
     summary = app.session(first)["summary"]
     taken = [app.edit(first, "POST", "checkpoints")["id"] for _ in range(2)]
     session = app.session(first)
-    assert [checkpoint["id"] for checkpoint in session["checkpoints"]] == taken and session["totals"][
-        "compactions"
-    ] == 3
+    assert [checkpoint["id"] for checkpoint in session["checkpoints"] if checkpoint["kind"] == "manual"] == taken
+    assert (len(session["checkpoints"]), session["totals"]["compactions"]) == (3, 3), "the one in force stays too"
     assert (session["summary"], session["pins"][0]["state"]) == (summary, "pinned")
     assert app.send(then(history, "Go on."), policy="forgetful").messages[:2] == last.messages[:2]
     assert app.send(then(opening, "Go on."), resume=oldest).messages[0] == resumed.messages[0]
@@ -210,6 +209,9 @@ def test_the_side_of_a_conflict_that_stands_is_the_one_that_is_pinned(app, stand
 
 def test_a_rule_that_the_user_takes_back_is_listed_with_their_words(app):
     forget = "Forget the rule about tabs in code."
-    first = app.send(history := long_chat(), mode="compressed")
-    assert RULE not in app.send(then(history, forget), mode="compressed").prompt
+    first = app.send(history := [*exchange(RULE), user(forget)], mode="compressed")
     assert departures(app, first) == [(RULE, "taken_back", forget)] and RULE not in pin_texts(app, first)
+    # Once both turns are quoted whole, the page must not say that one of them is gone.
+    prompt = app.send(then(history, "Go on.", 40), mode="compressed", session=first.header("session")).prompt
+    assert RULE in prompt and forget in prompt
+    assert pin_texts(app, first)[:2] == [RULE, forget] and not departures(app, first)

@@ -13,6 +13,7 @@ NOTES = "Confirmed facts:\n- The party is in the orchard, and the guests will ea
 PLANS = exchange(
     "Where is the party?", "The party is in the orchard, the guests will eat soup, and the band plays jazz."
 )
+DECISION = "We decided to use PostgreSQL for the orders."
 MODE = {"mode": "compressed"}
 
 
@@ -53,6 +54,10 @@ def correct(page, old, new):
     type_correction(page, old, new)
     press(page, "Save")
     expect(region(page, "Summary")).to_contain_text("Corrected by an operator")
+
+
+def resume_header(page):
+    return region(page, "Resume").inner_text().partition("X-Context-Resume: ")[2].split()[0]
 
 
 def open_checkpoint(page, app, sent):
@@ -143,18 +148,76 @@ def test_a_checkpoint_and_a_resumed_session_show_what_is_really_sent(page, app):
     add_pin(page, ADDED)
     remove_pin(page, RULE)
     correct(page, "orchard", "vineyard")
-    open_checkpoint(page, app, first)
-    after = region(page, "After")
-    expect(after).to_contain_text(ADDED)
-    expect(after).to_contain_text("in the vineyard")
-    expect(after).not_to_contain_text(RULE)
-    expect(region(page, "Resume")).to_contain_text("For later edits, take a new checkpoint.")
+    press(page, "Take checkpoint")
+    brought = region(page, "What a new conversation starts with")
+    for words in (ADDED, "in the vineyard", "The band plays jazz"):
+        expect(brought).to_contain_text(words)
+    expect(brought).not_to_contain_text(RULE)
     assert "an operator removed it" in app.run("sessions", "show", first.header("session")).stdout
 
-    resumed = app.send([user("Where were we?")], resume=app.edit(first, "POST", "checkpoints")["id"])
+    resumed = app.send([user("Where were we?")], resume=resume_header(page))
     open_session(page, resumed)
     shown = region(page, "Summary").locator(".said").text_content()
     assert "in the vineyard" in shown and shown in resumed.prompt
+    assert ADDED in resumed.prompt and RULE not in resumed.prompt
+    assert 'putting in "vineyard". On what they wrote, the summary prevails' in resumed.prompt
+
+
+def test_edits_of_an_imported_checkpoint_reach_those_who_resume_it(page, app):
+    exported = app.edit(summarised(app, chat()), "POST", "checkpoints")
+    visit(page, "checkpoints", (imported := app.ask("POST", "/checkpoints/import", exported))["id"])
+    app.send(opening := [user("Where were we?")], resume=imported["id"])
+    page.get_by_role("link", name="Edit its pins and summary").click()
+    add_pin(page, ADDED)
+    remove_pin(page, RULE)
+    correct(page, "orchard", "vineyard")
+    shown = region(page, "Summary").locator(".said").text_content()
+    prompt = app.send(then(opening, "Go on."), resume=imported["id"]).prompt
+    assert (ADDED in prompt, RULE in prompt, shown in prompt, "summary prevails" in prompt) == (True, False, True, True)
+    press(page, "Withdraw")
+    confirm(page, "Withdraw")
+    expect(region(page, "Summary")).not_to_contain_text("vineyard")
+    assert "vineyard" not in app.send([user("And now?")], resume=imported["id"]).prompt
+
+
+def test_corrections_and_a_settled_conflict_hold_through_later_compactions(page, app):
+    def summarise(call):
+        """It words its notes anew each time, and goes by the conversation unless it is told otherwise."""
+        told = call.text.partition("The operator has settled")[2]
+        venue, music = ("vineyard" if "vineyard" in told else "orchard"), ("blues" if "blues" in told else "jazz")
+        database = "MySQL" if f"No longer true: {DECISION}" in told else "PostgreSQL"
+        return f"Confirmed facts:\n- Venue: {venue}.\n- Music: {music}.\n- Orders are kept in {database}."
+
+    def compact_again(history):
+        history = then(history, "Thanks.", 22)
+        return history, app.send(history, **MODE).prompt.partition("<conversation_summary>")[2].partition("</conv")[0]
+
+    app.answer = lambda call: "Let's use MySQL for the orders."
+    open_session(page, summarised(app, history := [*exchange(DECISION), *chat()]))
+    app.answer, app.summarise = lambda call: "Noted.", summarise
+    press(page, "Pin this instead")
+    expect(region(page, "Conflicts")).to_contain_text("None open")
+    correct(page, "orchard", "vineyard")
+    history, summary = compact_again(history)
+    assert "Venue: vineyard." in summary and "kept in MySQL" in summary
+    page.reload()
+    correct(page, "Music: jazz", "Music: blues")
+    expect(region(page, "Summary").locator(".said")).to_contain_text("Music: blues")
+    _, summary = compact_again(history)
+    assert "Venue: vineyard." in summary and "Music: blues." in summary and "orchard" not in summary
+
+
+def test_a_conversation_played_again_under_another_name_has_a_compaction_to_restore(page, app):
+    for name in ("first", "again"):
+        *_, last = app.converse(history := chat(17), session=name, **MODE)
+    open_session(page, last)
+    expect(page.locator(".tiles").first).to_contain_text("1 compaction")
+    region(page, "Checkpoints").get_by_role("link").click()
+    press(page, "Restore")
+    confirm(page, "Restore")
+    expect(page.locator(".badge", has_text="Restored")).to_be_visible()
+    assert app.send(history, session="again", **MODE).messages == history
+    assert app.send(history, session="first", **MODE).messages != history
 
 
 def test_many_replies_against_one_rule_are_one_conflict_and_its_state_is_true(page, app):

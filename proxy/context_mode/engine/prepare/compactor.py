@@ -20,7 +20,7 @@ from context_mode.engine.turn import Exchange, Prepared, Target, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute, compute_if_slow
-from context_mode.sessions.checkpoints import Checkpoints, carried_by
+from context_mode.sessions.checkpoints import Checkpoints
 from context_mode.sessions.records import Checkpoint, Layers
 from context_mode.sessions.session import new_id
 
@@ -65,7 +65,8 @@ class Compactor:
         situation = replace(situation, restored=bool(restore and not found))
         order = await compute_if_slow(modes.plan, mode, transcript, budget, standing, situation)
         if isinstance(order, modes.Keep):
-            return order
+            is_new = found is not None and await self._adopt(turn, target, budget, found)
+            return replace(order, reason=order.compaction.reason, just_made=True) if is_new else order
         draft = None
         # A summary that cannot be stored would be paid for again on every turn.
         if store_answered and order.wants_summary and (drafts := self._drafts_for(turn, target, mode)):
@@ -93,6 +94,26 @@ class Compactor:
             stop = max(place, turn.transcript.answered)
             await drafts.find_or_write(Wanted(turn, prepared.target, budget, place, stop, cached))
 
+    async def _adopt(self, turn: Turn, target: Target, budget: Budget, found: Compaction) -> bool:
+        """Gives the session a checkpoint of a compaction that another session made. Says whether it lacked one."""
+        tip, restore = turn.session.tip, turn.steering.restore
+        if (tip and tip.length >= found.length) or turn.session.side or turn.dry or turn.options.shadow:
+            return False
+        with turn.fallbacks.on_failure():
+            own = [each for each in await self._checkpoints.of(turn.session.id) if each.kind == "compaction"]
+            if all(each.after.head != found.head for each in own):
+                earlier = (each.after for each in reversed(own) if turn.transcript.holds(each.length, each.prefix))
+                before = restore.compaction if restore else next(earlier, Compaction())
+                await self._save_checkpoint(turn, target, budget, before, found)
+                return True
+        return False
+
+    async def _save_checkpoint(
+        self, turn: Turn, target: Target, budget: Budget, before: Compaction, after: Compaction
+    ) -> None:
+        checkpoint = await compute_if_slow(_checkpoint, turn, target, budget, before, after)
+        await self._checkpoints.save(turn.store, checkpoint, turn.policy.checkpoints, turn.policy.retention)
+
     def _drafts_for(self, turn: Turn, target: Target, mode: Mode) -> Drafts | None:
         is_wanted = mode.summarises and turn.policy.summary.writer == "model"
         return self._drafts if is_wanted and self._drafts and self._drafts.may_write(turn, target) else None
@@ -108,8 +129,7 @@ class Compactor:
         if (stands := await self._compactions.save(turn, mode, made, serves)) is not made or turn.options.shadow:
             return stands
         with turn.fallbacks.on_failure():
-            checkpoint = await compute_if_slow(_checkpoint, turn, target, budget, standing, made)
-            await self._checkpoints.save(turn.store, checkpoint, turn.policy.checkpoints, turn.policy.retention)
+            await self._save_checkpoint(turn, target, budget, standing, made)
         self._metrics.compactions.labels(made.writer).inc()
         fields = {"session": turn.session.id, "reason": made.reason, "folded": made.cut.at, "summary": made.writer}
         log.info("compaction", extra={"fields": fields | {"pins": len(made.pins)}})
@@ -136,5 +156,5 @@ def _checkpoint(turn: Turn, target: Target, budget: Budget, before: Compaction, 
         after=replace(after, spare_pins=()),
         layers_before=layers(before),
         layers_after=layers(after),
-        carried=carried_by(turn.steering.head(after)),
+        carried=turn.steering.carried(after, turn.transcript, turn.policy.pins),
     )

@@ -147,7 +147,8 @@ def _serves(found: Outcome, wanted: Wanted) -> bool:
 
 
 def _key(turn: Turn, length: int) -> str:
-    # After a restore, the operator is owed a fresh summary.
-    restore = turn.steering.restore
-    variant = digest_of(turn.policy.summary.model or "", restore.id if restore else "")[:8]
+    # After a restore or a correction, the operator is owed a summary that was written afterwards.
+    steering, restore = turn.steering, turn.steering.restore
+    corrections = steering.corrections if steering.amendments or steering.removed else ()
+    variant = digest_of(turn.policy.summary.model or "", restore.id if restore else "", *corrections)[:8]
     return prefix_key("draft", turn.transcript, length, variant)

@@ -21,7 +21,7 @@ async def import_checkpoint(
     admin: Actions, data: RawBody, user: str | None = None, tenant: TenantName = DEFAULT_TENANT
 ) -> CheckpointDetail:
     """Imports an exported checkpoint into a session of its own. `user` replaces the person in the file."""
-    return await admin.checkpoints.bring_in(data, tenant, user)
+    return await admin.checkpoints.import_file(data, tenant, user)
 
 
 @router.get("/checkpoints/{id}")

@@ -8,10 +8,9 @@ import { ago, counted, sentence } from "../parts/format.js";
 import { layerFigure } from "../parts/layers.js";
 import { message } from "../parts/messages.js";
 import { text } from "../parts/text.js";
-import { badge, card, empty, heading, paged, said } from "../parts/widgets.js";
+import { badge, card, empty, heading, hint, paged, said } from "../parts/widgets.js";
 
 const TITLES = { compaction: "Compaction", manual: "Checkpoint", imported: "Imported checkpoint" };
-const STAGES = { manual: ["As the session stood", "With every message folded, to resume from"] };
 const MESSAGES_SHOWN = 20;
 
 export async function checkpointPage({ id }) {
@@ -20,7 +19,8 @@ export async function checkpointPage({ id }) {
   const { restorable, restored } = session.checkpoints.find((row) => row.id === id) ?? {};
   const plan = restorable && !restored && (await api.get(path`checkpoints/${id}/restore`));
   const { before, after, window, folded } = checkpoint;
-  const [first, second] = STAGES[checkpoint.kind] ?? ["Before", "After"];
+  const stage = (title, shown) => stageCard(title, shown, before, window);
+  const isEdited = checkpoint.carried.amendments.length > 0 || after.pins.some(({ source }) => source === "operator");
   const messages = (some) =>
     h(
       "div.stack",
@@ -46,8 +46,10 @@ export async function checkpointPage({ id }) {
     }),
     !restorable && h("p.notice", "It cannot be restored, because it was imported or the user has since changed an earlier message. A new conversation can resume it."),
     plan && !(plan.changes && plan.fits) && h("p.notice", plan.message),
-    h("div.columns.even", stageCard(first, before, before, window), stageCard(second, after, before, window)),
-    resumeCard(checkpoint),
+    checkpoint.kind === "compaction"
+      ? h("div.columns.even", stage(isEdited ? "Before, without your edits" : "Before", before), stage("After", after))
+      : stageCard("What a new conversation starts with", { ...after, layers: null }, after),
+    resumeCard(checkpoint, session),
     card(
       { title: "Folded messages", aside: h("span.muted", counted(folded.length, "message")) },
       folded.length ? paged(folded, MESSAGES_SHOWN, messages) : empty("No message was folded."),
@@ -70,22 +72,20 @@ function restoreButton({ id }) {
 }
 
 function stageCard(title, { pins, summary, working_state: work, cut, layers }, before, window) {
-  const isNew = (pin) => !before.pins.some((old) => old.text === pin.text);
+  const isNew = (pin) => pin.source !== "operator" && !before.pins.some((old) => old.text === pin.text);
   const pinRow = (pin) => h("li", said(pin.text), isNew(pin) && badge("New", "good"));
   const part = (name, content) => h("div.stack.tight", h("h3", name), content || h("p.muted", "None"));
   return card(
     { title },
-    layerFigure(layers, window),
+    layers && layerFigure(layers, window),
     part("Pins", pins.length > 0 && paged(pins, MESSAGES_SHOWN, (some) => h("ul.rows", some.map(pinRow)))),
     part("Summary", summary && text(summary)),
     work && part("The agent's work so far", text(work)),
-    part("Recent messages", layers.tail > 0 && h("p", cut ? `From message ${cut + 1} on.` : "Every message.")),
+    layers && part("Recent messages", layers.tail > 0 && h("p", cut ? `From message ${cut + 1} on.` : "Every message.")),
   );
 }
 
-function resumeCard({ id, user, tenant, carried, after }) {
-  const texts = ({ pins }) => JSON.stringify(pins.map((pin) => pin.text).toSorted());
-  const isOutdated = texts(carried) !== texts(after) || !carried.summary.startsWith(after.summary);
+function resumeCard({ id, kind, user, tenant, carried }, session) {
   const headers = [`X-Context-Resume: ${id}`, user && `X-Context-User: ${user}`].filter(Boolean);
   const brings = `${counted(carried.pins.length, "pin")} and ${carried.summary ? "its" : "no"} summary`;
   return card(
@@ -96,6 +96,10 @@ function resumeCard({ id, user, tenant, carried, after }) {
       tenant === "default" ? ":" : `, with a key of the tenant ${tenant}:`,
     ),
     h("pre", headers.join("\n")),
-    isOutdated && h("p.notice", "It brings them as they were when it was made. For later edits, take a new checkpoint."),
+    hint(
+      kind === "imported"
+        ? [h("a", { href: to.session(session.id) }, "Edit its pins and summary"), " to change what it brings."]
+        : "A checkpoint stays as it was made. To resume with later edits, take a new one on the session's page.",
+    ),
   );
 }

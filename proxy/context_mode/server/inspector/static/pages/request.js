@@ -8,6 +8,7 @@ import { comparison, fateCounts } from "../parts/comparison.js";
 import { fallbackNotice } from "../parts/fallbacks.js";
 import { ago, sentence } from "../parts/format.js";
 import { layerFigure, layerKey } from "../parts/layers.js";
+import { materialCard } from "../parts/material.js";
 import { itemsOf, message } from "../parts/messages.js";
 import { memoriesCard } from "../parts/memories.js";
 import { spendingTiles } from "../parts/totals.js";
@@ -38,6 +39,7 @@ export async function requestPage({ id, query }) {
     asked,
     trialSection(request),
     card({ title: "What the prompt is made of" }, layerFigure(request.layers, request.window), layerKey(), recall),
+    materialCard(request.material, request.id, { sent: request.sent }),
     request.cited.length > 0 && citedCard(request.cited, session.tenant),
     memoriesCard(request, session),
     messagesCard(request),

@@ -9,6 +9,7 @@ import { conflictsCard } from "../parts/conflicts.js";
 import { fallbackNotice } from "../parts/fallbacks.js";
 import { ago, counted, number, sentence } from "../parts/format.js";
 import { layerBar } from "../parts/layers.js";
+import { materialCard } from "../parts/material.js";
 import { formerPinsCard, pinsCard } from "../parts/pins.js";
 import { strandedNotice } from "../parts/stranded.js";
 import { shadowTotals } from "../parts/shadow.js";
@@ -55,6 +56,7 @@ export async function sessionPage({ id, query }) {
     fallbacks,
     turns.length > 0 && card({ title: "Tokens sent as the conversation grew" }, chart(turns)),
     hasConflicts && conflicts,
+    materialCard(session.material, turns.at(-1)?.id, { title: "Material at the last compaction" }),
     h(
       "div.columns.uneven",
       h("div.stack", requestList, checkpointsCard(session, requests)),

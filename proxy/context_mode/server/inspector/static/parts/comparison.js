@@ -4,7 +4,7 @@ import { h } from "../frame/dom.js";
 import { number } from "./format.js";
 import { block, FATES, fateBadge, fateLabel, itemsOf, message, run } from "./messages.js";
 
-const HEAD_BLOCKS = ["pins", "summary", "note"];
+const HEAD_BLOCKS = ["pins", "summary", "material", "note"];
 const LONGEST_OPEN_STRETCH = 8;
 const OPEN_MATCHES = 5;
 const OPEN_PINS = 5;
@@ -88,7 +88,7 @@ function foldedSide(folded) {
 /** The head stands beside the folded messages if it comes next in the prompt. In a tool loop the task has it. */
 function headOf(seen, next) {
   const bearer = seen.find(({ origin, position }) => origin === "head" || position === next);
-  return bearer?.blocks.filter(({ kind }) => HEAD_BLOCKS.includes(kind)) ?? [];
+  return bearer?.blocks.filter(({ kind, follows }) => HEAD_BLOCKS.includes(kind) && !follows) ?? [];
 }
 
 function headRows(blocks, seen) {

@@ -32,7 +32,7 @@ export function layerBar(layers, window) {
 export function sizeAgainst(layers, window) {
   const total = totalOf(layers);
   const against = window ? `${percent(total, window)} of the model's window of ${number(window)}` : "window unknown";
-  return `${number(total)} tokens, ${against}`;
+  return `${number(total)} tokens by the proxy's count, ${against}`;
 }
 
 export function layerFigure(layers, window) {

@@ -11,6 +11,7 @@ const TEXT_PARTS = ["message", "text", "input_text", "output_text"];
 export const FATES = {
   kept: "Kept",
   shortened: "Shortened",
+  quoted: "Quoted as material",
   recalled: "Recalled",
   pinned: "Pinned",
   summarised: "Quoted in the summary",
@@ -21,7 +22,8 @@ const BLOCKS = {
   pins: ["Pins", "pinned"],
   rules: ["Long-term rules", "pinned"],
   summary: ["Summary", "summarised"],
-  note: ["Note on what is left out", "left_out"],
+  material: ["Material", "quoted"],
+  note: ["List of what is left out", "left_out"],
   recall: ["Recalled messages", "recalled"],
   memories: ["Earlier conversations", "recalled"],
   knowledge: ["Passages from documents", "recalled"],
@@ -37,7 +39,7 @@ export const itemsOf = (entry) => entry["context_mode.items"] ?? [entry];
 
 export const fateBadge = (fate, label = FATES[fate]) => h(`span.badge.fate.${fate}`, label);
 export const fateLabel = ({ fate, whole }) => (whole || !isQuoted(fate) ? FATES[fate] : `${FATES[fate]} in part`);
-const isQuoted = (fate) => ["recalled", "pinned", "summarised"].includes(fate);
+const isQuoted = (fate) => ["quoted", "recalled", "pinned", "summarised"].includes(fate);
 
 /** A message has the number that the model's prompt gives it: its position plus one. */
 export function message(said, { fate = said.fate ?? "kept", blocks = [] } = {}) {
@@ -54,9 +56,10 @@ export function message(said, { fate = said.fate ?? "kept", blocks = [] } = {}) 
       said.reasoning_left_out && badge("Its thinking is left out", "warning"),
       otherParts(said.message).map((kind) => badge(kind)),
     ),
-    blocks.map((each) => block(each)),
+    blocks.filter(({ follows }) => !follows).map(block),
     said.call && h("div.muted.one-line.call", { title: said.call }, `Result of ${said.call}`),
     text(said.text, said.parts),
+    blocks.filter(({ follows }) => follows).map(block),
   );
 }
 

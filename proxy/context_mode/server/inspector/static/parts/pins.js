@@ -19,7 +19,6 @@ const STATES = {
 
 const DEPARTURES = {
   taken_back: "The user took it back",
-  replaced: "The summariser's review found it replaced",
   removed: "An operator removed it",
   lost_conflict: "An operator settled a conflict for the other side",
 };

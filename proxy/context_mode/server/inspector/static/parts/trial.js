@@ -5,6 +5,7 @@ import { h } from "../frame/dom.js";
 import { comparison, fateCounts } from "./comparison.js";
 import { counted, money, number, sentence } from "./format.js";
 import { layerFigure } from "./layers.js";
+import { materialCard } from "./material.js";
 import { text } from "./text.js";
 import { badge, card, hint, said, tile } from "./widgets.js";
 
@@ -49,6 +50,7 @@ function details(request) {
     ),
     fallbacks.length > 0 && h("p.badges", "It would have taken the fallbacks", fallbacks),
     shadow.lost?.length > 0 && lossCard(request),
+    materialCard(request.shadow_material, request.id, { title: "Material under the policy", sent: tried.sent }),
     shadow.changed &&
       card(
         { title: WOULD_HAVE_SENT, aside: fateCounts(tried.sent) },
