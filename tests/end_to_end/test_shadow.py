@@ -24,7 +24,11 @@ POLICIES = {
     "costly": PAID,
     "paying": PAID | {"shadow": {"calls_models": True}},
     "strict": {"mode": "full", "full": {"on_overflow": "error"}},
-    "forgetful": {"mode": "compressed", "summary": {"writer": "extractive", "max_tokens": 1}},
+    "forgetful": {
+        "mode": "compressed",
+        "summary": {"writer": "extractive", "max_tokens": 1},
+        "budget": {"constraints": "1%"},
+    },
     "locked": {"allow_mode_header": False},
 }
 

@@ -88,7 +88,7 @@ class Account:
         self.server._prefixes = self.server._cache = Forgetful()
 
     def is_clients(self, call):
-        return "You are the shop's assistant." in call.text[:400]
+        return "You are the shop's assistant." in call.text[:400] and "Now write the notes" not in call.text[-400:]
 
     def talk(self, **options):
         system = f"You are the shop's assistant. {HANDBOOK}"

@@ -55,6 +55,8 @@ class Keep:
     compaction: Compaction
     reason: str
     just_made: bool = False
+    wanted_summary: bool = False
+    """It was just made, and a model would be asked for its summary."""
 
 
 @dataclass(frozen=True)

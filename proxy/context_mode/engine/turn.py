@@ -11,9 +11,9 @@ from context_mode.context.material.listing import Listing
 from context_mode.context.modes import Keep
 from context_mode.context.past import Added, Past
 from context_mode.context.policy import Mode, Policy
-from context_mode.context.render import Prompt
+from context_mode.context.render import Prompt, render
 from context_mode.context.steering import Steering
-from context_mode.context.tail import Tail
+from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
 from context_mode.costs.lifetime import Lifetime
 from context_mode.costs.prices import Prices, Tier
@@ -139,6 +139,17 @@ class Prepared:
     body: Json
     tokens_before: int
     layers: Layers
+
+    @classmethod
+    def unchanged(cls, turn: Turn, target: Target, reason: str) -> "Prepared":
+        """Returns the request as its client sent it."""
+        transcript, tail = turn.transcript, Tail.of(turn.transcript, Cut())
+        layers = Layers(transcript.system_tokens + turn.request.schema_tokens(transcript.tokenizer), tail=tail.tokens)
+        budget = Budget.of(Policy(), Limits(), layers.constraints, None)
+        frame = Frame(budget, Mode.FULL, Keep(Compaction(), reason), Head(), tail, (), False, layers)
+        prompt = render(transcript, tail)
+        stable = prompt.count_before(None)
+        return cls(target, frame, Past(), Added(), prompt, stable, turn.request.body, layers.total, layers)
 
     @property
     def budget(self) -> Budget:

@@ -76,7 +76,7 @@ class Compactor:
                 draft = await drafts.for_cut(Wanted(turn, target, budget, order.cut.at, order.cut.at, cached))
         made = await compute(order.carried_out, transcript, draft, budget, mode)
         stands = made if turn.dry else await self._commit(turn, target, budget, mode, standing, made)
-        return modes.Keep(stands, stands.reason, just_made=stands is made)
+        return modes.Keep(stands, stands.reason, just_made=stands is made, wanted_summary=order.wants_summary)
 
     async def follow_up(self, exchange: Exchange) -> None:
         turn, prepared = exchange.turn, exchange.prepared
@@ -115,7 +115,7 @@ class Compactor:
         await self._checkpoints.save(turn.store, checkpoint, turn.policy.checkpoints, turn.policy.retention)
 
     def _drafts_for(self, turn: Turn, target: Target, mode: Mode) -> Drafts | None:
-        is_wanted = mode.summarises and turn.policy.summary.writer == "model"
+        is_wanted = mode.summarises and turn.policy.summary.writer == "model" and turn.may_pay
         return self._drafts if is_wanted and self._drafts and self._drafts.may_write(turn, target) else None
 
     async def _commit(

@@ -7,13 +7,12 @@ from context_mode.context import modes
 from context_mode.context.attachments import within_bytes
 from context_mode.context.budget import Budget, output_that_fits
 from context_mode.context.compaction import Compaction
-from context_mode.context.head import Head, block_tokens
+from context_mode.context.head import block_tokens
 from context_mode.context.past import Added, Past, frame_of
 from context_mode.context.payback import Moment
-from context_mode.context.policy import Mode
 from context_mode.context.recall_tool import RECALL_TOOL_TOKENS, may_offer_tool, with_recall_tool
 from context_mode.context.render import Prompt, carrier, render, rules_text
-from context_mode.context.tail import Cut, Tail
+from context_mode.context.tail import Tail
 from context_mode.engine.prepare.cached_prompt import cached_prompt_of
 from context_mode.engine.prepare.compactor import Compactor
 from context_mode.engine.prepare.pasts import Pasts
@@ -160,19 +159,13 @@ def _steered_within(turn: Turn, budget: Budget) -> Turn:
 
 
 def _untouched(turn: Turn, target: Target, own_tokens: int) -> Prepared:
-    transcript = turn.transcript
-    budget = Budget.of(turn.policy, target.limits, own_tokens, turn.request.output_limit)
-    tail = Tail.of(transcript, Cut())
-    if tail.tokens > budget.room:
+    prepared = Prepared.unchanged(turn, target, "the rewrite failed")
+    if prepared.layers.tail > Budget.of(turn.policy, target.limits, own_tokens, turn.request.output_limit).room:
         raise ContextModeError(
             "The proxy failed to shorten this conversation, and it does not fit as it is. "
             "This is a bug in context-mode; the server's log says where."
         )
-    layers = Layers(own_tokens, tail=tail.tokens)
-    frame = Frame(budget, Mode.FULL, modes.Keep(Compaction(), "the rewrite failed"), Head(), tail, (), False, layers)
-    prompt = render(transcript, tail)
-    body = _body(turn, target, prompt, layers.total)
-    return Prepared(target, frame, Past(), Added(), prompt, prompt.count_before(None), body, layers.total, layers)
+    return replace(prepared, body=_body(turn, target, prepared.prompt, prepared.layers.total))
 
 
 def _body(turn: Turn, target: Target, prompt: Prompt, tokens: int) -> Json:

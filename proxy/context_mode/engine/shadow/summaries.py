@@ -1,19 +1,28 @@
-"""Estimates what a model's summary would have used. Its replies are taken to be of full length."""
+"""Estimates the summary calls that a trial does not make."""
 
-from context_mode.context.budget import Budget
-from context_mode.context.limits import Limits
 from context_mode.context.summary.pieces import pieces
 from context_mode.context.summary.prompts import PROMPT_TOKENS
-from context_mode.context.transcript import Transcript
-from context_mode.engine.prepare.summariser import Sizes
+from context_mode.engine.prepare.summariser import CachedPrompt, Sizes, is_cheaper_on_top
+from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.formats.answer import Usage
+from context_mode.sessions.records import Trial
+
+# A model is asked for at most about 40% of a summary's limit, and seldom writes all of that.
+SHARE_WRITTEN = 0.3
 
 
-def summary_calls(transcript: Transcript, budget: Budget, folded: range, limits: Limits) -> list[Usage]:
-    """`limits` are the summariser's. It reads the whole history, so it belongs on a thread."""
-    length, _, room = Sizes.of(transcript, budget, limits)
+def summary_calls(turn: Turn, prepared: Prepared, summariser: Target, last: Trial | None) -> list[Usage]:
+    """Returns the usage of each call for the compaction just made. `last` is the trial of the request before."""
+    transcript, budget, ratio = turn.transcript, prepared.budget, summariser.limits.ratio
+    folded = range(last.view.cut.at if last and last.view else 0, prepared.compaction.cut.at)
+    length, _, room = Sizes.of(transcript, budget, summariser.limits)
+    written = round(SHARE_WRITTEN * length * ratio)
+    if last and last.view and last.view.length >= folded.stop:
+        cached = CachedPrompt({}, last.layers.total, range(folded.start, last.view.length))
+        if is_cheaper_on_top(turn, prepared.target, budget, cached, folded):
+            return [Usage(round((cached.tokens + PROMPT_TOKENS) * ratio), written, round(cached.tokens * ratio))]
     calls: list[Usage] = []
-    for piece in pieces(transcript, folded, room, budget.policy.summary.max_calls) if room > 0 else ():
-        prompt = PROMPT_TOKENS + piece.tokens + (length if folded.start or calls else 0)
-        calls.append(Usage(round(prompt * limits.ratio), round(length * limits.ratio)))
+    for piece in pieces(transcript, folded, room, budget.policy.summary.max_calls) if folded and room > 0 else ():
+        notes = written if folded.start or calls else 0
+        calls.append(Usage(round((PROMPT_TOKENS + piece.tokens) * ratio) + notes, written))
     return calls

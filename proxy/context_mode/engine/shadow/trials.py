@@ -3,17 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from context_mode.context import modes
-from context_mode.context.budget import Budget
 from context_mode.context.calibration import AGREEING_SAMPLES, Sample, ratio_after
-from context_mode.context.compaction import Compaction
-from context_mode.context.head import Head
-from context_mode.context.limits import Limits
-from context_mode.context.past import Added, Past
-from context_mode.context.policy import Mode, Policy
-from context_mode.context.render import render
+from context_mode.context.policy import Mode
 from context_mode.context.reply_evidence import MOST_READ, lost
-from context_mode.context.tail import Cut, Tail
+from context_mode.context.tail import Cut
 from context_mode.embeddings.embedders import LOCAL
 from context_mode.engine.models.lifetimes import with_chosen_lifetime
 from context_mode.engine.models.side_calls import SideCalls
@@ -28,7 +21,7 @@ from context_mode.engine.record.stored_history import save_answer
 from context_mode.engine.send.refits import silent_cut
 from context_mode.engine.send.sender import conformed
 from context_mode.engine.shadow.summaries import summary_calls
-from context_mode.engine.turn import Exchange, Frame, Prepared, Target, Turn
+from context_mode.engine.turn import Exchange, Prepared, Target, Turn
 from context_mode.errors import ContextLengthError, NotFoundError, RequestError
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.answer import Answer, Usage
@@ -36,13 +29,13 @@ from context_mode.formats.entries import KnownMessages, read_message
 from context_mode.formats.message import valid_text
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
-from context_mode.sessions.records import Layers, Lost, Spending, Trial
+from context_mode.sessions.records import Lost, Spending, Trial
 from context_mode.upstream.reply import Overflow
 from context_mode.upstream.routes import Route
 
 MOST_LOST = 10
 LONGEST_QUOTE = 400
-AS_IT_CAME = "shadow mode sends every request as it came"
+SENT_UNCHANGED = "shadow mode sends every request as it came"
 
 
 @dataclass(frozen=True)
@@ -86,10 +79,9 @@ class Trials:
         turn, refusal = await self._open(forwarded)
         billed = replace(turn, given=forwarded.given or turn.given)
         real = await compute(self._as_given, billed)
-        sent = await compute(_as_it_came, real, await self.windows.target(turn, forwarded.route))
-        sample = await compute(_sample, sent, answer.usage)
+        sent = await compute(Prepared.unchanged, real, await self.windows.target(turn, forwarded.route), SENT_UNCHANGED)
         forwarded = replace(forwarded, overflow=forwarded.overflow or await compute(silent_cut, sent, answer.usage))
-        target = _taught(sent, forwarded, sample)
+        target = await compute(_with_evidence, sent, forwarded)
         await self.recorder.note_session(replace(turn, mode=Mode.SHADOW), answer)
         if answer.says_something:
             await save_answer(turn, answer)
@@ -117,7 +109,7 @@ class Trials:
         return TrialResult(target, prepared, bill, trial)
 
     async def _open(self, forwarded: Forwarded) -> tuple[Turn, str]:
-        """With the reason, if the policy would have refused the request for its headers."""
+        """Returns the turn, and the reason if the policy would have refused the request for its headers."""
         request, options, choice = forwarded.request, forwarded.options, _tried(forwarded.choice)
         refusal = ""
         try:
@@ -152,7 +144,7 @@ class Trials:
             layers=prepared.layers,
             view=await self.recorder.journal.write_view(turn, prepared),
             spending=replace(bill, reported=False).spending(turn, prepared.target) if bill else Spending(),
-            summaries=await self._summaries(turn, prepared, forwarded.choice.policy),
+            summaries=await self._summaries(turn, prepared),
             lost=losses,
             reply=valid_text(reply[:MOST_READ]) if losses else "",
         )
@@ -163,53 +155,36 @@ class Trials:
         found = [one for message in reply for one in lost(turn.transcript, held, message)][:MOST_LOST]
         return tuple(Lost(one.text[:LONGEST_QUOTE], one.position, one.source[:LONGEST_QUOTE]) for one in found)
 
-    async def _summaries(self, turn: Turn, prepared: Prepared, policy: Policy) -> tuple[Spending, ...]:
-        """The calls that `policy` would have made for this compaction, and the trial did not."""
-        is_left_out = not turn.may_pay and policy.summary.writer == "model" and prepared.mode.summarises
-        if not (is_left_out and prepared.compacted and self.side_calls.are_allowed(turn, prepared.target)):
-            return ()
-        last = await self.recorder.journal.last_trial(turn)
-        if not (folded := range(last.view.cut.at if last and last.view else 0, prepared.compaction.cut.at)):
+    async def _summaries(self, turn: Turn, prepared: Prepared) -> tuple[Spending, ...]:
+        """Prices the calls that the policy would have made for this compaction, and the trial did not."""
+        is_due = prepared.compacted and prepared.frame.kept.wanted_summary and prepared.mode.summarises
+        is_left_out = not turn.may_pay and turn.policy.summary.writer == "model"
+        if not (is_due and is_left_out and self.side_calls.are_allowed(turn, prepared.target)):
             return ()
         target = await self.side_calls.target(turn, prepared.target)
-        calls = await compute(summary_calls, turn.transcript, prepared.budget, folded, target.limits)
+        calls = await compute(summary_calls, turn, prepared, target, await self.recorder.journal.last_trial(turn))
         return tuple(Bill(usage, Usage()).spending(turn, target) for usage in calls)
 
 
 def _tried(choice: Choice) -> Choice:
-    """The mode and the policy that are tried. Unless it allows them, the policy is stripped of its paid calls."""
+    """Returns the mode and the policy to try. Unless the policy allows paid calls, recall uses the local embedder."""
     policy = choice.policy
     mode = next(mode for mode in (choice.mode, policy.mode, Mode(policy.shadow.mode)) if mode.manages)
     if not policy.shadow.calls_models:
-        summary = policy.summary.model_copy(update={"writer": "extractive"})
-        recall = policy.recall.model_copy(update={"embedder": LOCAL})
-        policy = policy.model_copy(update={"summary": summary, "recall": recall})
+        policy = policy.model_copy(update={"recall": policy.recall.model_copy(update={"embedder": LOCAL})})
     return Choice(choice.policy_name, policy, mode)
 
 
-def _as_it_came(turn: Turn, target: Target) -> Prepared:
-    transcript = turn.transcript
-    own_tokens = transcript.system_tokens + turn.request.schema_tokens(transcript.tokenizer)
-    tail = Tail.of(transcript, Cut())
-    layers = Layers(own_tokens, tail=tail.tokens)
-    budget = Budget.of(Policy(), Limits(), own_tokens, None)
-    frame = Frame(budget, Mode.FULL, modes.Keep(Compaction(), AS_IT_CAME), Head(), tail, (), False, layers)
-    prompt = render(transcript, tail)
-    stable = prompt.count_before(None)
-    return Prepared(target, frame, Past(), Added(), prompt, stable, turn.request.body, layers.total, layers)
-
-
-def _sample(sent: Prepared, usage: Usage | None) -> Sample | None:
-    sample = Sample(sent.layers.total, usage.prompt_tokens if usage and not usage.is_sum else 0)
-    return sample if sample.is_telling(sent.target.limits.window) and not sent.has_media else None
-
-
-def _taught(sent: Prepared, forwarded: Forwarded, sample: Sample | None) -> Target:
-    """With what this request's own answer shows of the window and the tokenizer. No other request is told."""
+def _with_evidence(sent: Prepared, forwarded: Forwarded) -> Target:
+    """Returns the target with what the answer shows of the window and the tokenizer. Nothing is stored."""
     target, limits = sent.target, sent.target.limits
     if overflow := forwarded.overflow:
         output = forwarded.request.output_limit or 0
         limits = limits.after_overflow(sent.layers.total, output, overflow.limit, overflow.prompt_tokens)
         return replace(target, limits=limits, stated=limits)
-    ratio = ratio_after([sample] * AGREEING_SAMPLES, limits.ratio) if sample else limits.ratio
+    usage = forwarded.answer.usage
+    sample = Sample(sent.layers.total, usage.prompt_tokens if usage and not usage.is_sum else 0)
+    if not sample.is_telling(limits.window) or sent.has_media:
+        return target
+    ratio = ratio_after([sample] * AGREEING_SAMPLES, limits.ratio)
     return replace(target, limits=replace(limits, ratio=ratio))
