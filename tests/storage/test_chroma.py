@@ -1,5 +1,6 @@
 import asyncio
 import os
+from base64 import b64decode
 from contextlib import aclosing
 from uuid import uuid4
 
@@ -11,6 +12,7 @@ import pytest
 from context_mode.errors import ConfigError, StoreError
 from context_mode.storage.chroma_server import ADDRESS_FILE, TENANT_FILE
 from context_mode.storage.vectors import Vectors
+from tests.support.loopback import Loopback, Raw
 from tests.support.servers import ChromaServer, eventually, is_on_disk
 
 LONG = 600
@@ -122,6 +124,22 @@ def test_a_bad_url_stops_the_start(url, tmp_path):
     with pytest.raises(ConfigError, match="--chroma-url") as raised:
         Vectors(tmp_path, url)
     assert "hunter2" not in str(raised.value)
+
+
+async def test_a_login_in_the_url_is_sent_and_never_shown(tmp_path):
+    logins = []
+
+    def refuse(call):
+        logins.append(b64decode(call.headers["authorization"].removeprefix("Basic ")))
+        return Raw(401, "No.")
+
+    with Loopback() as gateway:
+        gateway.pages["/chroma/api/v2/tenants/default_tenant/databases/default_database/collections"] = refuse
+        url = gateway.origin.replace("//", "//me:hunter%402@") + "/chroma/api/v2/"
+        async with aclosing(Vectors(tmp_path, url)) as vectors:
+            with pytest.raises(StoreError, match="answered 401") as raised:
+                await vectors.ping()
+    assert logins == [b"me:hunter@2"] and "hunter" not in str(raised.value)
 
 
 async def test_embedded_chroma_is_not_started_until_there_is_something_to_keep(embedded, tmp_path):
