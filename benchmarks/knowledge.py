@@ -18,7 +18,7 @@ import psutil
 from context_mode.embeddings.embedders import LOCAL, Embedders
 from context_mode.knowledge.documents import Documents
 from context_mode.storage.opening import open_store
-from context_mode.storage.vectors import Vectors
+from context_mode.storage.vectors import VectorStore
 
 TENANT, COLLECTION = "benchmark", "generated"
 PASSAGES_PER_DOCUMENT = 200
@@ -95,7 +95,7 @@ async def ask(documents, corpus):
 async def main(options, folder):
     async with (
         aclosing(open_store(folder, options.redis_url)) as store,
-        aclosing(Vectors(folder, options.chroma_url)) as vectors,
+        aclosing(VectorStore(folder, options.chroma_url)) as vectors,
     ):
         documents, corpus = Documents(store, vectors.passages, Embedders(remote=None)), Corpus()
         await fill(documents, corpus, options.passages)

@@ -14,7 +14,7 @@ from context_mode.knowledge.catalogue import Collection
 from context_mode.knowledge.documents import Documents
 from context_mode.knowledge.records import MOST_CHARACTERS, CollectionInfo, ReembedProgress
 from context_mode.storage.opening import open_store
-from context_mode.storage.vectors import Vectors
+from context_mode.storage.vectors import VectorStore
 from tests.support.handbook import ANSWERED, CHINESE, ENGLISH, UNRELATED
 from tests.support.hub import saved_model
 from tests.support.servers import ChromaServer, eventually, is_on_disk
@@ -62,7 +62,7 @@ def provider():
 @pytest.fixture
 async def parts(server, provider, tmp_path):
     embedders = Embedders(provider)
-    async with aclosing(open_store(tmp_path, None)) as store, aclosing(Vectors(tmp_path, server.url)) as vectors:
+    async with aclosing(open_store(tmp_path, None)) as store, aclosing(VectorStore(tmp_path, server.url)) as vectors:
         yield store, vectors.passages, embedders
 
 

@@ -12,7 +12,7 @@ from context_mode.fallbacks import Fallbacks
 from context_mode.knowledge.documents import Documents
 from context_mode.migrations.passages import OLD_PREFIX, move_passages
 from context_mode.storage.opening import open_store
-from context_mode.storage.vectors import Vectors
+from context_mode.storage.vectors import VectorStore
 from tests.formats import story
 from tests.support.servers import ChromaServer, is_on_disk
 
@@ -28,7 +28,7 @@ def data(tmp_path):
 async def opened(data):
     async def open_documents(chroma_url=None, store_folder=data):
         store = await stack.enter_async_context(aclosing(open_store(store_folder, None)))
-        vectors = await stack.enter_async_context(aclosing(Vectors(data, chroma_url)))
+        vectors = await stack.enter_async_context(aclosing(VectorStore(data, chroma_url)))
         await move_passages(store, vectors.passages)
         return Documents(store, vectors.passages, Embedders(None)), vectors
 

@@ -11,7 +11,7 @@ import pytest
 
 from context_mode.errors import ConfigError, StoreError
 from context_mode.storage.chroma_server import ADDRESS_FILE, TENANT_FILE
-from context_mode.storage.vectors import Vectors
+from context_mode.storage.vectors import VectorStore
 from tests.support.loopback import Loopback, Raw
 from tests.support.servers import ChromaServer, eventually, is_on_disk
 
@@ -26,13 +26,13 @@ def server():
 
 @pytest.fixture
 async def remote(server, tmp_path):
-    async with aclosing(Vectors(tmp_path, server.url)) as opened:
+    async with aclosing(VectorStore(tmp_path, server.url)) as opened:
         yield opened
 
 
 @pytest.fixture
 async def embedded(tmp_path):
-    async with aclosing(Vectors(tmp_path, None)) as opened:
+    async with aclosing(VectorStore(tmp_path, None)) as opened:
         yield opened
 
 
@@ -122,7 +122,7 @@ async def test_service_comes_back_by_itself_after_a_hang_a_kill_and_a_wipe(serve
 @pytest.mark.parametrize("url", ["127.0.0.1:8000", "ftp://127.0.0.1:21", "http://", "http://me:hunter2@127.0.0.1:port"])
 def test_a_bad_url_stops_the_start(url, tmp_path):
     with pytest.raises(ConfigError, match="--chroma-url") as raised:
-        Vectors(tmp_path, url)
+        VectorStore(tmp_path, url)
     assert "hunter2" not in str(raised.value)
 
 
@@ -136,7 +136,7 @@ async def test_a_login_in_the_url_is_sent_and_never_shown(tmp_path):
     with Loopback() as gateway:
         gateway.pages["/chroma/api/v2/tenants/default_tenant/databases/default_database/collections"] = refuse
         url = gateway.origin.replace("//", "//me:hunter%402@") + "/chroma/api/v2/"
-        async with aclosing(Vectors(tmp_path, url)) as vectors:
+        async with aclosing(VectorStore(tmp_path, url)) as vectors:
             with pytest.raises(StoreError, match="answered 401") as raised:
                 await vectors.ping()
     assert logins == [b"me:hunter@2"] and "hunter" not in str(raised.value)
@@ -152,7 +152,7 @@ async def test_embedded_chroma_is_not_started_until_there_is_something_to_keep(e
 
 async def test_users_of_one_folder_share_a_server_and_outlive_its_end(embedded, tmp_path):
     first, second = rows(3), rows(3)
-    async with aclosing(Vectors(tmp_path, None)) as other:
+    async with aclosing(VectorStore(tmp_path, None)) as other:
         await other.chunks.save("local", "first", first, LONG)
         await embedded.chunks.save("local", "second", second, LONG)
         assert len(servers_in(tmp_path)) == 1

@@ -12,7 +12,7 @@ from context_mode.migrations import migrate
 from context_mode.migrations.passages import move_passages
 from context_mode.storage.format import UnusableStoreError
 from context_mode.storage.opening import open_store
-from context_mode.storage.vectors import Vectors
+from context_mode.storage.vectors import VectorStore
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.routes import Routes
 from context_mode.upstream.tokenizers import tokenizer_for
@@ -36,7 +36,7 @@ class Resources:
         except OSError as error:
             raise ConfigError(f"{config.data_dir} cannot be made: {error.strerror}. Set --data-dir.") from error
         self.store = open_store(config.data_dir, config.redis_url)
-        self.vectors = Vectors(config.data_dir, config.chroma_url, caches_chunks=config.caches_vectors)
+        self.vectors = VectorStore(config.data_dir, config.chroma_url, caches_chunks=config.caches_vectors)
         self._is_migrated = self._passages_moved = False
         self.metrics = Metrics()
         self.recordings = Background(MOST_RECORDINGS, self.metrics.background_lost.inc)

@@ -11,9 +11,9 @@ from collections.abc import Awaitable, Callable
 
 from context_mode.migrations import register_sessions, session_texts
 from context_mode.storage.store import Drop, Put, Store, Touch
-from context_mode.storage.vectors import Vectors
+from context_mode.storage.vectors import VectorStore
 
-Migration = Callable[[Store, Vectors], Awaitable[None]]
+Migration = Callable[[Store, VectorStore], Awaitable[None]]
 
 MIGRATIONS: dict[str, Migration] = {
     "register_sessions": register_sessions.migrate,
@@ -27,7 +27,7 @@ LOCK_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-async def migrate(store: Store, vectors: Vectors) -> None:
+async def migrate(store: Store, vectors: VectorStore) -> None:
     """Runs the migrations that this store has not had. One process does so, and the others wait for it."""
     token = secrets.token_bytes(8)
     while await _pending(store):

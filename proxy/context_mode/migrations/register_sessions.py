@@ -7,13 +7,13 @@ from contextlib import suppress
 from context_mode.sessions.keys import Part, owner_of, session_key
 from context_mode.sessions.register import Registration, registered, registering_changes
 from context_mode.storage.store import Drop, Store
-from context_mode.storage.vectors import Vectors
+from context_mode.storage.vectors import VectorStore
 
 # The field that names a session's tenant and person is in the first of these, or else in a checkpoint that outlived it.
 NAMING_PARTS = (Part.ABOUT, Part.RESUMED)
 
 
-async def migrate(store: Store, vectors: Vectors) -> None:
+async def migrate(store: Store, vectors: VectorStore) -> None:
     for key, seconds_left in (await store.scan("session:{")).items():
         session, _, part = key.removeprefix("session:{").rpartition("}:")
         if part in NAMING_PARTS and not (await registered(store, session))[0].expires:

@@ -9,13 +9,13 @@ from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.texts import DIGEST_LENGTH, SERIES, Texts
 from context_mode.storage.codec import encode
 from context_mode.storage.store import Drop, DropFields, PutFields, Store
-from context_mode.storage.vectors import Vectors
+from context_mode.storage.vectors import VectorStore
 
 # A node was a leaf's bytes after "=", or the names of a branch's children after "+". A root had its text's digest.
 LEAF, BRANCH, NAME_LENGTH = b"=", b"+", 16
 
 
-async def migrate(store: Store, vectors: Vectors) -> None:
+async def migrate(store: Store, vectors: VectorStore) -> None:
     for key, ttl in (await store.scan("session:{")).items():
         session, _, part = key.removeprefix("session:{").rpartition("}:")
         if part == Part.TEXTS:

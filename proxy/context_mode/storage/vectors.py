@@ -95,7 +95,7 @@ class PassageVectors:
         await _delete(self.chroma, PASSAGES, {"$and": [{"owner": owner}, {"embedder": {"$ne": digest(embedder)}}]})
 
 
-class Vectors:
+class VectorStore:
     """Opens both kinds. An embedded Chroma starts only when it is first needed."""
 
     def __init__(self, data_dir: Path, chroma_url: str | None, *, caches_chunks: bool = True) -> None:
