@@ -65,7 +65,7 @@ class Speaker:
 @pytest.fixture(scope="session")
 def running(tmp_path_factory):
     with asyncio.Runner() as runner:
-        engine = Engine(Config(data_dir=tmp_path_factory.mktemp("memory"), window=16_000, calls_models=False))
+        engine = Engine(Config(data_dir=tmp_path_factory.mktemp("memory"), window=128_000, calls_models=False))
         runner.run(engine.__aenter__())
         yield runner, engine
         runner.run(engine.__aexit__())

@@ -65,6 +65,9 @@ def test_an_order_for_one_task_does_not_follow_the_person_around(ann):
     [
         ("I live in Leeds.", "We finally moved to Porto last week.", "Where do I live?"),
         ("I live in Leeds.", "Can you suggest a rug? We relocated to Porto in May.", "Which city am I based in?"),
+        ("I live in Leeds.", "We finally moved to Porto last week.", "Remind me where I live"),
+        ("I live in Leeds.", "We finally moved to Porto last week.", "Is Leeds a good place for me to run?"),
+        ("I live in Leeds.", "We finally moved to Porto last week.", "Recommend a restaurant near me."),
         ("I work at Acme.", "I started at Globex on Monday.", "Where do I work?"),
         ("I drive a Fiat.", "I sold the car and bought a Volvo.", "What do I drive?"),
         ("I have a dog called Rex.", "Rex died last night.", "What pets do I have?"),

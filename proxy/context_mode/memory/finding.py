@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from context_mode.memory.index import MemoryIndex
 from context_mode.memory.records import Sort
 from context_mode.memory.rule_wording import bears_on
+from context_mode.memory.wordings import details_in
 from context_mode.text.languages import Cue, has_cue, topic_words
 from context_mode.text.search.dialogue import QUIET_SHARE, Marks, Ranking, rank
 from context_mode.text.search.keys import is_code
@@ -88,6 +90,8 @@ def later_than(row: int, index: MemoryIndex, near_news: float = NEAR_NEWS, count
     for each in np.flatnonzero(is_later & (messages > messages[row]) & (messages <= messages[row] + 2)).tolist():
         nearness[each] += has_cue(index.text(each), Cue.CHANGE)
     nearness -= np.where(is_news & (index.chunks["tokens"] <= NEWS_TOKENS), near_news, NEAR_REMARK)
+    for detail in details_in(index.text(row), "told") if index.chunks["personal"][row] else ():
+        nearness[list(islice(index.telling(detail, among_newest=1000), 1))] += 2
     return best_of(index, is_later & (nearness >= 0), nearness, count)
 
 

@@ -14,7 +14,7 @@ from context_mode.memory.index import MemoryIndex
 from context_mode.memory.reading import GAP, typed_sentences
 from context_mode.memory.records import Mark, Marks, MemoryMessage, PastConversation, Sort
 from context_mode.memory.rule_wording import same_rule
-from context_mode.memory.wordings import details_named, wording
+from context_mode.memory.wordings import details_in, wording
 from context_mode.text.languages import Cue, has_cue, topic_terms, topic_words
 from context_mode.text.search.matching import match
 from context_mode.text.search.query import Query
@@ -26,7 +26,7 @@ LONGEST_REQUEST = 300
 # The share of a request's words that a message must hold to be meant.
 HOLDS_ALL = 0.8
 # Failing that, the nearest statements are meant, if that share and the cosine add up to this much.
-NEAR = 0.55
+NEAR = 0.3
 NEARLY_AS_NEAR = 0.85
 # A sentence repeats a text if this share of the words of either is in the other.
 REPEATED = 0.6
@@ -61,7 +61,7 @@ def forget_request_in(message: MemoryMessage) -> ForgetRequest | None:
         pieces = [piece for part in parts[at:] for piece in _AND.split(part)]
         asking = pieces[:1]
         for part in pieces[1:]:
-            is_another = len(words(part)) <= 3 and (_is_personal(part) or details_named(part))
+            is_another = len(words(part)) <= 3 and (_is_personal(part) or details_in(part))
             if _subject(" ".join(asking)) and _subject(part) and not is_another:
                 break
             asking.append(part)
@@ -171,7 +171,7 @@ def _subject(clause: str) -> list[str]:
 
 def _about(clause: str, vector: Floats | None, index: MemoryIndex) -> list[int]:
     """Returns the chunks of the person's that hold the subject, or tell the detail that it names, or come nearest."""
-    details, by_user = details_named(clause), index.chunks["by_user"]
+    details, by_user = details_in(clause), index.chunks["by_user"]
     besides = clause
     for detail in details:
         besides = wording("details", detail, "named").sub(" ", besides)

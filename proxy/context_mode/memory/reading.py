@@ -16,7 +16,7 @@ from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Message, digest_of
 from context_mode.memory.records import LASTING, OR_EARLIER, Chunk, MemoryMessage, Sort, day_of
-from context_mode.text.languages import Cue, has_cue, is_question, topic_words
+from context_mode.text.languages import Cue, has_cue, is_question, opens_with, topic_words
 from context_mode.text.pauses import pausing
 from context_mode.text.search.chunks import chunks
 from context_mode.text.search.dialogue import personal_signs
@@ -141,6 +141,8 @@ def _sort_of(sentence: str, is_alone: bool) -> Sort:
         return Sort.AVERSION
     if lasts:
         return Sort.PREFERENCE
+    if opens_with(sentence, Cue.ADVICE) or opens_with(sentence, Cue.REFERS_BACK):
+        return Sort.OTHER
     if is_alone or has_cue(sentence, Cue.CHANGE):
         return Sort.NEWS
     return Sort.PERSONAL if is_personal and is_brief else Sort.OTHER

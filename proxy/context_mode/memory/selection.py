@@ -13,15 +13,18 @@ from context_mode.memory.index import MemoryIndex
 from context_mode.memory.packing import HEADING_TOKENS, MemoryPacking
 from context_mode.memory.quoting import LEAD_IN, merged, written
 from context_mode.memory.records import LASTING, Sort, day_of
-from context_mode.memory.wordings import days_named, details_named, wording
+from context_mode.memory.wordings import days_named, details_in, wording
 from context_mode.text.search.query import Query
 from context_mode.text.search.vectors import Floats
 from context_mode.text.tokens import Tokenizer
 
 LEAST_ROOM = 400
 CLOSELY_READ = 3
+MOST_OUTLINES = 20
 # A longer question says what it is about.
 VAGUE_WORDS, VAGUE_CHARACTERS = 6, 200
+
+_ABOUT_THE_PAST = ("last_time", "all_times", "about_me")
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, t
         packing.fill(dict.fromkeys(rows, 0), signal, max(LEAST_ROOM, limit), closely)
 
     vague = query.text if len(query.text) <= VAGUE_CHARACTERS else ""
-    for detail in details_named(vague) if query.asks and len(query.words) <= VAGUE_WORDS else ():
+    for detail in details_in(vague) if len(query.words) <= VAGUE_WORDS else ():
         offer(islice(index.telling(detail, among_newest=1000), 3), "match", closely=1)
     offer(
         bearing := preferences(index, question.topic or query, question.topic_vector),
@@ -66,15 +69,12 @@ def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, t
     )
     if wording("about_me").search(vague):
         offer(_profile(index, index.chunks["time"] - 1e10 * index.of_sort(Sort.OTHER)), "personal", room // 2)
-    is_about_talk = (query.asks_fact or query.looks_back) and wording("we").search(vague)
-    if (days := days_named(vague, question.now) if is_about_talk else set()) or wording("last_time").search(vague):
-        outlines = filter(None, (_outline(index, at, days) for at in reversed(range(len(index.conversations)))))
-        rows = chain(*zip_longest(*islice(outlines, 20 if days else 1)))
-        offer((row for row in rows if row is not None), "recent", room // (2 if len(query.words) <= 3 else 6))
-    if query and (not vague or Query.of(wording("last_time").sub("", wording("about_me").sub("", vague)))):
+    subject = Query.of(wording("last_time").sub("", wording("about_me").sub("", vague))) if vague else query
+    offer(_recent(index, question, vague, subject), "recent", room // (2 if len(query.words) <= 3 else 6))
+    if subject:
         scores, share = matches(index, query, question.vector, question.recent)
         packing.fill(scores, "match", max(LEAST_ROOM, int(share * most)), CLOSELY_READ)
-        if query.looks_back and query.asks_fact and len(query.words) <= 2:
+        if query.looks_back and len(query.words) <= 2:
             # A question about the person seldom has the words of its answer: "What do I drive?", "I got a Volvo."
             offer(later_than(next(iter(scores)), index, -1, 5) if scores else (), "later")
             offer(() if scores or question.recent else _profile(index, index.cosines(question.vector)), "personal")
@@ -87,6 +87,16 @@ def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, t
         # Packing goes by an estimate.
         groups = groups[: len(groups) * room // tokens]
     return MemoryBlock()
+
+
+def _recent(index: MemoryIndex, question: MemoryQuestion, text: str, subject: Query) -> list[int]:
+    """Returns outlines of the conversations that a question asks about: the last, those of a day, or all."""
+    is_of_us = bool(wording("we").search(text))
+    days = days_named(text, question.now) if is_of_us and (subject.asks_fact or subject.looks_back) else set()
+    means_last = wording("last_time").search(text) and (is_of_us or len(subject.words) <= 2)
+    count = MOST_OUTLINES if days or wording("all_times").search(text) else int(bool(means_last))
+    outlines = filter(None, (_outline(index, at, days) for at in reversed(range(len(index.conversations)))))
+    return [row for row in chain(*zip_longest(*islice(outlines, count))) if row is not None]
 
 
 def _profile(index: MemoryIndex, scores: Floats) -> list[int]:
@@ -102,8 +112,8 @@ def _outline(index: MemoryIndex, conversation: int, days: Collection[str]) -> li
         message = index.message(row)
         if message.role == "user":
             # An earlier question of this very kind is not where they left off.
-            is_aside = len(message.text) < VAGUE_CHARACTERS and bool(wording("last_time").search(message.text))
-            is_aside |= len(message.text) < VAGUE_CHARACTERS // 4 and bool(wording("about_me").search(message.text))
+            is_short = len(message.text) <= VAGUE_CHARACTERS // 3
+            is_aside = is_short and any(wording(kind).search(message.text) for kind in _ABOUT_THE_PAST)
         is_edge = index.chunks["part"][row] in (0, len(message.chunks) - 1)
         if is_edge and not is_aside and (not days or (message.was_witnessed and day_of(message.time) in days)):
             rows.append(row)

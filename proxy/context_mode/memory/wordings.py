@@ -30,8 +30,9 @@ def wording(*path: str) -> regex.Pattern[str]:
     return _whole_words(pattern.replace("{this_chat}", this_chat))
 
 
-def details_named(text: str) -> list[str]:
-    return [detail for detail in _PATTERNS["details"] if wording("details", detail, "named").search(text)]
+def details_in(text: str, how: str = "named") -> list[str]:
+    """Returns the personal details, such as `home`, that the text has `named`, or has `told`."""
+    return [detail for detail in _PATTERNS["details"] if wording("details", detail, how).search(text)]
 
 
 def setting_in(text: str) -> Span | None:
