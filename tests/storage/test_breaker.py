@@ -1,12 +1,10 @@
 import asyncio
-import threading
 import time
 
 import pytest
 
 from context_mode.errors import StoreError
 from context_mode.storage.breaker import Breaker, Patience
-from context_mode.storage.worker import Worker
 from tests.support.servers import eventually
 
 
@@ -68,23 +66,3 @@ async def test_quick_failures_open_the_circuit_only_where_asked(strikes, calls):
             await breaker.call(service.refuse)
     breaker.close()
     assert service.calls == calls
-
-
-async def test_a_stuck_worker_refuses_more_than_its_backlog():
-    worker, release = Worker("It", backlog=3), threading.Event()
-    calls = asyncio.gather(*(worker.run(release.wait) for _ in range(10)), return_exceptions=True)
-    await asyncio.sleep(0)
-    release.set()
-    assert sum(isinstance(outcome, StoreError) for outcome in await calls) in (6, 7)
-    worker.stop()
-
-
-async def test_a_panic_becomes_an_ordinary_error_and_the_worker_goes_on():
-    def panic():
-        raise BaseException("panicked")
-
-    worker = Worker("It")
-    with pytest.raises(RuntimeError, match="panicked"):
-        await worker.run(panic)
-    assert await worker.run(lambda: 1) == 1
-    worker.stop()

@@ -35,12 +35,12 @@ class Archive:
         self.store = engine.resources.store
 
     def policy(self, name: str) -> Policy:
-        """A session may outlive its policy's file."""
+        """Returns the named policy, or the default, since a session may outlive its policy's file."""
         policies = self._engine.policies.by_name
         return policies.get(name) or policies[DEFAULT]
 
     def window(self, policy: str) -> int | None:
-        """As configured, for a session that has no answered request to go by."""
+        """Returns the configured window, for a session that has no answered request to go by."""
         return self.policy(policy).window or self._engine.config.window
 
     async def session(self, session: str, faults: Fallbacks) -> Session:
@@ -57,7 +57,7 @@ class Archive:
     async def records(
         self, kind: type[Record], session: str, part: Part, names: Sequence[str] | None = None
     ) -> list[Record]:
-        """In the order of their ids."""
+        """Returns the readable records of one part of a session, in the order of their ids."""
         stored = await self.store.fields(session_key(session, part), names)
         if len(stored) > INLINE_RECORDS:
             return await compute(_readable, kind, stored)
@@ -73,19 +73,19 @@ class Archive:
         return await self.record(Checkpoint, "checkpoint", checkpoint_id, Part.CHECKPOINTS, Part.RESUMED)
 
     async def history(self, session: str, length: int, prefix: str, model: str = "") -> Transcript:
-        """It keeps the hashes that were recorded, since a large attachment is not stored and cannot be hashed again."""
+        """Returns a history with its recorded hashes, since a large attachment is not stored to be hashed again."""
         prefixes, messages = await load_history(self.store, session, length, prefix)
         read = await compute(Transcript.read, messages, tokenizer_for(model), "", self._engine.reader)
         return replace(read, prefixes=prefixes)
 
     def writer(self, session: str, tip: Tip) -> ScopedStore:
-        """For an action that has read `tip`, so the session cannot have been deleted before the tip was written."""
+        """Returns the store for an action that has read `tip`, which shows that the session existed then."""
         began = max(tip.time, time.time() - LONGEST_ACTION_SECONDS)
         retention = self.policy(tip.policy).retention
         return ScopedStore(self.store, owner_of(tip.tenant, tip.person), session, retention, began)
 
     async def amend(self, session: str, tip: Tip, changes: Sequence[Change]) -> None:
-        """This counts as a use of the whole session, so that no part of it outlives its place in the lists."""
+        """Changes a session, and renews all its parts, so that none outlives its place in the lists."""
         store, renewals = self.writer(session, tip), [Touch(session_key(session, part)) for part in EXPIRING_PARTS]
         if not await store.apply([*changes, *renewals], store.retention):
             raise missing("session", session)

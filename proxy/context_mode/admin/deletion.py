@@ -13,7 +13,7 @@ from context_mode.storage.store import Drop
 
 
 class Deletion:
-    """A tombstone is left even if nothing is stored yet, since a first request may be under way."""
+    """Deletes sessions and people. It leaves a tombstone even if nothing is stored: a request may be under way."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine

@@ -45,7 +45,7 @@ class Options:
         return Identity(self.tenant, self.person, self.credential, self.session)
 
     def choose(self, policies: Policies, model: str) -> Choice:
-        """The policy and the mode, as far as the caller may choose them."""
+        """Returns the policy and the mode, as far as the caller may choose them."""
         name, policy = policies.choose(self.policy, model)
         if (allowed := self.allowed_policies) and name not in allowed:
             if self.policy:

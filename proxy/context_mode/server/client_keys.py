@@ -1,4 +1,4 @@
-"""The file of client keys. Each key has a tenant, and the models and policies that it may use."""
+"""Reads the file of client keys. Each key has a tenant, and the models and policies that it may use."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,13 +31,13 @@ class _KeyFile(Settings):
 
 
 def fingerprint(key: str) -> bytes:
-    """Keys are looked up by hash, so that the time taken says nothing about them."""
+    """Returns the hash by which a key is looked up, so that the time taken says nothing about it."""
     return sha256(key.encode(errors="replace")).digest()
 
 
 @dataclass(frozen=True)
 class Callers:
-    """Who may call the proxy. With no `keys`, anybody who reaches it."""
+    """Says who may call the proxy. With no `keys`, anybody who reaches it may."""
 
     keys: Mapping[bytes, ClientKey]
     ignored: Sequence[str]
@@ -45,7 +45,7 @@ class Callers:
 
     @classmethod
     def of(cls, path: Path | None, pasted: Pasted, policies: Policies, environ: Mapping[str, str]) -> "Callers":
-        """A file of client keys takes the place of LiteLLM's sign-in. Without one, its master key is the only key."""
+        """Reads the client keys, which replace LiteLLM's sign-in. Without a file, its master key is the only key."""
         if path:
             replaced = [*pasted.sign_ins, *filter(None, [pasted.master_key_name])]
             return cls(read_client_keys(path, policies, environ), [*pasted.ignored, *replaced])

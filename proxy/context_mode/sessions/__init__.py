@@ -1,7 +1,6 @@
-"""Sessions: names for lines of prefixes, and the record of what was done in each, for people to look at.
+"""What is stored about each conversation. It imports nothing from `engine`.
 
-`finder` gives a request its session, `journal` writes down what happened, and `checkpoints` what can be undone.
-
-All work on a session writes through a `fence`, which enters it in the `register` and heeds `deletions`. `erasure`
-removes a session on demand, and `expiry` what is left of one that has run out.
+`finder` gives a request its session, with `trimming` for clients that drop old messages. `chain` and `texts` record
+what was sent, `histories` keeps whole histories, and `checkpoints` what can be undone. `credentials` says who may be
+given stored text. All work on a session writes through a `scoped_store`, into the `register` that deletion reads.
 """

@@ -1,4 +1,4 @@
-"""Where things are stored. These names are part of the stored format.
+"""Names the keys under which things are stored. These names are part of the stored format.
 
 The part in braces is the Redis Cluster slot, so that one conversation's keys are read in one round trip.
 """
@@ -62,7 +62,7 @@ def owner_of(tenant: str, person: str) -> str:
 
 
 def owner_key(kind: str, owner: str) -> str:
-    """`kind` is `sessions` (a ranking), or `rules`, `sightings` or `owned` (maps)."""
+    """Returns a key of one person's. `kind` is `sessions` (a ranking), or `rules`, `sightings` or `owned` (maps)."""
     return f"person:{{{owner}}}:{kind}"
 
 
@@ -76,5 +76,5 @@ def tombstone_key(deleted: str) -> str:
 
 
 def day_key(moment: float) -> str:
-    """Counters for one UTC day, under `<mode>@<model>|<policy>|<counter>`."""
+    """Returns the key of the counters for one UTC day, under `<mode>@<model>|<policy>|<counter>`."""
     return f"totals:{time.strftime('%Y-%m-%d', time.gmtime(moment))}"

@@ -21,7 +21,7 @@ Baseline = Literal["", "client_compaction", "too_long"]
 
 @dataclass(frozen=True)
 class Tip:
-    """A session's newest request, side requests apart."""
+    """Describes a session's newest request, not counting side requests."""
 
     tenant: str
     person: str
@@ -76,7 +76,7 @@ class Layers:
 
 @dataclass(frozen=True)
 class View:
-    """Enough to rebuild what the client sent and what the model saw. Strings are digests in the session's texts."""
+    """Holds enough to rebuild what the client sent and what the model saw. Its strings are digests of stored texts."""
 
     length: int
     prefix: str
@@ -109,7 +109,7 @@ class View:
 
 @dataclass(frozen=True)
 class Spending:
-    """Costs are in US dollars, and None where the model has no known price."""
+    """What a call used and cost. Costs are in US dollars, and None where the model has no known price."""
 
     prompt_tokens: int = 0
     cached_tokens: int = 0
@@ -205,7 +205,7 @@ class RequestRecord:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The folded messages are those from `before.cut.at` to `after.cut.at` in the history that ends at `prefix`."""
+    """Records a compaction. It folded from `before.cut.at` to `after.cut.at` in the history that ends at `prefix`."""
 
     id: str
     time: float

@@ -58,7 +58,7 @@ class Session:
 
 
 def session_id(tenant: str, person: str, name: str = "") -> str:
-    """A plain name is its own id where there is only one owner. A client may send an id back as the name."""
+    """Returns the id for a name, or a new one. A client may send an id back as the name."""
     slug, _, check = name.partition("~")
     if not (_PLAIN_NAME.fullmatch(slug) and check in {"", _check(tenant, person, slug)}):
         slug = digest_of(name)[:16] if name else secrets.token_hex(8)
@@ -70,7 +70,7 @@ def _check(tenant: str, person: str, slug: str) -> str:
 
 
 def new_id(session: str) -> str:
-    """For a request, a checkpoint, an edit or a conflict. Within a session, ids sort by time."""
+    """Returns an id for a request, a checkpoint, an edit or a conflict. Within a session, ids sort by time."""
     return f"{session}:{time.time_ns() // 1000:013x}{secrets.token_hex(2)}"
 
 

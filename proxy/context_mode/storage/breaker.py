@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Patience:
-    """`strikes` quick failures in a row also open the circuit: for a service where even a refusal is costly."""
+    """Says how long a service is waited for. Where even a refusal is costly, `strikes` failures in a row end that."""
 
     timeout: float
     probe_every: float = 0.25

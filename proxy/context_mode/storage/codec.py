@@ -1,4 +1,4 @@
-"""Records to JSON and back. A record that does not read as its type is reported, never trusted."""
+"""Turns records into JSON and back. A record that does not read as its type is reported, never trusted."""
 
 from functools import cache
 from typing import Any, TypeVar

@@ -22,7 +22,7 @@ def check_format(found: int, place: str) -> None:
 
 
 def encode(name: str) -> bytes:
-    """Names come from clients, so they may hold lone surrogates."""
+    """Returns a name as bytes. Names come from clients, so they may hold lone surrogates."""
     return name.encode(errors="surrogatepass")
 
 

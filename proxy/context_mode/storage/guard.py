@@ -10,7 +10,7 @@ from context_mode.errors import StoreError
 from context_mode.storage.breaker import Breaker, Patience, Result
 from context_mode.storage.scratch import Scratch
 from context_mode.storage.sqlite import SqliteStore
-from context_mode.storage.store import Backend, Change, Put, PutFields, Timed, Unless
+from context_mode.storage.store import Backend, Change, Put, PutFields, Store, Timed, Unless
 
 SECONDS_PER_KEY = 1 / 5000
 SECONDS_PER_BYTE = 1 / 5_000_000
@@ -24,7 +24,7 @@ WARNING_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-class GuardedStore:
+class GuardedStore(Store):
     """A store behind a circuit breaker, which only silence opens. A full disk fails each write, and reads go on."""
 
     def __init__(self, store: Backend, patience: Patience) -> None:
@@ -42,9 +42,6 @@ class GuardedStore:
         if (found := self._local.get_at_once(keys) if self._local else None) is None:
             found = await self._breaker.call(partial(self._store.get, keys), extra_time=len(keys) * SECONDS_PER_KEY)
         return list(map(self._scratch.values.get, keys, found)) if self._scratch.is_used else found
-
-    async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
-        return await self._write(partial(self._store.put_if_absent, key, value, ttl), 0, len(value))
 
     async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
         if (found := self._local.fields_at_once(key, names) if self._local else None) is None:

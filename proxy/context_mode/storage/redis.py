@@ -17,6 +17,7 @@ from context_mode.storage.redis_servers import FAILURES, SERVERS
 from context_mode.storage.redis_url import BAD_URL, SENTINEL_FORM, RedisUrl
 from context_mode.storage.store import (
     AddToFields,
+    Backend,
     Change,
     Drop,
     DropFields,
@@ -46,7 +47,7 @@ return 1
 """
 
 
-class RedisStore:
+class RedisStore(Backend):
     def __init__(self, url: str) -> None:
         try:
             self._url = RedisUrl.parse(url)
@@ -63,10 +64,6 @@ class RedisStore:
         async with self._connected() as client:
             read = client.mget_nonatomic if isinstance(client, RedisCluster) else client.mget
             return list(await read(names))
-
-    async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
-        _, standing = await self._send([*_commands(Put(key, value, if_absent=True), ttl), ("GET", _namespaced(key))])
-        return value if standing is None else bytes(standing)
 
     async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
         async with self._connected() as client:
@@ -98,7 +95,7 @@ class RedisStore:
             return bool(await client.eval(WRITE_SCRIPT, len(keys), *keys, unless.since, packed))
 
     async def _apply_across_slots(self, timed: Sequence[tuple[KeyChange, float | None]], unless: Unless) -> bool:
-        """A Cluster has no atomic write across slots, so `unless` is checked just before."""
+        """Writes to a Cluster. That has no atomic write across slots, so `unless` is checked just before."""
         if unless.is_met_by(await self.get(unless.keys)):
             return False
         # One node can fail alone. What lasts says where the rest is, so it must be there first.
@@ -149,7 +146,7 @@ class RedisStore:
         self._format_checked = True
 
     async def _stored_format(self) -> Any:
-        """Keys of two slots are read, which tells a Cluster from one server without a right to `INFO`."""
+        """Reads the format's version. Reading keys of two slots tells a Cluster from one server without `INFO`."""
         client = self._server.client
         try:
             if self._url.kind == "cluster":

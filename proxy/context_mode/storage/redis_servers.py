@@ -42,14 +42,14 @@ class Server:
         self.client = self._new_client()
 
     async def reconnect(self) -> None:
-        """After a silence. Every open connection may lead to a machine that is gone."""
+        """Drops the idle connections after a silence, since each may lead to a machine that is gone."""
         await self.client.connection_pool.disconnect(inuse_connections=False)
 
     async def reach_primaries(self) -> None:
-        """Any command shows that one server answers."""
+        """Checks that every primary answers. With one server, any command has shown that."""
 
     def on_each_primary(self, key: bytes) -> Sequence[str]:
-        """For each primary, an ending that gives `key` to it."""
+        """Returns, for each primary, an ending that gives `key` to it."""
         return [""]
 
     async def aclose(self) -> None:
@@ -64,14 +64,14 @@ class Server:
 
 
 class Cluster(Server):
-    """redis-py follows a node that redirects or refuses it, but would wait for ever on one that is silent."""
+    """A Redis Cluster. redis-py follows a node that redirects it, but would wait for ever on one that is silent."""
 
     def __init__(self, url: RedisUrl) -> None:
         self._nodes = list(url.addresses)
         super().__init__(url)
 
     async def reconnect(self) -> None:
-        """Each attempt asks another node for the layout."""
+        """Makes a new client. Each attempt asks another node for the layout."""
         known = [(node.host, node.port) for node in self.client.get_nodes()]
         asked, *others = dict.fromkeys([*self._nodes, *known])
         self._nodes = [*others, asked]
@@ -97,7 +97,7 @@ class Cluster(Server):
 
 
 class Sentinels(Server):
-    """The login in the URL is the primary's. The Sentinels' own is `sentinel_username` and `sentinel_password`."""
+    """A server behind Sentinels. The URL's login is its own, and theirs is `sentinel_username`, `sentinel_password`."""
 
     def __init__(self, url: RedisUrl) -> None:
         super().__init__(url)
@@ -109,7 +109,7 @@ class Sentinels(Server):
         self._following: asyncio.Task[None] | None = None
 
     async def discover_master(self, service: str) -> Address:
-        """For the pool. redis-py's own asks one Sentinel at a time, so one that hangs would hide the others."""
+        """Asks all Sentinels for the primary. redis-py asks one at a time, so one that hangs would hide the others."""
         if self._following is None:
             self._following = asyncio.create_task(self._follow())
         asking = [asyncio.create_task(_primary_known_to(sentinel, service)) for sentinel in self._sentinels]
@@ -132,7 +132,7 @@ class Sentinels(Server):
         await asyncio.gather(super().aclose(), *map(_close, self._sentinels))
 
     async def _follow(self) -> None:
-        """A primary that has been replaced takes writes for some seconds more, and then loses them."""
+        """Keeps asking for the primary, since one that was replaced takes writes for some seconds and loses them."""
         while True:
             await asyncio.sleep(SENTINEL_POLL_SECONDS)
             with suppress(*FAILURES):
@@ -151,11 +151,11 @@ SERVERS = {"server": Server, "cluster": Cluster, "sentinel": Sentinels}
 
 
 class _SentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ignore[misc]
-    """A burst waits for a connection, where redis-py's pool for Sentinel would refuse it."""
+    """Makes a burst wait for a connection, where redis-py's pool for Sentinel would refuse it."""
 
 
 class _LeavesReplica(AbstractConnection):
-    """A demoted primary keeps its connections open. A new one goes to where the address leads now."""
+    """Closes a connection to a demoted primary, so that a new one goes to where the address leads now."""
 
     async def read_response(self, *arguments: Any, **options: Any) -> Any:
         try:
@@ -182,7 +182,7 @@ def _with_ssl_flag(options: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _primary_known_to(sentinel: Any, service: str) -> tuple[int, Address] | str:
-    """The epoch and the address, or why there is none."""
+    """Returns the epoch and the address of the primary, or why there is none."""
     try:
         state = (await sentinel.sentinel_masters()).get(service)
     except AuthenticationError:

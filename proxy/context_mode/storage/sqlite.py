@@ -6,16 +6,16 @@ mode a reader waits for no other process, and a writer does not wait for the dis
 
 import asyncio
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from context_mode.errors import StoreError
 from context_mode.storage import sqlite_tables as tables
 from context_mode.storage.sqlite_file import Query, SqliteFile
-from context_mode.storage.store import Change, Drop, DropFields, Unless, Unrank
-from context_mode.storage.worker import Worker
+from context_mode.storage.store import Backend, Change, Drop, DropFields, Unless, Unrank
 
 Result = TypeVar("Result")
 
@@ -23,38 +23,36 @@ CLOSE_SECONDS = 5.0
 FEW = 64
 
 
-class SqliteStore:
-    """Every `tidy_every` seconds it clears from the disk what is expired or dropped, as `sqlite_residue` allows."""
+class SqliteStore(Backend):
+    """The store in one file. Every `tidy_every` seconds it clears from the disk what has expired or was dropped."""
 
     name = "SQLite"
 
     def __init__(self, path: Path, *, tidy_every: float = 1.0) -> None:
         self._file = SqliteFile(path)
-        self._worker = Worker("SQLite")
+        self._thread = ThreadPoolExecutor(1, "SQLite")
+        self._unfinished: set[Future[Any]] = set()
         self._tidy_every = tidy_every
         self._housekeeping: asyncio.Task[None] | None = None
 
     def get_at_once(self, keys: Sequence[str]) -> list[bytes | None] | None:
-        return self._glance(lambda db: tables.get(db, keys)) if len(keys) <= FEW else None
+        return self._read_at_once(lambda db: tables.get(db, keys)) if len(keys) <= FEW else None
 
     def fields_at_once(self, key: str, names: Sequence[str] | None) -> dict[str, bytes] | None:
         if names is None:
-            return self._glance(lambda db: tables.few_fields(db, key, FEW))
-        return self._glance(lambda db: tables.fields(db, key, names)) if len(names) <= FEW else None
+            return self._read_at_once(lambda db: tables.few_fields(db, key, FEW))
+        return self._read_at_once(lambda db: tables.fields(db, key, names)) if len(names) <= FEW else None
 
     def top_at_once(self, key: str, limit: int, offset: int) -> list[str] | None:
-        return self._glance(lambda db: tables.top(db, key, limit, offset)) if limit + offset <= FEW else None
+        return self._read_at_once(lambda db: tables.top(db, key, limit, offset)) if limit + offset <= FEW else None
 
     def apply_at_once(self, changes: Sequence[Change], ttl: float | None, unless: Unless | None) -> bool | None:
-        if len(changes) > FEW or _deletes(changes) or not self._worker.is_idle:
+        if len(changes) > FEW or _deletes(changes) or self._unfinished:
             return None
         return self._file.write_at_once(lambda db: tables.apply(db, changes, ttl, unless))
 
     async def get(self, keys: Sequence[str]) -> list[bytes | None]:
         return await self._run(lambda: self._file.read(lambda db: tables.get(db, keys)))
-
-    async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
-        return await self._run(lambda: self._file.write(lambda db: tables.put_if_absent(db, key, value, ttl)))
 
     async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
         return await self._run(lambda: self._file.read(lambda db: tables.fields(db, key, names)))
@@ -73,25 +71,24 @@ class SqliteStore:
     async def ping(self) -> None:
         await self.get(["ping"])
 
-    reconnect = ping
-
-    def on_each_primary(self, key: str) -> list[str]:
-        return [key]
-
     async def aclose(self) -> None:
-        if self._housekeeping:
+        if self._housekeeping and not self._housekeeping.cancelling():
             self._housekeeping.cancel()
             with suppress(StoreError, TimeoutError):
-                await asyncio.wait_for(self._worker.run(self._finish), CLOSE_SECONDS)
-        self._worker.stop()
+                await asyncio.wait_for(self._run(self._finish), CLOSE_SECONDS)
+        self._thread.shutdown(wait=False)
 
-    def _glance(self, query: Query[Result]) -> Result | None:
-        return self._file.glance(query) if self._worker.is_idle else None
+    def _read_at_once(self, query: Query[Result]) -> Result | None:
+        return None if self._unfinished else self._file.read_at_once(query)
 
     async def _run(self, job: Callable[[], Result]) -> Result:
-        if self._housekeeping is None or self._housekeeping.done():
-            self._housekeeping = asyncio.create_task(self._keep_tidy())
-        return await self._worker.run(job)
+        try:
+            self._unfinished.add(call := self._thread.submit(job))
+        except RuntimeError:
+            raise StoreError("SQLite is closed.") from None
+        call.add_done_callback(self._unfinished.discard)
+        self._housekeeping = self._housekeeping or asyncio.create_task(self._keep_tidy())
+        return await asyncio.wrap_future(call)
 
     async def _keep_tidy(self) -> None:
         more = False
@@ -99,7 +96,7 @@ class SqliteStore:
             # Even with more to do, a pause lets other processes have the lock.
             await asyncio.sleep(0.01 if more else self._tidy_every)
             try:
-                more = await self._worker.run(self._file.tidy)
+                more = await self._run(self._file.tidy)
             except StoreError:
                 more = False  # Requests report a failing file. Here it is only tried again.
 

@@ -37,13 +37,13 @@ log = logging.getLogger(__name__)
 
 
 class SqliteFile:
-    """Blocking, and for one thread at a time."""
+    """Opens, reads, writes and tidies the file. Its calls block, and are for one thread at a time."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._db: sqlite3.Connection | None = None
         self._inode: int | None = None
-        self._locked_out = False
+        self._lock_wait_ms = LOCK_WAIT_MS
         self._log_holds_deleted = False
         self._residue = Residue()
         self._data_version = 0
@@ -60,8 +60,8 @@ class SqliteFile:
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"SQLite at {self._path} failed: {error}.") from error
 
-    def glance(self, query: Query[Result]) -> Result | None:
-        """A read that neither opens nor repairs the file. None if `read` must do that."""
+    def read_at_once(self, query: Query[Result]) -> Result | None:
+        """Reads without opening or repairing the file. Returns None if `read` must do that."""
         with suppress(sqlite3.Error):
             return query(self._db) if self._db else None
         return None
@@ -71,25 +71,21 @@ class SqliteFile:
         if not (db := self._db):
             return None
         self._residue.note_write()
-        db.execute("PRAGMA busy_timeout = 0")
-        try:
+        with suppress(sqlite3.Error), self._impatient(db), db:
             db.execute("BEGIN IMMEDIATE")
-            with db:
-                return query(db)
-        except sqlite3.Error:
-            return None
-        finally:
-            db.execute(f"PRAGMA busy_timeout = {BRIEF_LOCK_WAIT_MS if self._locked_out else LOCK_WAIT_MS}")
+            self._lock_wait_ms = LOCK_WAIT_MS
+            return query(db)
+        return None
 
     def write(self, query: Query[Result], *, deletes: bool = False, urgent: bool = False) -> Result:
-        """What an `urgent` write deletes is cleared from the disk at the next `tidy`, if that is quick."""
+        """Runs a transaction. What an `urgent` one deletes leaves the disk at the next `tidy`, if that is quick."""
         self._residue.note_write()
         if deletes:
             self._note_deletion(urgent=urgent)
         return self.read(lambda db: self._transact(db, query))
 
     def tidy(self) -> bool:
-        """One step of housekeeping. True if there may be more to do."""
+        """Takes one step of housekeeping. Returns True if there may be more to do."""
         if self._db and self._inode != self._current_inode():
             self.close()  # Another process has replaced the file.
         self.read(lambda db: db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone())
@@ -136,20 +132,13 @@ class SqliteFile:
             db.executescript(";".join(["BEGIN", *schema, f"PRAGMA user_version = {FORMAT_VERSION}", "COMMIT"]))
 
     def _transact(self, db: sqlite3.Connection, query: Query[Result]) -> Result:
-        try:
-            db.execute("BEGIN IMMEDIATE")
-        except sqlite3.OperationalError as error:
-            self._note_lock(db, held=_code(error) == sqlite3.SQLITE_BUSY)
-            raise
+        # A lock that someone keeps is waited for once, or every read would queue behind a waiting write.
+        db.execute(f"PRAGMA busy_timeout = {self._lock_wait_ms}")
+        self._lock_wait_ms = BRIEF_LOCK_WAIT_MS
+        db.execute("BEGIN IMMEDIATE")
+        self._lock_wait_ms = LOCK_WAIT_MS
         with db:
-            self._note_lock(db, held=False)
             return query(db)
-
-    def _note_lock(self, db: sqlite3.Connection, *, held: bool) -> None:
-        """A lock that someone keeps is waited for once, or every read would queue behind a waiting write."""
-        if held != self._locked_out:
-            self._locked_out = held
-            db.execute(f"PRAGMA busy_timeout = {BRIEF_LOCK_WAIT_MS if held else LOCK_WAIT_MS}")
 
     def _note_deletion(self, *, urgent: bool) -> None:
         self._log_holds_deleted = True
@@ -172,18 +161,18 @@ class SqliteFile:
                 raise
 
     def _empty_log(self, db: sqlite3.Connection) -> bool:
-        """The old copies of the file's pages stay in the write-ahead log."""
+        """Empties the write-ahead log, which holds old copies of the file's pages. Returns whether it could."""
         with self._impatient(db):
             return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
     @contextmanager
     def _impatient(self, db: sqlite3.Connection) -> Iterator[None]:
-        was_held = self._locked_out
-        self._note_lock(db, held=True)
+        """Makes the block fail at once if another process holds a lock."""
+        db.execute("PRAGMA busy_timeout = 0")
         try:
             yield
         finally:
-            self._note_lock(db, held=was_held)
+            db.execute(f"PRAGMA busy_timeout = {self._lock_wait_ms}")
 
     def _set_aside(self) -> None:
         self.close()

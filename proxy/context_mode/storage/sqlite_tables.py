@@ -57,7 +57,7 @@ def fields(db: sqlite3.Connection, key: str, names: Sequence[str] | None) -> dic
 
 
 def few_fields(db: sqlite3.Connection, key: str, most: int) -> dict[str, bytes] | None:
-    """All of them, unless there are more than `most`."""
+    """Returns all the fields of a map, or None if there are more than `most`."""
     rows = db.execute(f"{_FIELDS} LIMIT ?", (encode(key), time.time(), most + 1)).fetchall()
     return {decode(name): value for name, value in rows} if len(rows) <= most else None
 
@@ -76,13 +76,6 @@ def scan(db: sqlite3.Connection, prefix: str) -> dict[str, float | None]:
     query = "SELECT key, expires FROM keys WHERE key >= ? AND key < ? AND expires > ?"
     rows = db.execute(query, (first, first + b"\xff", now))
     return {decode(key): None if expires == math.inf else expires - now for key, expires in rows}
-
-
-def put_if_absent(db: sqlite3.Connection, key: str, value: bytes, ttl: float) -> bytes:
-    if (standing := get(db, [key])[0]) is not None:
-        return standing
-    apply(db, [Put(key, value)], ttl)
-    return value
 
 
 def apply(db: sqlite3.Connection, changes: Sequence[Change], ttl: float | None, unless: Unless | None = None) -> bool:
@@ -112,7 +105,7 @@ def has_expired(db: sqlite3.Connection) -> bool:
 
 
 def purge(db: sqlite3.Connection) -> None:
-    """A few at a time, so that no request waits long behind it."""
+    """Deletes expired keys, a few at a time, so that no request waits long behind it."""
     db.execute("DELETE FROM keys WHERE key IN (SELECT key FROM keys WHERE expires <= ? LIMIT 200)", (time.time(),))
 
 

@@ -97,7 +97,8 @@ class Store(Protocol):
 
     async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
         """Returns the value that stands afterwards: this one, or the earlier winner's."""
-        ...
+        await self.apply([Put(key, value, if_absent=True)], ttl)
+        return (await self.get([key]))[0] or value
 
     async def fields(self, key: str, names: Sequence[str] | None = None) -> dict[str, bytes]:
         """Returns the named fields that exist, or all of them."""
@@ -129,8 +130,9 @@ class Backend(Store, Protocol):
 
     name: str
 
-    async def reconnect(self) -> None: ...
+    async def reconnect(self) -> None:
+        await self.ping()
 
     def on_each_primary(self, key: str) -> list[str]:
         """Returns a key like this one for each server that takes writes."""
-        ...
+        return [key]

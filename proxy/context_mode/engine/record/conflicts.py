@@ -31,7 +31,7 @@ class Conflicts:
         self._side_calls = side_calls
 
     async def check(self, turn: Turn, prepared: Prepared, stated: Sequence[Pin], since: int, reply: str) -> None:
-        """`stated` are the pins of the tail; those from position `since` on are new."""
+        """Checks the reply and the new rules. `stated` are the pins of the tail, which are new from `since` on."""
         pins = await compute_if_slow(_standing, turn, prepared, stated)
         old = [pin for pin in pins if pin.position < since][-MOST_PINS:]
         for rule in [pin for pin in pins if pin.position >= since][-MOST_PINS:]:
@@ -82,7 +82,7 @@ class Conflicts:
 
 
 def _standing(turn: Turn, prepared: Prepared, stated: Sequence[Pin]) -> list[Pin]:
-    """The head also quotes plain remarks, which nothing can go against."""
+    """Returns the pins in force, without the plain remarks in the head, which nothing can go against."""
     quoted = [pin for pin in prepared.head.pins if pin.kind != "remark" or pin.source == "summariser"]
     pins = sorted({*quoted, *filter(turn.steering.allows, stated)}, key=lambda pin: (pin.position, pin.start, pin.text))
     standing = still_standing(pins, turn.transcript, prepared.compaction.basis)
@@ -90,7 +90,7 @@ def _standing(turn: Turn, prepared: Prepared, stated: Sequence[Pin]) -> list[Pin
 
 
 def _unchanged(turn: Turn, found: Sequence[tuple[Pin, str]]) -> list[tuple[Pin, str]]:
-    """A reply is right to go against a rule that the user has since changed."""
+    """Leaves out the rules that the user has since changed, which a reply is right to go against."""
     changes = Changes.of(turn.transcript, len(turn.transcript))
 
     def is_changed(pin: Pin) -> bool:

@@ -1,4 +1,4 @@
-"""Follows one request, and hands it to the recorder when it ends. No answer waits for a write."""
+"""Follows one request, and hands it to the recorder when it ends. No answer waits for its record."""
 
 import asyncio
 from contextlib import nullcontext
@@ -8,7 +8,6 @@ from typing import Self
 
 from context_mode.engine.journal import session_changes
 from context_mode.engine.record.cost_estimator import is_billed
-from context_mode.engine.record.failures import failure_of
 from context_mode.engine.record.recorder import Outcome, Recorder, reply_links
 from context_mode.engine.record.tap import CLIENT_LEFT, Tap
 from context_mode.engine.turn import Answered, Attempt, Turn
@@ -32,7 +31,6 @@ class Recording:
         self._recorder = recorder
         self._reporter = recorder.reporter
         self._jobs = recorder.jobs
-        self._replies = turn.request.format.replies
         self._is_short = turn.transcript.system_tokens + turn.transcript.tokens() <= SHORT_TOKENS
         delay = SHORT_NOTING_DELAY if self._is_short else NOTING_DELAY
         self._noting = Deferred(partial(recorder.note_session, turn), delay)
@@ -93,12 +91,15 @@ class Recording:
         bill, body = None, self._held.body if self._held else answered.prepared.body
         if is_billed(answer, billed) and Fallback.FIXED_REPLY not in self._turn.fallbacks:
             bill = await self._recorder.costs.bill(self._turn, answered.prepared, body, answer, billed)
-        error = self._hidden_failure(answered.reply) or tap.failure
+        error = self._hidden_failure() or tap.failure
         return Outcome(tap.status, answer, self._added_seconds, bill, error)
 
-    def _hidden_failure(self, reply: Reply) -> str:
+    def _hidden_failure(self) -> str:
         """Returns what the model's server said, where a fixed reply has hidden that from the client."""
-        return failure_of(self._held.result, self._replies) if self._held and reply.status == 200 else ""
+        if not (self._held and Fallback.FIXED_REPLY in self._turn.fallbacks):
+            return ""
+        result = self._held.result
+        return Tap(self._turn.request.format, result).failure if isinstance(result, Reply) else str(result)
 
     async def _record_unsent(self, noted: asyncio.Task[None], cause: BaseException | None) -> None:
         await noted

@@ -1,4 +1,4 @@
-"""A request's log line and metrics. They need no store, so they are never lost."""
+"""Writes a request's log line and metrics. They need no store, so they are never lost."""
 
 import logging
 import time
