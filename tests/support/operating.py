@@ -17,6 +17,8 @@ FACT = "The locker code is 48213."
 QUESTION = "Where did you say the swallow nests?"
 # It holds no value and no rule, so only recall can bring it back.
 AWAY = exchange("Where does the swallow nest?", "Under the eaves of the boathouse.")
+# It makes a reply too long to be quoted as part of the dialogue.
+ESSAY = " ".join(message["content"] for message in small_talk(3, seed=9)[1::2])
 POLICIES = {
     "forgetful": {"checkpoints": 2},
     "house": {"rules": ["Answer in French."]},

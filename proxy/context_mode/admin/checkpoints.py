@@ -12,6 +12,7 @@ from context_mode.admin.messages import Said
 from context_mode.admin.session_state import SessionState
 from context_mode.context.compaction import Compaction, compact
 from context_mode.context.policy import Mode
+from context_mode.context.steering import fitting_pins
 from context_mode.context.summary.draft import Draft
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
@@ -102,6 +103,7 @@ def _on_demand(state: SessionState) -> Checkpoint:
     held = Draft(nominated=tuple(pin.text for pin in state.compaction.pins if pin.source == "summariser"))
     made = compact(transcript, Cut(len(transcript)), held, state.budget, Mode.COMPRESSED, ON_DEMAND)
     after = replace(made, summary=state.compaction.summary, spare_pins=())
+    carried = state.steering.carried(after, transcript, state.policy.pins)
     return Checkpoint(
         id=new_id(state.session),
         time=time.time(),
@@ -117,7 +119,7 @@ def _on_demand(state: SessionState) -> Checkpoint:
         after=after,
         layers_before=state.layers(state.compaction),
         layers_after=state.layers(after),
-        carried=state.steering.carried(after, transcript, state.policy.pins),
+        carried=replace(carried, pins=fitting_pins(carried.pins, state.budget, transcript.tokenizer)),
         kind="manual",
     )
 

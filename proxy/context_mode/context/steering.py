@@ -1,6 +1,6 @@
 """Applies what a head takes from outside its transcript: an operator's edits, and a resumed checkpoint."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Literal
@@ -112,11 +112,10 @@ class Steering:
         if not self.adds_text:
             return self
         tokenizer, part = transcript.tokenizer, room_for_text(budget)
-        operators = Head([pin for pin in self.pins if pin.source == "operator"]).tokens(tokenizer)
-        pins, _ = fit_pins(self.pins, min(part + operators, budget.room // 2), tokenizer)
+        pins = fitting_pins(self.pins, budget, tokenizer)
         correction = self.correction and _clipped(self.correction, part, tokenizer)
         carried = tokenizer.clip(self.carried_summary, part)
-        return replace(self, pins=tuple(pins), carried_summary=carried, correction=correction)
+        return replace(self, pins=pins, carried_summary=carried, correction=correction)
 
     def tokens(self, tokenizer: Tokenizer) -> int:
         """Returns the most that this adds to any head."""
@@ -207,8 +206,14 @@ class Steering:
         return amended(summary, correction.amendments)
 
 
+def fitting_pins(pins: Sequence[Pin], budget: Budget, tokenizer: Tokenizer) -> tuple[Pin, ...]:
+    """Returns the added and resumed pins that this window has room for."""
+    added = Head([pin for pin in pins if pin.source == "operator"]).tokens(tokenizer)
+    return tuple(fit_pins(pins, min(2 * room_for_text(budget) + added, budget.room // 2), tokenizer)[0])
+
+
 def room_for_text(budget: Budget) -> int:
-    """Returns the room that resumed pins, a resumed summary and a correction each have."""
+    """Returns the room that a resumed summary and a correction each have."""
     return budget.room // 5
 
 

@@ -141,6 +141,13 @@ def test_a_session_that_never_compacted_is_resumed_from_a_checkpoint_on_demand(a
         app.send([user("Where were we?")], resume=checkpoint["id"], user="somebody else")
 
 
+def test_a_checkpoint_on_demand_brings_all_that_it_shows_to_a_window_of_the_same_size(app):
+    checkpoint = app.edit(app.send(long_chat(80), mode="compressed"), "POST", "checkpoints")
+    resumed = app.send([user("Where were we?")], resume=checkpoint["id"])
+    assert not resumed.degraded and all(pin["text"] in resumed.prompt for pin in checkpoint["after"]["pins"])
+    assert RULE in resumed.prompt and FACT in resumed.prompt
+
+
 def test_an_export_is_imported_whole_and_resumed_after_its_session_is_gone(app):
     first = app.send(history := long_chat())
     app.send(then(history, "More.", 30))

@@ -10,7 +10,7 @@ from tests.support.app import USELESS_SUMMARY
 from tests.support.browser import inspector, press, region, title_of, visit
 from tests.support.conversations import exchange, small_talk
 from tests.support.gateways import entry, routes_file
-from tests.support.operating import Operator
+from tests.support.operating import ESSAY, Operator
 from tests.support.proxy import Proxy
 from tests.support.responses import ScriptedResponses
 from tests.support.talks import TALKS
@@ -129,7 +129,7 @@ def test_a_file_is_uploaded_read_and_tried_with_a_question(page, app):
 @pytest.mark.parametrize("format_name", MODELS)
 def test_a_block_that_stays_and_reasoning_that_is_left_out_are_named(page, app, format_name):
     talk = talk_in(app, format_name, mode="retrieval", user=app.person)
-    talk.recall([*exchange("Where did the heron land?", HERON), *small_talk(70)])
+    talk.recall([*exchange("Where did the heron land?", f"{HERON} {ESSAY}"), *small_talk(70)])
     talk.say("Where did you say the heron landed?")
     visit(page, "requests", talk.say("Translate 'quark'.").header("request"))
     expect(page.locator(".block").filter(has_text=HERON)).to_contain_text("kept since")

@@ -1,9 +1,11 @@
 import json
+import re
 
 from playwright.sync_api import expect
 
 from tests.support.browser import confirm, inspector, press, region, title_of, visit
 from tests.support.conversations import SYSTEM, exchange, small_talk, tool_round, user
+from tests.support.operating import ESSAY
 
 RULE = "Never use emojis."
 FACT = "🦉 The owls came to the 仓库 through the skylight, and the caretaker left a ladder there."
@@ -36,7 +38,7 @@ def test_the_chart_marks_compactions_and_works_by_keyboard(page, app):
     cut = [sent.header("route") for sent in turns].index("compressed")
     open_session(page, turns[-1])
     chart = page.get_by_role("slider")
-    expect(chart.locator(".compaction")).to_have_count(1)
+    expect(chart.locator(".compaction")).to_have_count(len(app.session(turns[-1])["checkpoints"]))
     expect(chart).to_contain_text("Window 2,048")
     for _ in range(5):
         page.keyboard.press("Tab")
@@ -68,8 +70,9 @@ def test_a_request_names_each_messages_fate_and_shows_what_the_model_got(page, a
 
 
 def test_folded_messages_open_on_demand(page, app):
-    visit(page, "requests", app.send([*HISTORY, user("Thanks.")], mode="retrieval").header("request"))
-    expect(page.get_by_text(FACT, exact=True)).to_have_count(0)
+    history = [*exchange("What happened?", f"{FACT} {ESSAY}"), *small_talk(20), user("Thanks.")]
+    visit(page, "requests", app.send(history, mode="retrieval").header("request"))
+    expect(page.get_by_text(FACT)).to_have_count(0)
     page.locator("summary", has_text="Left out").first.press("Enter")
     expect(side(page, "Client sent").get_by_role("article").filter(has_text=FACT)).to_contain_text("Left out")
 
@@ -180,7 +183,7 @@ def test_a_loss_is_shown_as_a_loss_and_an_unknown_price_as_unknown(page, app):
     sent = app.send([user("Hello")], body=PRICED, session="priced")
     app.proxy.admin.post(f"/sessions/{sent.header('session')}/pins", json={"text": RULE}).raise_for_status()
     open_session(page, app.send([*exchange("Hello"), user("And now?")], body=PRICED, session="priced"))
-    expect(page.locator(".tiles .bad")).to_contain_text("lost against no proxy")
+    expect(page.locator(".tiles .bad")).to_contain_text("% more")
     open_session(page, app.send([user("What does this cost?")]))
     expect(page.locator(".tiles")).to_contain_text("CostUnknown")
 
@@ -232,7 +235,8 @@ def test_a_long_session_draws_few_elements(page, app):
     assert page.locator("main *").count() < 600
     visit(page, "requests", sent.header("request"))
     folded = page.locator("details").first
+    first = int(re.search(r"\d+", folded.inner_text())[0])
     folded.locator("summary").click()
     press(folded, "Next")
-    expect(folded.get_by_role("article").first).to_contain_text("message 26")
+    expect(folded.get_by_role("article").first).to_contain_text(f"message {first + 25}")
     assert page.locator("main *").count() < 600

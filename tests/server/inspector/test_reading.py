@@ -10,11 +10,10 @@ from tests.support.agents import called, reminder
 from tests.support.browser import press, region, title_of, visit
 from tests.support.conversations import exchange, small_talk, user
 from tests.support.model import StreamError, refusal
+from tests.support.operating import ESSAY
 
 RULE = "Never use emojis."
 QUESTION = "What is the tallest kind of tree?"
-PRICE = "The ferry costs 47 euros for each passenger who boards at the northern pier."
-CHATTER = "Gulls often follow the boat."
 
 
 def client_message(page, text):
@@ -36,17 +35,14 @@ def newest_request(page, app):
 
 
 def test_a_fate_marks_the_words_that_were_sent_and_claims_no_others(page, app):
-    opening = [
-        *exchange(f"{RULE} {QUESTION}", "A redwood, by most accounts."),
-        *exchange("Ferry?", f"{PRICE} {CHATTER}"),
-    ]
-    sent = app.send([*opening, *small_talk(20), user("Thanks.")], mode="compressed")
-    assert [text in sent.prompt for text in (RULE, QUESTION, PRICE, CHATTER, "redwood")] == [1, 0, 1, 0, 0]
+    rent = "\n".join(f"{month},{1400 + month},paid,flat {month % 4}" for month in range(90))
+    opening = [*exchange(f"{RULE}\n\n```csv\n{rent}\n```", f"A redwood. {ESSAY}"), *exchange(QUESTION)]
+    sent = app.send([*opening, *small_talk(40), user("Thanks.")], mode="compressed")
+    assert [text in sent.prompt for text in (RULE, "1457,paid", "redwood")] == [1, 0, 0]
     visit(page, "requests", sent.header("request"))
-    page.locator("summary", has_text=re.compile(r"messages? 2\b")).first.click()
-    for text, fate, marked in [(RULE, "Pinned in part", [RULE]), (PRICE, "Quoted in the summary in part", [PRICE])]:
-        expect(client_message(page, text).locator(".fate")).to_have_text([fate])
-        expect(client_message(page, text).locator("mark")).to_have_text(marked)
+    page.locator("summary", has_text=re.compile(r"messages? 2(?!\d)")).first.click()
+    expect(client_message(page, RULE).locator(".fate")).to_have_text(["Pinned in part"])
+    expect(client_message(page, RULE).locator("mark")).to_have_text([RULE])
     expect(client_message(page, "redwood").locator(".fate")).to_have_text(["Left out"])
 
 

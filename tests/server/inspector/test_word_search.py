@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from tests.support.browser import press, region, visit
 from tests.support.conversations import exchange, small_talk, user
 from tests.support.model import calling, refusal
+from tests.support.operating import ESSAY
 
 TOOLS = [{"type": "function", "function": {"name": "run", "description": "Starts a job on the Tromsø cluster."}}]
 CALL = calling("run", {"command": 'echo "café open"\nls C:\\temp'}) | {"reasoning_content": "Perhaps a marmot did it."}
@@ -42,7 +43,7 @@ def test_words_are_found_wherever_the_model_reads_them_and_however_they_are_spel
 
 
 def test_words_that_were_left_out_are_not_taken_for_seen(page, app):
-    history = [*exchange("Hello.", "Gulls often follow the boat. I like tea."), *small_talk(20)]
+    history = [*exchange("Hello.", "Gulls often follow the boat. I like tea. " + ESSAY), *small_talk(20)]
     sent = app.send([*history, user("Often I follow a boat, instead of gulls.")], mode="compressed")
     assert "Gulls often" not in sent.prompt
     visit(page, "requests", sent.header("request"))
