@@ -6,7 +6,7 @@ import pytest
 
 from context_mode.context.past import Remembered
 from context_mode.memory.quoting import Quote
-from context_mode.memory.reading import message_of
+from context_mode.memory.reading import LONGEST_TEXT, message_of
 from context_mode.memory.secrets import LEFT_OUT, redacted, secrets_in
 
 RANDOM = "q7Lm2Xv9Rt4Kp8Zc1Nb6Wd3Hs5Jf0GyAeUi"
@@ -65,6 +65,12 @@ def test_a_secret_is_left_out(form, secret):
 )
 def test_ordinary_text_is_kept_whole(text):
     assert redacted(text, secrets_in(text)) == text
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("run", ["请", "password: ", "://a:", "aB3/"])
+def test_the_longest_message_that_is_remembered_is_searched_whatever_it_repeats(run):
+    assert "Blue7Heron" in secrets_in(run * (LONGEST_TEXT // len(run)) + "\nMy password is Blue7Heron.")
 
 
 def test_neither_the_message_nor_a_reply_that_repeats_the_secret_stores_it(ann):

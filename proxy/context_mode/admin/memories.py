@@ -61,7 +61,11 @@ class Memories:
 
     async def people(self, tenant: str, limit: int) -> PersonList:
         """Lists the people of whom something is remembered, those who spoke last first."""
-        names = dict.fromkeys(await self._memory.store.owners(tenant, limit + 1), "")
+        names: dict[str, str] = {}
+        async for owner in self._memory.store.owners(tenant):
+            names[owner] = ""
+            if len(names) > limit:
+                break
         # Version 0.1 kept no list, so those who have not spoken since are known only by their sessions.
         async with aclosing(tips_in(self._archive.store, ALL_SESSIONS)) as tips:
             async for place, _, tip in tips:

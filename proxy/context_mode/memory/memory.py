@@ -142,7 +142,8 @@ class Memory:
         """Prunes what an expired session left in shared maps. Returns True while something of it is remembered."""
         owner, listing, ids = await self.store.conversations_of(owner, session)
         await self.rules.drop_sightings(owner, session)
-        await self.store.drop(owner, {name.partition(" ")[0] for name in listing.lapsed})
+        if owner:
+            await self.store.drop(owner, {name.partition(" ")[0] for name in listing.lapsed})
         return not ids.isdisjoint(listing.conversations)
 
     def clear(self) -> None:

@@ -6,7 +6,7 @@ replica reads only what is new. If two writers took the same number, a later one
 """
 
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -16,10 +16,12 @@ from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
 from context_mode.memory.records import ConversationInfo, PastConversation
 from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import AddToFields, Change, Drop, DropFields, Put, PutFields, Rank, Store, Timed
+from context_mode.storage.store import AddToFields, Change, Drop, DropFields, Put, PutFields, Rank, Store, Timed, Unrank
 
 # These names are part of the stored format. A conversation's id has no space in it.
 _REMOVED, _WRITES, _PERSON = " removed ", " writes", " person"
+_PEOPLE = "person:{all}:people"
+MOST_PEOPLE_READ = 10_000
 MOST_WRITES_FOLLOWED = 100
 
 
@@ -91,12 +93,15 @@ class MemoryStore:
         pointer = Put(_pointer_key(info.session), " ".join([owner, *ids]).encode())
         own = [Drop(key) if info.private else _noted(owner, new, fields), pointer]
         expires = max(listing.expires, info.expires)
-        entry = {new.id: encode(info), _PERSON: f"{expires} {to.person}".encode(errors="replace")}
+        entry = {
+            new.id: encode(info),
+            _PERSON: f"{expires} {digest_of(to.tenant)} {to.person}".encode(errors="replace"),
+        }
         # To drop nothing would still make SQLite scrub its file.
         changes: list[Change] = [DropFields(_list_key(owner), listing.lapsed)] if listing.lapsed else []
         changes += [Timed(change, info.expires - now) for change in own]
         changes += [PutFields(_list_key(owner), entry), AddToFields(_list_key(owner), {new.id + _WRITES: 1})]
-        await to.apply([*changes, Timed(Rank(_people_key(to.tenant), owner, expires, floor=now), None)], expires - now)
+        await to.apply([*changes, Timed(Rank(_PEOPLE, owner, expires, floor=now), None)], expires - now)
 
     async def amend(self, owner: str, listing: Listing, old: PastConversation, fields: Mapping[str, bytes]) -> None:
         """Changes marks or vectors, or empties messages. A conversation that was deleted meanwhile stays so."""
@@ -113,18 +118,19 @@ class MemoryStore:
 
     async def drop(self, owner: str, ids: Collection[str] | None) -> None:
         """Erases these conversations, or all. The words go first, so that after a failure it can be asked for again."""
-        listed = await self._store.fields(_list_key(owner)) if ids or ids is None else {}
+        listed = await self._store.fields(_list_key(owner))
         dropped = [name for name in listed if " " not in name] if ids is None else ids
         infos = filter(None, (_info(listed.get(id, b""), b"0") for id in dropped))
         sessions = {*dropped, *(each for info in infos for each in (info.session, *info.sessions))}
         changes: list[Change] = [Drop(_conversation_key(owner, id)) for id in dropped]
-        own = [name for name in listed if ids is None or name.partition(" ")[0] in dropped]
-        if own and not listed.keys() - {*own, _PERSON}:
-            own.append(_PERSON)
-        if own:
-            changes.append(DropFields(_list_key(owner), own))
+        is_last = all(" " in name or name in dropped for name in listed)
+        own = [
+            name for name in listed if ids is None or name.partition(" ")[0] in dropped or (is_last and name == _PERSON)
+        ]
+        changes += [DropFields(_list_key(owner), own)] if own else []
+        changes += [*(Drop(_pointer_key(session)) for session in sessions), *[Unrank(_PEOPLE, owner)] * is_last]
         if changes:
-            await self._store.apply([*changes, *(Drop(_pointer_key(session)) for session in sessions)], None)
+            await self._store.apply(changes, None)
 
     async def conversations_of(self, owner: str, session: str) -> tuple[str, Listing, set[str]]:
         """Returns a session's owner, their list, and the session's conversations, which outlive its other records."""
@@ -132,17 +138,21 @@ class MemoryStore:
         noted_owner, *noted = (pointer or b"").decode(errors="replace").split(" ")
         listing = await self.listing(noted_owner or owner) if noted_owner or owner else Listing()
         ids = {id for id, info in listing.conversations.items() if session in (info.session, *info.sessions)}
-        return noted_owner or owner, listing, ids.union(noted)
+        return noted_owner or owner, listing, {*ids, *noted, session}
 
-    async def owners(self, tenant: str, limit: int) -> list[str]:
-        return await self._store.top(_people_key(tenant), limit)
+    async def owners(self, tenant: str) -> AsyncIterator[str]:
+        """Yields the tenant's people, about in the order in which they last spoke."""
+        for owner in await self._store.top(_PEOPLE, MOST_PEOPLE_READ):
+            about = (await self._store.fields(_list_key(owner), [_PERSON])).get(_PERSON, b"")
+            if about.split(b" ")[1:2] == [digest_of(tenant).encode()]:
+                yield owner
 
 
 def _listing(fields: Mapping[str, bytes]) -> Listing:
     now = time.time()
     read = {id: _info(data, fields.get(id + _WRITES, b"0")) for id, data in fields.items() if " " not in id}
     live = {id: info for id, info in read.items() if info and info.expires > now}
-    expires, _, person = fields.get(_PERSON, b"0").decode(errors="replace").partition(" ")
+    expires, _, person = fields.get(_PERSON, b"0  ").decode(errors="replace").split(" ", 2)
     return Listing(
         dict(sorted(live.items(), key=lambda entry: (entry[1].time, entry[0]))),
         frozenset(name.rpartition(" ")[2] for name in fields if _REMOVED in name),
@@ -174,7 +184,3 @@ def _conversation_key(owner: str, id: str) -> str:
 
 def _pointer_key(session: str) -> str:
     return f"session:{{{session}}}:memory"
-
-
-def _people_key(tenant: str) -> str:
-    return f"person:{{{digest_of(tenant)}}}:people"

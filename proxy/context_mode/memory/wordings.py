@@ -64,5 +64,7 @@ def _names(field: str, month: int, day: int) -> regex.Pattern[str]:
 
 
 def _whole_words(pattern: str) -> regex.Pattern[str]:
+    # An unspaced script has a word's edge at every letter, so an unbounded run would take quadratic time.
+    pattern = pattern.replace(r"\w*", r"\w{0,24}").replace(r"\w+", r"\w{1,24}")
     pattern = regex.sub(r"(?<!\[\\w)'", "['’]?", pattern).replace("$", r"(?=[\p{P}\s]*$)")
     return regex.compile(f"(?-f){_WORD_EDGE}(?:{pattern}){_WORD_EDGE}", regex.V1 | regex.IGNORECASE)

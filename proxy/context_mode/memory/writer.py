@@ -106,7 +106,7 @@ class MemoryWriter:
 
     def _new_conversation(self, request: MemoryRequest) -> PastConversation:
         """Several may share a session: those that open with an app's examples, or that came under two credentials."""
-        is_taken = request.session in self.person.listing.conversations or not request.is_named
+        is_taken = request.session in self.person.listing.conversations
         info = ConversationInfo(
             0, 0, "", request.session, request.is_named, credential=request.credential.id, created=request.time
         )

@@ -10,7 +10,7 @@ import { tenantChoice } from "../parts/tenants.js";
 import { card, empty, filterForm, heading, hint, paged, table } from "../parts/widgets.js";
 
 const FOUND = 100;
-const PEOPLE = 1000;
+const PEOPLE = 200;
 const PEOPLE_SHOWN = 25;
 
 export async function memoryPage({ query: given }) {
