@@ -15,6 +15,7 @@ PREFIX = 12_000
 WORDS = ["total", "price", "order", "return", "stock", "count", "label", "shelf", "crate", "weight"]
 # Dollars for a million tokens of claude-sonnet-4-5: read, written, and output.
 READ, WRITE, OUTPUT = 0.3, 3.75, 15
+ATTACHED_AGAIN = "<system-reminder>You read part_0.py before.</system-reminder>"
 THREAD = "0000-aaaa"
 
 
@@ -63,6 +64,7 @@ class ClaudeSession:
         self.add("system", None, subtype="compact_boundary", compactMetadata={"trigger": trigger})
         self.size, self.cached = PREFIX, PREFIX
         self.add("user", [text("So far, the sums were right.")], isCompactSummary=True)
+        self.add("attachment", None, rendered=[{"content": ATTACHED_AGAIN}])
         return self
 
 
@@ -93,7 +95,7 @@ def savings(*arguments, **variables):
 
 @pytest.fixture(scope="module")
 def long_session(tmp_path_factory):
-    session = ClaudeSession().work(14)
+    session = ClaudeSession().work(8)
     return session, save(tmp_path_factory.mktemp("savings") / "long.jsonl", session.lines)
 
 
@@ -139,6 +141,13 @@ def test_the_client_still_compacts_if_the_person_asks_or_the_proxy_leaves_it_at_
     assert (report["cost_share"] == pytest.approx(1)) == (limit == "200k")
 
 
+def test_what_the_client_attaches_again_after_compacting_is_only_in_its_own_history(tmp_path):
+    (conversation,) = Reading([save(tmp_path / "again.jsonl", ClaudeSession().work(1).compact("auto").work(1).lines)])
+    recording = conversation.recording
+    alone, whole = (json.dumps(recording.history(len(recording.items), made)) for made in (recording.compactions, []))
+    assert ATTACHED_AGAIN in alone and ATTACHED_AGAIN not in whole
+
+
 def test_a_forked_rollout_is_read_whole_and_no_call_is_paid_for_twice(tmp_path):
     parent = [*codex_lines(0, "First."), *codex_lines(5, "After the fork.")[1:]]
     base = {"thread_id": THREAD, "end_ordinal_exclusive": 5}
@@ -162,7 +171,7 @@ def test_with_nothing_to_go_by_it_says_what_it_needs(tmp_path):
 def test_replay_takes_the_window_the_prefix_and_the_policy_from_a_transcript_and_prints_a_screen(long_session):
     printed = invoke("replay", long_session[1]).stdout
     assert "policy coding-agent, mode hybrid, window 200000" in printed and "COMPACTION" in printed
-    assert "Requests: 70." in printed and len(printed.splitlines()) < 45
+    assert "Requests: 40." in printed and len(printed.splitlines()) < 45
     first = invoke("replay", long_session[1], "--turn", 1)
     assert len(first.stdout) < 600
     assert int(first.stdout.split()[2].replace(",", "")) == pytest.approx(PREFIX, rel=0.05)

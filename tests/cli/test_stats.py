@@ -23,7 +23,7 @@ def test_stats_follow_the_traffic_from_none_to_short_to_long(app):
     assert "too short to need the proxy" in app.run("stats").stdout
 
     long = [app.send(long_chat(), mode="compressed", body=PRICED, user=f"p{n}") for n in range(2)]
-    app.send(long_chat(), policy="extractive")
+    app.send(long_chat(60), policy="extractive")
     for sent, rating in ((short[0], 5), (long[0], 1), (long[0], 2), (long[1], 5)):
         app.run("sessions", "rate", sent.header("request"), rating)
     stats = json.loads(app.run("stats", "--json").stdout)
@@ -39,7 +39,7 @@ def test_stats_follow_the_traffic_from_none_to_short_to_long(app):
     assert bill["saved"] == pytest.approx(bill["cost_without_proxy"] - bill["cost"])
 
     spreads = stats["spreads"]
-    assert (spreads["turns"]["median"], spreads["turns"]["most"], spreads["turns"]["count"]) == (1, 38, 8)
+    assert (spreads["turns"]["median"], spreads["turns"]["most"], spreads["turns"]["count"]) == (1, 64, 8)
     assert spreads["recall_scores"]["count"] == 1 and spreads["topic_changes"]["most"] > 0
     assert "compaction.threshold" in [suggestion["setting"] for suggestion in stats["suggestions"]]
     assert json.loads(app.run("stats", "--sessions", 2, "--json").stdout)["sessions"] == 2

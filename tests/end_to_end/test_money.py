@@ -6,7 +6,7 @@ from contextlib import suppress
 import openai
 import pytest
 
-from tests.support.billing import FAMILIES, REPLY, SUMMARY, Account, converse, no_proxy, priced_proxy, unmetered
+from tests.support.billing import FAMILIES, REPLY, SUMMARY, WINDOW, Account, converse, no_proxy, priced_proxy, unmetered
 from tests.support.conversations import small_talk, user
 from tests.support.loopback import HalfStream, Raw, eventually, refusal
 
@@ -154,6 +154,14 @@ def test_a_fixed_reply_is_free_and_an_answer_that_broke_off_is_not(chat):
     totals = chat.totals(heard)
     assert totals["prompt_tokens"] == near(chat.server.calls[-1].tokens) and totals["cost"] > 0
     assert codes(totals).items() >= {"failed_requests": 1, "estimated_requests": 1}.items()
+
+
+def test_a_client_that_compacts_itself_is_compared_with_its_own_shorter_history(chat):
+    talk = chat.talk()
+    talk.headers["User-Agent"] = "codex_exec/0.177.3"
+    totals = chat.totals(converse(talk, 40))
+    assert codes(totals)["client_compacts"] > 10 and not totals["rescued"]
+    assert totals["prompt_tokens_without_proxy"] < 42 * 0.92 * WINDOW < totals["tokens_before"]
 
 
 def test_a_model_with_no_price_is_counted_apart_and_not_as_free(chat):

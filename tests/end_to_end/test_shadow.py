@@ -29,6 +29,7 @@ POLICIES = {
         "summary": {"writer": "extractive", "max_tokens": 1},
         "budget": {"constraints": "1%"},
     },
+    "thrifty": {"window": "128k", "max_context": 4096},
     "locked": {"allow_mode_header": False},
 }
 
@@ -119,6 +120,14 @@ def test_the_trial_foretells_the_prompts_and_the_bill_of_the_real_mode(running, 
     assert totals["shadow"]["tokens_with_policy"] == pytest.approx(real.prompt_tokens, rel=0.05)
 
 
+def test_with_no_overflow_the_trial_foretells_the_saving_summaries_included(running, chat):
+    foretold = chat.totals(converse(shadowed(chat, policy="thrifty"), 60))["shadow"]
+    live = account_for(running, "chat")
+    real = live.totals(converse(shadowed(live, policy="thrifty", mode="hybrid"), 60))
+    assert real["side_calls"] and not real["rescued"]
+    assert foretold["saved"] == pytest.approx(real["saved"], rel=0.15)
+
+
 def test_a_requests_record_shows_what_the_model_saw_apart_from_what_it_would_have(chat):
     talk = shadowed(chat).recall(small_talk(40))
     record = detail(chat, talk.say("And now?"))
@@ -143,11 +152,12 @@ def test_nothing_is_paid_for_unless_the_policy_allows_it(chat):
         assert "within 21 days" in json.dumps(record["shadow_seen"]) and not record["shadow"]["fallbacks"]
         assert any("that the policy would have made" in note for note in totals["shadow"]["notes"])
 
+        history[0] = user("Never use spaces.")
         paid = shadowed(chat, policy="paying", session="paid").recall(history).say("Can tea be returned?")
         eventually(lambda: chat.totals(paid)["side_calls"])
         bill = chat.totals(paid)
         assert server.embedded and bill["saved"] == pytest.approx(-bill["side_cost"])
-        # The estimate takes each summary to be as long as it may be, and these are short.
+        # The estimate takes each summary to be of a typical length, and these are short.
         assert bill["shadow"]["cost_with_policy"] < totals["shadow"]["cost_with_policy"]
         assert totals["shadow"]["tokens_with_policy"] == pytest.approx(bill["shadow"]["tokens_with_policy"], rel=0.15)
     finally:

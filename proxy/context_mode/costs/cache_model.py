@@ -156,8 +156,13 @@ class CacheModel:
         """Returns the usage of a prompt for which there is no report to go by."""
         return self._usage(prompt, self._likely(prompt.warm), completion_tokens)
 
-    def beside(self, sent: Forecast, reported: Usage, other: Forecast, shared: int) -> Usage:
-        """Returns what `other` would have used in place of `sent`. Both begin with the same `shared` tokens."""
+    def beside(
+        self, sent: Forecast, reported: Usage, other: Forecast, shared: int, *, is_sent_known: bool = True
+    ) -> Usage:
+        """Returns what `other` would have used in place of `sent`. Both begin with the same `shared` tokens.
+
+        Unless `is_sent_known` in full, the size that was reported for it says nothing of how `other` is counted.
+        """
         if other == sent:
             return reported
         exact = replace(self, scale=self._scale_of(sent.total, reported))
@@ -174,7 +179,7 @@ class CacheModel:
         # Another conversation may have left the prefix that both share, unless `sent` asked for a longer lifetime.
         if not (sent.warm and other.known and not other.warm and sent.kept_long_to and not other.kept_long_to):
             cached = max(cached, min(read, shared))
-        return exact._usage(other, max(0, cached), reported.completion_tokens)
+        return (exact if is_sent_known else self)._usage(other, max(0, cached), reported.completion_tokens)
 
     def cheaper_way_to_fit(self, prompt: Forecast, window: int, prices: Prices) -> Forecast:
         """Returns `prompt` whole, as for a larger window, or cut to `window`, whichever is cheaper once cached."""
@@ -191,7 +196,8 @@ class CacheModel:
         """Learns how the provider caches from its report on `sent`."""
         model, read, written = self, reported.cached_tokens, reported.cache_write_tokens
         expected = sent.warm * self.scale
-        if read or expected >= self.minimum + BLOCK_TOKENS:
+        # A miss of the lead alone says little: another conversation wrote it, or its client has just compacted.
+        if read or (sent.warm > sent.lead and expected >= self.minimum + BLOCK_TOKENS):
             hit = float(read >= expected / 2)
             earlier = self.hit_rate or hit
             model = replace(model, hit_rate=earlier + NEWEST_WEIGHT * (hit - earlier))

@@ -99,10 +99,12 @@ class CostEstimator:
         target, is_shadow, is_answered = prepared.target, turn.options.shadow, is_billed(answer, billed)
         reported = billed if billed and billed.prompt_tokens else None
         output = await _output_tokens(turn, answer, reported) if is_answered else _last_reply_tokens(turn)
+        # A transcript holds only part of what its client sent after compacting.
+        is_sent_known = not (is_shadow and turn.given)
         model = self._models.get(target.route.identity) or _assumed_model(target)
         if reported and not reported.is_sum:
             reported = replace(reported, completion_tokens=output)
-            if not any(message.media_tokens for message in turn.transcript.messages):
+            if is_sent_known and not any(message.media_tokens for message in turn.transcript.messages):
                 model = model.with_count(prepared.tokens_before if is_shadow else prepared.layers.total, reported)
                 self._models[target.route.identity] = model
 
@@ -123,7 +125,7 @@ class CostEstimator:
             if prompt is sent:
                 return reported
             if not reported.is_sum:
-                return model.beside(sent, reported, prompt, prompts.shared)
+                return model.beside(sent, reported, prompt, prompts.shared, is_sent_known=is_sent_known)
             if prepared.frame.offers_tool and not is_shadow:
                 return model.estimate(prompt, output)
             return _with_first_round(reported, model.estimate(sent, 0), model.estimate(prompt, 0))

@@ -87,7 +87,7 @@ def is_claude_code(value: Any) -> bool:
 
 def conversation_of(lines: Sequence[TranscriptLine]) -> Conversation | None:
     branch = _branch(lines)
-    if not (turns := _turns(branch)):
+    if not (turns := _turns(_without_reattached(branch))):
         return None
     messages = [turn.message for turn in turns]
     # Requests for a title or a summary have shapes too, with no tools.
@@ -128,6 +128,15 @@ def _branch(lines: Sequence[TranscriptLine]) -> list[TranscriptLine]:
             if is_same_reply or line.ids("tool_use_id") - answered:
                 kept.add(line.uuid)
     return [line for line in by_id.values() if line.uuid in kept]
+
+
+def _without_reattached(branch: Iterable[TranscriptLine]) -> Iterator[TranscriptLine]:
+    """Leaves out the files and lists that the client attached again only because it had compacted."""
+    has_just_compacted = False
+    for line in branch:
+        has_just_compacted = line.is_summary or (has_just_compacted and line.type != "assistant")
+        if line.type in _SPEAKERS or not has_just_compacted:
+            yield line
 
 
 def _turns(lines: Iterable[TranscriptLine]) -> list[_Turn]:
