@@ -32,5 +32,5 @@ class Admin:
         self.statistics = Statistics(engine, archive)
 
     async def catch_up(self) -> None:
-        """A request is recorded after its answer, so this comes before any action."""
+        """Waits for the requests that have been answered and are not yet recorded."""
         await self._recording.settle()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from context_mode.admin.messages import Said
+from context_mode.admin.message_types import MessageRow
 from context_mode.context.pins.pin import Pin
 from context_mode.context.steering import Carried
 from context_mode.sessions.records import Layers
@@ -22,14 +22,14 @@ class CheckpointRow:
     tokens_before: int
     tokens_after: int
     restorable: bool
-    """It is on the session's present line."""
+    """It is on the branch that the user is on."""
     restored: bool
     """Its messages are back in the prompt."""
 
 
 @dataclass(frozen=True)
 class Stage:
-    """The three layers on one side of a checkpoint. The tail is the messages from position `cut` on."""
+    """The prompt on one side of a checkpoint. The messages from position `cut` on are sent as they came."""
 
     pins: tuple[Pin, ...]
     summary: str
@@ -41,7 +41,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class CheckpointDetail:
-    """This is also the file that is exported and imported."""
+    """A checkpoint in full. This is also the file that is exported and imported."""
 
     format: Literal[1]
     id: str
@@ -57,7 +57,7 @@ class CheckpointDetail:
     after: Stage
     carried: Carried
     """What a conversation that resumes from it starts with."""
-    folded: list[Said]
+    folded: list[MessageRow]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from context_mode.admin.archive import Archive
 from context_mode.admin.checkpoint_types import CheckpointDetail, Stage
 from context_mode.admin.copying import built_from
-from context_mode.admin.messages import Said
+from context_mode.admin.message_types import MessageRow
 from context_mode.admin.session_state import SessionState
 from context_mode.context.compaction import Compaction, compact
 from context_mode.context.policy import Mode
@@ -94,7 +94,9 @@ def _detail(checkpoint: Checkpoint, history: Transcript) -> CheckpointDetail:
         user=checkpoint.person,
         before=stage(checkpoint.before, checkpoint.layers_before),
         after=stage(after, checkpoint.layers_after),
-        folded=[Said(at, message.role, message.full_text, raw) for at, (message, raw) in said if start <= at < stop],
+        folded=[
+            MessageRow(at, message.role, message.full_text, raw) for at, (message, raw) in said if start <= at < stop
+        ],
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from propcache.api import cached_property
 from pydantic import TypeAdapter
 
-from context_mode.admin.messages import Block, Fate, Origin, Seen, Sent, SentPart
+from context_mode.admin.message_types import Block, ClientMessage, Fate, Origin, PromptMessage, QuotedPart
 from context_mode.admin.words import excerpt
 from context_mode.context.blocks import Label
 from context_mode.context.head import SEPARATOR
@@ -47,38 +47,40 @@ class Comparison:
     def material(self) -> list[Listing]:
         return TypeAdapter(list[Listing]).validate_python(self.texts.get(self.view.material, []))
 
-    def sent(self, *, has_prompt: bool = True) -> list[Sent]:
+    def sent(self, *, has_prompt: bool = True) -> list[ClientMessage]:
         """Returns the client's messages, each with what became of it."""
         fate: Fate = "kept" if has_prompt else "left_out"
 
-        def plain(at: int | None, raw: Json) -> Sent:
+        def plain(at: int | None, raw: Json) -> ClientMessage:
             message = read_message(raw)
-            return Sent(at, message.role, message.full_text, raw, fate, whole=has_prompt)
+            return ClientMessage(at, message.role, message.full_text, raw, fate, whole=has_prompt)
 
         history = (self._with_fate(at) if has_prompt else plain(at, raw) for at, raw in enumerate(self.transcript.raw))
         return [*(plain(None, self.texts[digest]) for digest in self.view.system), *history]
 
-    def seen(self) -> list[Seen]:
+    def seen(self) -> list[PromptMessage]:
         """Returns the prompt's messages, each with the blocks that the proxy added to it."""
         seen = [_unplaced(raw, "system") for raw in self._prompt.system]
         for at, raw in self._prompt.history:
             if at is not None:
                 own = read_message(self._shortened.get(at) or self.transcript.raw[at])
-                seen.append(Seen(at, own.role, own.full_text, raw, self._blocks[at], at in self._shortened, "message"))
+                seen.append(
+                    PromptMessage(at, own.role, own.full_text, raw, self._blocks[at], at in self._shortened, "message")
+                )
             elif raw == {"role": "user", "content": self._head_text}:
-                seen.append(Seen(None, "user", "", raw, self._blocks[None], False, "head"))
+                seen.append(PromptMessage(None, "user", "", raw, self._blocks[None], False, "head"))
             else:
                 seen.append(_unplaced(raw, "lasting"))
         return seen
 
-    def _with_fate(self, at: int) -> Sent:
+    def _with_fate(self, at: int) -> ClientMessage:
         message, view = self.transcript.messages[at], self.view
         text, is_kept = message.full_text, at in self._kept and at not in self._shortened
         recalled = [span for span in view.recalled if span.position == at]
         found = {} if is_kept else self._quoted_spans(at, [Span(span.start, span.stop) for span in recalled])
         every = _joined([span for spans in found.values() for span in spans], text)
         call = self.transcript.call_of(at) if message.role in RESULT_ROLES else None
-        return Sent(
+        return ClientMessage(
             at,
             message.role,
             text,
@@ -87,7 +89,7 @@ class Comparison:
             whole=is_kept or [span.of(text).strip() for span in every] == [text.strip()],
             pinned=at in view.pinned or "pinned" in found,
             recalled=recalled,
-            parts=[SentPart(*span, way) for way, spans in found.items() for span in _joined(spans, text)],
+            parts=[QuotedPart(*span, way) for way, spans in found.items() for span in _joined(spans, text)],
             lasting=message.lasting and at not in self._kept,
             reasoning_left_out=message.signed and view.cut.at <= at < view.reasoning_from,
             call=excerpt(" ".join(call)) if call else "",
@@ -173,9 +175,9 @@ class Comparison:
         return {at: self.texts[digest] for at, digest in self.texts.get(self.view.shortened, ())}
 
 
-def _unplaced(raw: Json, origin: Origin) -> Seen:
+def _unplaced(raw: Json, origin: Origin) -> PromptMessage:
     message = read_message(raw)
-    return Seen(None, message.role, message.full_text, raw, [], False, origin)
+    return PromptMessage(None, message.role, message.full_text, raw, [], False, origin)
 
 
 def _one_line(text: str) -> str:

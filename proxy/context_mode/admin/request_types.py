@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from context_mode.admin.memory_types import MemoryRow
-from context_mode.admin.messages import Seen, Sent
+from context_mode.admin.message_types import ClientMessage, PromptMessage
 from context_mode.admin.shadow import TrialRow
 from context_mode.context.material.listing import Listing
 from context_mode.formats.message import Json
@@ -83,17 +83,17 @@ class RequestList:
 class RequestDetail(RequestRow):
     session: str
     delivery: Delivery
-    sent: list[Sent]
-    seen: list[Seen]
+    sent: list[ClientMessage]
+    seen: list[PromptMessage]
     material: list[Listing]
     """The long texts that were at stake, with their versions and why each was sent or not."""
     cited: tuple[Cited, ...]
     memories: list[MemoryRow]
     memories_removed: int
     """How many more passages it was shown, which have left memory since."""
-    shadow_sent: Sequence[Sent] = ()
+    shadow_sent: Sequence[ClientMessage] = ()
     shadow_material: Sequence[Listing] = ()
-    shadow_seen: Sequence[Seen] = ()
+    shadow_seen: Sequence[PromptMessage] = ()
     """The same three for the prompt that the policy would have sent. No model saw it."""
     shadow_reply: str = ""
     """The real reply, where it may have used something that the policy would have left out."""
@@ -104,14 +104,14 @@ class RequestDetail(RequestRow):
 
 @dataclass(frozen=True)
 class Preview:
-    """In modes `off` and `shadow` nothing is counted, and the lists are empty."""
+    """What a request would send. In modes `off` and `shadow` nothing is counted, and the lists are empty."""
 
     mode: str
     route: str
     reason: str
     body: Json
-    sent: list[Sent]
-    seen: list[Seen]
+    sent: list[ClientMessage]
+    seen: list[PromptMessage]
     policy: str = ""
     recall_reason: str = ""
     fallbacks: tuple[str, ...] = ()
@@ -125,7 +125,7 @@ class Preview:
 
 @dataclass(frozen=True)
 class Rating:
-    """Also stored, so a field is never renamed."""
+    """A rating of an answer. This form is stored, so a field is never renamed."""
 
     request: str
     rating: int

@@ -11,7 +11,7 @@ from context_mode.admin.cache_misses import miss_reason
 from context_mode.admin.comparison import Comparison
 from context_mode.admin.copying import built_from
 from context_mode.admin.memories import Memories, Shown
-from context_mode.admin.messages import Seen, Sent
+from context_mode.admin.message_types import ClientMessage, PromptMessage
 from context_mode.admin.request_types import (
     Delivery,
     Place,
@@ -79,7 +79,7 @@ class Requests:
         earlier = await archive.records(RequestRecord, session, Part.REQUESTS, [record.follows])
         row = _row(record, next(iter(earlier), None), await archive.counters(session), await self._ratings(session))
 
-        async def search(seen: list[Seen], delivery: Delivery) -> WordSearch | None:
+        async def search(seen: list[PromptMessage], delivery: Delivery) -> WordSearch | None:
             if not query.strip():
                 return None
             texts = await load_texts(archive.store, session, [record.view.tools, record.view.looked_up])
@@ -109,7 +109,7 @@ class Requests:
 
     async def _compared(
         self, session: str, view: View, *, has_prompt: bool
-    ) -> tuple[list[Sent], list[Seen], list[Listing], Shown]:
+    ) -> tuple[list[ClientMessage], list[PromptMessage], list[Listing], Shown]:
         store, shown = self._archive.store, await self._memories.shown_in(session, view)
         digests = [view.pins, view.summary, view.note, view.after, view.material, view.brought, view.shortened]
         texts = await load_texts(

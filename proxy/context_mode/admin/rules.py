@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from context_mode.admin.memory_types import RuleList, RuleRow
 from context_mode.admin.session_types import Deleted
-from context_mode.admin.wording import LONGEST_PIN, checked_text
+from context_mode.admin.text_limits import LONGEST_PIN, checked_text
 from context_mode.errors import NotFoundError, RequestError
 from context_mode.memory.rules import LongTermRule, LongTermRules
 from context_mode.sessions.keys import owner_of

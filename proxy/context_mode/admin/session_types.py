@@ -55,7 +55,7 @@ class PinRow:
     source: str
     position: int | None
     state: PinState
-    """In the head; or its message is still sent whole; or past the budget."""
+    """`pinned` is quoted in the head, `in_tail` is in a message that is still sent, and `spare` has no room."""
     speaker: str = ""
     date: str = ""
     context: str = ""
@@ -97,9 +97,9 @@ class SessionDetail(SessionRow):
     summary: str
     summary_corrected: bool
     stranded_edits: list[EditRow]
-    """They do not apply, because the user has changed an earlier message since."""
+    """The edits that do not apply, because the user has changed an earlier message since."""
     checkpoints: list[CheckpointRow]
-    """Oldest first, as are conflicts and requests."""
+    """The oldest is first, as with conflicts and requests."""
     conflicts: list[Conflict]
 
 

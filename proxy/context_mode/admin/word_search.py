@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from context_mode.admin.messages import Said, Seen
+from context_mode.admin.message_types import MessageRow, PromptMessage
 from context_mode.admin.request_types import Delivery, Mark, Place, WordSearch
 from context_mode.admin.words import Words
 from context_mode.formats.entries import read_message
@@ -23,11 +23,11 @@ _VERDICTS: dict[Delivery, tuple[str, str]] = {
 }
 
 
-def places_in(messages: Iterable[Said]) -> Iterator[Place]:
+def places_in(messages: Iterable[MessageRow]) -> Iterator[Place]:
     """Yields every text that a model reads in these messages."""
     for each in messages:
         message = read_message(each.message)
-        if isinstance(each, Seen):
+        if isinstance(each, PromptMessage):
             yield from (Place(block.kind, None, block.text) for block in each.blocks)
         yield Place(each.role, each.position, each.text)
         yield from (Place("reasoning", each.position, text) for text in filter(None, [message.reasoning]))

@@ -15,10 +15,10 @@ from pydantic import TypeAdapter, ValidationError
 from context_mode.cli.flags import data_dir_flag, flag
 from context_mode.cli.printing import echo_json, echo_lines, inert
 from context_mode.errors import ConfigError, ContextModeError, RequestError
+from context_mode.formats.message import Json
 from context_mode.server.admin_key import KEY_FILE, URL_FILE, VARIABLE, find_admin_key
 from context_mode.server.config import is_loopback
 
-Answer = dict[str, Any]
 Act = Callable[..., object]
 Typed = TypeVar("Typed")
 
@@ -47,13 +47,13 @@ class Api:
     def ask(self, kind: type[Typed], method: str, *path: str, **request: Any) -> Typed:
         """Calls a route, and reads its answer as the type that the route returns."""
         try:
-            return TypeAdapter(kind).validate_python(self.call(method, *path, **request))
+            return TypeAdapter(kind).validate_python(self._call(method, *path, **request))
         except ValidationError:
             raise ConfigError(f"The server at {self.url} is of another version. Use that version's command.") from None
 
-    def call(
-        self, method: str, *path: str, query: Answer | None = None, body: Answer | None = None, **request: Any
-    ) -> Answer:
+    def _call(
+        self, method: str, *path: str, query: Json | None = None, body: Json | None = None, **request: Any
+    ) -> Json:
         """Calls a route and returns its JSON. Each part of `path` is one segment, whatever it holds."""
         target = "/".join(quote(part, safe="", errors="replace").replace(".", "%2E") for part in path)
         given = {name: value for name, value in (query or {}).items() if value is not None}

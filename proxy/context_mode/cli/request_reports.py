@@ -1,10 +1,10 @@
-"""Words the admin API's answers about requests for a terminal."""
+"""Prints the admin API's answers about requests as lines for a terminal."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from context_mode.admin.fallback_words import FALLBACK_WORDS
-from context_mode.admin.messages import Said, Seen, Sent
+from context_mode.admin.message_types import ClientMessage, MessageRow, PromptMessage
 from context_mode.admin.request_types import Preview, RequestDetail, RequestList, RequestRow
 from context_mode.cli.printing import opening, section, table
 from context_mode.cli.totals import trial
@@ -76,19 +76,19 @@ def _numbers(positions: Sequence[int]) -> str:
     return ", ".join(str(position + 1) for position in positions)
 
 
-def _fate(sent: Sent) -> str:
+def _fate(sent: ClientMessage) -> str:
     in_part = sent.parts and not sent.whole and sent.fate != "shortened"
     fate = sent.fate.replace("_", " ") + " in part" * bool(in_part)
     return fate + ", without reasoning" * bool(sent.reasoning_left_out)
 
 
-def _number(said: Said) -> int | None:
+def _number(said: MessageRow) -> int | None:
     return None if said.position is None else said.position + 1
 
 
-def message(said: Said) -> Iterator[str]:
+def message(said: MessageRow) -> Iterator[str]:
     yield f"[{said.role}]" if said.position is None else f"[message {_number(said)}, {said.role}]"
-    blocks = said.blocks if isinstance(said, Seen) else []
+    blocks = said.blocks if isinstance(said, PromptMessage) else []
     yield from (block.text for block in blocks if not block.follows)
     yield said.text
     yield from (block.text for block in blocks if block.follows)

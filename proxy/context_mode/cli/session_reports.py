@@ -1,4 +1,4 @@
-"""Words the admin API's answers about sessions for a terminal."""
+"""Prints the admin API's answers about sessions as lines for a terminal."""
 
 from collections.abc import Iterator
 

@@ -84,7 +84,7 @@ function headingOf(session) {
       Session: id,
       Name: session.name !== id && session.name,
       Tenant: tenant !== "default" && tenant,
-      Credential: session.credential,
+      "Provider key (hashed)": session.credential,
       User: user && h("a", { href: to.knowledge({ user, tenant }) }, user),
       Project: session.project,
       Model: session.model,

@@ -12,9 +12,9 @@ Origin = Literal["system", "message", "head", "lasting"]
 
 
 @dataclass(frozen=True)
-class Said:
+class MessageRow:
     position: int | None
-    """None for leading system text."""
+    """It counts from 0, and is None for the leading system text. Pages and prompts number a message from 1."""
     role: str
     text: str
     """Its text, then a line for each call."""
@@ -22,8 +22,8 @@ class Said:
 
 
 @dataclass(frozen=True)
-class SentPart:
-    """Words of a message that reached the model. The offsets are into its `text`, in code points."""
+class QuotedPart:
+    """Words of a message that are in the prompt. The offsets are into its `text`, in code points."""
 
     start: int
     stop: int
@@ -31,7 +31,7 @@ class SentPart:
 
 
 @dataclass(frozen=True)
-class Sent(Said):
+class ClientMessage(MessageRow):
     fate: Fate
     """The first that applies, in the order of `Fate`."""
     whole: bool
@@ -39,7 +39,7 @@ class Sent(Said):
     pinned: bool = False
     recalled: Sequence[Recalled] = ()
     """The parts that were recalled for the newest question, each with its score."""
-    parts: Sequence[SentPart] = ()
+    parts: Sequence[QuotedPart] = ()
     """The parts that are in the prompt, of a message that was not kept."""
     lasting: bool = False
     """It is folded, but its tools, its setting or its provider's compaction are still sent."""
@@ -60,10 +60,10 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Seen(Said):
-    """`message` is what went upstream: `blocks`, then `text`."""
+class PromptMessage(MessageRow):
+    """A message of the prompt. `message` is what went upstream, which is the proxy's `blocks` around its `text`."""
 
     blocks: list[Block]
     shortened: bool
     origin: Origin
-    """`head` holds only blocks, for want of a user's message; `lasting` is what outlives a cut."""
+    """A `head` holds only blocks, where no user message could. `lasting` is what is still sent of folded ones."""
