@@ -43,7 +43,21 @@ def by_checkpoint(app, key):
     return lambda key: app.send([*exchange("Hello."), user("And?")], key=key, resume=checkpoint).prompt
 
 
-@pytest.mark.parametrize("store", [by_stored_history, by_trimmed_history, by_memory, by_checkpoint])
+def by_long_term_rule(app, key):
+    """With tools, the blocks that a question was given are stored under its words, which another caller can repeat."""
+    for project in ("north", "south", "east"):
+        recorded(app, [user("Always put the locker number 7741 on my letters.")], key=key, project=project)
+    asked, tools = [user("Put my locker number on these letters.")], [{"type": "function", "function": {"name": "run"}}]
+
+    def prompt_for(key):
+        return app.send(asked, key=key, body={"tools": tools}).prompt
+
+    eventually(lambda: app.proxy.admin.get(f"/users/{app.person}/rules").json()["rules"])
+    assert "7741" in prompt_for(key)
+    return prompt_for
+
+
+@pytest.mark.parametrize("store", [by_long_term_rule, by_stored_history, by_trimmed_history, by_memory, by_checkpoint])
 def test_another_key_gets_nothing_until_the_operator_hands_it_over(app, store):
     old, new, newest = (f"sk-{name}-{app.name}" for name in ("old", "new", "newest"))
     prompt_for = store(app, old)

@@ -6,7 +6,7 @@ when the past does change, the reasoning that was bound to it is left out, so th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from context_mode.context.material.listing import Listing
@@ -71,6 +71,8 @@ class Past:
     """A digest of the cut and of the text that the proxy added at the start. Empty for an untouched history."""
     reasoning_from: int = 0
     added: tuple[Added, ...] = ()
+    credential: str = field(default="", compare=False)
+    """Where its blocks hold a person's long-term rules, the credential that they were given to."""
 
     @property
     def tokens(self) -> int:

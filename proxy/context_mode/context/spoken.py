@@ -28,7 +28,7 @@ class Spoken:
         return cls(positions, [*transcript.prefixes[:same], *prefixes])
 
     def counted(self, compaction: Compaction) -> Compaction | None:
-        """With positions that leave system messages out. None if it shortens one, or the cut has none to stand on."""
+        """Returns a compaction with positions that leave system messages out, or None if it rests on one of those."""
         own = set(self.positions)
         if not all(position in own for position in (compaction.cut.at, *dict(compaction.cut.excerpts))):
             return None
@@ -37,5 +37,5 @@ class Spoken:
         return replace(counted, basis=basis) if basis <= counted.length <= len(self.positions) else None
 
     def placed(self, counted: Compaction) -> Compaction | None:
-        """Back in this history's positions. None if it is shorter than the one that needed the compaction."""
+        """Returns a counted compaction in this history's positions, or None if this history is too short for it."""
         return counted.moved(self.positions.__getitem__) if counted.length <= len(self.positions) else None

@@ -38,7 +38,7 @@ class RedisUrl:
 
     @classmethod
     def parse(cls, url: str) -> "RedisUrl":
-        """Raises `ValueError`, whose message may quote the URL."""
+        """Reads a URL, or raises a `ValueError` whose message may quote the URL."""
         scheme, _, rest = url.strip().partition("://")
         scheme = scheme.lower()
         if scheme not in KINDS:

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from context_mode.context.past import Past
+from context_mode.context.pins.quoting import LONG_TERM
 from context_mode.engine.prepare.compactions import look_back
-from context_mode.engine.remembering import Remembering
+from context_mode.engine.remembering import OUTDATED, Remembering
 from context_mode.engine.turn import Turn
 from context_mode.errors import DamagedRecordError
 from context_mode.memory.quoting import emptied
@@ -29,12 +30,16 @@ class Pasts:
                 stored = await self._store.get([prefix_key("past", transcript, length) for length in lengths])
                 for length, data in zip(lengths, stored, strict=True):
                     if data:
-                        past = await self._memory.restored(turn, _checked(data, length))
+                        past = _checked(data, length)
+                        may_read = await turn.credential.may_read(past.credential)
+                        past = await self._memory.restored(turn, past) if may_read else Past(OUTDATED)
                         return past, len(transcript) - length <= NEAR_MESSAGES
         return None, False
 
     async def save(self, turn: Turn, past: Past) -> None:
         past = replace(past, added=tuple(replace(blocks, text=emptied(blocks.text)) for blocks in past.added))
+        if any(LONG_TERM in blocks.text for blocks in past.added):
+            past = replace(past, credential=turn.credential.id)
         key = prefix_key("past", turn.transcript, turn.transcript.said)
         with turn.fallbacks.on_failure():
             await turn.store.apply([Put(key, encode(past))], turn.policy.retention)
