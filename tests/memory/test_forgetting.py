@@ -148,6 +148,21 @@ def test_it_does_not_come_back_through_a_reply_in_other_words(ann, how):
     assert "Write a note for the door." in ann.said()
 
 
+def test_a_removal_hides_nothing_that_only_has_a_like_number(ann):
+    others = ["The sofa cost 2,000 euros.", "I ran 100 km in 2024."]
+    ann.tell(*others, "I earned 84,000 euros in 2024, and saved 100.")
+    ann.talk("What does a kitchen cost?", "About 9,000, with 100 tiles.")
+    ann.remove("84,000")
+    assert not ann.hidden()
+
+
+def test_a_reply_that_builds_on_a_memory_is_remembered_whole(ann):
+    ann.tell("We finally moved to Porto last week.")
+    reply = "In Porto, try a francesinha at the market. It costs about 12 euros."
+    assert "Porto" in ann.talk("What should I eat near me?", reply)
+    assert reply in [row.text for row in ann.page().memories]
+
+
 def test_a_removed_name_does_not_come_back_through_a_reply(ann):
     ann.tell("We finally moved to Porto last week.")
     ann.talk("What should I eat in my new home town?", "Since you are in Porto, try a francesinha at the market.")

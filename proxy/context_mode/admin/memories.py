@@ -28,7 +28,14 @@ from context_mode.jobs.computing import compute
 from context_mode.memory.people import PersonMemory
 from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import message_of
-from context_mode.memory.records import OR_EARLIER, ConversationInfo, Mark, MemoryMessage, PastConversation, day_of
+from context_mode.memory.records import (
+    OR_EARLIER,
+    ConversationInfo,
+    HidingMark,
+    MemoryMessage,
+    PastConversation,
+    day_of,
+)
 from context_mode.memory.store import Destination
 from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import ALL_SESSIONS, owner_of
@@ -129,7 +136,7 @@ class Memories:
         async with self._memory.writer(owner_of(tenant, user), (await self._person(tenant, user))[1]) as writer:
             if not (hidden := [message for message in _with_id(writer.person, user, id) if message.is_hidden]):
                 raise RequestError(f"The message {id[:200]!r} is not hidden.", code="not_hidden", status=409)
-            await writer.mark(dict.fromkeys(hidden, Mark.UNDONE))
+            await writer.mark(dict.fromkeys(hidden, HidingMark.UNDONE))
         quote = Quote(Remembered("", 0, "", 0, 0, 0, ""), replace(hidden[0], mark=""))
         return _row(writer.person.conversations[id.rpartition(":")[0]], quote, whole=True)
 

@@ -33,7 +33,7 @@ class Rules:
         return _row(rule)
 
     async def remove(self, tenant: str, person: str, id: str) -> Deleted:
-        """The rule is never promoted or recalled again, since an app resends the turns that stated it."""
+        """Removes a rule. It is never promoted or recalled again, since an app resends the turns that stated it."""
         for rule in await self._rules.of(owner := owner_of(tenant, person)):
             if rule.id == id:
                 await self._rules.save(owner, replace(rule, removed=True))

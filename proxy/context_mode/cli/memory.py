@@ -14,7 +14,7 @@ from context_mode.admin.session_types import Deleted
 from context_mode.cli.api import Api, tenant_option, through_api
 from context_mode.cli.printing import counted, opening, progress, section, table, when
 from context_mode.errors import RequestError
-from context_mode.exports.chats import Chat
+from context_mode.exports.chats import ExportedChat
 from context_mode.exports.known import read_chats
 
 BEFORE_MATCH = 30
@@ -143,7 +143,7 @@ def import_export(api: Api, user: str, paths: tuple[Path, ...], policy: str | No
     return report
 
 
-def _body(chat: Chat) -> dict[str, Any]:
+def _body(chat: ExportedChat) -> dict[str, Any]:
     """A message with no time of its own is dated by its conversation's last change, as no later than that."""
     spoken = (message for message in chat.said if message.role != "system")
     messages = [{"role": each.role, "text": each.text, "time": each.time and each.time.timestamp()} for each in spoken]

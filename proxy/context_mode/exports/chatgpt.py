@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from context_mode.exports.chats import Attachment, Chat, ExportedMessage, current_branch, paragraphs
+from context_mode.exports.chats import Attachment, ExportedChat, ExportedMessage, current_branch, paragraphs
 from context_mode.exports.checking import Keyword, Lenient, Moment, Text
 
 # Characters for private use enclose a pointer to a search result, which the page shows as a link.
@@ -13,7 +13,7 @@ _CITATION = re.compile(r" ?\ue200\w{0,8}cite\ue202[^\ue200\ue201]*\ue201")
 _SPOKEN_TYPES = ("text", "multimodal_text")
 
 
-class Part(Lenient):
+class GptPart(Lenient):
     """A picture, a recording, or a recording's words."""
 
     content_type: Keyword = ""
@@ -22,26 +22,26 @@ class Part(Lenient):
 
 class Content(Lenient):
     content_type: Keyword = "text"
-    parts: list[Text | Part | None] = Field(default_factory=list)
+    parts: list[Text | GptPart | None] = Field(default_factory=list)
     user_profile: Text = ""
     user_instructions: Text = ""
 
 
-class File(Lenient):
+class GptFile(Lenient):
     name: Text = "file"
 
 
 class Metadata(Lenient):
     is_visually_hidden_from_conversation: bool = False
-    attachments: list[File] = Field(default_factory=list)
+    attachments: list[GptFile] = Field(default_factory=list)
 
 
-class Author(Lenient):
+class GptAuthor(Lenient):
     role: Keyword
 
 
-class Message(Lenient):
-    author: Author
+class GptMessage(Lenient):
+    author: GptAuthor
     content: Content = Field(default_factory=Content)
     metadata: Metadata = Field(default_factory=Metadata)
     recipient: Keyword = "all"
@@ -61,13 +61,13 @@ class Message(Lenient):
             )
 
     def _file_names(self) -> list[str]:
-        pictures = (part for part in self.content.parts if isinstance(part, Part) and "image" in part.content_type)
+        pictures = (part for part in self.content.parts if isinstance(part, GptPart) and "image" in part.content_type)
         return [file.name for file in self.metadata.attachments] or ["image" for _ in pictures]
 
 
 class Node(Lenient):
     parent: str | None = None
-    message: Message | None = None
+    message: GptMessage | None = None
 
 
 class ChatGpt(Lenient):
@@ -79,7 +79,9 @@ class ChatGpt(Lenient):
     mapping: dict[str, Node]
     current_node: str | None = None
 
-    def as_chat(self) -> Chat:
+    def as_chat(self) -> ExportedChat:
         branch = current_branch({key: node.parent for key, node in self.mapping.items()}, self.current_node)
         said = (one for key in branch if (message := self.mapping[key].message) for one in message.said())
-        return Chat.of("ChatGPT", self.conversation_id or self.id, self.title, self.create_time, self.update_time, said)
+        return ExportedChat.of(
+            "ChatGPT", self.conversation_id or self.id, self.title, self.create_time, self.update_time, said
+        )

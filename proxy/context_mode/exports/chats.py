@@ -36,7 +36,7 @@ class ExportedMessage:
 
 
 @dataclass(frozen=True)
-class Chat:
+class ExportedChat:
     product: str
     id: str
     title: str
@@ -53,7 +53,7 @@ class Chat:
         created: datetime | None,
         updated: datetime | None,
         said: Iterable[ExportedMessage],
-    ) -> "Chat":
+    ) -> "ExportedChat":
         """Drops empty messages, and joins the pieces of a reply. A missing id or date is taken from the messages."""
         kept: list[ExportedMessage] = []
         for one in said:
@@ -72,7 +72,7 @@ class Chat:
 
     @property
     def messages(self) -> list[Json]:
-        """As a chat request would hold them: one for each of `said`."""
+        """Returns the messages as a chat request would hold them, one for each of `said`."""
         return [one.message for one in self.said]
 
 
@@ -81,7 +81,7 @@ def paragraphs(pieces: Iterable[str]) -> str:
 
 
 def current_branch(parents: Mapping[str, str | None], current: str | None = None) -> list[str]:
-    """The ids from the root to `current`. If there is no such message, to the last one that nothing follows."""
+    """Returns the ids from the root to `current`, or failing that to the last message that nothing follows."""
     if current not in parents:
         followed = set(parents.values())
         current = next((key for key in reversed(list(parents)) if key not in followed), next(iter(parents), None))

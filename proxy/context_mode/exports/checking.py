@@ -24,7 +24,7 @@ def lower_keys(value: Any) -> Any:
 
 
 def fields_of(value: Any) -> Json:
-    """An object with its keys in small letters. Anything else has no fields."""
+    """Returns an object with its keys in small letters. Anything else has no fields."""
     return lower_keys(value) if isinstance(value, dict) else {}
 
 

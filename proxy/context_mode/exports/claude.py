@@ -4,28 +4,28 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from context_mode.exports.chats import Attachment, Chat, ExportedMessage, current_branch, paragraphs
+from context_mode.exports.chats import Attachment, ExportedChat, ExportedMessage, current_branch, paragraphs
 from context_mode.exports.checking import Keyword, Lenient, Moment, Text
 
 
-class Block(Lenient):
+class ClaudeBlock(Lenient):
     type: Keyword = "text"
     text: Text = ""
 
 
-class File(Lenient):
+class ClaudeFile(Lenient):
     file_name: Text = ""
     extracted_content: Text = ""
 
 
-class Message(Lenient):
+class ClaudeMessage(Lenient):
     uuid: str = ""
     parent_message_uuid: str | None = None
     sender: Annotated[Literal["human", "user", "assistant"], BeforeValidator(lambda name: str(name).strip().lower())]
     text: Text = ""
-    content: list[Block] = Field(default_factory=list)
-    attachments: list[File] = Field(default_factory=list)
-    files: list[File] = Field(default_factory=list)
+    content: list[ClaudeBlock] = Field(default_factory=list)
+    attachments: list[ClaudeFile] = Field(default_factory=list)
+    files: list[ClaudeFile] = Field(default_factory=list)
     created_at: Moment | None = None
 
     def said(self) -> ExportedMessage:
@@ -43,14 +43,14 @@ class Claude(Lenient):
     name: Text = ""
     created_at: Moment | None = None
     updated_at: Moment | None = None
-    chat_messages: list[Message]
+    chat_messages: list[ClaudeMessage]
     current_leaf_message_uuid: str | None = None
 
-    def as_chat(self) -> Chat:
+    def as_chat(self) -> ExportedChat:
         said = (message.said() for message in self._branch())
-        return Chat.of("Claude", self.uuid, self.name, self.created_at, self.updated_at, said)
+        return ExportedChat.of("Claude", self.uuid, self.name, self.created_at, self.updated_at, said)
 
-    def _branch(self) -> list[Message]:
+    def _branch(self) -> list[ClaudeMessage]:
         by_id = {message.uuid: message for message in self.chat_messages}
         parents = {key: message.parent_message_uuid for key, message in by_id.items()}
         if not any(parents.values()):

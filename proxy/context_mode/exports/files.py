@@ -1,4 +1,4 @@
-"""The JSON values in files, folders and zips, each with its place, so that any mistake can say where it is."""
+"""Reads the JSON values in files, folders and zips, each with its place, so that a mistake can say where it is."""
 
 import gzip
 import json
@@ -40,7 +40,7 @@ class Record(NamedTuple):
 
 
 def sources_in(paths: Iterable[Path]) -> Iterator[Source]:
-    """Each file, and the JSON files within each folder or zip, in the order of their names."""
+    """Yields each file, and the JSON files within each folder or zip, in the order of their names."""
     for path in paths:
         for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
             if file.suffix.lower() == ".zip":
@@ -68,7 +68,7 @@ def _members_of(path: Path) -> Iterator[Source]:
 
 
 def records_in(source: Source) -> Iterator[Record]:
-    """One value after another, as in JSON Lines. An array at the top stands for its items."""
+    """Yields one value after another, as in JSON Lines. An array at the top stands for its items."""
     text = _text_of(source)
     decoder = json.JSONDecoder()
     line = 1

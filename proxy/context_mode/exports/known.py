@@ -6,7 +6,7 @@ from typing import Any
 
 from context_mode.errors import ConfigError
 from context_mode.exports.chatgpt import ChatGpt
-from context_mode.exports.chats import Chat
+from context_mode.exports.chats import ExportedChat
 from context_mode.exports.checking import fields_of, located
 from context_mode.exports.claude import Claude
 from context_mode.exports.files import Source, records_in, sources_in
@@ -18,8 +18,8 @@ WANTED = (
 )
 
 
-def read_chats(*paths: Path) -> Iterator[Chat]:
-    """The conversations in which a person spoke, from files, folders and zips. Raises `ConfigError`."""
+def read_chats(*paths: Path) -> Iterator[ExportedChat]:
+    """Yields the conversations in which a person spoke, from files, folders and zips. Raises `ConfigError`."""
     found = False
     for source in sources_in(paths):
         for chat in _chats_in(source):
@@ -34,8 +34,8 @@ def is_export(value: Any) -> bool:
     return _product_of(value) is not None
 
 
-def chat_of(value: Any) -> Chat | None:
-    """None for a record of no known product. Raises `ValueError` for a damaged one."""
+def chat_of(value: Any) -> ExportedChat | None:
+    """Reads a record, or returns None if it is of no known product. Raises `ValueError` for a damaged one."""
     product = _product_of(value)
     return product.model_validate(value).as_chat() if product else None
 
@@ -50,7 +50,7 @@ def _product_of(value: Any) -> type[ChatGpt | Claude | OpenWebUi] | None:
     return OpenWebUi if is_open_webui else None
 
 
-def _chats_in(source: Source) -> Iterator[Chat]:
+def _chats_in(source: Source) -> Iterator[ExportedChat]:
     must_be_export = source.is_named
     for record in records_in(source):
         with located(record.place):

@@ -12,7 +12,7 @@ import regex
 
 from context_mode.memory.index import MemoryIndex
 from context_mode.memory.reading import GAP, typed_sentences
-from context_mode.memory.records import Mark, Marks, MemoryMessage, PastConversation, Sort
+from context_mode.memory.records import HidingMark, Marks, MemoryMessage, PastConversation, Sort
 from context_mode.memory.rule_wording import same_rule
 from context_mode.memory.wordings import details_in, wording
 from context_mode.text.languages import Cue, has_cue, topic_terms, topic_words
@@ -34,9 +34,9 @@ MOST_FOLLOWED_UP = 20
 
 _CLAUSE_END = regex.compile(r"[,;:，、；：—–](?!\d)| - | (?:and|but) (?=please)")
 _AND = regex.compile(r" (?:and|und|y|et|и) ")
-_FIGURE = regex.compile(r"\w*\d\w*")
+_FIGURE = regex.compile(r"(?<![A-Za-z\d])[A-Za-z]{0,12}\d[A-Za-z\d]*(?:[,.-]\d+)*")
 _NAME = regex.compile(r"(?<=[\p{Ll},] )\p{Lu}\p{Ll}{2,}")
-_PLAIN_FIGURE = regex.compile(r"\w{1,2}|(?:19|20)\d\d")
+_PLAIN_FIGURE = regex.compile(r"\w{1,2}|(?:19|20)\d\d|\d0+|\d+[a-z]+")
 
 
 class ForgetRequest(NamedTuple):
@@ -49,6 +49,7 @@ class ForgetRequest(NamedTuple):
 
 
 def forget_request_in(message: MemoryMessage) -> ForgetRequest | None:
+    """Returns what the person asks, in their own words, to have forgotten."""
     clauses: list[str] = []
     subjects: list[str] = []
     is_whole = False
@@ -100,41 +101,43 @@ def forgotten(
         is_meant = False
         for message in conversation.messages:
             is_meant = (message.digest, message.time) in said or (is_meant and message.role == "assistant")
-            marks |= {message: Mark.FORGOTTEN} if is_meant and message.text else {}
+            marks |= {message: HidingMark.FORGOTTEN} if is_meant and message.text else {}
     return marks
 
 
 def marks_for_repeats(sources: Collection[MemoryMessage], conversations: Iterable[PastConversation]) -> Marks:
-    return {message: Mark.REPEATS for each in conversations for message in repeating(sources, each.messages)}
+    return {message: HidingMark.REPEATS for each in conversations for message in repeating(sources, each.messages)}
 
 
 def repeating(sources: Collection[MemoryMessage], messages: Sequence[MemoryMessage]) -> Iterator[MemoryMessage]:
     """Yields those of a conversation's messages that would give one of `sources` away."""
-    question = MemoryMessage("", "")
-    for message in messages:
-        question = message if message.role == "user" else question
-        for source in sources if message.is_recalled and message.mark != Mark.UNDONE else ():
+    traces = [(source, _figures(source.text), _names(source.text), set(topic_terms(source.text))) for source in sources]
+    question, asked = "", set[str]()
+    for message in messages if sources else ():
+        said = {*terms(message.text), *_figures(message.text)}
+        if message.role == "user":
+            question, asked = message.digest, said
+        for source, figures, names, subject in traces if message.is_recalled and not message.mark else ():
             if message.role == "user":
-                gives_away = bool(_figures(source.text) & _figures(message.text)) and source.role == "user"
-            elif question.digest == source.digest:
-                gives_away = not set(topic_terms(source.text)).isdisjoint(terms(message.text))
+                gives_away = source.role == "user" and any(len(figure) > 3 for figure in figures & said)
+            elif question == source.digest:
+                gives_away = bool(subject & said)
             else:
-                gives_away = message.time >= source.time and _reply_repeats(message.text, source.text, question.text)
+                has_most = len((subject - asked) & said) > REPEATED * len(subject - asked)
+                gives_away = message.time >= source.time and (has_most or bool((figures | names) & (said - asked)))
             if gives_away and message.digest != source.digest:
                 yield message
                 break
 
 
-def without_echo(reply: str, recalled: Iterable[str], question: str) -> str:
-    """Returns a reply without the sentences that restate recalled passages, which would outlive their deletion."""
-    held = " ".join(recalled)
-    if not held:
-        return reply
-    known, figures = set(topic_terms(held)), _figures(held) - _figures(question)
-    asked = set(terms(question))
-    for sentence in [span.of(reply) for span in sentences(reply)]:
+def without_echo(reply: str, recalled: Sequence[str], question: str) -> str:
+    """Returns a reply without the sentences that restate a recalled passage, which would outlive its deletion."""
+    figures, asked = _figures(" ".join(recalled)) - _figures(question), set(terms(question))
+    known = [set(topic_terms(span.of(passage))) for passage in recalled for span in sentences(passage)]
+    for sentence in [span.of(reply) for span in sentences(reply)] if recalled else ():
         said = set(topic_terms(sentence))
-        if figures & _figures(sentence) or ((said & known) - asked and len(said & known) > REPEATED * len(said)):
+        shared = (said & each for each in known if 2 * len(said) >= len(each))
+        if figures & _figures(sentence) or any(each - asked and len(each) > REPEATED * len(said) for each in shared):
             reply = reply.replace(sentence, GAP.strip())
     return reply if words(reply) else ""
 
@@ -145,12 +148,12 @@ def without_removed(conversation: PastConversation, digests: Collection[str], ru
     for at, message in enumerate(messages if rules else ()):
         if message.role == "user" and not message.mark and any(_states(message.text, rule) for rule in rules):
             exchange = [message, *(each for each in messages[at + 1 : at + 2] if each.role == "assistant")]
-            messages[at : at + len(exchange)] = [replace(each, mark=each.mark or Mark.RULE) for each in exchange]
+            messages[at : at + len(exchange)] = [replace(each, mark=each.mark or HidingMark.RULE) for each in exchange]
     return replace(conversation, messages=messages)
 
 
 def _asks_to_forget(clause: str, said: list[list[str]]) -> bool:
-    """ "Forget the price, which is best?" only sets a subject aside. A request is personal, or is all that is said."""
+    """A request is personal, or is all that is said. "Forget the price, which is best?" only sets a subject aside."""
     if not wording("forget").search(clause) or wording("not_forget").search(clause):
         return False
     is_all = sum(bool(_subject(part)) for parts in said for part in parts) <= 1
@@ -195,16 +198,15 @@ def _about(clause: str, vector: Floats | None, index: MemoryIndex) -> list[int]:
     return sorted({*telling, *np.flatnonzero(is_meant).tolist()})
 
 
-def _reply_repeats(reply: str, source: str, question: str) -> bool:
-    said, asked = set(terms(reply)), set(terms(question))
-    own = set(topic_terms(source)) - asked
-    values = (_figures(source) | set(terms(" ".join(_NAME.findall(source))))) - asked
-    return bool(values & (said | _figures(reply))) or (bool(own) and len(own & said) >= REPEATED * len(own))
-
-
 def _figures(text: str) -> set[str]:
-    """Returns the numbers and codes that are particular enough to give something away."""
-    return {figure.lower() for figure in _FIGURE.findall(text) if not _PLAIN_FIGURE.fullmatch(figure)}
+    """Returns the numbers and codes that are particular enough to give something away, without their separators."""
+    found = (regex.sub(r"\W", "", figure).lower() for figure in _FIGURE.findall(text))
+    return {figure for figure in found if not _PLAIN_FIGURE.fullmatch(figure)}
+
+
+def _names(text: str) -> set[str]:
+    """A long text names too much for any one name to point to it."""
+    return set(terms(" ".join(_NAME.findall(text)))) if len(text) <= LONGEST_REQUEST else set()
 
 
 def _states(text: str, rule: str) -> bool:

@@ -14,11 +14,11 @@ from context_mode.memory.people import Locks, People, PersonMemory
 from context_mode.memory.placing import MemoryRequest, is_chore, place_of
 from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import messages_in
-from context_mode.memory.records import Mark, MemoryMessage
+from context_mode.memory.records import HidingMark, MemoryMessage
 from context_mode.memory.rule_wording import bears_on
 from context_mode.memory.rules import LongTermRules
 from context_mode.memory.selection import MemoryBlock, MemoryQuestion, select
-from context_mode.memory.store import Credential, MemoryStore
+from context_mode.memory.store import AskingCredential, MemoryStore
 from context_mode.memory.writer import MemoryWriter
 from context_mode.storage.store import Store
 from context_mode.text.search.query import Query
@@ -90,7 +90,7 @@ class Memory:
         question = await compute_if_slow(read_question)
         if request.policy.memory.across_conversations:
             stored = (each for other in (await self._person(request)).conversations.values() for each in other.messages)
-            forgotten = [each.text for each in stored if each.mark == Mark.FORGOTTEN]
+            forgotten = [each.text for each in stored if each.mark == HidingMark.FORGOTTEN]
             texts = [text for text in texts if not any(text in message for message in forgotten)]
         similarities: Sequence[float | None] = [None] * len(texts)
         with fallbacks.on_failure():
@@ -112,11 +112,11 @@ class Memory:
         owner: str,
         policy: Policy,
         caller: Caller = NOBODY,
-        credential: Credential | None = None,
+        credential: AskingCredential | None = None,
         *,
         loads: bool = True,
     ) -> AsyncIterator[MemoryWriter]:
-        """This process makes one change at a time to a person's memory."""
+        """Yields a writer for a person's memory, one at a time. Unless it `loads`, it reads only what it changes."""
         embedder = self.embedder(policy, caller)
         async with self._writing.of(owner):
             person = (

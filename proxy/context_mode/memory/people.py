@@ -16,7 +16,7 @@ from context_mode.memory.index import MemoryIndex
 from context_mode.memory.quoting import Quote
 from context_mode.memory.records import ConversationInfo, PastConversation
 from context_mode.memory.rules import LongTermRules
-from context_mode.memory.store import Credential, Listing, MemoryStore
+from context_mode.memory.store import AskingCredential, ConversationList, MemoryStore
 
 # About eight people with a million tokens each.
 CACHED_BYTES = 400_000_000
@@ -38,7 +38,7 @@ class Locks(WeakValueDictionary[str, asyncio.Lock]):
 class PersonMemory:
     owner: str
     embedder: str
-    listing: Listing = field(default_factory=Listing)
+    listing: ConversationList = field(default_factory=ConversationList)
     removed_rules: tuple[str, ...] = ()
     conversations: Mapping[str, PastConversation] = field(default_factory=dict)
     """The one that was added to last comes last."""
@@ -67,7 +67,7 @@ class People:
         )
         self._reading = Locks()
 
-    async def of(self, owner: str, embedder: str, credential: Credential | None = None) -> PersonMemory:
+    async def of(self, owner: str, embedder: str, credential: AskingCredential | None = None) -> PersonMemory:
         """Returns what the credential may read, or all of it. Only what has changed in the store is read."""
         async with self._reading.of(owner):
             listing, rules = await asyncio.gather(self._store.listing(owner), self._rules.removed(owner))

@@ -13,8 +13,8 @@ from context_mode.context.policy import Policy
 from context_mode.context.speakers.markup import blocks_in
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import digest_of
-from context_mode.memory.records import Mark, Marks, MemoryMessage, PastConversation, keys_of
-from context_mode.memory.store import Credential, Destination
+from context_mode.memory.records import HidingMark, Marks, MemoryMessage, PastConversation, keys_of
+from context_mode.memory.store import AskingCredential, Destination
 from context_mode.memory.wordings import wording
 from context_mode.upstream.caller import Caller
 
@@ -23,7 +23,7 @@ SHORTEST_COPY = 12
 
 _HOLDS_A_CHAT = re.compile(r"(?:chat|conversation|messages)(?:[_-]?(?:history|log))?", re.IGNORECASE)
 _ROLE_LABEL = re.compile(r"^(?:USER|ASSISTANT): ", re.MULTILINE)
-_NOT_IN_HISTORY = (Mark.EDITED, Mark.CHORE)
+_NOT_IN_HISTORY = (HidingMark.EDITED, HidingMark.CHORE)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class MemoryRequest:
     """What memory needs to know of a request."""
 
     to: Destination
-    credential: Credential
+    credential: AskingCredential
     caller: Caller
     session: str
     time: float
@@ -48,7 +48,7 @@ class MemoryRequest:
     """A digest of the id under which the provider holds its history."""
 
 
-class Place(NamedTuple):
+class RequestPlace(NamedTuple):
     conversation: PastConversation | None = None
     sent: int = -1
     """The position in the request of the newest reply that the conversation has."""
@@ -62,7 +62,9 @@ class Place(NamedTuple):
         return self.stored + 1 if self.is_certain else None
 
 
-def place_of(request: MemoryRequest, said: list[MemoryMessage], conversations: Mapping[str, PastConversation]) -> Place:
+def place_of(
+    request: MemoryRequest, said: list[MemoryMessage], conversations: Mapping[str, PastConversation]
+) -> RequestPlace:
     """Finds the conversation by the request's session if it is named, and else by its exchanges."""
     history = list(keys_of(said))[: newest_question(said)]
     replies = {key: at for at, key in enumerate(history) if said[at].role == "assistant"}
@@ -75,10 +77,12 @@ def place_of(request: MemoryRequest, said: list[MemoryMessage], conversations: M
         is_only = len(found) == 1 or found[-2][0].sent < place.sent
         if is_at_end or request.is_named or (place.is_certain and is_only):
             return place._replace(is_certain=place.is_certain and is_only and request.may_edit)
-    return Place(in_session[-1] if in_session and (request.is_named or request.continues) else None)
+    return RequestPlace(in_session[-1] if in_session and (request.is_named or request.continues) else None)
 
 
-def additions(request: MemoryRequest, said: list[MemoryMessage], place: Place) -> tuple[list[MemoryMessage], Marks]:
+def additions(
+    request: MemoryRequest, said: list[MemoryMessage], place: RequestPlace
+) -> tuple[list[MemoryMessage], Marks]:
     """Returns the messages that are new, and the marks for those that the request has edited away or returned to."""
     if not place.conversation:
         return said, {}
@@ -92,15 +96,15 @@ def additions(request: MemoryRequest, said: list[MemoryMessage], place: Place) -
     edited = [message for message in after if new and key_of[message] not in sent_after]
     if place.is_certain and any(message.time > request.time for message in edited):
         # A later request has ended first, so this is the branch that was abandoned.
-        return [replace(message, mark=Mark.EDITED) for message in new], {}
+        return [replace(message, mark=HidingMark.EDITED) for message in new], {}
     # Some clients let a message be edited where it stands. Its exchange then shares one half with a stored one.
     unknown = (at for at in range(place.sent) if said[at].role == "assistant" and keys[at] not in known)
     changed = [message for at in unknown for message in said[at - 1 : at + 1]]
     halves = {message.digest for message in changed}
     for key, at in known.items() if halves else ():
         edited += stored[at - 1 : at + 1] if key not in sent and not halves.isdisjoint(key.split("\0")) else ()
-    marks: Marks = {message: "" for message in stored if message.mark == Mark.EDITED and key_of[message] in sent}
-    return [*changed, *new], marks | {each: Mark.EDITED for each in edited if place.is_certain and not each.mark}
+    marks: Marks = {message: "" for message in stored if message.mark == HidingMark.EDITED and key_of[message] in sent}
+    return [*changed, *new], marks | {each: HidingMark.EDITED for each in edited if place.is_certain and not each.mark}
 
 
 def is_chore(transcript: Transcript, conversations: Mapping[str, PastConversation]) -> bool:
@@ -133,19 +137,22 @@ def newest_question(messages: list[MemoryMessage]) -> int:
     return next((at for at in reversed(range(len(messages))) if messages[at].role == "user"), 0)
 
 
-def _matches(replies: Mapping[str, int], conversations: list[PastConversation]) -> Iterator[tuple[Place, bool]]:
+def _matches(replies: Mapping[str, int], conversations: list[PastConversation]) -> Iterator[tuple[RequestPlace, bool]]:
     """Yields each conversation's newest reply that the request has too, and whether no other reply follows it."""
     by_mark = {_mark(key): at for key, at in replies.items()} if any(c.info.private for c in conversations) else {}
     for conversation in conversations:
         if conversation.info.private:
             if shared := [mark for mark in conversation.info.marks if mark in by_mark]:
-                place = Place(conversation, max(map(by_mark.__getitem__, shared)), is_certain=True)
+                place = RequestPlace(conversation, max(map(by_mark.__getitem__, shared)), is_certain=True)
                 yield place, shared[-1] in conversation.info.marks[-2:]
         elif known := conversation.positions.keys() & replies.keys():
             key = max(known, key=replies.__getitem__)
             reply, *later = conversation.messages[(at := conversation.positions[key]) :]
             followers = (each for each in later if each.role == "assistant" and each.mark not in _NOT_IN_HISTORY)
-            yield Place(conversation, replies[key], at, reply.was_witnessed), not any(each.text for each in followers)
+            yield (
+                RequestPlace(conversation, replies[key], at, reply.was_witnessed),
+                not any(each.text for each in followers),
+            )
 
 
 def _mark(key: str) -> str:

@@ -27,7 +27,7 @@ OBJECT_BYTES = 1000
 _NOT_STORED = Field(exclude=True)
 
 
-class Mark(StrEnum):
+class HidingMark(StrEnum):
     """Why a message is hidden. A hidden message stays stored, and is never recalled."""
 
     EDITED = auto()
@@ -99,7 +99,7 @@ class MemoryMessage:
 
     @property
     def is_hidden(self) -> bool:
-        return self.mark not in ("", Mark.UNDONE)
+        return self.mark not in ("", HidingMark.UNDONE)
 
     @property
     def is_recalled(self) -> bool:

@@ -13,7 +13,7 @@ _FRAMING = (Cue.STANDING, Cue.CHANGE, Cue.PREFERENCE, Cue.AVERSION, Cue.PROPOSAL
 
 
 def same_rule(a: str, b: str) -> bool:
-    """Whether they are one rule. They may add or drop grammar, but one word in place of another may be the value."""
+    """Tells whether they are one rule. Grammar may differ, but one word in place of another may be the value."""
     if terms(a) == terms(b):
         return True
     first, second = (_without(terms(each), each, Cue.STANDING, Cue.NEGATION, Cue.ANSWERS) for each in (a, b))
@@ -28,7 +28,7 @@ def same_rule(a: str, b: str) -> bool:
 
 
 def bears_on(rule: str, question: str, similarity: float | None) -> bool:
-    """`similarity` is the cosine of their vectors, if there are any."""
+    """Tells whether a rule bears on a question. `similarity` is the cosine of their vectors, if there are any."""
     subject, protects = _subject(rule), has_cue(rule, Cue.AVERSION)
     # "No emojis" is about every answer. "No emojis in commit messages" has too many words of its own.
     if has_cue(rule, Cue.ANSWERS) or (has_cue(rule, Cue.EMOJI) and len(_without(list(subject), rule, Cue.EMOJI)) <= 1):

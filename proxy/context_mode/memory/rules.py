@@ -10,7 +10,7 @@ from context_mode.formats.message import digest_of
 from context_mode.memory.placing import MemoryRequest
 from context_mode.memory.rule_wording import same_rule
 from context_mode.memory.secrets import secrets_in
-from context_mode.memory.store import Credential
+from context_mode.memory.store import AskingCredential
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Change, Drop, DropFields, PutFields, Store
 
@@ -50,7 +50,7 @@ class LongTermRules:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def of(self, owner: str, credential: Credential | None = None) -> list[LongTermRule]:
+    async def of(self, owner: str, credential: AskingCredential | None = None) -> list[LongTermRule]:
         """Returns the rules in force that the credential may read, or all of them, oldest first."""
         rules = (await self._read(LongTermRule, owner, credential)).values()
         return sorted((rule for rule in rules if not rule.removed), key=lambda rule: (rule.time, rule.text))
@@ -59,7 +59,7 @@ class LongTermRules:
         return tuple(sorted(rule.text for rule in (await self._read(LongTermRule, owner)).values() if rule.removed))
 
     async def save(self, owner: str, rule: LongTermRule) -> None:
-        """A rule that an operator adds again takes the place of its removed forms."""
+        """Stores a rule. One that an operator adds again takes the place of its removed forms."""
         key, stored = _key(LongTermRule, owner), await self._read(LongTermRule, owner)
         undone = [id for id, old in stored.items() if old.removed and not rule.removed and old.text == rule.text]
         changes: list[Change] = [DropFields(key, undone)] if undone else []
@@ -92,7 +92,9 @@ class LongTermRules:
     async def drop_all(self, owner: str) -> None:
         await self._store.apply([Drop(_key(LongTermRule, owner)), Drop(_key(Sighting, owner))], None)
 
-    async def _read(self, kind: type[Record], owner: str, credential: Credential | None = None) -> dict[str, Record]:
+    async def _read(
+        self, kind: type[Record], owner: str, credential: AskingCredential | None = None
+    ) -> dict[str, Record]:
         records = {}
         for name, data in (await self._store.fields(_key(kind, owner))).items():
             with suppress(DamagedRecordError):

@@ -49,7 +49,7 @@ class MemoryBlock(NamedTuple):
 
 
 def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, tokenizer: Tokenizer) -> MemoryBlock:
-    """`most` is what a question gets if it leans on the past wholly."""
+    """Returns the block for a question. `most` is what a question gets if it leans on the past wholly."""
     if not len(index.chunks):
         return MemoryBlock()
     room, query = min(room, most), question.query

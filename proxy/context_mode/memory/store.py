@@ -35,7 +35,7 @@ class Destination(NamedTuple):
     """Writes to the store, unless the session or the person has been deleted meanwhile."""
 
 
-class Credential(Protocol):
+class AskingCredential(Protocol):
     """What a request came under. Stored text goes only to the credential that it came under."""
 
     @property
@@ -44,7 +44,7 @@ class Credential(Protocol):
     async def readable(self, stamps: set[str | None], /) -> set[str | None]: ...
 
 
-class Listing(NamedTuple):
+class ConversationList(NamedTuple):
     conversations: Mapping[str, ConversationInfo] = {}
     """The one that was added to last comes last."""
     removed: frozenset[str] = frozenset()
@@ -63,10 +63,10 @@ class MemoryStore:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def listing(self, owner: str) -> Listing:
+    async def listing(self, owner: str) -> ConversationList:
         return _listing(await self._store.fields(_list_key(owner)))
 
-    async def listing_for(self, owner: str, id: str, digests: Collection[str]) -> Listing:
+    async def listing_for(self, owner: str, id: str, digests: Collection[str]) -> ConversationList:
         """Reads only what concerns one conversation and these messages, however many others there are."""
         names = [_PERSON, id, id + _WRITES, *(_REMOVED + digest for digest in digests)]
         fields = await self._store.fields(_list_key(owner), names)
@@ -86,7 +86,9 @@ class MemoryStore:
     async def whole(self, owner: str, id: str) -> dict[str, bytes]:
         return await self._store.fields(_conversation_key(owner, id))
 
-    async def append(self, to: Destination, listing: Listing, new: PastConversation, fields: dict[str, bytes]) -> None:
+    async def append(
+        self, to: Destination, listing: ConversationList, new: PastConversation, fields: dict[str, bytes]
+    ) -> None:
         """Writes `fields` and the conversation's entry at once."""
         owner, info, key, now = to.owner, new.info, _conversation_key(to.owner, new.id), time.time()
         ids = {new.id, *(id for id, other in listing.conversations.items() if other.session == info.session)}
@@ -103,7 +105,9 @@ class MemoryStore:
         changes += [PutFields(_list_key(owner), entry), AddToFields(_list_key(owner), {new.id + _WRITES: 1})]
         await to.apply([*changes, Timed(Rank(_PEOPLE, owner, expires, floor=now), None)], expires - now)
 
-    async def amend(self, owner: str, listing: Listing, old: PastConversation, fields: Mapping[str, bytes]) -> None:
+    async def amend(
+        self, owner: str, listing: ConversationList, old: PastConversation, fields: Mapping[str, bytes]
+    ) -> None:
         """Changes marks or vectors, or empties messages. A conversation that was deleted meanwhile stays so."""
         # Only what is dropped is scrubbed from SQLite's file.
         emptied = [name for name in fields if name[-1].isdigit()]
@@ -113,7 +117,7 @@ class MemoryStore:
         if not await self._store.fields(_list_key(owner), [old.id]):
             await self.drop(owner, {old.id})
 
-    async def keep_out(self, owner: str, listing: Listing, digest: str) -> None:
+    async def keep_out(self, owner: str, listing: ConversationList, digest: str) -> None:
         await self._store.apply([PutFields(_list_key(owner), {_REMOVED + digest: b""})], listing.expires - time.time())
 
     async def drop(self, owner: str, ids: Collection[str] | None) -> None:
@@ -132,11 +136,11 @@ class MemoryStore:
         if changes:
             await self._store.apply(changes, None)
 
-    async def conversations_of(self, owner: str, session: str) -> tuple[str, Listing, set[str]]:
+    async def conversations_of(self, owner: str, session: str) -> tuple[str, ConversationList, set[str]]:
         """Returns a session's owner, their list, and the session's conversations, which outlive its other records."""
         [pointer] = await self._store.get([_pointer_key(session)])
         noted_owner, *noted = (pointer or b"").decode(errors="replace").split(" ")
-        listing = await self.listing(noted_owner or owner) if noted_owner or owner else Listing()
+        listing = await self.listing(noted_owner or owner) if noted_owner or owner else ConversationList()
         ids = {id for id, info in listing.conversations.items() if session in (info.session, *info.sessions)}
         return noted_owner or owner, listing, {*ids, *noted, session}
 
@@ -148,12 +152,12 @@ class MemoryStore:
                 yield owner
 
 
-def _listing(fields: Mapping[str, bytes]) -> Listing:
+def _listing(fields: Mapping[str, bytes]) -> ConversationList:
     now = time.time()
     read = {id: _info(data, fields.get(id + _WRITES, b"0")) for id, data in fields.items() if " " not in id}
     live = {id: info for id, info in read.items() if info and info.expires > now}
     expires, _, person = fields.get(_PERSON, b"0  ").decode(errors="replace").split(" ", 2)
-    return Listing(
+    return ConversationList(
         dict(sorted(live.items(), key=lambda entry: (entry[1].time, entry[0]))),
         frozenset(name.rpartition(" ")[2] for name in fields if _REMOVED in name),
         [name for name in fields if (id := name.partition(" ")[0]) and id not in live],

@@ -14,9 +14,17 @@ from context_mode.memory.people import People, PersonMemory
 from context_mode.memory.placing import MemoryRequest, newest_question
 from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import dated, indexed
-from context_mode.memory.records import ConversationInfo, Mark, Marks, MemoryMessage, PastConversation, keys_of, packed
+from context_mode.memory.records import (
+    ConversationInfo,
+    HidingMark,
+    Marks,
+    MemoryMessage,
+    PastConversation,
+    keys_of,
+    packed,
+)
 from context_mode.memory.secrets import redacted, secrets_in
-from context_mode.memory.store import Credential, Destination, MemoryStore
+from context_mode.memory.store import AskingCredential, Destination, MemoryStore
 from context_mode.memory.wordings import setting_in
 from context_mode.upstream.tokenizers import tokenizer_for
 
@@ -33,10 +41,10 @@ class MemoryWriter:
     people: People
     person: PersonMemory
     embedder: Embedder
-    credential: Credential | None = None
+    credential: AskingCredential | None = None
 
     async def add_exchange(self, request: MemoryRequest, said: list[MemoryMessage], recalled: Sequence[Quote]) -> None:
-        """`said` ends with the reply, if there was one. `recalled` are the passages of memory that the model saw."""
+        """Files a request. `said` ends with its reply, if any, and `recalled` are the memories that it was shown."""
         conversations = self.person.conversations
         place = placing.place_of(request, said, conversations)
         old = place.conversation or self._new_conversation(request)
@@ -58,14 +66,15 @@ class MemoryWriter:
         if placing.is_chore(request.transcript, conversations):
             if placing.copies_a_chat(request.transcript, conversations):
                 return
-            added, marks = [replace(each, mark=Mark.CHORE) for each in said[newest_question(said) :]], {}
+            added, marks = [replace(each, mark=HidingMark.CHORE) for each in said[newest_question(said) :]], {}
         system = request.transcript.system[0].text if request.transcript.system else ""
         setting = " ".join(span.of(system).split()) if (span := setting_in(system)) else ""
         before = next((each for each in reversed(old.messages) if each.date), None)
         new = [replace(each, setting=setting) for each in dated(added, request.time, before)]
         if new and new[-1].role == "assistant":
             asked = " ".join(each.text for each in said[-2:-1])
-            own_words = forgetting.without_echo(new[-1].text, (quote.text for quote in recalled), asked)
+            passages = [quote.text for quote in recalled]
+            own_words = await compute_if_slow(forgetting.without_echo, new[-1].text, passages, asked)
             new[-1] = replace(new[-1], text=own_words)
         new = await compute_if_slow(self._screened, new, said)
         await self._add(request.to, replace(old, info=info), new, marks)
@@ -75,12 +84,12 @@ class MemoryWriter:
         listing = await self.store.listing_for(self.person.owner, new.id, {each.digest for each in new.messages})
         self.person, is_known = replace(self.person, listing=listing), new.id in listing.conversations
         old = await self.people.conversation(self.person, new.id) if is_known else replace(new, messages=[])
-        line = [message for message in old.messages if message.mark != Mark.EDITED]
+        line = [message for message in old.messages if message.mark != HidingMark.EDITED]
         same = sum(takewhile(bool, map(eq, keys_of(line), new.keys)))
         if added := new.messages[same:]:
             info = replace(new.info, created=old.info.created, revision=old.info.revision)
             screened = await compute(self._screened, added, new.messages)
-            await self._add(to, replace(old, info=info), screened, dict.fromkeys(line[same:], Mark.EDITED))
+            await self._add(to, replace(old, info=info), screened, dict.fromkeys(line[same:], HidingMark.EDITED))
         return len(added)
 
     async def remove(self, message: MemoryMessage) -> None:
@@ -129,15 +138,15 @@ class MemoryWriter:
             if message.digest in self.person.listing.removed:
                 screened.append(message.emptied())
             elif original := originals.get(at):
-                screened.append(replace(original, response="", mark=original.mark.replace(Mark.EDITED, "")))
+                screened.append(replace(original, response="", mark=original.mark.replace(HidingMark.EDITED, "")))
             else:
                 text, setting = redacted(message.text, secrets), redacted(message.setting, secrets_in(message.setting))
                 screened.append(replace(message, text=text, setting=setting, is_redacted=True))
         stored = (each for other in self.person.conversations.values() for each in other.messages)
-        gone = self.person.listing.removed | {each.digest for each in stored if each.mark == Mark.FORGOTTEN}
+        gone = self.person.listing.removed | {each.digest for each in stored if each.mark == HidingMark.FORGOTTEN}
         sources = [message for message in said[: newest_question(said)] if message.digest in gone]
         repeats = {each for each in forgetting.repeating(sources, screened) if each.role == "assistant"}
-        return [replace(message, mark=Mark.REPEATS) if message in repeats else message for message in screened]
+        return [replace(message, mark=HidingMark.REPEATS) if message in repeats else message for message in screened]
 
     async def _add(self, to: Destination, old: PastConversation, new: list[MemoryMessage], marks: Marks) -> None:
         """Appends messages, and then acts on the requests to forget among them."""
@@ -180,7 +189,7 @@ def _read(new: list[MemoryMessage]) -> tuple[list[MemoryMessage], dict[int, forg
         if not message.chunks and (request := forgetting.forget_request_in(message)):
             requests[at], hides = request, not request.rest
             message = replace(message, text=request.rest or message.text)
-        messages.append(replace(message, mark=Mark.FORGOTTEN) if hides else message)
+        messages.append(replace(message, mark=HidingMark.FORGOTTEN) if hides else message)
     return [each if each.chunks else indexed(each, tokenizer_for("")) for each in messages], requests
 
 

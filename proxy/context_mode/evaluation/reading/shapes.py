@@ -12,7 +12,7 @@ from context_mode.evaluation.reading.bodies import is_other_call, logged_in
 from context_mode.evaluation.reading.published import Locomo, LongMemEval
 from context_mode.evaluation.reading.sharegpt import ShareGpt
 from context_mode.evaluation.reading.threads import Threads
-from context_mode.exports.chats import Chat
+from context_mode.exports.chats import ExportedChat
 from context_mode.exports.checking import fields_of, located
 from context_mode.exports.files import Record, Source, records_in, sources_in
 from context_mode.exports.known import chat_of, is_export
@@ -112,7 +112,7 @@ def _labelled(value: Any, is_expected: bool) -> Case | None:
     return Case.model_validate(value) if is_expected or "probes" in fields else None
 
 
-def _of_chat(chat: Chat) -> Conversation | None:
+def _of_chat(chat: ExportedChat) -> Conversation | None:
     if not chat.said:
         return None
     return Conversation(messages=chat.messages).described(chat.id, chat.title, chat.created, chat.updated)
