@@ -11,9 +11,10 @@ from context_mode.context.agent.state import working_state
 from context_mode.context.budget import Budget
 from context_mode.context.changes.withdrawals import may_withdraw
 from context_mode.context.cuts import fitted, with_material
-from context_mode.context.dialogue import LONGEST_TURN_TOKENS, Room, dialogue
+from context_mode.context.dialogue import Room, dialogue
 from context_mode.context.head import Head
 from context_mode.context.index import index, left_out
+from context_mode.context.material.catalogue import LONGEST_TURN_TOKENS
 from context_mode.context.material.listing import Listing
 from context_mode.context.pins.pin import Pin
 from context_mode.context.policy import Mode

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from context_mode.context.agent.tasks import Request, requests_before
 from context_mode.context.changes.statements import statements
 from context_mode.context.head import Head
+from context_mode.context.material.catalogue import LONGEST_TURN_TOKENS
 from context_mode.context.pins.choosing import LONGEST_NAME, Candidates, Chosen
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.quoting import label, outcome_note, quoted, render_pins
@@ -18,12 +19,11 @@ from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
 from context_mode.text.lines import one_line
 
-# A longer message is mostly a paste, so it is material, and only its author's own sentences are dialogue.
-LONGEST_TURN_TOKENS = 2500
 # A chat's longer replies are essays, for which the summary and recall stand.
 BRIEF_REPLY_TOKENS = 120
 # A short turn may choose from the reply before it, or name a day by another.
 LEANING_TURN_LENGTH = 400
+TERSE_WORDS = 5
 NEWEST_TASKS = 3
 REMARK_TOKENS = 1000
 TURN_WEIGHT, REPLY_WEIGHT = 0.7, 0.3
@@ -128,6 +128,8 @@ def _typed_tokens(request: Request, transcript: Transcript) -> int:
 def _turn(request: Request, outcome: str, transcript: Transcript) -> Pin:
     at, messages = request.position, transcript.messages
     said = statements(transcript, [at]) if len(request.text) <= LEANING_TURN_LENGTH else []
+    # In a turn that says more, "first" is seldom a choice.
+    is_terse = sum(len(each.wording.subject) for each in said) <= TERSE_WORDS
     return Pin(
         text=request.text,
         position=at,
@@ -138,7 +140,7 @@ def _turn(request: Request, outcome: str, transcript: Transcript) -> Pin:
         if request.tool
         else one_line(messages[at].name.replace("]", ""), LONGEST_NAME),
         date=next((date for each in said if (date := date_of(each, messages)) not in request.text), ""),
-        context=next(filter(None, (context_of(each, messages) for each in said)), ""),
+        context=next(filter(None, (context_of(each, messages) for each in said if is_terse)), ""),
         outcome=outcome,
     )
 

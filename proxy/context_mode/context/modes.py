@@ -133,9 +133,11 @@ def plan(
     ceiling = budget.prompt - (budget.recall(mode) // (1 if budget.has_tools else 2) if standing.length else 0)
     if size <= ceiling and (pause := _reason_to_pause(mode, transcript, budget, standing)):
         return Keep(standing, pause)
+    is_ripe = _is_ripe(size - budget.fixed, budget, situation) and (not is_due or person_speaks(transcript))
+    if is_ripe and (early := _early(mode, transcript, budget, standing, situation.moment, size - budget.fixed)):
+        return early
     if not is_due:
-        early = _early(mode, transcript, budget, standing, situation.moment, size - budget.fixed)
-        return early or Keep(standing, "between compactions" if standing.length else "under the threshold")
+        return Keep(standing, "between compactions" if standing.length else "under the threshold")
     if by_count:
         order = _compact("the policy's count of turns or messages was reached", mode, transcript, budget, standing, 0)
     else:

@@ -11,7 +11,7 @@ from context_mode.context.changes.statements import stamp_of
 from context_mode.context.speakers import own_words
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
-from context_mode.text.languages import Cue, cues_in, has_cue, is_question, topic_terms, topic_words
+from context_mode.text.languages import Cue, cues_in, has_cue, has_table, is_question, topic_terms
 from context_mode.text.sentences import sentences
 from context_mode.text.words import folded, width, words
 
@@ -23,9 +23,6 @@ FEW_WORDS = 6
 MOST_MATCHES = 20
 RISKY_TURNS = 3
 RECENT_MESSAGES = 40
-# A table knows at least this share of the words of any few sentences in its own language.
-LEAST_GRAMMAR = 0.25
-SAMPLED_WORDS = 25
 
 _INLINE_CODE = re.compile(r"`[^`\n]*`")
 # `$1` is a parameter, and `Outer$12` a class.
@@ -63,21 +60,22 @@ def is_about_everything(transcript: Transcript) -> bool:
         return False
     message = transcript.messages[transcript.question]
     names_conversation, surveys = message.derive(_breadth)
-    # An agent that is asked to sum up or count has its tools for that.
-    return names_conversation or (not transcript.is_agentic and (surveys or is_obscure(transcript)))
+    if transcript.is_agentic:
+        # Its head has all the dialogue, and to a programmer a session or a thread is seldom this one.
+        return names_conversation and surveys
+    return names_conversation or surveys or is_obscure(transcript)
 
 
 def is_obscure(transcript: Transcript) -> bool:
     """Says whether the newest request is short, in a language with no table, and picks out nothing that was said."""
-    latest = [question_in(transcript.messages[at]) for at in recent_questions(transcript, FEW_WORDS)]
-    if not latest or not 2 < len(latest[0].terms) <= 2 * FEW_WORDS:
+    at, messages = transcript.question or 0, transcript.messages
+    question = question_in(messages[at])
+    if not 0 < len(question.terms) <= 2 * FEW_WORDS or len(messages[at].text) > EDGE:
         return False
-    said = " ".join(question.text for question in latest)
-    if len(all_words := words(said)) < SAMPLED_WORDS or len(topic_words(said)) <= (1 - LEAST_GRAMMAR) * len(all_words):
+    if has_table(" ".join(message.text[:EDGE] for message in messages[max(0, at - 2) : at + 1][::-1])):
         return False
-    longest = sorted(latest[0].terms, key=lambda term: (len(term), term))[-2:]
-    earlier = [message.derive(folded_text) for message in transcript.messages[: transcript.question]]
-    return not any(all(term in text for term in longest) for text in earlier)
+    longest = sorted(question.terms, key=lambda term: (len(term), term))[-2:]
+    return not any(all(term in message.derive(folded_text) for term in longest) for message in messages[:at])
 
 
 def picks_out_part(transcript: Transcript, position: int) -> bool:
@@ -87,7 +85,7 @@ def picks_out_part(transcript: Transcript, position: int) -> bool:
     body, _, closing = body.rpartition("\n")
     ends = [opening, closing] if body else [span.of(opening) for span in sentences(opening)]
     said = [question_in(asker).text] if asker is not transcript.messages[position] else ends[:1] + ends[-1:]
-    requests = [each for text in said for each in _requests_in(text[:EDGE] if len(text) <= EDGE else "")]
+    requests = [each for text in said for each in requests_in(text[:EDGE] if len(text) <= EDGE else "")]
     requests = [each for each in requests if is_question(each)] or requests
     if any(has_cue(each, cue) for each in requests for cue in (Cue.OVERVIEW, Cue.WHOLE, Cue.TREATS_TEXT)):
         return False
@@ -129,7 +127,7 @@ def _breadth(message: Message) -> tuple[bool, bool]:
         return False, False
     # With a text of its own, "sum this up" is about that text.
     brings_text = len(message.text) > len(question.text) + EDGE or bool(message.attachments)
-    requests = list(_requests_in(question.text))
+    requests = list(requests_in(question.text))
     names_conversation = any(
         has_cue(each, Cue.CONVERSATION)
         and (has_cue(each, Cue.OVERVIEW) or has_cue(each, Cue.WHOLE) or (is_question(each) and question.is_short))
@@ -138,7 +136,7 @@ def _breadth(message: Message) -> tuple[bool, bool]:
     return names_conversation, not brings_text and any(_surveys(each, question) for each in requests)
 
 
-def _requests_in(text: str) -> Iterator[str]:
+def requests_in(text: str) -> Iterator[str]:
     """Yields the sentences that ask for something: questions, and a first or last one that is not about its speaker."""
     said = [span.of(text) for span in sentences(text)]
     for at, sentence in enumerate(said):

@@ -20,6 +20,9 @@ import regex
 from context_mode.text.words import UNSPACED, folded, script_of, stem, terms, words
 
 SAMPLE = 600
+# In its own language, a table knows at least this share of the words of any few sentences.
+LEAST_GRAMMAR = 0.15
+FEWEST_WORDS = 20
 
 _SPACED_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
 _UNSPACED_LETTER = regex.compile(f"[{UNSPACED}]")
@@ -144,6 +147,15 @@ def language_of(text: str) -> Language | None:
     script = script_of(text[:SAMPLE]).replace("kana", "han")
     found = [language for language in languages_in(text) if language.script == script]
     return found[0] if len(found) == 1 else None
+
+
+def has_table(text: str) -> bool:
+    """Says whether a table seems to be for the text's language. A few words are too few to say that none is."""
+    script, said = script_of(text).replace("kana", "han"), words(text)
+    languages = [language for language in languages_in(text) if language.script == script]
+    if script != "latin" or len(said) < FEWEST_WORDS:
+        return bool(languages)
+    return len(topic_words(text)) <= (1 - LEAST_GRAMMAR) * len(said)
 
 
 def cues_in(text: str, cue: Cue) -> list[str]:

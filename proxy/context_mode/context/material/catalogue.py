@@ -10,6 +10,7 @@ import regex
 from propcache.api import cached_property
 from rapidfuzz.distance import Indel
 
+from context_mode.context.changes.statements import stamp_of
 from context_mode.context.speakers.kinds import Kind, is_typed, kind_at
 from context_mode.context.speakers.markup import request_text
 from context_mode.context.speakers.thoughts import spoken
@@ -22,6 +23,8 @@ from context_mode.text.numerals import values
 from context_mode.text.words import UNSPACED
 
 SMALLEST_TOKENS = 250
+# A longer message is mostly a paste, so the head never quotes it as a turn of the dialogue.
+LONGEST_TURN_TOKENS = 2500
 # A longer reply is a piece of work, whatever its form.
 LONGEST_ANSWER_TOKENS = 1500
 LEAD_LENGTH = 200
@@ -31,11 +34,11 @@ COMPARED_PIECES = 6
 COMPARED_WORDS = 800
 # The share of their words, in order, that two versions have in common. Unrelated prose has about a fifth.
 SAME_WORK = 0.6
-SAME_WORK_IF_EXPECTED = 0.35
+SAME_WORK_IF_EXPECTED = 0.38
 
 _WORD = regex.compile(rf"[{UNSPACED}]|\w+")
 _ASCII_WORD = re.compile(r"\w+")
-_TITLE = re.compile(r"^(?:#{1,2} +(.{1,100})|\*\*([^*\n]{1,100}[^*:\n])\*\*)[ \t\r]*$", re.MULTILINE)
+_TITLE = re.compile(r"^(?:#{1,3} +(.{1,100})|\*\*([^*\n]{1,100}[^*:\n])\*\*)[ \t\r]*$", re.MULTILINE)
 
 
 class Version(NamedTuple):
@@ -116,7 +119,7 @@ def _piece_at(transcript: Transcript, at: int) -> Material | None:
         return None
     lead, file, title, is_code = message.derive(_features)
     if not pasted and at and is_typed(messages, at - 1):
-        lead = request_text(messages[at - 1])[:LEAD_LENGTH].partition("\n")[0]
+        lead = _text_of(messages[at - 1])[:LEAD_LENGTH].partition("\n")[0]
     return Material((Version(at, tokens, pasted),), file, title, lead, is_code)
 
 
@@ -151,7 +154,8 @@ def _revises(piece: Material, earlier: Material, messages: Sequence[Message]) ->
 
 
 def _text_of(message: Message) -> str:
-    return request_text(message) if message.role == "user" else spoken(message)
+    text = request_text(message) if message.role == "user" else spoken(message)
+    return text[stamp_of(text)[1] :]
 
 
 def _features(message: Message) -> _Features:
@@ -164,6 +168,14 @@ def _features(message: Message) -> _Features:
     # A title stands first, or after one line that introduces it.
     heading = _TITLE.search("\n".join([line for line in opening.splitlines() if line.strip("- ")][:2]))
     title = heading and (heading[1] or heading[2]).strip("* \r")
+    # An answer in sections opens with the first of them, which is no name for it.
+    if (
+        heading
+        and heading.start()
+        and len(_TITLE.findall(text)) > 1
+        and not text.startswith("# ", text.find(heading[0]))
+    ):
+        title = ""
     return _Features(lead, one_line(files[0], NAME_LENGTH) if files else "", title or "", is_code)
 
 

@@ -10,9 +10,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from context_mode.context.material.catalogue import Material, Version, materials
-from context_mode.context.question import Question, folded_text, is_obscure, question_in, recent_questions
+from context_mode.context.question import (
+    EDGE,
+    Question,
+    folded_text,
+    is_obscure,
+    question_in,
+    recent_questions,
+    requests_in,
+)
 from context_mode.context.transcript import Transcript
-from context_mode.text.languages import Cue, cues_in
+from context_mode.text.languages import Cue, cues_in, has_cue
 from context_mode.text.numerals import ordinals, values
 from context_mode.text.words import folded, terms, width
 
@@ -22,6 +30,7 @@ NEARLY_BEST = 0.85
 # The share of a request's words that a piece's name must hold, and that its text must hold.
 IN_NAME = 0.3
 IN_TEXT = 0.6
+BARE_WORDS = 4
 SEARCHED_PIECES = 20
 SHORTEST_TITLE = 7
 
@@ -49,25 +58,25 @@ def pieces_meant(transcript: Transcript, at: int, in_doubt: bool = False) -> lis
     """Returns the pieces that the request at `at` points at."""
     pieces = [piece for piece in materials(transcript) if piece.versions[0].position < at]
     question = question_in(transcript.messages[at])
-    if not pieces or not question.text:
-        return []
     text = folded(question.text)
     if named := [piece for piece in pieces if _is_named(piece, text)]:
         return sorted(named, key=lambda piece: piece.is_worked_on)[-MOST_MEANT:]
-    has_noun = question.has(Cue.MATERIAL)
-    wants_text = has_noun or in_doubt or question.has(Cue.OVERVIEW, Cue.WHOLE, Cue.TREATS_TEXT)
     # "The code" is in an agent's files, and a request that brings a text is about that text.
-    if not wants_text or transcript.is_agentic or len(transcript.messages[at].text) > 4 * len(question.text) + 400:
+    if not pieces or transcript.is_agentic or len(transcript.messages[at].text) > len(question.text) + EDGE:
         return []
-    described = _described(pieces, question)
+    has_noun = any(has_cue(sentence, Cue.MATERIAL) for sentence in requests_in(question.text))
+    treats_text = question.is_short and question.has(Cue.OVERVIEW, Cue.TREATS_TEXT)
+    is_bare = len(question.terms) <= BARE_WORDS and question.has(Cue.WHOLE)
+    if not (has_noun or treats_text or is_bare or in_doubt):
+        return []
     work = [piece for piece in pieces if piece.is_work]
-    if len(question.terms) > 12 or (described and not any(piece.is_work for piece in described) and not work):
-        return described
-    by_place = _by_place(work, question) if has_noun and not any(values(piece.title) for piece in described) else []
-    found = [*by_place, *described] or _by_content(work, question, transcript)
-    if not by_place and not any(piece.is_work for piece in described):
-        found += [piece for piece in work if piece.is_worked_on][-1:] or (work[-1:] if has_noun else [])
-    return list(dict.fromkeys(found))[:MOST_MEANT]
+    described = _described(pieces, question)
+    if not any(piece.is_work and values(piece.title) for piece in described) and has_noun:
+        described = [*_by_place(work, question), *described]
+    if any(piece.is_work for piece in described):
+        return list(dict.fromkeys(described))[:MOST_MEANT]
+    latest = [piece for piece in work if piece.is_worked_on][-1:] or work[-1:] * has_noun
+    return list(dict.fromkeys([*described, *_by_content(work, question, transcript), *latest]))[:MOST_MEANT]
 
 
 def holds_words(piece: Material, question: Question, transcript: Transcript) -> float:
@@ -96,7 +105,7 @@ def _described(pieces: Sequence[Material], question: Question) -> list[Material]
     scores = {}
     for piece, found in shared.items():
         worded = {term for term in found if not term.isdigit()}
-        is_much = len(worded) >= IN_NAME * len(question.terms)
+        is_much = len(worded) >= max(1, IN_NAME * len(question.terms))
         has_noun = not nouns.isdisjoint(worded)
         if worded and ((is_much or has_noun) if piece.is_work else (is_much and has_noun)):
             scores[piece] = sum(math.log(1 + len(pieces) / holders[term]) for term in sorted(found))
@@ -122,7 +131,7 @@ def _by_content(work: Sequence[Material], question: Question, transcript: Transc
         piece: sum(math.log1p(text.count(term)) for term in sorted(subject.terms)) for piece, text in texts.items()
     }
     best = max(reversed(counts), key=counts.__getitem__, default=None)
-    return [best] if best and counts[best] > len(subject.terms) / 2 else []
+    return [best] if best and counts[best] > len(subject.terms) else []
 
 
 def _versions_meant(piece: Material, question: Question) -> list[Version]:

@@ -1,7 +1,7 @@
 """Decides which material is still in use. A piece stays in use until the talk has plainly moved on."""
 
 from context_mode.context.budget import Budget
-from context_mode.context.material.catalogue import Material, Version, materials
+from context_mode.context.material.catalogue import LONGEST_TURN_TOKENS, Material, Version, materials
 from context_mode.context.material.references import Reference, holds_words, pieces_meant, references
 from context_mode.context.question import question_in, recent_questions
 from context_mode.context.transcript import Transcript
@@ -20,6 +20,9 @@ def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
     """
     work = [piece for piece in materials(transcript) if piece.is_work]
     latest = work[-RECENT_PIECES:][::-1]
+    if transcript.is_agentic:
+        # An agent's head quotes its dialogue, so only what is too long for that needs keeping.
+        latest = [piece for piece in latest if not _is_quotable(piece, transcript)]
     talk = {piece: _talk_since(piece, work, transcript) for piece in latest}
     fresh = [piece for piece in latest if talk[piece] < max(piece.newest.tokens, budget.tail)]
     asked_about: list[Material] = []
@@ -28,7 +31,7 @@ def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
         large = (piece for piece in latest if piece not in fresh and piece.is_worked_on)
         asked_about += [piece for piece in pieces_meant(transcript, at) if piece.is_work]
         asked_about += [piece for piece in large if holds_words(piece, question, transcript)][:1]
-    spare = [piece for piece in latest if piece.is_worked_on][:1]
+    spare = [piece for piece in latest if piece.is_worked_on and not transcript.is_agentic][:1]
     spare = [
         piece for piece in spare if talk[piece] < budget.window and piece.newest.tokens <= SPARE_SHARE * budget.window
     ]
@@ -36,6 +39,10 @@ def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
     pieces += [piece for piece in work[:1] if _is_brief(piece, transcript, budget)]
     kept = [Reference(piece, version) for piece in pieces for version in _versions_in_use(piece)]
     return list(dict.fromkeys([*references(transcript), *kept]))
+
+
+def _is_quotable(piece: Material, transcript: Transcript) -> bool:
+    return piece.newest.tokens <= LONGEST_TURN_TOKENS and not transcript.messages[piece.newest.position].attachments
 
 
 def _is_brief(piece: Material, transcript: Transcript, budget: Budget) -> bool:

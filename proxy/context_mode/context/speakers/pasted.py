@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from context_mode.text.languages import Cue, has_cue, is_question, topic_words
+from context_mode.text.languages import Cue, has_cue, has_table, is_question
 from context_mode.text.sentences import Span, sentences
-from context_mode.text.words import words
 
 SAMPLE_LINES = 40
 LONGEST_REMARK = 400
@@ -15,8 +14,6 @@ IMPERSONAL_RUN = 900
 # Nobody types this much. Between its two ends, saying "I" no longer shows who is speaking.
 TYPED_LENGTH = 12_000
 END_LENGTH = 2_000
-# In its own language, a table knows at least this share of any text's words.
-LEAST_GRAMMAR = 0.15
 
 _MACHINE_SHAPES = {
     "marked": r"\s{0,3}(?:>|\$ |//|/\*|#!|#include|@@ |\+\+\+ |--- a/|diff --git|-- |[|{}\]│├└⋮]|\{%|<[!?/])",
@@ -118,7 +115,7 @@ def _opens_with_rules(text: str) -> bool:
 
 def unannounced(text: str) -> Iterator[Span]:
     """Long runs in which nobody speaks. In a language with no table, only length can tell."""
-    if len(text) <= IMPERSONAL_RUN or (len(text) <= TYPED_LENGTH and not _has_table(text.strip()[:END_LENGTH])):
+    if len(text) <= IMPERSONAL_RUN or (len(text) <= TYPED_LENGTH and not has_table(text.strip()[:END_LENGTH])):
         return
     pieces = [piece for paragraph in _PARAGRAPH.finditer(text) for piece in _pieces(paragraph)]
     for is_spoken, group in groupby(range(len(pieces)), key=lambda at: _is_spoken(text, pieces, at)):
@@ -127,10 +124,6 @@ def unannounced(text: str) -> Iterator[Span]:
         is_all = len(run) == len(pieces) and len(text) <= END_LENGTH
         if not is_spoken and not is_all and sum(stop - start for start, stop in run) > IMPERSONAL_RUN:
             yield Span(run[0].start, run[-1].stop)
-
-
-def _has_table(sample: str) -> bool:
-    return len(topic_words(sample)) <= (1 - LEAST_GRAMMAR) * len(words(sample))
 
 
 def _pieces(paragraph: re.Match[str]) -> list[Span]:

@@ -16,7 +16,7 @@ from context_mode.context.pins.fitting import fit_pins
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.quoting import render_pins
 from context_mode.context.policy import Mode
-from context_mode.context.question import is_about_everything
+from context_mode.context.question import is_about_everything, question_in
 from context_mode.context.quoted_material import for_request
 from context_mode.context.recall.asking import query_of, typed_last
 from context_mode.context.recall.packing import Prompt
@@ -30,6 +30,7 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.entries import read_message
 from context_mode.jobs.computing import compute, compute_if_slow
 from context_mode.knowledge.documents import Documents
+from context_mode.text.languages import Cue
 from context_mode.text.search.query import Query
 
 SLACK = 8
@@ -162,7 +163,10 @@ class Retriever:
 
 def _may_need_recall(turn: Turn, frame: Frame) -> bool:
     """An agent has its dialogue in the head, and a tool for the rest. What it is brought, it pays for at every step."""
-    return not (frame.offers_tool and turn.transcript.is_agentic) or query_of(turn.transcript).looks_back
+    transcript = turn.transcript
+    if not (frame.offers_tool and transcript.is_agentic):
+        return True
+    return question_in(transcript.messages[transcript.question or 0]).has(Cue.REFERS_BACK)
 
 
 def _pointed_at(turn: Turn, frame: Frame, earlier: str, room: int) -> tuple[str, tuple[Listing, ...]]:
