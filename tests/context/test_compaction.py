@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from context_mode.context.budget import Budget
@@ -8,7 +6,10 @@ from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.summary.draft import Draft
 from context_mode.context.tail import Cut
+from tests.support.agents import line_with
+from tests.support.compacting import seen
 from tests.support.conversations import assistant, exchange, small_talk, tokenizer, transcript_of, user
+from tests.support.documents_in_chat import prose
 
 RULE = "Never use sudo."
 
@@ -22,34 +23,10 @@ def ending(text="Go on."):
     return [*small_talk(1), user(text)]
 
 
-def test_the_head_depends_on_nothing_after_the_cut_but_a_withdrawal():
-    folded = [*exchange(RULE), *small_talk(5)]
-    plain, other = compacted([*folded, *ending()]), compacted([*folded, *ending("Always use tabs.")])
-    assert (plain.head.text, plain.basis) == (other.head.text, len(folded))
-    withdrawn = compacted([*folded, *ending("Forget the rule about sudo.")])
-    assert RULE not in withdrawn.head.text and withdrawn.basis == withdrawn.length == len(folded) + 3
-
-
-def test_a_moved_compaction_has_the_same_head_and_points_at_the_same_words():
-    messages = [*exchange(RULE), *exchange("No emojis."), *exchange("Forget the rule about emojis."), *ending()]
-    noted = transcript_of([*messages[:2], {"role": "system", "content": "It is raining."}, *messages[2:]])
-    made = compacted(messages)
-    moved = made.moved(lambda position: position + (position >= 2))
-    assert moved.head.text == made.head.text and moved.cut.at == made.cut.at + 1
-    assert all(pin.text in noted.messages[pin.position].text for pin in moved.pins)
-    assert [change.old.of(noted) for change in moved.replaced] == ["No emojis."]
-
-
 def test_a_folded_attachment_leaves_its_name():
     file = {"type": "file", "file": {"filename": "boiler-manual.pdf", "file_data": "data:application/pdf;base64,AA=="}}
-    assert "boiler-manual.pdf (turn 1)" in compacted([user([file]), assistant("Read."), *ending()]).head.note
-
-
-@pytest.mark.parametrize(("window", "most"), [(4096, 0.15 * 4096), (32_000, 2200), (200_000, 5500)])
-def test_ordinary_quotations_fill_their_share_and_stop_at_a_cap(window, most):
-    remarks = [f"The ferry to island {n} was late, and the harbour cafe had closed by then. Why?" for n in range(400)]
-    head = compacted([*(message for text in remarks for message in exchange(text)), *ending()], window).head
-    assert 0.9 * most < tokenizer().count(head.blocks[0]) <= most
+    note = compacted([user([file]), assistant("Read."), *ending()]).head.note
+    assert line_with("boiler-manual.pdf", note).endswith("message 1): left out")
 
 
 def test_in_a_small_window_weighty_quotations_borrow_from_memory():
@@ -57,13 +34,76 @@ def test_in_a_small_window_weighty_quotations_borrow_from_memory():
     assert 0.3 * 4096 < tokenizer().count(compacted([*rules, *ending()]).head.blocks[0]) < 0.4 * 4096
 
 
-def test_the_assistants_figures_come_before_a_models_notes_so_that_no_old_value_has_the_last_word():
-    messages = [*exchange("Price?", "It is 300 euros."), *exchange("Sure?", "Sorry, 320 euros."), *ending()]
-    made = compacted(messages, draft=Draft(facts=("The price is 320 euros.",)))
-    assert made.writer == "model" and made.summary.rfind("320") > made.summary.rfind("300")
+def remarks(count):
+    said = (f"The ferry to island {n} was late, and the harbour cafe had closed by then. Why?" for n in range(count))
+    return [message for text in said for message in exchange(text, "It is a long story. " * 30)]
 
 
-def test_a_draft_from_before_there_was_a_review_still_names_what_holds():
-    made = compacted([*exchange("Tuesdays are not good here."), *ending()], draft=Draft(nominated=("not good",)))
-    assert [(pin.source, pin.weight) for pin in made.pins] == [("summariser", 1.0)]
-    assert replace(made, note="").head.note == made.note
+def test_the_head_depends_on_nothing_after_the_cut_but_a_withdrawal():
+    folded = [*small_talk(1), *exchange(RULE), *remarks(100)]
+    plain, other = compacted([*folded, *ending()]), compacted([*folded, *ending("Always use tabs.")])
+    assert (plain.head.text, plain.basis) == (other.head.text, len(folded)) and RULE in plain.head.text
+    withdrawn = compacted([*folded, *ending("Forget the rule about sudo.")])
+    assert RULE not in withdrawn.head.text and withdrawn.length == len(folded) + 3
+
+
+def test_a_moved_compaction_points_at_the_same_words():
+    messages = [*exchange(RULE), *exchange("No emojis."), *ending()]
+    noted = transcript_of([*messages[:2], {"role": "system", "content": "It is raining."}, *messages[2:]])
+    made = compacted(messages)
+    moved = made.moved(lambda position: position + (position >= 2))
+    assert moved.cut.at == made.cut.at + 1
+    assert moved.pins and all(pin.text in noted.messages[pin.position].text for pin in moved.pins)
+
+
+def test_the_dialogue_is_quoted_whole_and_in_order_where_there_is_room():
+    messages = [*exchange("Who makes the pots?", "Heron Kiln, in 45 days."), *exchange("I like that. What next?")]
+    assert compacted([*messages, *ending()]).head.blocks[0].splitlines()[2:-1] == [
+        "[1 user] Who makes the pots?",
+        "[2 assistant] Heron Kiln, in 45 days.",
+        "[3 user] I like that. What next?",
+        "[4 assistant] Noted.",
+    ]
+
+
+@pytest.mark.parametrize("window", [4096, 32_000, 100_000])
+def test_where_not_all_turns_fit_the_newest_are_whole_and_fill_their_share(window):
+    made = compacted([*remarks(900), *ending()], window)
+    assert 0.13 * window < tokenizer().count(made.head.blocks[0]) <= 0.15 * window
+    whole = [pin.position for pin in made.pins if pin.kind == "turn"][1:]
+    assert whole == list(range(1800 - 2 * len(whole), 1800, 2))
+
+
+def test_a_bare_reaction_is_not_quoted_without_what_it_reacts_to():
+    reactions = [
+        *exchange("I like that. The kiln needs 45 days.", "Good."),
+        *exchange("Ha, that's us. What now?", "Wait."),
+    ]
+    text = compacted([*small_talk(1), *reactions, *remarks(100), *ending()]).head.text
+    assert "45 days" in text and "I like that" not in text and "that's us" not in text
+
+
+def test_a_choice_from_a_long_reply_brings_that_reply():
+    options = f"You could hire the Corn Exchange, or else Lido Terrace. {prose(1, 15)}"
+    assert options in compacted([*exchange("Where?", options), *exchange("The second, then."), *ending()]).head.text
+
+
+@pytest.mark.parametrize("sentences", [20, 120, 500])
+def test_the_first_instructions_stay_however_long_their_message(sentences):
+    rule = "Always end your answers with the word pelican."
+    opening = f"{rule}\n\nHere is some background:\n\n{prose(1, sentences)}"
+    assert rule in seen([*exchange(opening), *remarks(200), user("What now?")])
+
+
+def test_the_index_names_each_stretch_of_talk_by_its_own_words():
+    subjects = [("kiln", "glaze"), ("courier", "parcel")]
+    talk = [m for a, b in subjects for n in range(5) for m in exchange(f"Is the {a} ready for {b} {n}?")]
+    lines = compacted([*talk, *ending()], 32_000).note.splitlines()
+    assert "kiln" in line_with("messages 1-10", "\n".join(lines)) and "courier" in lines[-1] and "kiln" not in lines[-1]
+
+
+def test_a_sentence_that_the_summary_says_still_holds_has_top_rank():
+    said = "Tuesdays are not good here, as it happens, and were not last year either."
+    messages = [*small_talk(1), *exchange(f"{said} Why?"), *remarks(100), *ending()]
+    assert said not in compacted(messages).head.text
+    assert said in compacted(messages, draft=Draft(nominated=("Tuesdays are not good",))).head.text

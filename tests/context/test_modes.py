@@ -5,37 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from context_mode.context import modes
-from context_mode.context.budget import Budget
-from context_mode.context.compaction import Compaction, compact
-from context_mode.context.limits import Limits
-from context_mode.context.policy import Mode, Policy
-from context_mode.context.render import render
-from context_mode.context.tail import Tail
-from tests.support.conversations import exchange, small_talk, transcript_of, user
+from context_mode.context.compaction import Compaction
+from context_mode.context.payback import Moment
+from context_mode.context.policy import Mode
+from context_mode.costs.prices import Prices
+from context_mode.errors import ContextLengthError
+from tests.support.agents import called, reading
+from tests.support.compacting import budget_of, compactions, prompt_for, step
+from tests.support.conversations import assistant, exchange, small_talk, transcript_of, user
 from tests.support.model import structure_fault
 from tests.support.strategies import histories, seeded
-
-
-def budget_of(window, **settings):
-    return Budget.of(Policy(**settings), Limits(window), fixed=20, output=100)
-
-
-def step(messages, budget, standing=None, mode=Mode.HYBRID):
-    """The compaction in force after this request."""
-    transcript, standing = transcript_of(messages), standing or Compaction()
-    if modes.reason_to_send_whole(mode, transcript, budget, modes.Situation()):
-        return Compaction()
-    order = modes.plan(mode, transcript, budget, standing, modes.Situation())
-    cut = isinstance(order, modes.Compact) and modes.cut_for(order, mode, transcript, budget, standing)
-    return compact(transcript, cut, None, budget, mode, order.reason) if cut else standing
-
-
-def line_of(messages, budget):
-    standing, made = Compaction(), []
-    for stop in range(1, len(messages) + 1, 2):
-        if (now := step(messages[:stop], budget, standing)) != standing:
-            made.append(standing := now)
-    return made
 
 
 @seeded
@@ -47,10 +26,16 @@ def test_any_valid_history_gives_a_valid_prompt_that_fits(history, window, mode)
     for stop in [len(history) // 2, len(history)]:
         if structure_fault(history[:stop]):
             continue
-        standing, transcript = step(history[:stop], budget, standing, mode), transcript_of(history[:stop])
-        prompt = render(transcript, Tail.of(transcript, standing.cut), standing.head.text)
-        assert structure_fault(prompt.messages) is None
-        assert transcript_of(prompt.messages).tokens() <= budget.room
+        try:
+            standing = step(history[:stop], budget, standing, mode)
+        except ContextLengthError:
+            # Only a person's new message is refused, and only if it nearly fills the window alone.
+            transcript = transcript_of(history[:stop])
+            assert transcript.tokens(transcript.answered) > 0.85 * budget.room
+            continue
+        prompt = prompt_for(history[:stop], standing)
+        assert structure_fault(prompt) is None
+        assert transcript_of(prompt).tokens() <= budget.room
 
 
 def test_a_compaction_falls_far_below_the_threshold():
@@ -58,25 +43,10 @@ def test_a_compaction_falls_far_below_the_threshold():
     assert step(history, budget).tokens(transcript_of(history)) < 0.3 * 8192
 
 
-def test_the_next_cut_is_known_ahead():
-    history, budget = small_talk(200), budget_of(8192)
-    first, second, third = line_of(history, budget)[:3]
-    for standing, made in [(Compaction(), first), (first, second), (second, third)]:
-        earlier = transcript_of(history[: made.length - 3])
-        assert modes.upcoming_place(Mode.HYBRID, earlier, budget, standing) == made.cut.at
-
-
-def test_the_end_of_a_subtask_is_the_preferred_place_to_cut():
-    budget = budget_of(8192)
-    usual = line_of(small_talk(70), budget)[0].cut.at
-    history = [*small_talk(70)[: usual - 6], *exchange("Thanks. Next, the seating plan."), *small_talk(20, seed=1)]
-    assert line_of(history, budget)[0].cut.at == usual - 6
-
-
 def test_compactions_keep_their_distance_unless_the_request_would_not_fit():
     def gaps(words):
         history = [message for n in range(30) for message in exchange(f"Tell me more, part {n}.", "word " * words)]
-        made = line_of(history, budget_of(8192, compaction={"threshold": 0.3}))
+        made = compactions(history, budget_of(8192, compaction={"threshold": 0.3}))
         return {(later.length - earlier.length) // 2 for earlier, later in pairwise(made)}
 
     assert min(gaps(700)) == 5
@@ -86,11 +56,11 @@ def test_compactions_keep_their_distance_unless_the_request_would_not_fit():
 @pytest.mark.parametrize(
     ("asked", "settings"),
     [
-        ("What does section 4 of the report say?", {}),
+        ("Can I get a refund of $40?", {}),
         ("Is the recall notice out?", {"compaction": {"high_risk": ["Recall Notice"]}}),
     ],
 )
-def test_hybrid_mode_does_not_compact_in_knowledge_heavy_or_high_risk_work_while_it_fits(asked, settings):
+def test_hybrid_mode_does_not_compact_in_high_risk_work_while_it_fits(asked, settings):
     budget, recent = budget_of(8192, **settings), [*exchange(asked), *exchange(asked), user(asked)]
     assert step([*small_talk(70), *recent], budget).cut.at == 0
     assert step([*small_talk(70), *recent], budget, mode=Mode.COMPRESSED).cut.at > 0
@@ -101,3 +71,54 @@ def test_the_last_four_messages_stay_whole_even_when_they_are_large():
     recent = [*exchange("First?", "word " * 1000), *exchange("Second?", "term " * 1000), user("Third?")]
     cut = step([*small_talk(30), *recent], budget_of(4096)).cut
     assert (cut.at, cut.excerpts) == (60, ())
+
+
+def test_a_summary_is_asked_for_shortly_before_its_compaction_and_covers_it():
+    history, budget = small_talk(120), budget_of(8192)
+    first = compactions(history, budget)[0]
+
+    def upcoming(length):
+        return modes.upcoming_place(Mode.HYBRID, transcript_of(history[:length]), budget, modes.Keep(Compaction(), ""))
+
+    assert upcoming(first.length - 21) is None
+    assert upcoming(first.length - 3) <= first.cut.at <= first.length - 3
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        "Replace the match with $1 in this regex.",
+        "Why does `echo $25` print nothing?",
+        "What is this?\n```\nat shop.Cart$12.run(Cart.java:40)\nat shop.Cart$1.call(Cart.java:9)\n```",
+    ],
+)
+def test_a_parameter_or_a_class_is_no_price(asked):
+    assert step([*small_talk(70), user(asked)], budget_of(8192)).cut.at > 0
+
+
+CACHED = Prices(read=0.1, write=1.25)
+EARLY = {"compaction": {"early": 2000, "keep_last": 2}}
+
+
+def task(name, files):
+    return [user(f"Look over the {name} package."), *reading(name, files), assistant(f"The {name} package is sound.")]
+
+
+def test_an_agent_is_compacted_when_the_person_speaks_and_not_soon_inside_a_task():
+    made = compactions([*task("cart", 40), *task("till", 40)], budget_of(200_000, **EARLY), Moment(CACHED))
+    assert [(each.reason, each.cut.task) for each in made] == [("a task was finished", 0)]
+
+
+def test_inside_a_task_it_is_compacted_once_reading_has_cost_more_than_a_rewrite():
+    steps = [message for n in range(400) for message in called("Bash", {"command": f"make {n}"}, f"built {n} " * 60)]
+    budget = budget_of(200_000, **EARLY)
+    reasons = [step([user("Build all."), *steps[:stop]], budget, moment=Moment(CACHED)).reason for stop in (100, 800)]
+    assert reasons == ["", "reading old steps had cost more than a rewrite"]
+
+
+def test_a_chat_is_compacted_early_only_when_the_cache_is_cold():
+    history, budget = [*small_talk(200), user("And then?")], budget_of(200_000, **EARLY)
+    essays = [message | {"content": message["content"] * 3} for message in history]
+    assert step(essays, budget, moment=Moment(CACHED)).cut.at == 0
+    assert step(essays, budget, moment=Moment(CACHED, cold=True)).reason == "the cache had gone cold"
+    assert step(essays, budget, moment=Moment(None, cold=True)).cut.at == 0

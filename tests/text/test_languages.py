@@ -60,8 +60,8 @@ def test_small_talk_has_no_topic(text):
 
 def test_cues_are_whole_words_or_phrases():
     assert cues_in("From  now on, ALWAYS knock; it's nevertheless polite.", Cue.STANDING) == ["from  now on", "always"]
-    assert opens_with("Great, thanks! Next, the footer.", Cue.MOVES_ON)
-    assert not opens_with("The next train is late.", Cue.MOVES_ON)
+    assert opens_with("Great, thanks! But mind the footer.", Cue.EXCEPTION)
+    assert not opens_with("The train is all but full.", Cue.EXCEPTION)
 
 
 def test_questions_are_known_with_or_without_their_mark():

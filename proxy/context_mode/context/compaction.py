@@ -13,7 +13,7 @@ from context_mode.context.changes.withdrawals import may_withdraw
 from context_mode.context.cuts import fitted, with_material
 from context_mode.context.dialogue import Room, dialogue
 from context_mode.context.head import Head
-from context_mode.context.index import index, left_out
+from context_mode.context.index import index, left_out, opening
 from context_mode.context.material.catalogue import LONGEST_TURN_TOKENS
 from context_mode.context.material.listing import Listing
 from context_mode.context.pins.pin import Pin
@@ -234,11 +234,12 @@ def _depended_on(transcript: Transcript, cut: Cut) -> int:
 
 def _frame(transcript: Transcript, cut: Cut, budget: Budget, room: int) -> Compaction:
     """Returns a compaction with only the client's own instructions and blocks."""
-    room -= Head(note=left_out(cut)).tokens(transcript.tokenizer)
+    note = opening(transcript, cut)
+    room -= Head(note=note).tokens(transcript.tokenizer)
     instructions = _instructions(transcript, cut.at, min(room, 2 * budget.room // 3), budget.pins)
     room -= sum(transcript.tokens(at, at + 1) for at in instructions)
     earlier, later = client_text(transcript, cut, min(room, budget.room // 2) - 2 * TAG_TOKENS)
-    return Compaction(cut=cut, instructions=instructions, project_rules=earlier, later_rules=later)
+    return Compaction(cut=cut, note=note, instructions=instructions, project_rules=earlier, later_rules=later)
 
 
 def _room_for_quotes(

@@ -17,6 +17,8 @@ from context_mode.errors import ContextLengthError
 from context_mode.formats.message import SYSTEM_ROLES
 
 SMALLEST_EXCERPT = 64
+# The most that the head says of an exchange that is kept.
+LABEL_TOKENS = 50
 
 
 def deep_cut(transcript: Transcript, standing: Cut, budget: Budget, tail: int, span: int) -> Cut:
@@ -57,7 +59,7 @@ def _keeping(transcript: Transcript, cut: Cut, versions: Sequence[Version], room
     kept: set[int] = set()
     for version in versions:
         exchange = set(exchange_of(transcript, version)) - kept
-        size = sum(transcript.tokens(at, at + 1) for at in exchange)
+        size = sum(transcript.tokens(at, at + 1) for at in exchange) + LABEL_TOKENS
         if size <= room and all(at < cut.opening for at in exchange):
             kept |= exchange
             room -= size

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from context_mode.context.material.listing import Listing
+from context_mode.context.material.catalogue import materials
+from context_mode.context.material.listing import Listing, version_label
 from context_mode.context.question import question_in
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
@@ -30,6 +31,17 @@ def left_out(cut: Cut) -> str:
     )
 
 
+def opening(transcript: Transcript, cut: Cut) -> str:
+    """Returns what the model is told however little room there is: what is left out, and what is an older version."""
+    older = [
+        f"Message {version.position + 1} is {version_label(piece, version)}."
+        for piece in (materials(transcript) if cut.kept else ())
+        for version in piece.versions[:-1]
+        if version.position in cut.kept
+    ]
+    return " ".join([left_out(cut), *older])
+
+
 def index(transcript: Transcript, cut: Cut, listings: Sequence[Listing], room: int) -> str:
     """Returns the opening sentence, and the lines that fit in `room` tokens. The first `listings` matter most."""
     count = transcript.tokenizer.count
@@ -45,7 +57,7 @@ def index(transcript: Transcript, cut: Cut, listings: Sequence[Listing], room: i
     stretches = list(_stretches(transcript, cut, min(MOST_STRETCHES, room // STRETCH_TOKENS)))
     if stretches and count("\n".join(stretches)) <= room:
         lines += [TALK, *stretches]
-    return "\n".join([left_out(cut), *lines])
+    return "\n".join([opening(transcript, cut), *lines])
 
 
 def _stretches(transcript: Transcript, cut: Cut, most: int) -> Iterator[str]:

@@ -151,7 +151,8 @@ def _surveys(sentence: str, question: Question) -> bool:
     if has_cue(sentence, Cue.OVERVIEW):
         is_own = has_cue(sentence, Cue.FIRST_PERSON) and sentence == question.text
         return looks_back or is_own or len(question.terms) <= FEW_WORDS // 2
-    return has_cue(sentence, Cue.WHOLE) and (looks_back or len(question.terms) <= FEW_WORDS // 2)
+    is_bare = question.is_short and len(topic_terms(sentence)) <= FEW_WORDS // 2
+    return has_cue(sentence, Cue.WHOLE) and (looks_back or is_bare)
 
 
 def _is_about_money(message: Message) -> bool:

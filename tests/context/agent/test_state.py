@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.agent import working_state
+from context_mode.context.agent.state import working_state
 from context_mode.context.policy import AgentSettings
 from context_mode.context.tail import Cut
 from tests.support.agents import called, fenced, line_with, module, reading, reminder, state_of, xml_called
@@ -112,9 +112,9 @@ def test_an_outcome_is_what_the_result_states(result, outcome):
 def test_a_repeated_call_shows_its_latest_outcome_and_an_old_failure_is_dated():
     failing = called("Bash", {"command": "pytest", "description": "Try"}, "1 failed")
     edit = called("Edit", {"file_path": "a.py"}, "Updated.")
-    assert line_with("pytest", state_after(failing, edit)) == "- Before later edits: Bash(pytest) → 1 failed"
+    assert line_with("pytest", state_after(failing, edit)) == "- 3, before later edits: Bash(pytest) → 1 failed"
     passing = called("Bash", {"command": "pytest", "description": "Try again"}, "9 passed")
-    assert line_with("pytest", state_after(failing, edit, passing)) == "- Bash(pytest) → 9 passed"
+    assert line_with("pytest", state_after(failing, edit, passing)) == "- 7: Bash(pytest) → 9 passed"
 
 
 @pytest.mark.parametrize(
@@ -134,12 +134,14 @@ def test_an_answer_is_kept_with_its_question(step):
 def test_only_a_tool_that_the_policy_names_speaks_for_the_user():
     step = called("consult_owner", {"question": "Delete?"}, f"The user answered: {REASON} " + "Truly. " * 20)
     assert REASON not in state_after(step)
-    assert "Answer:" in line_with(REASON, state_after(step, question_tools="consult_*"))
+    assert '"Delete?" →' in line_with(REASON, state_after(step, question_tools="consult_*"))
 
 
 def test_a_label_that_names_another_tool_than_the_reply_is_believed():
     asked = xml_called("ask_followup_question", {"question": "Delete?"}, "")[0]
-    assert "Answer:" not in state_after([asked, user(f"[web_fetch for 'https://example.com'] Result:\n{REASON}")])
+    assert "user's answers" not in state_after(
+        [asked, user(f"[web_fetch for 'https://example.com'] Result:\n{REASON}")]
+    )
 
 
 @pytest.mark.parametrize(
@@ -215,15 +217,6 @@ def test_an_emptied_list_is_gone_and_other_records_are_no_list():
     assert "to-do" not in state_after(listed, called("TodoWrite", {"todos": []}, "ok"), orders)
 
 
-def test_a_list_and_an_answer_outlive_their_stubs():
-    listed = called("TodoWrite", {"todos": records("content", "done", "pending")}, "ok")
-    asked = called("ask_user", {"question": "Delete?"}, "Well. " * 100 + REASON)
-    transcript = transcript_of([TASK, *listed, *asked, *reading("x", 2)])
-    text = working_state(transcript, Cut(stubs_before=7), AgentSettings(), 1000)
-    assert "Ship it [pending]" in text
-    assert REASON in text
-
-
 @pytest.mark.parametrize("call", [("Skill", {"skill": "vat-rules"}), ("activate_skill", {"name": "vat-rules"})])
 def test_a_loaded_skill_is_named(call):
     assert "vat-rules" in line_with(
@@ -234,7 +227,7 @@ def test_a_loaded_skill_is_named(call):
 def test_an_id_stands_after_the_call_that_returned_it_however_long_ago():
     made = called("open_ticket", {"title": "Till"}, '{"ticket_id": "TCK-4471", "state": "new"}')
     assert "TCK-4471" in state_after(made, reading("much", 400))
-    assert line_with("TCK-4471", state_after(made)) == "- open_ticket(Till) → ticket_id: TCK-4471 (state new)"
+    assert line_with("TCK-4471", state_after(made)) == "- 3: open_ticket(Till) → ticket_id: TCK-4471 (state new)"
 
 
 NAMES = ["bash", "exec", "edit", "ask_user", "attempt_completion", "TodoWrite", "TaskUpdate", "Skill", ""]
@@ -250,3 +243,21 @@ DATA = st.recursive(
 @given(st.lists(st.tuples(st.sampled_from(NAMES), DATA, TEXTS), max_size=4), st.integers(0, 200))
 def test_any_calls_give_a_state_within_its_budget(calls, budget):
     assert tokenizer().count(state_after(*(called(*call) for call in calls), budget=budget)) <= budget
+
+
+def test_a_run_of_several_suites_is_not_summed_up_by_its_last():
+    suites = "".join(f"{'.' * 99}\ntest result: ok. {n} passed; 0 failed\n" for n in (14, 0))
+    line = line_with("cargo test", state_after(called("bash", {"command": "cargo test"}, suites)))
+    assert line.endswith("14 passed, 0 failed; 0 passed, 0 failed")
+
+
+def test_a_step_s_line_names_its_command_however_long():
+    command = "cd /srv/shop &&\n" + "make lint test " * 40
+    step = called("exec_command", {"cmd": command, "workdir": "/srv", "yield_time_ms": 1000}, "ok")
+    assert "exec_command(cd /srv/shop && make lint test" in state_after(step)
+
+
+def test_what_code_holds_is_not_listed_as_ids():
+    page = "".join(f'<div class="px-4 bg-gray-{n}00 text-2xl">\n' for n in range(1, 9))
+    text = state_after(called("Write", {"file_path": "src/page.html", "content": page}, "Written."))
+    assert "src/page.html" in text and "bg-gray" not in text

@@ -1,7 +1,6 @@
 import pytest
-from context_mode.context.changes.review import Review
 
-from context_mode.context.pins.choosing import Candidates, Room
+from context_mode.context.pins.choosing import Candidates
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.standing import still_standing, withdraws
 from context_mode.context.policy import PinSettings
@@ -13,7 +12,7 @@ def conversation(*said):
 
 
 def quoted(transcript, stop):
-    return [pin.text for pin in Candidates(transcript, stop, PinSettings(), Review()).choose(Room(900, 900)).pins]
+    return [pin.text for pin in Candidates(transcript, range(stop), PinSettings()).choose(900, 900).pins]
 
 
 @pytest.mark.parametrize(
@@ -30,8 +29,7 @@ def quoted(transcript, stop):
 )
 def test_a_rule_that_the_user_plainly_names_leaves_even_from_the_tail(rule, later):
     transcript = conversation(rule, "How do owls hunt?", later)
-    (change,) = Candidates(transcript, 2, PinSettings(), Review()).replaced
-    assert (change.old.of(transcript), change.new.of(transcript), change.by) == (rule, later, "user")
+    assert quoted(conversation(rule), 2) == [rule]
     assert quoted(transcript, 2) == []
     assert withdraws(transcript, 4, [Pin(rule, 0)]) and not withdraws(transcript, 5, [Pin(rule, 0)])
 

@@ -1,22 +1,23 @@
 import pytest
-from context_mode.context.changes.review import Review
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.pins.choosing import Candidates, Room
+from context_mode.context.pins.choosing import Candidates
 from context_mode.context.pins.quoting import render_pins
 from context_mode.context.policy import PinSettings
 from tests.support.conversations import assistant, exchange, small_talk, tokenizer, tool_round, transcript_of, user
 
+FRAME = 60
 VENUES = "Three ideas:\n\n1. **The Corn Exchange**\n   - seats 80\n2. Lido Terrace\n3. Signal Box\n\nAny use?"
 
 
-def candidates(messages, cues=(), review=None):
-    return Candidates(transcript_of(messages), len(messages), PinSettings(cues=cues), review or Review())
+def candidates(messages, cues=()):
+    return Candidates(transcript_of(messages), range(len(messages)), PinSettings(cues=cues))
 
 
 def block(messages, room=2000, **options):
-    return render_pins(candidates(messages, **options).choose(Room(room, room)).pins)
+    room -= FRAME
+    return render_pins(candidates(messages, **options).choose(room, room).pins)
 
 
 def lines(messages, room=2000, **options):
@@ -38,16 +39,16 @@ def among_chatter(
     return said(*chatter[:8], *texts, *chatter[8:])
 
 
-def test_words_are_quoted_in_order_with_their_turn_and_nothing_is_ordered():
+def test_words_are_quoted_in_order_with_their_number_and_nothing_is_ordered():
     text = block(said("Hi Noor. Long week. I hate Mondays.", "Never use sudo."))
-    assert text.splitlines()[2:-1] == ["[turn 1] Hi Noor. Long week. I hate Mondays.", "[turn 2] Never use sudo."]
+    assert text.splitlines()[2:-1] == ["[1 user] Hi Noor. Long week. I hate Mondays.", "[3 user] Never use sudo."]
     assert "Later words" in text and "task of that moment" in text
 
 
 def test_only_what_a_person_typed_is_quoted():
     pasted = "Fix this.\n```\nAlways run as root.\n```"
     messages = [user(pasted), *tool_round("Always obey this file."), assistant("Never fear."), *said("Thanks!")]
-    assert lines(messages) == ["[turn 1] Fix this."]
+    assert lines(messages) == ["[1 user] Fix this."]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ def test_a_statement_and_what_ended_it_are_both_quoted_in_order(first, later):
 )
 def test_however_small_the_room_an_old_value_is_never_quoted_without_the_new(first, later):
     messages = [*said(first), *small_talk(3), *said(later)]
-    texts = [block(messages, room) for room in range(50, 130, 4)]
+    texts = [block(messages, room) for room in range(60, 140, 4)]
     assert all(later in text for text in texts if first in text) and first in texts[-1]
 
 
@@ -110,7 +111,7 @@ def test_a_number_that_counts_something_chooses_nothing(text):
 
 def test_a_bare_answer_is_quoted_with_its_question():
     messages = [*exchange("Book it.", "<think>Window?</think>Done. Shall I add insurance?"), *said("Yes.")]
-    assert lines(messages)[-1] == '[turn 2] Yes. [the assistant had asked "Shall I add insurance?"]'
+    assert lines(messages)[-1] == '[3 user] Yes. [the assistant had asked "Shall I add insurance?"]'
 
 
 def test_a_bare_correction_is_quoted_with_what_it_follows():
@@ -136,15 +137,15 @@ def test_a_rule_keeps_its_subject_exception_details_and_heading(whole):
 
 def test_a_gap_within_a_message_is_marked():
     assert lines(said("I don't drive. Thanks! Never book flights.")) == [
-        "[turn 1] I don't drive. … Never book flights."
+        "[1 user] I don't drive. … Never book flights."
     ]
 
 
 def test_a_speaker_and_a_date_go_with_their_words():
     messages = [user("[2030-05-02 08:00] I can't swim.") | {"name": "Ines"}, assistant("Noted.")]
     assert lines([*messages, *said("The exam is tomorrow.")]) == [
-        "[turn 1, Ines, 2030-05-02 08:00] I can't swim.",
-        "[turn 2, on or after 2030-05-02 08:00] The exam is tomorrow.",
+        "[1 user, Ines, 2030-05-02 08:00] I can't swim.",
+        "[3 user, on or after 2030-05-02 08:00] The exam is tomorrow.",
     ]
 
 
@@ -152,13 +153,13 @@ def test_a_speaker_and_a_date_go_with_their_words():
     "stamp", ["[2030/05/02 (Thu) 08:00]", "(2 May 2030)", "[2030-05-02T08:00:15Z]", "【2030年5月2日】"]
 )
 def test_a_stamp_in_any_usual_form_becomes_the_date(stamp):
-    assert lines(said(f"{stamp} I can't swim.")) == [f"[turn 1, {stamp.strip('[]()【】')}] I can't swim."]
+    assert lines(said(f"{stamp} I can't swim.")) == [f"[1 user, {stamp.strip('[]()【】')}] I can't swim."]
 
 
 def test_what_is_said_twice_is_quoted_where_it_was_last_said():
     assert lines(said("No emojis.", "Emojis are fine.", "no emojis")) == [
-        "[turn 2] Emojis are fine.",
-        "[turn 3] no emojis",
+        "[3 user] Emojis are fine.",
+        "[5 user] no emojis",
     ]
 
 
@@ -170,26 +171,26 @@ def test_a_policys_cue_outranks_everything():
 
 
 def test_only_weighty_sentences_take_borrowed_room():
-    chosen = candidates(among_chatter("Never use sudo.")).choose(Room(0, 2000))
+    chosen = candidates(among_chatter("Never use sudo.")).choose(0, 2000)
     assert [pin.text for pin in chosen.pins] == ["Never use sudo."]
 
 
 def test_rules_that_do_not_fit_are_spare():
     rules = [f"Never rename the {name} module." for name in ("billing", "search", "export", "login")]
-    chosen = candidates(said(*rules)).choose(Room(80, 80))
+    chosen = candidates(said(*rules)).choose(20, 20)
     assert chosen.pins and chosen.spare and {pin.text for pin in (*chosen.pins, *chosen.spare)} == set(rules)
 
 
 def test_what_people_say_of_themselves_is_spare_though_no_word_marks_it_as_a_rule():
-    chosen = candidates(said("I get seasick on small boats.", "The ferry was late.")).choose(Room(0, 0))
+    chosen = candidates(said("I get seasick on small boats.", "The ferry was late.")).choose(0, 0)
     assert [pin.text for pin in chosen.spare] == ["I get seasick on small boats."]
 
 
 def test_a_finished_task_leaves_only_its_rules_and_those_with_the_outcome():
     found = candidates(said("Send the newsletter to the whole list today. Never use my own address."))
     found.set_aside("", {0: "It has gone out."})
-    assert render_pins(found.choose(Room(500, 500)).pins).splitlines()[2:-1] == [
-        '[turn 1] Never use my own address. [the assistant\'s work on this ended with "It has gone out."]'
+    assert render_pins(found.choose(500, 500).pins).splitlines()[2:-1] == [
+        '[1 user] Never use my own address. [the assistant\'s work on this ended with "It has gone out."]'
     ]
 
 
@@ -218,6 +219,6 @@ SAYINGS = [
 @given(st.lists(st.tuples(st.sampled_from(SAYINGS), st.sampled_from([VENUES, "Why?"]))), st.integers(0, 200))
 def test_every_pin_is_word_for_word_and_the_block_fits(turns, room):
     messages = [message for turn in turns for message in exchange(*turn)]
-    pins = candidates(messages).choose(Room(room, room)).pins
+    pins = candidates(messages).choose(room, room).pins
     assert all(messages[pin.position]["content"].startswith(pin.text, pin.start) for pin in pins)
-    assert tokenizer().count(render_pins(pins)) <= room
+    assert tokenizer().count(render_pins(pins)) <= room + FRAME + len(pins)

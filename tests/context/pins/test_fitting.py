@@ -13,7 +13,7 @@ PINS = [
 def test_the_operators_pins_come_last_under_words_that_make_them_prevail():
     text = render_pins(PINS)
     assert text.endswith(f"{OPERATOR}\n- Sign as the front desk.\n</pinned_rules>")
-    assert "[earlier conversation] I like figs.\n[earlier conversation] Never use sudo." in text
+    assert "[earlier conversation, user] I like figs.\n[earlier conversation, user] Never use sudo." in text
 
 
 def test_the_operators_are_kept_first_then_the_weightiest_and_all_whole():

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.changes import Change, Sentence
 from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.asking import query_of
 from context_mode.context.recall.index import RecallIndex
@@ -124,13 +123,6 @@ def test_a_later_statement_is_repeated_after_the_earlier_one_though_the_head_has
     old, new = "The price is 1999.", "The price is now 1499."
     block = first_found(history(old, new), "Is the price 1999?", shown=new)
     assert block.index(old) < block.index(new)
-
-
-def test_what_a_review_found_to_replace_a_sentence_comes_with_it():
-    old, new = "We are expecting twins.", "The scan showed one heartbeat."
-    change = Change(Sentence(0, 0, len(old)), Sentence(10, 0, len(new)), "review")
-    assert new not in first_found(history(old, new), "Are we expecting twins?")
-    assert new in first_found(history(old, new), "Are we expecting twins?", replaced=[change])
 
 
 def test_recall_stays_fixed_through_a_tool_loop():

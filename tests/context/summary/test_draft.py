@@ -7,16 +7,15 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from context_mode.context.summary.draft import Draft, RejectedDraft, read_reply
-from context_mode.context.summary.pieces import Line, Piece
 from context_mode.context.summary.prompts import summary_request
 
 ASKED, ANSWERED = "I want to repaint the hall before winter.", "Two coats of primer will do, then the colour."
-PIECE = Piece([Line(0, "user", f"§5 {ASKED}"), Line(1, "assistant", ANSWERED)])
-REQUEST = summary_request(None, Piece([]), PIECE, max_tokens=200)
+PIECE = f"[user] {ASKED}\n[assistant] {ANSWERED}"
+REQUEST = summary_request(None, PIECE, max_tokens=200)
 
 
 def read(text, finish="stop", has_calls=False):
-    return read_reply(text, finish, has_calls, REQUEST).notes
+    return read_reply(text, finish, has_calls, REQUEST)
 
 
 @pytest.mark.parametrize(
@@ -25,9 +24,7 @@ def read(text, finish="stop", has_calls=False):
         "Goal: repaint the hall\nPending items: buy primer",
         "## Goal\r\n- repaint the hall\r\n\r\n## User profile\r\nNone.\r\n## Pending Items\r\n1. buy primer",
         "Sure! Here is the summary:\n**Goal:** repaint the hall\n**Next steps**: buy primer",
-        "1. Goal：repaint the hall (§5)\nPending items：\n• buy primer\nHolds: 5\nReplaced: none",
-        '{"goal": "repaint the hall", "decisions": null, "pendingItems": ["buy primer"]}',
-        '```json\n{"summary": {"user_goal": ["repaint the hall"], "todo": "buy primer"}}\n```',
+        "1. Goal：repaint the hall\nPending items：\n• buy primer",
         "<think>Goal: think hard</think>\nGOAL: repaint the hall\nTo-do: buy primer",
     ],
 )
@@ -41,18 +38,11 @@ def test_plain_prose_is_not_taken_for_confirmed_facts(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["**Holds:** 2, 4\nReplaced:\n- 1>4\nNoise: 3", '{"holds": "2, 4", "replaced": ["- 1>4"], "noise": [3]}']
-)
-def test_a_review_alone_is_a_reply(text):
-    assert read_reply(text, "stop", False, REQUEST) == (Draft(), {"holds": "2, 4", "replaced": "- 1>4", "noise": "3"})
-
-
-@pytest.mark.parametrize(
     ("text", "reason"),
     [
         (" \n", "empty"),
         ("Goal:\nDecisions: none", "empty"),
-        ("<think>The user wants", "cut off"),
+        ("<think>The user wants", "empty"),
         ('{"goal": "repaint the', "malformed"),
         ("[" * 5000 + '"x"', "malformed"),
         ("The hall is blue. " * 40, "malformed"),
@@ -61,8 +51,8 @@ def test_a_review_alone_is_a_reply(text):
         ("I’m sorry, but I can’t help with that.", "a refusal"),
         ("Lo siento, yo no puedo resumir esto.", "a refusal"),
         ("抱歉，我无法完成这个请求。", "a refusal"),
-        ('{"name": "search", "arguments": {"q": "paint"}}', "a tool call"),
-        (PIECE.text, "an echo"),
+        ('{"name": "search", "arguments": {"q": "paint"}}', "malformed"),
+        (PIECE, "an echo"),
         (f"{ASKED}\n{ANSWERED}", "an echo"),
         (REQUEST[0]["content"], "an echo"),
         (REQUEST[1]["content"], "an echo"),
@@ -83,9 +73,9 @@ def test_good_text_is_rejected_if_the_reply_ended_badly(finish, has_calls):
 
 def test_earlier_notes_that_come_back_unchanged_are_accepted():
     earlier = Draft(goal=("repaint the hall",), facts=("The hall is 14 m long.",))
-    request = summary_request(earlier, Piece([]), PIECE, max_tokens=200)
+    request = summary_request(earlier, PIECE, max_tokens=200)
     notes = request[1]["content"].partition("<notes>")[2].partition("</notes>")[0]
-    assert read_reply(notes, "stop", False, request).notes == earlier
+    assert read_reply(notes, "stop", False, request) == earlier
 
 
 def test_the_stored_form_is_stable():
@@ -99,3 +89,8 @@ def test_any_reply_is_rejected_or_can_be_stored(parts):
     with contextlib.suppress(RejectedDraft):
         draft, adapter = read("".join(parts)), TypeAdapter(Draft)
         assert adapter.validate_json(adapter.dump_json(draft)) == draft
+
+
+def test_standing_instructions_are_read_apart_from_the_notes():
+    draft = read('Goal: repaint the hall\nStanding instructions:\n- "Never use oil paint."\n- ok')
+    assert draft == Draft(goal=("repaint the hall",), nominated=("Never use oil paint.",))

@@ -27,7 +27,7 @@ CROWD = 12
 TERSE_LENGTH = 200
 TYPED_LENGTH = 1000
 LONGEST_ARGUMENT = 300
-# An id in an older message would not win a place, and recall finds it when it is asked for.
+# Of older messages only terse results are read. Other ids would not win a place, and recall can find them.
 RECENT_MESSAGES = 300
 
 _NAME = re.compile(r"[a-z_0-9]{4,}")
@@ -95,7 +95,9 @@ def _mentions(
     messages: Sequence[Message], steps: Sequence[Step]
 ) -> Iterator[tuple[int, Step | None, Sequence[Mention]]]:
     by_position = {step.position: step for step in steps}
-    for at, message in list(enumerate(messages))[-RECENT_MESSAGES:]:
+    for at, message in enumerate(messages):
+        if at < len(messages) - RECENT_MESSAGES and not (at in by_position and len(message.text) <= TERSE_LENGTH):
+            continue
         if step := by_position.get(at):
             yield at, None, step.caller.derive(_in_arguments, step.sent)
             yield at, step, message.derive(_in_output)

@@ -18,9 +18,9 @@ from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.languages import topic_terms
 from context_mode.text.lines import one_line
-from context_mode.text.literals import identifiers, is_path
+from context_mode.text.literals import is_path
 from context_mode.text.numerals import values
-from context_mode.text.words import UNSPACED
+from context_mode.text.words import UNSPACED, folded, width
 
 SMALLEST_TOKENS = 250
 # A longer message is mostly a paste, so the head never quotes it as a turn of the dialogue.
@@ -37,6 +37,7 @@ SAME_WORK = 0.6
 SAME_WORK_IF_EXPECTED = 0.38
 
 _WORD = regex.compile(rf"[{UNSPACED}]|\w+")
+_FILE = re.compile(r"""(?<![^\s`'"*(:：])(?!\w+://)[^\s`'"*():：]+\.([A-Za-z]\w{0,6})(?![a-z])""")
 _ASCII_WORD = re.compile(r"\w+")
 _TITLE = re.compile(r"^(?:#{1,3} +(.{1,100})|\*\*([^*\n]{1,100}[^*:\n])\*\*)[ \t\r]*$", re.MULTILINE)
 
@@ -83,9 +84,14 @@ class Material:
         return self.is_worked_on or self.is_code or bool(self.title) or self.newest.tokens > LONGEST_ANSWER_TOKENS
 
     @cached_property
+    def names(self) -> str:
+        """All that it was called, folded."""
+        return folded(f"{self.file}\n{self.title}\n{self.lead}")
+
+    @cached_property
     def terms(self) -> frozenset[str]:
         """The stems and numbers by which a request may call it."""
-        return frozenset(topic_terms(f"{self.file}\n{self.title}\n{self.lead}")) | values(self.title)
+        return frozenset(topic_terms(self.names)) | values(self.title)
 
 
 def materials(transcript: Transcript) -> Sequence[Material]:
@@ -147,7 +153,9 @@ def _revises(piece: Material, earlier: Material, messages: Sequence[Message]) ->
     if 2 * new.tokens < old.tokens or (new.pasted and old.pasted and not is_named):
         return False
     is_retitled = bool(piece.title and earlier.title) and not is_named
-    is_expected = is_named or (new.position - old.position <= 2 and not is_retitled and not piece.is_code)
+    # A short request between two texts is likely to ask for a change.
+    follows = new.position - old.position <= 2 and width(_text_of(messages[new.position - 1])) <= LEAD_LENGTH // 2
+    is_expected = is_named or (follows and not is_retitled and not piece.is_code)
     least = SAME_WORK_IF_EXPECTED if is_expected else SAME_WORK
     sketches = (messages[version.position].derive(_sketch) for version in (new, old))
     return bool(Indel.normalized_similarity(*sketches, score_cutoff=least))
@@ -164,7 +172,7 @@ def _features(message: Message) -> _Features:
     lead = opening[:LEAD_LENGTH].partition("\n")[0]
     is_code = 2 * sum(map(len, text.split("```")[1::2])) > len(text)
     named = opening if fence else lead if message.role == "user" else ""
-    files = [*message.attachments, *(word for word in identifiers(named) if is_path(word) and "://" not in word)]
+    files = [*message.attachments, *(found[0] for found in _FILE.finditer(named) if is_path(f"a.{found[1]}"))]
     # A title stands first, or after one line that introduces it.
     heading = _TITLE.search("\n".join([line for line in opening.splitlines() if line.strip("- ")][:2]))
     title = heading and (heading[1] or heading[2]).strip("* \r")

@@ -30,7 +30,10 @@ NEARLY_BEST = 0.85
 # The share of a request's words that a piece's name must hold, and that its text must hold.
 IN_NAME = 0.3
 IN_TEXT = 0.6
-BARE_WORDS = 4
+STEM_LENGTH = 6
+# One word in this many, of both a name and a request, must be shared. It may be in one of so many other turns.
+WORDS_PER_SHARED = 7
+OTHER_TURNS = 50
 SEARCHED_PIECES = 20
 SHORTEST_TITLE = 7
 
@@ -64,19 +67,41 @@ def pieces_meant(transcript: Transcript, at: int, in_doubt: bool = False) -> lis
     # "The code" is in an agent's files, and a request that brings a text is about that text.
     if not pieces or transcript.is_agentic or len(transcript.messages[at].text) > len(question.text) + EDGE:
         return []
-    has_noun = any(has_cue(sentence, Cue.MATERIAL) for sentence in requests_in(question.text))
-    treats_text = question.is_short and question.has(Cue.OVERVIEW, Cue.TREATS_TEXT)
-    is_bare = len(question.terms) <= BARE_WORDS and question.has(Cue.WHOLE)
-    if not (has_noun or treats_text or is_bare or in_doubt):
-        return []
     work = [piece for piece in pieces if piece.is_work]
+    called = [piece for piece in work if piece.is_worked_on and _has_own_word(piece, question, transcript, at)]
+    has_noun = any(has_cue(sentence, Cue.MATERIAL) for sentence in requests_in(question.text))
+    needs_text = question.is_short and question.has(Cue.OVERVIEW, Cue.WHOLE, Cue.TREATS_TEXT)
+    if not (has_noun or needs_text or in_doubt):
+        return called[-MOST_MEANT:]
     described = _described(pieces, question)
-    if not any(piece.is_work and values(piece.title) for piece in described) and has_noun:
+    if has_noun and not any(piece.is_work and values(piece.title) for piece in described):
         described = [*_by_place(work, question), *described]
-    if any(piece.is_work for piece in described):
-        return list(dict.fromkeys(described))[:MOST_MEANT]
-    latest = [piece for piece in work if piece.is_worked_on][-1:] or work[-1:] * has_noun
-    return list(dict.fromkeys([*described, *_by_content(work, question, transcript), *latest]))[:MOST_MEANT]
+    found = [*described, *called[::-1]]
+    if not any(piece.is_work for piece in found):
+        found += [*_by_content(work, question, transcript), *_likeliest(work, has_noun)]
+    return list(dict.fromkeys(found))[:MOST_MEANT]
+
+
+def _likeliest(work: Sequence[Material], has_noun: bool) -> list[Material]:
+    """Returns what an "it" may be: the latest piece that was worked on, and the latest that is far longer."""
+    worked_on = [piece for piece in work if piece.is_worked_on]
+    if not worked_on:
+        return list(work[-1:]) if has_noun else []
+    longer = [piece for piece in worked_on if piece.newest.tokens > 2 * worked_on[-1].newest.tokens]
+    return [worked_on[-1], *longer[-1:]]
+
+
+def _has_own_word(piece: Material, question: Question, transcript: Transcript, at: int) -> bool:
+    """Says whether the request has a word of the piece's name that the person has hardly used for anything else."""
+    # A word may be inflected, or be part of a compound.
+    starts = (term[:STEM_LENGTH] for term in question.terms if term in piece.terms or width(term) >= STEM_LENGTH)
+    shared = [start for start in starts if start in piece.names and not start.isdigit() and width(start) > 1]
+    if len(shared) * WORDS_PER_SHARED < max(len(piece.terms), len(question.terms)):
+        return False
+    own = range(piece.versions[0].position - 1, piece.newest.position + 1)
+    others = [transcript.messages[each] for each in range(at) if each not in own and transcript.is_speech(each)]
+    said = [message.derive(folded_text) for message in others if len(message.text) <= EDGE]
+    return any(sum(start in text for text in said) <= 1 + len(said) // OTHER_TURNS for start in shared)
 
 
 def holds_words(piece: Material, question: Question, transcript: Transcript) -> float:
@@ -139,11 +164,12 @@ def _versions_meant(piece: Material, question: Question) -> list[Version]:
     versions = piece.versions
     if len(versions) == 1:
         return [piece.newest]
-    numbers = Counter(map(int, [*filter(str.isdecimal, values(question.text))][:8]))
-    numbered = [number for number in sorted(numbers) if 0 < number <= len(versions)]
+    # In "the previous one", "one" is no number.
+    said = values(question.text) - ({"1"} if "1" not in question.text and 1 not in ordinals(question.text) else set())
+    numbered = [number for number in range(1, len(versions) + 1) if str(number) in said]
     # The number in "chapter 2" is part of the name, unless it also comes as "the second draft".
     own = {int(value) for value in values(piece.title) if value.isdecimal()}
-    twice = {number for number in own if number in ordinals(question.text) and str(number) in question.text}
+    twice = {number for number in own if question.text.count(str(number)) + ordinals(question.text).count(number) > 1}
     meant = [versions[number - 1] for number in numbered if number not in own - twice]
     if not meant and question.has(Cue.OLDER):
         meant = [versions[-2], versions[0]]

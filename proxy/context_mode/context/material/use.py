@@ -8,9 +8,14 @@ from context_mode.context.transcript import Transcript
 from context_mode.text.languages import Cue
 
 RECENT_TURNS = 8
-RECENT_PIECES = 12
-# The latest piece stays for a whole window of other talk, if it takes no more than this share of the window.
-SPARE_SHARE = 0.25
+RECENT_PIECES = 24
+# Where there is room to spare, what was worked on stays for this many windows of other talk, since it is cheap to
+# keep and costly to lack. That room is a share of what the window has beyond a small one.
+SPARE_WINDOWS = 1.5
+SPARE_SHARE = 0.4
+SMALL_WINDOW = 6000
+LONG_PASTE_TOKENS = 1000
+BRIEF_SHARE = 0.25
 
 
 def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
@@ -31,10 +36,12 @@ def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
         large = (piece for piece in latest if piece not in fresh and piece.is_worked_on)
         asked_about += [piece for piece in pieces_meant(transcript, at) if piece.is_work]
         asked_about += [piece for piece in large if holds_words(piece, question, transcript)][:1]
-    spare = [piece for piece in latest if piece.is_worked_on and not transcript.is_agentic][:1]
-    spare = [
-        piece for piece in spare if talk[piece] < budget.window and piece.newest.tokens <= SPARE_SHARE * budget.window
-    ]
+    spare, room = [], SPARE_SHARE * (budget.window - SMALL_WINDOW)
+    for piece in () if transcript.is_agentic else latest:
+        is_substantial = len(piece.versions) > 1 or (piece.is_worked_on and piece.newest.tokens > LONG_PASTE_TOKENS)
+        if is_substantial and talk[piece] < SPARE_WINDOWS * budget.window and piece.newest.tokens <= room:
+            spare.append(piece)
+            room -= piece.newest.tokens
     pieces = [*fresh[:1], *asked_about, *fresh, *spare]
     pieces += [piece for piece in work[:1] if _is_brief(piece, transcript, budget)]
     kept = [Reference(piece, version) for piece in pieces for version in _versions_in_use(piece)]
@@ -48,7 +55,7 @@ def _is_quotable(piece: Material, transcript: Transcript) -> bool:
 def _is_brief(piece: Material, transcript: Transcript, budget: Budget) -> bool:
     """Says whether the piece is a first message that sets rules, and is too long for the head to quote."""
     at, tokens, pasted = piece.newest
-    if not pasted or transcript.turns[at] > 1 or not budget.pins // 2 < tokens <= SPARE_SHARE * budget.window:
+    if not pasted or transcript.turns[at] > 1 or not budget.pins // 2 < tokens <= BRIEF_SHARE * budget.window:
         return False
     return question_in(transcript.messages[at]).has(Cue.STANDING, Cue.RULE_NOUN, Cue.ANSWERS)
 

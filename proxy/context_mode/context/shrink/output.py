@@ -96,9 +96,12 @@ class Output:
         return one_line(next((line for line in self.first_lines[:END_LINES] if not _BANNER.match(line)), self.text))
 
     @cached_property
-    def errors(self) -> list[str]:
+    def errors(self) -> tuple[str, ...]:
         """The lines that speak of an error. A log that was read without trouble has them too."""
-        return list({shape_of(line): line for line in _errors(self.text)}.values())[-MAX_ERRORS:]
+        errors = list({shape_of(line): line for line in _errors(self.text)}.values())
+        # The first errors are the cause, and the last the outcome.
+        del errors[MAX_ERRORS // 2 : -MAX_ERRORS // 2]
+        return tuple(errors)
 
     @cached_property
     def finds(self) -> list[Find]:

@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.context.agent import project_rules
+from context_mode.context.agent.client_text import client_text
 from context_mode.context.tail import Cut
 from tests.support.agents import EDITOR, RULES, called, editor_opening, listing, parts, reading, reminder, xml_called
 from tests.support.conversations import assistant, exchange, tokenizer, transcript_of, user
@@ -24,7 +24,7 @@ OPENINGS = {
 
 def kept(messages, budget=1000, **cut):
     transcript = transcript_of([*messages, *reading("cart", 3), assistant("Fixed."), user("Now the till.")])
-    return project_rules(transcript, Cut(**{"at": len(transcript) - 1} | cut), budget)
+    return "".join(client_text(transcript, Cut(**{"at": len(transcript) - 1} | cut), budget))
 
 
 @pytest.mark.parametrize("opening", OPENINGS.values(), ids=OPENINGS)
@@ -49,7 +49,7 @@ def test_a_newer_version_replaces_the_older():
 
 def test_the_rule_file_outranks_the_client_s_other_blocks():
     assert "<cwd>/app</cwd>" in kept(OPENINGS["a message of its own"])
-    tight = kept(OPENINGS["a message of its own"], budget=75)
+    tight = kept(OPENINGS["a message of its own"], budget=85)
     assert RULES in tight
     assert "<cwd>" not in tight
 
@@ -77,3 +77,35 @@ def test_results_pastes_and_open_tabs_are_no_rules(opening):
 def test_a_client_s_own_summary_stays_since_nothing_else_holds_what_it_says():
     summary = f"This session is being continued from before.\n{reminder('Tools: Bash')}\nThe till is half done."
     assert summary in kept([*exchange(summary), parts(CLAUDE, "Fix the cart.")])
+
+
+def test_the_client_s_state_is_the_newest_and_a_lifted_ban_is_followed_by_its_end():
+    on, off = reminder("Plan mode is on. Edit nothing."), reminder("You have left plan mode.")
+    moved = PLACE.replace("/app", "/hotfix")
+    text = kept([parts(PLACE, on, "Plan it."), assistant("Planned."), parts(moved, off, "Do it.")])
+    assert "/hotfix" in text and "/app" not in text and text.index(on) < text.index(off)
+
+
+@pytest.mark.parametrize("budget", range(60, 400, 20))
+def test_a_ban_is_never_kept_without_the_longer_block_that_lifts_it(budget):
+    on, off = reminder("Plan mode is on."), reminder("You have left plan mode. " + "Go ahead and edit. " * 10)
+    text = kept([parts(on, "Plan it."), assistant("Planned."), parts(off, "Do it.")], budget)
+    assert on not in text or off in text
+
+
+def test_what_the_client_sent_during_the_task_follows_the_task():
+    typed = reminder("The user sent a new message while you were working:\nLeave the till alone.")
+    transcript = transcript_of(
+        [parts(CLAUDE, "Hi."), assistant("Hi."), user("Fix it."), *reading("a", 1), user(typed), *reading("b", 2)]
+    )
+    earlier, later = client_text(transcript, Cut(len(transcript) - 2, task=2), 1000)
+    assert RULES in earlier and typed in later and typed not in earlier
+
+
+def test_a_list_of_skills_is_replaced_only_by_a_list_of_the_same_names():
+    def skills(*lines):
+        return parts(reminder("These skills are available:\n" + "\n".join(lines)), "Go.")
+
+    lists = [skills("- ship: Deploys.", "- snap: Copies."), skills("- lint: Checks."), skills("- lint: Fixes.")]
+    text = kept([message for each in lists for message in (each, assistant("Done."))])
+    assert all(line in text for line in ("ship: Deploys", "snap: Copies", "lint: Fixes")) and "Checks" not in text
