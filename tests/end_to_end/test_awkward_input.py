@@ -25,7 +25,9 @@ PICTURE["image_url"]["url"] += base64.b64encode(random.Random(1).randbytes(1_500
     ids=["special", "surrogate", "spaces", "newlines", "letter", "control", "astral"],
 )
 def test_odd_text_is_only_text_wherever_it_stands(app, text):
-    for messages in ([*exchange(text), *small_talk(50), user("Go on.")], [*small_talk(50), user(text)]):
+    # A person's new message that cannot fit is refused, and a tool's output is excerpted.
+    newest = [user(text)] if len(text) < 100 else [user("Run it."), *tool_round(text)]
+    for messages in ([*exchange(text), *small_talk(50), user("Go on.")], [*small_talk(50), *newest]):
         body = json.dumps({"model": app.name, "messages": messages, "user": "\ud800"})
         response = app.proxy.http.post(
             "/v1/chat/completions", content=body, headers={"content-type": "application/json"}
@@ -91,7 +93,6 @@ def test_a_later_question_reaches_the_part_of_a_paste_that_was_left_out(app):
     paragraphs = [message["content"] for message in small_talk(100)]
     paragraphs.insert(90, "The Osprey valve is rated for 62 bar.")
     history = [SYSTEM, user("\n\n".join(["Here are my notes.", *paragraphs]))]
-    app.send(history)
     assert "62 bar" in app.send([*history, assistant("Read."), user("What is the Osprey valve rated for?")]).prompt
 
 
@@ -102,7 +103,7 @@ def test_a_large_message_that_fits_stays_whole(app):
 
 
 def test_a_policy_can_choose_an_error_in_place_of_an_excerpt(app):
-    with pytest.raises(openai.BadRequestError, match=r"messages\[3\] has \d+ tokens") as raised:
+    with pytest.raises(openai.BadRequestError, match=r"Message 3 has \d+ tokens") as raised:
         app.send([SYSTEM, user("Run it."), *tool_round("a line of output\n" * 3000)], policy="strict")
     assert raised.value.code == "context_length_exceeded"
 
@@ -126,7 +127,13 @@ def test_a_rule_survives_word_for_word(app, rule, mode):
     ("said", "corrected", "question", "old", "new"),
     [
         ("婚礼请 80 位客人。", "不对，改成 95 位。", "婚礼请多少位客人？", "80 位", "95 位"),
-        ("The workshop seats 24 people.", "Actually, make that 31.", "How many does the workshop seat?", "24", "31"),
+        (
+            "The workshop seats 24 people.",
+            "Actually, make that 31.",
+            "How many does the workshop seat?",
+            "24 people",
+            "that 31",
+        ),
     ],
 )
 def test_a_correction_follows_what_it_corrects(app, said, corrected, question, old, new):

@@ -108,9 +108,10 @@ def test_a_policy_can_forbid_the_mode_header(app):
         app.send([QUESTION], policy="locked", mode="off")
 
 
-def test_a_rule_that_is_taken_back_leaves_the_head_at_once(app):
-    assert RULE in app.send([*HISTORY, user("Go on.")]).messages[1]["content"]
-    later = [*HISTORY, *exchange("Go on."), user("Forget the rule about not needing a car, I have bought one.")]
+def test_a_pinned_sentence_that_is_taken_back_leaves_the_head_at_once(app):
+    history = [*HISTORY, *small_talk(70, seed=2)]
+    assert RULE in app.send([*history, user("Go on.")]).messages[1]["content"]
+    later = [*history, *exchange("Go on."), user("Forget the rule about not needing a car, I have bought one.")]
     assert RULE not in app.send(later).messages[1]["content"]
 
 

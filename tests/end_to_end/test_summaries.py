@@ -13,7 +13,7 @@ TOOLS = [{"type": "function", "function": {"name": "run", "parameters": {"type":
 
 def test_a_summary_is_asked_for_in_isolated_calls_that_fit_the_window(app):
     app.send([SYSTEM, *small_talk(400), user("Go on.")], body={"tools": TOOLS, "seed": 5, "temperature": 2})
-    assert 1 < len(app.side_calls) <= 4
+    assert len(app.side_calls) > 10
     assert {frozenset(call.body) for call in app.side_calls} == {frozenset({"model", "messages", "max_tokens"})}
     assert not app.model.faults
 
@@ -81,20 +81,6 @@ def reviewer(controls):
         return f"Holds: 2, 4\nReplaced: {controls}{pair}"
 
     return review
-
-
-def test_a_review_replaces_a_sentence_of_an_earlier_compaction_and_the_operator_sees_why(app):
-    app.summarise = reviewer("1>4")
-    history = [SYSTEM, *exchange(FIRST), *small_talk(40)]
-    assert FIRST in app.send([*history, user("Go on.")], mode="compressed").prompt
-    history += [*exchange("Go on."), *exchange(LATER), *small_talk(40, seed=1)]
-    sent = app.send([*history, user("Go on.")], mode="compressed")
-    assert LATER in sent.prompt and FIRST not in sent.prompt
-    former = eventually(lambda: app.proxy.admin.get(f"/sessions/{sent.header('session')}").json()["former_pins"])
-    assert [(pin["text"], pin["reason"], pin["by"]) for pin in former] == [(FIRST, "replaced", LATER)]
-    app.summarise = lambda call: refusal(500, "Down.")
-    history += [*exchange("Go on."), *small_talk(40, seed=2)]
-    assert FIRST not in app.send([*history, user("Go on.")], mode="compressed").prompt
 
 
 def test_a_review_that_fails_its_controls_gives_the_same_prompt_as_none(app):

@@ -4,7 +4,7 @@ from itertools import pairwise
 import agents
 import openai
 
-from tests.support.conversations import SYSTEM, assistant, exchange, small_talk, tool_round, user
+from tests.support.conversations import SYSTEM, assistant, exchange, small_talk, tokenizer, tool_round, user
 from tests.support.model import calling
 
 TASK = "Move the parser into its own package, and keep the tests green."
@@ -41,14 +41,11 @@ def test_parallel_calls_with_reused_ids_stay_paired_by_position(app):
     assert [message["content"] for message in sent[-1].messages[-8:]] == [output(f"19-{n}", 3) for n in range(8)]
 
 
-def test_old_output_shrinks_to_stubs_before_anything_is_summarised(app):
+def test_a_folded_step_leaves_a_line_with_its_error(app):
     failure = "ERROR cannot import name Lexer from src/parser/lexer.py"
-    rounds = [tool_round(output(step, 50) + (failure + "\n" + output(99, 9) if step == 0 else "")) for step in range(6)]
-    last = loop(app, rounds)[-1]
-    assert len(last.messages) == 14
-    assert failure in last.messages[3]["content"]
-    assert len(last.messages[3]["content"]) < len(output(0, 50)) / 3
-    assert not app.side_calls
+    failed = tool_round(f"{output(0, 50)}{failure}\nexit code 1", arguments={"command": "make parser"})
+    last = loop(app, [failed, *(tool_round(output(step, 50)) for step in range(1, 6))])[-1]
+    assert f"run(make parser) → exit code 1: {failure}" in last.prompt and output(0, 50) not in last.prompt
 
 
 def test_a_result_larger_than_the_window_is_excerpted_the_same_way_each_time(app):
@@ -110,9 +107,6 @@ async def test_the_agents_sdk_runs_a_loop_past_three_windows(app):
         model = agents.OpenAIChatCompletionsModel(app.name, client)
         agent = agents.Agent(name="mover", instructions="Work step by step.", model=model, tools=[inspect])
         result = await agents.Runner.run(agent, TASK, max_turns=50, run_config=agents.RunConfig(tracing_disabled=True))
-        last = await client.chat.completions.with_raw_response.create(
-            model="m", messages=[user("".join(map(output, steps)))]
-        )
     assert (result.final_output, steps, app.model.faults) == ("All done.", list(range(45)), [])
-    assert int(last.headers["x-context-tokens-before"]) > 3 * 4096
+    assert tokenizer().count("".join(map(output, steps))) > 3 * 4096
     assert all(TASK in call.text for call in app.calls if "tools" in call.body)

@@ -14,7 +14,6 @@ from context_mode.context.cuts import fitted, with_material
 from context_mode.context.dialogue import Room, dialogue
 from context_mode.context.head import Head
 from context_mode.context.index import index, left_out, opening
-from context_mode.context.material.catalogue import LONGEST_TURN_TOKENS
 from context_mode.context.material.listing import Listing
 from context_mode.context.pins.pin import Pin
 from context_mode.context.policy import Mode
@@ -33,7 +32,7 @@ WORKING_SHARE = 0.7
 # The part of the room that material and the newest message leave for the person's instructions.
 LEAST_HEAD_SHARE = 0.02
 INDEX_SHARE = 0.03
-MOST_INDEX_TOKENS = 1200
+MOST_INDEX_TOKENS = 800
 # Ordinary sentences are quoted up to this many tokens and this share of the window.
 USUAL_QUOTE_TOKENS = 1500
 USUAL_QUOTE_SHARE = 0.02
@@ -145,16 +144,11 @@ def summary_room(transcript: Transcript, budget: Budget, mode: Mode) -> int:
     return budget.memory(mode, is_agent=any(kind_at(transcript.messages, at) is Kind.RESULT for at in recent))
 
 
-def dialogue_tokens(transcript: Transcript, positions: range) -> int:
-    """Estimates what the head would quote of these messages, given room."""
-    longest = LONGEST_TURN_TOKENS if transcript.is_agentic else LONGEST_TURN_TOKENS // 20
-    sizes = ((transcript.messages[at], transcript.tokens(at, at + 1)) for at in positions)
-    return sum(
-        size
-        for message, size in sizes
-        if (message.role == "user" and size <= LONGEST_TURN_TOKENS)
-        or (message.role == "assistant" and not message.calls and size <= longest)
-    )
+def _dialogue_tokens(transcript: Transcript, cut: Cut, most: int) -> int:
+    """Estimates what the head would quote of the folded dialogue, up to `most` tokens."""
+    hidden = (at for at in range(cut.at)[-most:] if transcript.messages[at].role == "user" and not cut.shows(at))
+    typed = sum(transcript.tokens(at, at + 1) for at in hidden if kind_at(transcript.messages, at) is Kind.SPEECH)
+    return min(most, typed + 8 * TAG_TOKENS if typed else 0)
 
 
 def settle_cut(transcript: Transcript, cut: Cut, budget: Budget, mode: Mode) -> Cut:
@@ -163,7 +157,7 @@ def settle_cut(transcript: Transcript, cut: Cut, budget: Budget, mode: Mode) -> 
     most = room - int(LEAST_HEAD_SHARE * room) * bool(cut.at)
     if kept := with_material(transcript, cut, budget, most):
         return kept
-    for_quotes = min(budget.pins, dialogue_tokens(transcript, range(cut.at)[-budget.pins :]))
+    for_quotes = _dialogue_tokens(transcript, cut, budget.pins)
     for_summary = summary_room(transcript, budget, mode) // 2 if cut.at else 0
     is_new = transcript.is_speech(transcript.said - 1)
     return fitted(transcript, cut, budget, room - for_quotes - for_summary, most - for_quotes * (not is_new))
@@ -189,7 +183,7 @@ def compact(
     free = budget.room - made.tokens(transcript)
     for_index = min(budget.share(INDEX_SHARE), MOST_INDEX_TOKENS // (4 if transcript.is_agentic else 1), free // 4)
     free -= for_index
-    least_quotes = min(budget.pins, free, dialogue_tokens(transcript, range(cut.at)[-budget.pins :]) + 8 * TAG_TOKENS)
+    least_quotes = min(free, _dialogue_tokens(transcript, cut, budget.pins))
     for_summary = min(summary_room(transcript, budget, mode), free - least_quotes)
 
     for_work = int(WORKING_SHARE * for_summary) if any(draft.sections.values()) else for_summary
@@ -245,8 +239,8 @@ def _frame(transcript: Transcript, cut: Cut, budget: Budget, room: int) -> Compa
 def _room_for_quotes(
     budget: Budget, mode: Mode, free: int, summary_left: int, summary_used: int, for_replies: int
 ) -> Room:
-    """Without recall, nothing else can bring the user's words back, so they get what the summary has left."""
-    own = budget.pins + (0 if mode.recalls else summary_left)
+    """Without recall, nothing else can bring the user's words back, so they get half of what the summary has left."""
+    own = budget.pins + (0 if mode.recalls else summary_left // 2)
     usual = min(own, USUAL_QUOTE_TOKENS + int(USUAL_QUOTE_SHARE * budget.window))
     lent = int(LENT_SHARE * budget.share(budget.policy.budget.memory)) - summary_used
     with_loan = max(own, min(budget.pins + min(lent, int(LARGEST_LOAN * budget.pins)), MOST_WITH_LOAN))

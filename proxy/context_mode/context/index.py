@@ -13,7 +13,7 @@ from context_mode.text.languages import topic_words
 MATERIAL = "Long texts. Do not guess at one that is left out: read it again if you can, or say that you lack it."
 TALK = "What the user spoke of:"
 TURNS_PER_STRETCH = 5
-MOST_STRETCHES = 12
+MOST_STRETCHES = 8
 SAMPLED_TURNS = 8
 KEYWORDS = 6
 STRETCH_TOKENS = 24

@@ -46,4 +46,4 @@ def test_a_number_that_is_nearly_right_finds_nothing():
 
 def test_tool_output_is_found_and_keeps_its_role():
     folded = history([*exchange("Build it.")[:1], *tool_round("error: ERR_POOL_EXHAUSTED in export")])
-    assert "1 tool: error: ERR_POOL_EXHAUSTED" in recall(folded, "err-pool-exhausted is back.").block
+    assert "[3 tool] error: ERR_POOL_EXHAUSTED" in recall(folded, "err-pool-exhausted is back.").block

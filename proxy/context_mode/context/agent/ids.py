@@ -110,10 +110,10 @@ def _names(message: Message) -> frozenset[str]:
 
 
 def _in_output(result: Message) -> list[Mention]:
-    """Records and listings are fetched for their ids. In long logs they are incidental, and code has none."""
+    """Records and listings are fetched for their ids. In long logs they are incidental, and in code only paths count."""
     output = result.derive(read_output)
     if output.is_source:
-        return []
+        return _weighed([find for find in output.finds if is_path(find.text)], IN_WRITTEN_TEXT / 3)
     mentions = _weighed(output.finds, IN_OUTPUT)
     in_log = 1 if output.is_json else _brevity(output.text, TERSE_LENGTH)
     return [(find, worth if is_path(find.text) else worth * in_log) for find, worth in mentions]

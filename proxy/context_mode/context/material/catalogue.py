@@ -34,6 +34,7 @@ COMPARED_PIECES = 6
 COMPARED_WORDS = 800
 # The share of their words, in order, that two versions have in common. Unrelated prose has about a fifth.
 SAME_WORK = 0.6
+SAME_PASTE = 0.9
 SAME_WORK_IF_EXPECTED = 0.38
 
 _WORD = regex.compile(rf"[{UNSPACED}]|\w+")
@@ -149,14 +150,16 @@ def _revises(piece: Material, earlier: Material, messages: Sequence[Message]) ->
     if is_named and not piece.is_code and any(map(str.isdigit, values(piece.title))):
         # A numbered title, such as "Chapter 2", names one thing however it is rewritten.
         return True
-    # A snippet of a file is no version of it. Nor is a second table like the first, unless the person says so.
-    if 2 * new.tokens < old.tokens or (new.pasted and old.pasted and not is_named):
+    # A snippet of a file is no version of it.
+    if 2 * new.tokens < old.tokens:
         return False
     is_retitled = bool(piece.title and earlier.title) and not is_named
     # A short request between two texts is likely to ask for a change.
     follows = new.position - old.position <= 2 and width(_text_of(messages[new.position - 1])) <= LEAD_LENGTH // 2
     is_expected = is_named or (follows and not is_retitled and not piece.is_code)
     least = SAME_WORK_IF_EXPECTED if is_expected else SAME_WORK
+    # Two tables of one kind have much in common.
+    least = SAME_PASTE if new.pasted and old.pasted and not is_named else least
     sketches = (messages[version.position].derive(_sketch) for version in (new, old))
     return bool(Indel.normalized_similarity(*sketches, score_cutoff=least))
 

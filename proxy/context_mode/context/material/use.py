@@ -9,12 +9,11 @@ from context_mode.text.languages import Cue
 
 RECENT_TURNS = 8
 RECENT_PIECES = 24
-# Where there is room to spare, what was worked on stays for this many windows of other talk, since it is cheap to
+# Where there is room to spare, what was worked on stays for a window of other talk, since it is cheap to
 # keep and costly to lack. That room is a share of what the window has beyond a small one.
-SPARE_WINDOWS = 1.5
-SPARE_SHARE = 0.4
+SPARE_SHARE = 0.35
 SMALL_WINDOW = 6000
-LONG_PASTE_TOKENS = 1000
+SUBSTANTIAL_TOKENS = 1500
 BRIEF_SHARE = 0.25
 
 
@@ -38,8 +37,8 @@ def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
         asked_about += [piece for piece in large if holds_words(piece, question, transcript)][:1]
     spare, room = [], SPARE_SHARE * (budget.window - SMALL_WINDOW)
     for piece in () if transcript.is_agentic else latest:
-        is_substantial = len(piece.versions) > 1 or (piece.is_worked_on and piece.newest.tokens > LONG_PASTE_TOKENS)
-        if is_substantial and talk[piece] < SPARE_WINDOWS * budget.window and piece.newest.tokens <= room:
+        is_substantial = piece.is_worked_on and sum(version.tokens for version in piece.versions) > SUBSTANTIAL_TOKENS
+        if is_substantial and talk[piece] < budget.window and piece.newest.tokens <= room:
             spare.append(piece)
             room -= piece.newest.tokens
     pieces = [*fresh[:1], *asked_about, *fresh, *spare]
