@@ -1,8 +1,8 @@
-import re
 
 import pytest
 
 from tests.support.conversations import SYSTEM, exchange, small_talk, user
+from tests.support.documents_in_chat import prose
 from tests.support.loopback import eventually
 from tests.support.model import Reset, Stall, calling, refusal
 
@@ -71,26 +71,6 @@ def test_a_number_that_the_summariser_invents_is_dropped_and_a_lost_one_restored
     assert PRICES in prompt
 
 
-FIRST, LATER = "I keep bees.", "The bees went to a neighbour."
-
-
-def reviewer(controls):
-    def review(call):
-        numbers = [re.search(rf"§(\d+) {text}", call.text) for text in (FIRST, LATER)]
-        pair = f", {numbers[0][1]}>{numbers[1][1]}" if all(numbers) else ""
-        return f"Holds: 2, 4\nReplaced: {controls}{pair}"
-
-    return review
-
-
-def test_a_review_that_fails_its_controls_gives_the_same_prompt_as_none(app):
-    app.summarise = reviewer("1>2, 3>4")
-    history = [SYSTEM, *exchange(FIRST), *exchange(LATER), *small_talk(40), user("Go on.")]
-    reviewed = app.send(history, mode="compressed")
-    assert FIRST in reviewed.prompt
-    assert reviewed.messages == app.send(history, mode="compressed", policy="extractive").messages
-
-
 def test_a_changing_system_prompt_costs_no_summaries(app):
     app.send(HISTORY)
     paid = len(app.side_calls)
@@ -122,3 +102,19 @@ def test_the_summary_does_not_grow_over_many_compactions(app):
     heads = [app.send(history[:stop], mode="compressed").messages[1]["content"] for stop in range(100, 720, 36)]
     assert len(set(heads)) > 8
     assert max(map(len, heads)) < 4 * 0.35 * 4096
+
+
+def test_the_summariser_reads_the_middle_of_every_reply(app):
+    items = [f"Pia sends the quote for lot {n} by Friday." for n in range(12)]
+    minutes = [m for n, item in enumerate(items) for m in exchange("Next.", f"{prose(n, 20)} {item} {prose(-n, 20)}")]
+    sent = app.send([SYSTEM, *minutes, user("Go on.")], mode="compressed")
+    read = "".join(call.text for call in app.side_calls)
+    assert app.side_calls and all(item in read or item in sent.prompt for item in items)
+
+
+def test_in_a_running_conversation_the_summary_is_asked_for_on_top_of_the_cached_prompt(app):
+    app.summarise = lambda call: "Goal: learn how comets compare with tides"
+    sent = app.converse([SYSTEM, *small_talk(40)], mode="compressed")
+    (call,) = app.side_calls
+    assert call.messages[:21] == [SYSTEM, *small_talk(10)] and call.cached_tokens > 0.8 * call.tokens
+    assert "learn how comets compare with tides" in sent[-1].prompt

@@ -110,7 +110,7 @@ def _names(message: Message) -> frozenset[str]:
 
 
 def _in_output(result: Message) -> list[Mention]:
-    """Records and listings are fetched for their ids. In long logs they are incidental, and in code only paths count."""
+    """Records and listings are fetched for their ids. A long log's are incidental, and of code only paths count."""
     output = result.derive(read_output)
     if output.is_source:
         return _weighed([find for find in output.finds if is_path(find.text)], IN_WRITTEN_TEXT / 3)

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from bisect import bisect
 from dataclasses import dataclass, replace
 
 from context_mode.context.budget import Budget
@@ -77,8 +78,9 @@ class Drafts:
     async def find_or_write(self, wanted: Wanted) -> Outcome:
         turn = wanted.turn
         seconds = MOST_DEADLINES * turn.policy.summary.deadline
-        # A session's summaries take turns, so no message is paid for twice.
-        lease, ticket = f"draft-lease:{turn.session.id}", secrets.token_bytes(8)
+        # Histories that share a long opening take turns, so no message is paid for twice.
+        opening = min(wanted.place, bisect(turn.transcript.offsets, wanted.budget.window // 4))
+        lease, ticket = f"{_key(turn, opening)}:lease", secrets.token_bytes(8)
         try:
             async with asyncio.timeout(seconds):
                 while (found := await self._newest(wanted)).failure is None and not _serves(found, wanted):
