@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests.support.conversations import SYSTEM, exchange, small_talk, user
