@@ -121,7 +121,9 @@ def test_the_trial_foretells_the_prompts_and_the_bill_of_the_real_mode(running, 
 
 
 def test_with_no_overflow_the_trial_foretells_the_saving_summaries_included(running, chat):
-    foretold = chat.totals(converse(shadowed(chat, policy="thrifty"), 60))["shadow"]
+    tried = converse(shadowed(chat, policy="thrifty"), 60)
+    eventually(lambda: chat.totals(tried)["requests"] == 60, seconds=60)
+    foretold = chat.totals(tried)["shadow"]
     live = account_for(running, "chat")
     real = live.totals(converse(shadowed(live, policy="thrifty", mode="hybrid"), 60))
     assert real["side_calls"] and not real["rescued"]

@@ -1,10 +1,11 @@
 """Estimates the summary calls that a trial does not make."""
 
 from context_mode.context.summary.pieces import pieces
-from context_mode.context.summary.prompts import PROMPT_TOKENS
+from context_mode.context.summary.prompts import summary_instruction, summary_request
 from context_mode.engine.prepare.summariser import CachedPrompt, Sizes, is_cheaper_on_top
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.formats.answer import Usage
+from context_mode.formats.entries import read_message
 from context_mode.sessions.records import Trial
 
 # A model is asked for at most about 40% of a summary's limit, and seldom writes all of that.
@@ -20,9 +21,12 @@ def summary_calls(turn: Turn, prepared: Prepared, summariser: Target, last: Tria
     if last and last.view and last.view.length >= folded.stop:
         cached = CachedPrompt({}, last.layers.total, range(folded.start, last.view.length))
         if is_cheaper_on_top(turn, prepared.target, budget, cached, folded):
-            return [Usage(round((cached.tokens + PROMPT_TOKENS) * ratio), written, round(cached.tokens * ratio))]
+            asked = transcript.tokenizer.count(summary_instruction(length))
+            return [Usage(round((cached.tokens + asked) * ratio), written, round(cached.tokens * ratio))]
     calls: list[Usage] = []
     for piece in pieces(transcript, folded, room, budget.policy.summary.max_calls) if folded and room > 0 else ():
         notes = written if folded.start or calls else 0
-        calls.append(Usage(round((PROMPT_TOKENS + piece.tokens) * ratio) + notes, written))
+        request = summary_request(None, piece.text, length, ())
+        asked = sum(read_message(entry).size(transcript.tokenizer) for entry in request)
+        calls.append(Usage(round(asked * ratio) + notes, written))
     return calls
