@@ -39,12 +39,13 @@ class Edits:
 
     async def unpin(self, session: str, pin_id: str) -> Deleted:
         state = await SessionState.load(self._archive, session)
-        text = next((pin.text for pin in await compute(pin_rows, state) if pin.id == pin_id), None)
+        stated = await compute(stated_pins, state)
+        pins = (*filter(state.steering.allows, stated), *state.steering.pins)
+        text = next((pin.text for pin in pins if pin.id == pin_id), None)
         if text is None:
             raise NotFoundError(f"The session {session!r} has no pin with the id {pin_id[:200]!r}.", code="no_pin")
         edited = _with(state, unpin := _edit(state, "unpin", text))
         # A pin that only the operator made leaves nothing to hold back.
-        stated = await compute(stated_pins, state)
         if all(pin.text != text for pin in (*stated, *(state.carried.pins if state.carried else ()))):
             edited.remove(unpin)
         await self._save(state, edited)

@@ -28,7 +28,9 @@ def pin_rows(state: SessionState) -> list[PinRow]:
             each.position == pin.position and (pin.text in each.text or not pin.is_sentence) for each in state.head.pins
         ):
             where = "pinned"
-        return built_from(pin, PinRow, position=_position(pin), state=where)
+        return built_from(
+            pin, PinRow, text=state.steering.without_removed(pin).text, position=_position(pin), state=where
+        )
 
     pins = (*filter(state.steering.allows, stated_pins(state)), *state.steering.pins)
     return [row(pin) for pin in pins if pin.kind != "reply"]

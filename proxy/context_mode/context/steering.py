@@ -133,7 +133,7 @@ class Steering:
     def head(self, compaction: Compaction) -> Head:
         if not (self.adds_text or self.removed):
             return compaction.head
-        pins = [*self.pins, *map(self._without_removed, filter(self.allows, compaction.pins))]
+        pins = [*self.pins, *map(self.without_removed, filter(self.allows, compaction.pins))]
         note = f"{compaction.head.note}\n{self._note}".strip()
         return replace(compaction.head, pins=pins, summary=self._corrected(compaction), note=note)
 
@@ -172,7 +172,7 @@ class Steering:
         )
         return OVERRULES.format(when=when, points=listed) if points else ""
 
-    def _without_removed(self, pin: Pin) -> Pin:
+    def without_removed(self, pin: Pin) -> Pin:
         """Returns a whole message with a gap in place of each sentence that was removed."""
         for text in () if pin.is_sentence else sorted(self.removed):
             pin = replace(pin, text=pin.text.replace(text, "…"))

@@ -46,6 +46,14 @@ def test_a_users_pin_can_be_removed_and_put_back(app):
     assert f"- {RULE}\n</pinned_rules>" in app.send(then(history, "And?"), mode="compressed").prompt
 
 
+def test_a_sentence_that_is_removed_from_a_whole_turn_is_gone_from_the_page_as_from_the_prompt(app):
+    first = app.send(history := [*exchange(f"{RULE} What is a loop?"), *long_chat()[3:]], mode="compressed")
+    [pin] = [pin for pin in app.session(first)["pins"] if pin["text"] == RULE]
+    app.edit(first, "DELETE", f"pins/{pin['id']}")
+    prompt = app.send(then(history, "Go on."), mode="compressed").prompt
+    assert RULE not in prompt and pin_texts(app, first)[0] == "… What is a loop?" and "… What is a loop?" in prompt
+
+
 def test_a_pin_that_the_window_has_no_room_for_says_so(app):
     sent = app.send([user("Plan a trip.")])
     pins = [app.edit(sent, "POST", "pins", {"text": f"{word} " * 450}) for word in ("red", "tan", "sky", "ash", "sea")]
