@@ -51,11 +51,15 @@ def way(running, request):
     format_name, how = request.param.split("-")
     server = native[format_name] if how == "native" else local
     model = f"{MODELS[format_name] if how == 'native' else 'local'}-t{uuid.uuid4().hex[:6]}"
+
+    def is_clients(call):
+        return model in call.text and "Now write the notes" not in call.text[-400:]
+
     way = SimpleNamespace(proxy=proxy, server=server, format_name=format_name, is_native=how == "native")
     way.answer = lambda call: "Noted."
     way.talk = lambda **options: TALKS[format_name](proxy, model=model, system=f"{SYSTEM} {model}", **options)
-    way.calls = lambda: [call for call in server.calls if model in call.text]
-    server.script = lambda call: way.answer(call) if model in call.text else USELESS_SUMMARY
+    way.calls = lambda: [call for call in server.calls if is_clients(call)]
+    server.script = lambda call: way.answer(call) if is_clients(call) else USELESS_SUMMARY
     server.window, server.overflow_delay = WINDOW, None if format_name == "messages" else 0
     server.calls.clear()
     return way

@@ -158,7 +158,7 @@ class ModelRoutes:
         return Relayed(passed, client.caller.format)
 
     def _sending(self, client: Client, body: bytes | None) -> Client:
-        """Tenants share the provider's account, so two of them could send one idempotency key with different bodies."""
+        """Lets the idempotency key go unchanged with `body`, unless tenants share an account and could collide."""
         if self.access.client_keys or not client.caller.idempotency:
             return client
         return replace(client, caller=replace(client.caller, body=body))

@@ -95,13 +95,13 @@ class SideCalls:
         try:
             with span.ending_on_error():
                 sent, reply = await send_with_additions(body, additions, target.refused, lambda it: send(finished(it)))
+                await self._windows.note_refused(turn, route, reply.refused)
                 answer = await reply.answer(format.replies)
         except asyncio.CancelledError:
             # The provider has read the prompt, and bills it.
             self._recording.start(self._record(turn, target, request, Answer()))
             raise
         span.end(reply.status, answer)
-        await self._windows.note_refused(turn, route, reply.refused)
         if (overflow := reply.overflow) and overflow.limit:
             counted, output = await compute(_size, turn, request), format.output_limit(sent) or 0
             limits = target.limits.after_overflow(counted, output, overflow.limit, overflow.prompt_tokens)

@@ -68,10 +68,14 @@ class Windows:
         )
         if learned.binds_reasoning:
             traits = replace(traits, binds_reasoning=True)
-        since, prefix = turn.time - REFUSED_SECONDS, f"{turn.request.format.name}:"
-        refused = frozenset(name.removeprefix(prefix) for name, time in learned.refused.items() if time > since)
-        target = Target(route, limits, stated, traits, refused=refused)
+        target = Target(route, limits, stated, traits, refused=self.refused(turn, route))
         return with_lifetime(turn, target, lifetime) if lifetime else target
+
+    def refused(self, turn: Turn, route: Route) -> frozenset[str]:
+        """Returns the additions that the server has lately refused in the request's format."""
+        since, prefix = turn.time - REFUSED_SECONDS, f"{turn.request.format.name}:"
+        times = learned.refused if (learned := self._last_read.get(_key(turn, route))) else {}
+        return frozenset(name.removeprefix(prefix) for name, time in times.items() if time > since)
 
     async def note_refused(self, turn: Turn, route: Route, additions: frozenset[str]) -> None:
         if additions:

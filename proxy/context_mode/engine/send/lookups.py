@@ -136,8 +136,9 @@ class Lookups:
         visible = sum(read_message(entry).size(tokenizer) for entry in entries)
         # Only the usage tells the size of reasoning that is encrypted.
         self._added += max(visible, answer.usage.completion_tokens if answer.usage else 0)
-        # Half is left for the rounds that may follow.
-        share = (self._room - self._added - NOTE_TOKENS) // (2 if self._rounds_left > 1 else 1) // len(answer.calls)
+        # Half is left for the rounds that may follow, and some for a model that calls again when asked to stop.
+        free = self._room - self._added - NOTE_TOKENS - LEAST_RESULT_TOKENS
+        share = free // (2 if self._rounds_left > 1 else 1) // len(answer.calls)
         room = min(share, self._result_tokens) if self._rounds_left else 0
         results = [await self._result(Lookup.of(call.arguments), room) for call in answer.calls]
         self._added += sum(FRAMING_TOKENS + tokenizer.count(result) for result in results)

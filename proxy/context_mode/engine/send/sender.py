@@ -46,6 +46,9 @@ class Sender:
         self._windows = windows
 
     async def send(self, turn: Turn, prepared: Prepared) -> Attempt:
+        # A summary call may have met a refusal while this request was being prepared.
+        if (refused := self._windows.refused(turn, prepared.target.route)) - prepared.target.refused:
+            prepared = replace(prepared, target=replace(prepared.target, refused=refused))
         prepared = await with_chosen_lifetime(turn, prepared)
         target, hidden_usage, sent_at = prepared.target, dict[int, Usage](), time.time()
         body = without_recall_tool(prepared.body) if prepared.frame.offers_tool else prepared.body
