@@ -62,7 +62,7 @@ async function personView(query, actions) {
       memories.length ? list(memories) : conversations ? empty("Nothing matches.") : nothingOf(user),
     ),
     hidden.length > 0 &&
-      card({ title: "Hidden messages" }, hint("These are still stored, and are never shown to a model."), list(hidden)),
+      card({ title: "Hidden messages" }, hint("These are still stored, and are never quoted into a later conversation."), list(hidden)),
   ];
 }
 
