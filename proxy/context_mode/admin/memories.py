@@ -37,7 +37,6 @@ from context_mode.memory.records import (
     day_of,
 )
 from context_mode.memory.store import Destination
-from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import ALL_SESSIONS, owner_of
 from context_mode.sessions.records import View
 from context_mode.sessions.scoped_store import ScopedStore
@@ -149,7 +148,7 @@ class Memories:
         messages = await compute(_dated, given.messages, now)
         id = session_id(tenant, user, f"{given.product}-{given.id}".replace(" ", "-").lower())
         info = ConversationInfo(messages[-1].time if messages else now, now + retention, name, id, named=True)
-        info = replace(info, product=given.product, credential=WHOLE_TENANT, created=now)
+        info = replace(info, product=given.product, created=now)
         apply = ScopedStore(self._archive.store, owner, id, retention, listed=False).apply
         async with self._memory.writer(owner, policy, loads=False) as writer:
             added = await writer.add_imported(

@@ -169,7 +169,9 @@ def _listing(fields: Mapping[str, bytes]) -> ConversationList:
 @lru_cache(maxsize=50_000)
 def _info(data: bytes, writes: bytes) -> ConversationInfo | None:
     with suppress(DamagedRecordError):
-        return replace(decode(ConversationInfo, data), revision=int(float(writes)))
+        info = decode(ConversationInfo, data)
+        # What an operator imported is the whole tenant's.
+        return replace(info, revision=int(float(writes)), credential="" if info.product else info.credential)
     return None
 
 
