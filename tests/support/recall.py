@@ -6,7 +6,7 @@ from functools import cache
 
 from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.asking import query_of
-from context_mode.context.recall.index import RecallIndex, passages_of
+from context_mode.context.recall.index import RecallIndex, embedded_texts
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import select
 from context_mode.embeddings.embedders import LocalEmbedder
@@ -22,7 +22,7 @@ def embed(texts):
 
 
 def index_of(transcript, stop, vectors=True):
-    texts = [passage.of(transcript) for passage in passages_of(transcript, stop)]
+    texts = embedded_texts(transcript, stop)
     return RecallIndex.build(transcript, stop, embed(texts) if vectors else None)
 
 

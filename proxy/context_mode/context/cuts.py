@@ -1,5 +1,6 @@
 """Decides where the next cut falls, and which messages stay whole beside it."""
 
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from context_mode.errors import ContextLengthError
 from context_mode.formats.message import SYSTEM_ROLES
 
 SMALLEST_EXCERPT = 64
+EARLIER_PLACES = 64
 # The most that the head says of an exchange that is kept.
 LABEL_TOKENS = 50
 
@@ -27,7 +29,9 @@ def deep_cut(transcript: Transcript, standing: Cut, budget: Budget, tail: int, s
     # The files that an editor is working on stay, as a recent system message does, since their client moves them.
     files = files_in_use(transcript.messages)
     is_editing = files is not None and transcript.tokens(files) <= budget.room
-    legal = legal_places(transcript, standing.at)
+    # No place is of use that leaves more than the window holds, unless it is the last.
+    earliest = min(bisect(transcript.offsets, transcript.tokens() - budget.room), last) - EARLIER_PLACES
+    legal = legal_places(transcript, max(standing.at, earliest)) or legal_places(transcript, standing.at)
     places = [place for place in legal if place <= min(last, files if files is not None and is_editing else last)]
     # The newest message stays out of the measure, so that editing it does not move the cut.
     short_enough = [place for place in places if transcript.tokens(place, len(transcript) - 1) <= tail] or places[-1:]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import NamedTuple
 
 from context_mode.context.agent.tasks import Request, requests_before
@@ -24,6 +23,8 @@ BRIEF_REPLY_TOKENS = 120
 # A short turn may choose from the reply before it, or name a day by another.
 LEANING_TURN_LENGTH = 400
 TERSE_WORDS = 5
+# Where not all turns fit, the newest stop at this share of the room. Recall brings any other when it is needed.
+RUN_SHARE = 0.7
 NEWEST_TASKS = 3
 REMARK_TOKENS = 1000
 TURN_WEIGHT, REPLY_WEIGHT = 0.7, 0.3
@@ -107,10 +108,16 @@ def dialogue(
     unquoted = [request.position for request in hidden if request.position not in quotes.pins]
     chosen = _sentences(transcript, unquoted, quotes, room, policy, nominated, rule_files, outcomes)
     # An unbroken run up to the cut, so that nothing in it lacks what later changed it.
-    list(takewhile(lambda request: add_turn(request, max(room.own, quotes.used)), reversed(turns)))
+    for_run = max(int(RUN_SHARE * room.own), quotes.used)
+    for request in reversed(turns):
+        if not add_turn(request, for_run):
+            break
     replies = _replies(requests, quotes, transcript)
     add_replies(replies[:NEWEST_TASKS], room.own)
-    add_replies(replies, min(room.own, quotes.used + room.replies) if transcript.is_agentic else room.own)
+    is_all_whole = all(request.position in quotes.pins for request in turns)
+    add_replies(
+        replies, min(room.own, quotes.used + room.replies) if transcript.is_agentic else room.own * is_all_whole
+    )
     remarks = (at for at in range(cut.at - 1, cut.opening, -1) if messages[at].calls)
     add_replies(remarks, min(room.own, quotes.used + min(REMARK_TOKENS, room.own // 8)))
 

@@ -182,7 +182,7 @@ def is_hosted(name: str) -> bool:
 def load_wordllama() -> tuple[Any, Matrix]:
     """Reads the tokenizer and the weights from WordLlama's wheel. Importing the package would reconfigure logging."""
     from safetensors.numpy import load_file
-    from tokenizers import Tokenizer
+    from tokenizers import Regex, Tokenizer, pre_tokenizers
 
     try:
         folder = Path(str(distribution("wordllama").locate_file("wordllama")))
@@ -193,6 +193,6 @@ def load_wordllama() -> tuple[Any, Matrix]:
         raise EmbedderError(f"The local embedder did not load: {error}. Reinstall wordllama.") from error
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    # It takes a whole text for one word, so its cache of words fills with texts that never come again.
-    tokenizer.model._resize_cache(0)
+    # It would take a whole text for one word, and so never find one in its cache. No token spans two words.
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("▁+[^▁]*"), "isolated")
     return tokenizer, weights.astype(np.float32)

@@ -9,7 +9,6 @@ from pathlib import PurePosixPath
 from context_mode.errors import RequestError
 from context_mode.knowledge.records import MOST_CHARACTERS
 from context_mode.text.search.documents import split_passages
-from context_mode.text.search.keys import keys
 from context_mode.text.search.postings import postings_of
 from context_mode.text.search.tables import row_keys
 
@@ -54,4 +53,4 @@ def passages_of(name: str, text: str) -> list[str]:
 def postings_for(name: str, passages: Sequence[str]) -> bytes:
     """Indexes each passage's words and rows, and the file's name, which often says what the text takes for granted."""
     title = PurePosixPath(name).stem
-    return postings_of((f"{title}\n{passage}" for passage in passages), lambda text: [*keys(text), *row_keys(text)])
+    return postings_of((f"{title}\n{passage}" for passage in passages), row_keys)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 
 import regex
@@ -160,8 +160,13 @@ def has_table(text: str) -> bool:
 
 def cues_in(text: str, cue: Cue) -> list[str]:
     """The words and phrases of this kind that the text holds, folded and in order."""
-    found: list[str] = _pattern(languages_in(text), cue).findall(folded(text))
-    return found
+    return cues_of(text, [cue]).get(cue, [])
+
+
+def cues_of(text: str, cues: Iterable[Cue]) -> dict[Cue, list[str]]:
+    """Returns the words and phrases of each of these kinds that the text holds."""
+    languages, plain = languages_in(text), folded(text)
+    return {cue: found for cue in cues if (found := _pattern(languages, cue).findall(plain))}
 
 
 def has_cue(text: str, cue: Cue) -> bool:
@@ -214,7 +219,7 @@ def _irregular_stems() -> Mapping[str, Sequence[str]]:
 
 @lru_cache(maxsize=1024)
 def _languages_in(sample: str) -> tuple[Language, ...]:
-    votes = Counter(language for word in words(sample) for language in _speakers_of().get(word, ()))
+    votes = Counter(chain.from_iterable(filter(None, map(_speakers_of().get, words(sample)))))
     if not sample.isascii():
         votes.update({each: 2 for each in LANGUAGES if each.letters and regex.search(each.letters, sample.lower())})
     most: dict[str, int] = defaultdict(int)

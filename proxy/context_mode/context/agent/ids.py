@@ -28,7 +28,7 @@ TERSE_LENGTH = 200
 TYPED_LENGTH = 1000
 LONGEST_ARGUMENT = 300
 # Of older messages only terse results are read. Other ids would not win a place, and recall can find them.
-RECENT_MESSAGES = 300
+RECENT_MESSAGES = 120
 
 _NAME = re.compile(r"[a-z_0-9]{4,}")
 

@@ -42,9 +42,9 @@ def todos_after(steps: Iterable[Step], messages: Sequence[Message]) -> Todos:
     todos = Todos()
     for step in steps:
         reply = messages[step.position - 1]
-        if not todos.steps and reply.role == "assistant" and len(written := _checklist(_prose_of(reply))) > 1:
+        if not todos.steps and "[" in reply.text and len(written := _checklist(_prose_of(reply))) > 1:
             todos.items = _merged({}, written)
-        if step.went_through and (items := _changed(todos.items, step)) is not None:
+        if (items := _changed(todos.items, step)) is not None and step.went_through:
             todos.items = items
             if _ITEM_TOOL.fullmatch(step.tool) or _LIST_NAME.search(step.tool):
                 todos.steps.add(step)
@@ -53,7 +53,7 @@ def todos_after(steps: Iterable[Step], messages: Sequence[Message]) -> Todos:
 
 def _prose_of(reply: Message) -> str:
     """A checklist inside a written call may be a file's text."""
-    return reply.text[: next((block.span.start for block in blocks_in(reply)), None)]
+    return reply.text[: next((block.span.start for block in blocks_in(reply)), None)] * (reply.role == "assistant")
 
 
 def _changed(items: dict[str, Item], step: Step) -> dict[str, Item] | None:

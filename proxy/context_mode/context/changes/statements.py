@@ -9,7 +9,7 @@ from typing import NamedTuple
 from context_mode.context.speakers import own_words
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
-from context_mode.text.languages import Cue, cues_in, is_question, topic_terms
+from context_mode.text.languages import Cue, cues_of, is_question, topic_terms
 from context_mode.text.sentences import Span
 from context_mode.text.words import terms, words
 
@@ -74,7 +74,7 @@ def sentences_of(message: Message) -> tuple[tuple[Span, Wording], ...]:
 
 @lru_cache(maxsize=4096)
 def wording_of(text: str) -> Wording:
-    found = {cue: phrases for cue in (*_FRAMING, *_OTHER_CUES) if (phrases := cues_in(text, cue))}
+    found = cues_of(text, (*_FRAMING, *_OTHER_CUES))
     framing = terms(" ".join(phrase for cue in _FRAMING for phrase in found.get(cue, ())))
     subject = frozenset(topic_terms(text)).difference(framing)
     return Wording(text, len(words(text)), subject, frozenset(found), is_question(text))

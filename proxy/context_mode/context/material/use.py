@@ -7,7 +7,7 @@ from context_mode.context.question import question_in, recent_questions
 from context_mode.context.transcript import Transcript
 from context_mode.text.languages import Cue
 
-RECENT_TURNS = 8
+RECENT_TURNS = 6
 RECENT_PIECES = 24
 # Where there is room to spare, what was worked on stays for a window of other talk, since it is cheap to
 # keep and costly to lack. That room is a share of what the window has beyond a small one.

@@ -53,8 +53,11 @@ def context_of(statement: Statement, messages: Sequence[Message]) -> str:
         or kind_at(messages, position - 1) is not Kind.REPLY
     ):
         return ""
+    # Reading a reply is slow, and only a sentence with few words of its own can lean on it.
+    if len(wording.subject) > 2 * LEANING_WORDS:
+        return ""
     items, question = reply.derive(_offered)
-    if chosen := [place for place in dict.fromkeys(places_named(wording)) if place in items]:
+    if items and (chosen := [place for place in dict.fromkeys(places_named(wording)) if place in items]):
         return "; ".join(f'item {place} of the assistant\'s list was "{items[place]}"' for place in chosen[:3])
     opens = span == sentences_of(messages[position])[0][0]
     if not opens or wording.length > ANSWER_WORDS or _stands_alone(wording):

@@ -12,9 +12,8 @@ from context_mode.context.changes.statements import stamp_of
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.speakers.thoughts import spoken_spans
 from context_mode.context.transcript import Transcript
-from context_mode.formats.message import Message
+from context_mode.formats.message import FRAMING_TOKENS, RESULT_ROLES, Message
 from context_mode.text.languages import is_question
-from context_mode.text.pauses import pausing
 from context_mode.text.search.chunks import chunks
 from context_mode.text.search.dialogue import Dialogue, Marks, personal_signs
 from context_mode.text.search.postings import WordIndex, postings_of
@@ -28,6 +27,8 @@ SPEAKER_SHARE = 0.1
 # Shorter words are a slip away from many others.
 SHORTEST_SPELLING = 6
 BYTES_PER_ENTRY = 200
+# In prose, at least this share of what stands between spaces is a plain word.
+PROSE_SHARE = 0.75
 
 _SPEAKER_LABEL = re.compile(r"([^\W\d_]{2,20})(?:: |：)")
 
@@ -49,7 +50,6 @@ class _Filed(NamedTuple):
     postings: bytes
     tokens: tuple[int, ...]
     personal: bytes
-    spellings: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ class RecallIndex:
             passages=passages,
             dialogue=dialogue,
             speakers={name: marks[positions] for name, marks in _speakers(messages).items()},
-            spellings=sorted({word for each in filed for word in each.spellings.split()}),
+            spellings=_spellings(messages),
             repeated=_repeated(transcript, passages, dialogue.by_user),
             dates=[(at, stamp) for at, message in enumerate(messages) if (stamp := stamp_of(message.text)[0])],
             changes=Changes.of(transcript, len(messages)),
@@ -129,11 +129,21 @@ def _chunks_of(message: Message) -> tuple[Span, ...]:
 
 
 def _filed(message: Message, tokenizer: Tokenizer) -> _Filed:
-    text = message.full_text
+    text, size = message.full_text, message.size(tokenizer)
     texts = [span.of(text) for span in message.derive(_chunks_of)]
-    spellings = {word for each in texts for word in words(each) if len(word) >= SHORTEST_SPELLING and word.isalpha()}
-    tokens = tuple(map(tokenizer.count, texts))
-    return _Filed(postings_of(texts), tokens, bytes(map(personal_signs, pausing(texts))), " ".join(spellings))
+    # Only ranking reads these sizes, so a share of the message's will do.
+    said = size - FRAMING_TOKENS - message.media_tokens - message.reasoning_size(tokenizer)
+    tokens = tuple(said * len(each) // len(text) for each in texts)
+    # An essay or a tool's output tells no news about its author.
+    is_personal = message.role == "user" or (message.role == "assistant" and not message.calls and len(texts) == 1)
+    personal = bytes(map(personal_signs, texts)) if is_personal else bytes(len(texts))
+    return _Filed(postings_of(texts), tokens, personal)
+
+
+def _spellings(messages: Sequence[Message]) -> list[str]:
+    runs = set[str]().union(*(message.full_text.split() for message in messages))
+    found = set(words(" ".join(runs)))
+    return sorted(word for word in found if len(word) >= SHORTEST_SPELLING and word.isalpha())
 
 
 def _speakers(messages: Sequence[Message]) -> dict[str, Marks]:
@@ -157,3 +167,16 @@ def _repeated(transcript: Transcript, passages: Sequence[Passage], by_user: Mark
     }
     last = {words: row for row, words in said.items()}
     return {row: last[words] for row, words in said.items() if last[words] != row}
+
+
+def embedded_texts(transcript: Transcript, stop: int) -> list[str]:
+    """Returns what to embed for each passage. It is nothing for a tool's logs and code, which are found by words."""
+    texts = (
+        (passage.of(transcript), transcript.messages[passage.position]) for passage in passages_of(transcript, stop)
+    )
+    return [text if message.role not in RESULT_ROLES or _is_prose(text) else "" for text, message in texts]
+
+
+def _is_prose(text: str) -> bool:
+    runs = text.split()
+    return not text.isascii() or sum(map(str.isalpha, runs)) >= PROSE_SHARE * len(runs)

@@ -1,5 +1,6 @@
 """Checks a model's notes against their source. What the source gives no grounds for is not kept."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from context_mode.context.speakers import Kind, kind_at
@@ -74,6 +75,9 @@ class _Source:
         return all(map(self._has, numbers(sentence)))
 
     def _has(self, meanings: frozenset[str]) -> bool:
+        if any(re.search(rf"(?<![\d,.]){re.escape(value)}(?![,.]?\d)", self.spoken) for value in meanings):
+            return True
+        # Reading every way to write a number is slow, so it comes second.
         return any(not meanings.isdisjoint(message.derive(_values_of)) for message in reversed(self.messages))
 
 

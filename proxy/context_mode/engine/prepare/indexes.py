@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from cachetools import LRUCache, TTLCache
 
-from context_mode.context.recall.index import RecallIndex, passages_of
+from context_mode.context.recall.index import RecallIndex, embedded_texts
 from context_mode.context.transcript import Transcript
 from context_mode.embeddings.embedders import Embedder, Matrix
 from context_mode.engine.turn import Turn
@@ -64,7 +64,7 @@ class Indexes:
         if missing := [name for name in texts if name not in rows]:
             rows |= zip(missing, await embedder.embed([texts[name] for name in missing]), strict=True)
             if not turn.dry and turn.policy.retention:
-                new = {name: rows[name] for name in missing}
+                new = {name: rows[name] for name in missing if texts[name]}
                 self._saving.start(self._save(turn, embedder.name, new))
         self._remembered.update({name: row.copy() for name, row in rows.items() if name not in self._remembered})
         if not chunks:
@@ -92,5 +92,4 @@ class Indexes:
 
 
 def _texts(transcript: Transcript, stop: int) -> list[tuple[str, str]]:
-    texts = (passage.of(transcript) for passage in passages_of(transcript, stop))
-    return [(digest_of(text), text) for text in texts]
+    return [(digest_of(text), text) for text in embedded_texts(transcript, stop)]

@@ -7,11 +7,10 @@ Chinese name that the dictionary split in another way. Indexes are stored, so a 
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
 
 import regex
 
-from context_mode.text.words import LONGEST_WORD, UNSPACED, folded, script_of_letter, stem, words
+from context_mode.text.words import LONGEST_WORD, UNSPACED, folded, script_of_letter, stem
 
 # Lengths of the parts of a word in Latin letters, and of the part of a hash that people quote.
 STARTS = (4, 6)
@@ -30,11 +29,6 @@ _JOINT = re.compile(r"[^a-z0-9]")
 # Words, amounts ("30-day", "10am"), years and round numbers.
 _NO_CODE = re.compile(r"[a-z]+|\d+[a-z]+|\d{1,3}|(?:19|20)\d\d|\d+00")
 _EMOJI = regex.compile(r"\p{Emoji_Presentation}")
-
-
-def keys(text: str) -> list[str]:
-    found = [key for word in words(text) for key in _keys_of(word[:LONGEST_WORD])]
-    return found + unspaced_parts(text) + literals(text)
 
 
 def unspaced_parts(text: str) -> list[str]:
@@ -76,8 +70,8 @@ def parts_of(word: str) -> list[str]:
     return starts + ([f"~{word[-ENDING:]}"] if len(word) >= ENDING else [])
 
 
-@lru_cache(maxsize=50_000)
-def _keys_of(word: str) -> tuple[str, ...]:
+def keys_of(word: str) -> tuple[str, ...]:
+    word = word[:LONGEST_WORD]
     if is_unspaced(word):
         # Shorter words are among the parts of their run.
         return (stem(word),) if len(stem(word)) > 2 else ()

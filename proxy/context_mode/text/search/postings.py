@@ -4,7 +4,7 @@ A posting is one 64-bit number: a key's hash, the chunk's number, and how often 
 of a key lie side by side, so an index is a single array. Postings are stored, so their layout must never change.
 """
 
-from collections import Counter
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,26 +14,45 @@ from itertools import accumulate, pairwise, starmap
 import numpy as np
 from numpy.typing import NDArray
 
-from context_mode.text.search.keys import keys
+from context_mode.text.pauses import pausing
+from context_mode.text.search.keys import keys_of, literals, unspaced_parts
+from context_mode.text.words import words
 
 HASH_BITS = 36
 CHUNK_BITS = 24
 COUNT_BITS = 4
 MOST_CHUNKS = 1 << CHUNK_BITS
 MOST_COUNT = (1 << COUNT_BITS) - 1
+LONGEST_MEAN_RUN = 40
 POSTING = np.dtype("<u8")
 
 Numbers = NDArray[np.intp]
 
 
-def postings_of(chunks: Iterable[str], keys_of: Callable[[str], Iterable[str]] = keys) -> bytes:
-    """Of chunks that are numbered from zero."""
-    rows = (
-        _first_posting(key) | number << COUNT_BITS | min(count, MOST_COUNT)
-        for number, chunk in enumerate(chunks)
-        for key, count in Counter(keys_of(chunk)).items()
-    )
-    return np.fromiter(rows, POSTING).tobytes()
+def postings_of(chunks: Iterable[str], more_keys: Callable[[str], Iterable[str]] = lambda _: ()) -> bytes:
+    """Returns the postings of chunks that are numbered from zero. `more_keys` gives other keys to file one under."""
+    keys, sizes = array("Q"), []
+    for chunk in pausing(chunks):
+        runs, before = chunk.split(), len(keys)
+        # Nearly every run of text between spaces has been seen before, which keeps this loop out of Python.
+        is_spaced = len(chunk) < LONGEST_MEAN_RUN * len(runs)
+        keys.frombytes(b"".join(map(_keys_in, runs)) if is_spaced else _keys_in.__wrapped__(chunk))
+        keys.extend(map(_first_posting, more_keys(chunk)))
+        sizes.append(len(keys) - before)
+    numbers = np.repeat(np.arange(len(sizes), dtype=np.uint64) << np.uint64(COUNT_BITS), sizes)
+    postings, counts = np.unique(np.frombuffer(keys, np.uint64) | numbers, return_counts=True)
+    return (postings | np.minimum(counts, MOST_COUNT).astype(np.uint64)).astype(POSTING).tobytes()
+
+
+@lru_cache(maxsize=100_000)
+def _keys_in(text: str) -> bytes:
+    others = array("Q", map(_first_posting, (*unspaced_parts(text), *literals(text))))
+    return b"".join(map(_keys_of_word, words(text))) + others.tobytes()
+
+
+@lru_cache(maxsize=50_000)
+def _keys_of_word(word: str) -> bytes:
+    return array("Q", map(_first_posting, keys_of(word))).tobytes()
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,9 +27,12 @@ class Vectors:
     def of(cls, rows: Floats | None) -> "Vectors | None":
         if rows is None or not rows.size:
             return None
-        centre = rows.sum(axis=0) / np.float32(len(rows) + DAMPING)
+        is_embedded = rows.any(axis=1)
+        centre = rows.sum(axis=0) / np.float32(is_embedded.sum() + DAMPING)
         along_centre = _dots(rows, centre)
-        return cls(rows, centre, along_centre, np.sqrt(np.maximum(1 - 2 * along_centre + centre @ centre, 1e-6)))
+        lengths = np.sqrt(np.maximum(1 - 2 * along_centre + centre @ centre, 1e-6))
+        # A chunk with no vector is like nothing.
+        return cls(rows, centre, along_centre, np.where(is_embedded, lengths, np.float32(np.inf)))
 
     def cosines(self, vector: Floats | None) -> tuple[Floats, Floats] | None:
         """For each row, one from the centre and one from zero. None for a vector that is missing, empty or foreign.
