@@ -110,10 +110,6 @@ class Transcript:
         steps = self.reduce(_with_results_counted, 0, self.answered)
         return steps > STEPS_PER_TURN and steps > STEPS_PER_TURN * self.turns[-1]
 
-    def user_before(self, stop: int) -> int | None:
-        """The position of the last user message before `stop`."""
-        return next((at for at in reversed(range(stop)) if self.messages[at].role == "user"), None)
-
     @cached_property
     def question(self) -> int | None:
         """The position of the newest message that a person spoke. Failing that, of the first in the user's role."""

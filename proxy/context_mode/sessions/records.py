@@ -88,7 +88,7 @@ class View:
     note: str = ""
     brought: str = ""
     shortened: str = ""
-    """A list of pairs: a position, and the digest of its stub or excerpt."""
+    """A list of pairs: a position, and the digest of its excerpt."""
     pinned: tuple[int, ...] = ()
     recalled: tuple[Recalled, ...] = ()
     cited: tuple[Cited, ...] = ()

@@ -34,7 +34,7 @@ class Tiktoken:
 
 @lru_cache(maxsize=2048)
 def _count(encoding: tiktoken.Encoding, text: str) -> int:
-    """Counts with a cache, since heads, stubs and tool schemas come back on every turn."""
+    """Counts with a cache, since heads, excerpts and tool schemas come back on every turn."""
     pause()
     return len(encoding.encode_ordinary(text))
 
