@@ -41,7 +41,8 @@ def postings_of(chunks: Iterable[str], more_keys: Callable[[str], Iterable[str]]
         sizes.append(len(keys) - before)
     numbers = np.repeat(np.arange(len(sizes), dtype=np.uint64) << np.uint64(COUNT_BITS), sizes)
     postings, counts = np.unique(np.frombuffer(keys, np.uint64) | numbers, return_counts=True)
-    return (postings | np.minimum(counts, MOST_COUNT).astype(np.uint64)).astype(POSTING).tobytes()
+    counted: NDArray[np.uint64] = postings | np.minimum(counts, MOST_COUNT).astype(np.uint64)
+    return counted.astype(POSTING).tobytes()
 
 
 @lru_cache(maxsize=100_000)
