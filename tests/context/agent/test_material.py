@@ -86,3 +86,20 @@ def test_a_plan_stays_while_it_is_carried_out_and_not_long_after():
     later = [m for n in range(4) for m in (assistant("Done."), user(f"Now check part {n}."), *reading(f"p{n}", 3))]
     text = after(plan, later)
     assert "Split the till" not in text and "start coding" not in text
+
+
+STEPS = "# Releasing\nTag the commit before you publish."
+
+
+@pytest.mark.parametrize(
+    "loading",
+    [
+        [*called("Skill", {"skill": "release"}, "Launching release."), user(STEPS)],
+        called("skill", {"name": "release"}, STEPS),
+    ],
+    ids=["after the result", "as the result"],
+)
+def test_a_skill_stays_while_it_is_followed_and_not_long_after(loading):
+    assert f"--- the skill release, which you loaded in message 2\n{STEPS}" in after(loading)
+    later = [m for n in range(4) for m in (assistant("Done."), user(f"Now check part {n}."), *reading(f"p{n}", 3))]
+    assert "Tag the commit" not in after(loading, later)

@@ -261,3 +261,14 @@ def test_what_code_holds_is_not_listed_as_ids():
     page = "".join(f'<div class="px-4 bg-gray-{n}00 text-2xl">\n' for n in range(1, 9))
     text = state_after(called("Write", {"file_path": "src/page.html", "content": page}, "Written."))
     assert "src/page.html" in text and "bg-gray" not in text
+
+
+def test_counts_that_the_tests_log_are_not_taken_for_the_runs_own():
+    logged = "".join(f"[queue] batch {n}: 2 failed\n" + "ok\n" * 20 for n in range(3))
+    line = line_with("bun test", state_after(called("bash", {"command": "bun test"}, f"{logged} 90 pass\n 0 fail\n")))
+    assert line.endswith("→ 90 pass; 0 fail")
+
+
+def test_a_switch_is_shown_with_its_name():
+    state = state_after(called("Grep", {"pattern": "RATE", "-n": True}, "none"))
+    assert "Grep(RATE, -n=True)" in state

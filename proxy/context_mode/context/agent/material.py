@@ -1,4 +1,4 @@
-"""The material that an agent's tools hold: files, the plan, subagents' reports, and rules that came with a read."""
+"""The material that an agent's tools hold: files, a plan, a skill, subagents' reports, and rules from a read."""
 
 import re
 from collections import defaultdict
@@ -14,10 +14,11 @@ from context_mode.context.agent.files import Touched, touched_by
 from context_mode.context.agent.steps import Step, all_steps
 from context_mode.context.material.catalogue import SMALLEST_TOKENS
 from context_mode.context.question import question_in
+from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
 
-# A plan is taken to be carried out for this many of the person's turns.
+# A plan or a skill is taken to be followed for this many of the person's turns.
 PLAN_TURNS = 3
 MOST_FILES = 40
 
@@ -61,6 +62,7 @@ def tool_material(transcript: Transcript, cut: Cut) -> list[ToolMaterial]:
     return [
         *_attached_rules(folded),
         *_plan(folded, transcript),
+        *_skill(folded, transcript),
         *(_result(step, "a report") for step in reports if step.went_through),
         *(each for _, each in sorted(by_use, key=lambda pair: -pair[0])),
     ]
@@ -118,6 +120,17 @@ def _plan(steps: Sequence[Step], transcript: Transcript) -> Iterator[ToolMateria
         outcome = "which was refused" if step.refusal else "which may have been carried out since"
         text = f"--- the plan that you put to the user in message {step.position}, {outcome}\n{step.plan}"
         yield ToolMaterial("the plan", "by the assistant", (step.position - 1,), lambda: text, is_needed=True)
+
+
+def _skill(steps: Sequence[Step], transcript: Transcript) -> Iterator[ToolMaterial]:
+    step = next((step for step in steps[::-1] if step.skill), None)
+    if step and transcript.turns[-1] - transcript.turns[step.position] <= PLAN_TURNS:
+        # Some clients give the text in a message after the result.
+        after = range(len(transcript))[step.position + 1 :][:1]
+        bodies = {at: transcript.messages[at].text for at in after if kind_at(transcript.messages, at) is Kind.INJECTED}
+        at, body = max({step.position: step.output.text, **bodies}.items(), key=lambda pair: len(pair[1]))
+        text = f"--- the skill {step.skill}, which you loaded in message {step.position}\n{body}"
+        yield ToolMaterial(step.skill, "a skill", (at,), lambda: text)
 
 
 def _attached_rules(steps: Sequence[Step]) -> Iterator[ToolMaterial]:

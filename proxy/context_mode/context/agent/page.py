@@ -26,7 +26,7 @@ class Section(Enum):
     ANSWERS = "Your questions, and the user's answers:"
     REMARKS = "Calls that came back with a refusal or a remark:"
     TODOS = "Your to-do list, as last updated in those messages:"
-    SKILLS = "Skills loaded (their text is left out):"
+    SKILLS = "Skills loaded (load one again if you need its text and it is not here):"
     CHANGED = "Files changed or removed by calls that reported no error:"
     READ = "Other files and folders read:"
     STEPS = "Other calls, by message number:"

@@ -10,7 +10,6 @@ from context_mode.context.agent.page import Entry, Page, Section
 from context_mode.context.agent.steps import Step, all_steps, is_among
 from context_mode.context.agent.todos import Todos, todos_after
 from context_mode.context.policy import AgentSettings
-from context_mode.context.shrink.output import leaves
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
@@ -33,7 +32,6 @@ BRIEF_TOKENS = 50
 
 _QUESTION_KEY = re.compile(r"questions?|prompt|message|query|")
 _TOOL_ERROR = re.compile(r"<(?:tool_use_)?error>|(?:\{\")?error\"?:", re.IGNORECASE)
-_SKILL_TOOL = re.compile(r"(?!.*(?:list|search|find|create|delete|update)).*skill.*", re.IGNORECASE)
 
 
 def working_state(transcript: Transcript, cut: Cut, settings: AgentSettings, budget: int, shown: str = "") -> str:
@@ -44,12 +42,12 @@ def working_state(transcript: Transcript, cut: Cut, settings: AgentSettings, bud
     longest_answer = max(BRIEF_TOKENS, int(ANSWER_SHARE * budget))
     answers = {step: list(_answers(step, settings, tokenizer, longest_answer)) for step in reversed(steps)}
     todos = todos_after(steps, messages)
-    skills = {step: name for step in steps if (name := _skill_loaded(step))}
+    skills = [step for step in steps if step.skill]
     touched = {step: touched_by(step) for step in pausing(steps)}
     needed = [
         *_todo_entries(todos),
         *(entry for entries in answers.values() for entry in entries),
-        *_once(Section.SKILLS, ((name, step) for step, name in skills.items())),
+        *_once(Section.SKILLS, ((step.skill, step) for step in skills)),
         *_once(Section.CHANGED, ((path, step) for step in steps for path in touched[step].changed)),
     ]
     told = {*todos.steps, *skills, *(step for step in steps if touched[step].says_all or answers[step] or step.plan)}
@@ -95,12 +93,6 @@ def _todo_entries(todos: Todos) -> Iterator[Entry]:
     for key, item in sorted(todos.items.items(), key=lambda pair: not pair[1].is_open):
         number = f"{key} " if key.startswith("#") else ""
         yield Entry(Section.TODOS, f"{number}{item.text} [{item.status}]", places[key])
-
-
-def _skill_loaded(step: Step) -> str:
-    if not _SKILL_TOOL.fullmatch(step.tool) or not step.went_through:
-        return ""
-    return next((one_line(value, 80) for _, value, _ in leaves(step.arguments) if isinstance(value, str)), "")
 
 
 def _step_entries(steps: Sequence[Step], last_edit: int, settings: AgentSettings) -> dict[Step, Entry]:

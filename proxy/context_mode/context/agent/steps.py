@@ -27,6 +27,7 @@ MOST_VALUES = 40
 
 _INCIDENTAL_KEYS = frozenset({"explanation", "justification", "requires_approval", "task_progress", "timeout"})
 _SHELL_TOOL = re.compile(r"bash|shell|terminal|command|cmd|^exec$|^run$", re.IGNORECASE)
+_SKILL_TOOL = re.compile(r"(?!.*(?:list|search|find|create|delete|update)).*skill.*", re.IGNORECASE)
 _COMMAND_KEY = re.compile(r"command|cmd|")
 _LONG_PATH = re.compile(r"(?<![\w:/.-])/?(?:[\w.@+-]++/){2,}([\w.@+-]++/[\w.@+-]++)", re.ASCII)
 _SCRIPTED_CALL = re.compile(r"\btools\.(\w+)\(\s*")
@@ -83,6 +84,13 @@ class Step:
         plan = self.arguments.get("plan") if isinstance(self.arguments, dict) else None
         return valid_text(plan) if isinstance(plan, str) else ""
 
+    @cached_property
+    def skill(self) -> str:
+        """The name of the skill that the call loaded, if it did."""
+        if not _SKILL_TOOL.fullmatch(self.tool) or not self.went_through:
+            return ""
+        return next((one_line(value, 80) for _, value, _ in leaves(self.arguments) if isinstance(value, str)), "")
+
     def values(self, key: re.Pattern[str]) -> list[str]:
         """The arguments under such a key, at any depth."""
         return [str(value) for name, value, _ in leaves(self.arguments) if key.fullmatch(name)]
@@ -92,7 +100,9 @@ class Step:
         """The tool and its values. Two calls that do the same are equal, however each was explained."""
         if self.is_shell and self.command:
             return self.tool, self.command
-        return (self.tool, *(str(value) for key, value, _ in leaves(self.arguments) if key not in _INCIDENTAL_KEYS))
+        given = ((key, value) for key, value, _ in leaves(self.arguments) if key not in _INCIDENTAL_KEYS)
+        # A bare True says nothing.
+        return (self.tool, *(f"{key}={value}" if isinstance(value, bool) else str(value) for key, value in given))
 
     @property
     def is_shell(self) -> bool:

@@ -68,7 +68,8 @@ class Material:
 
     @property
     def name(self) -> str:
-        return self.file or f'"{one_line(self.title or self.lead, NAME_LENGTH)}"'
+        quoted = f'"{one_line(self.title or self.lead, NAME_LENGTH)}"'
+        return self.file or (quoted if self.title or self.versions[0].pasted else f"the reply to {quoted}")
 
     @property
     def newest(self) -> Version:
@@ -125,8 +126,8 @@ def _piece_at(transcript: Transcript, at: int) -> Material | None:
     if len(_text_of(message)) < SMALLEST_TOKENS and not message.attachments:
         return None
     lead, file, title, is_code = message.derive(_features)
-    if not pasted and at and is_typed(messages, at - 1):
-        lead = _text_of(messages[at - 1])[:LEAD_LENGTH].partition("\n")[0]
+    if not pasted and (asked := next((i for i in reversed(range(at)) if is_typed(messages, i)), None)) is not None:
+        lead = _text_of(messages[asked])[:LEAD_LENGTH].partition("\n")[0]
     return Material((Version(at, tokens, pasted),), file, title, lead, is_code)
 
 

@@ -52,7 +52,8 @@ _OPENS_AS_FAILURE = re.compile(
     r"|failed to\b|(?:could not|unable to) \w|(?:\w+ ){1,3}(?:failed|not found|does not exist)\b)",
     re.IGNORECASE,
 )
-_TEST_TALLY = re.compile(r"\b\d+ (?:passed|failed|passing|failing)\b")
+_TEST_TALLY = re.compile(r"\b\d+ (?:pass|fail)(?:ed|ing)?\b")
+_FIRST_WORD = re.compile(r"\w+")
 _ID_KEY = re.compile(r"(?i:(?:^|[_-])(?:id|uuid|key|code|number|no|ref|sku|slug|sha|handle|username)s?)$|[a-z]I[Dd]s?$")
 _BANNER = re.compile(r"\s*(?:<?/?\w+>|[A-Za-z ]{1,20}:|`{3}\w*)?\s*$")
 
@@ -151,7 +152,10 @@ class Output:
         """A test run's counts. A run of several suites has several, and none of them speaks for the run."""
         if self.is_source or not _TEST_TALLY.search(self.text[-SAMPLE_LENGTH:]):
             return ""
-        lines = [line for line in self.text.splitlines() if _TEST_TALLY.search(line)]
+        filled = [line for line in self.text.splitlines() if line.strip()]
+        # What the tests log has counts too. The runner's own lines open as those do with which it ends.
+        openings = {_first_word(line) for line in filled[-END_LINES:] if _TEST_TALLY.search(line)}
+        lines = [line for line in filled if _TEST_TALLY.search(line) and _first_word(line) in openings]
         if len(lines) == 1:
             return one_line(lines[0].strip("= "))
         counts = [", ".join(_TEST_TALLY.findall(line)) for line in lines]
@@ -178,6 +182,10 @@ def reports_error(line: str) -> bool:
 def shape_of(line: str) -> str:
     """Lines of a log that differ only in their numbers have one shape."""
     return re.sub(r"\d+", "0", line.strip())
+
+
+def _first_word(line: str) -> str:
+    return _FIRST_WORD.findall(shape_of(line))[0]
 
 
 def _errors(text: str) -> Iterator[str]:
