@@ -185,7 +185,7 @@ def shape_of(line: str) -> str:
 
 
 def _first_word(line: str) -> str:
-    return _FIRST_WORD.findall(shape_of(line))[0]
+    return "".join(_FIRST_WORD.findall(shape_of(line))[:1])
 
 
 def _errors(text: str) -> Iterator[str]:
