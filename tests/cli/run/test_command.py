@@ -96,7 +96,8 @@ def test_a_known_client_reaches_its_gateway_with_its_own_header_and_an_unlisted_
 
     assert (done.returncode, gateway.faults, runs.model.requests) == (0, [], [])
     assert {call.headers["gateway-key"] for call in gateway.calls} == {"g"}
-    assert 0 < int(re.search(r"about (\d+)% of that without the proxy", done.stderr)[1]) < 100
+    assert re.search(r"about [1-9]\d*% of that without the proxy", done.stderr) and "$" not in done.stderr
+    assert "the client would have compacted its own history before 1 request" in done.stderr
 
 
 def test_the_operators_upstream_policy_and_port_come_first_but_a_request_may_name_its_policy(runs):

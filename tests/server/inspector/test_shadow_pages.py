@@ -9,7 +9,11 @@ from tests.support.browser import inspector, region, visit
 from tests.support.conversations import exchange, small_talk
 
 TICKET = "Your ticket is QX-58213, says <b>Ann</b>."
-FORGETFUL = {"mode": "compressed", "summary": {"writer": "extractive", "max_tokens": 1}}
+FORGETFUL = {
+    "mode": "compressed",
+    "summary": {"writer": "extractive", "max_tokens": 1},
+    "budget": {"constraints": "1%"},
+}
 
 
 @pytest.fixture(scope="module")
