@@ -24,7 +24,7 @@ BRIEF_REPLY_TOKENS = 120
 LEANING_TURN_LENGTH = 400
 TERSE_WORDS = 5
 # Where not all turns fit, the newest stop at this share of the room. Recall brings any other when it is needed.
-RUN_SHARE = 0.7
+RUN_SHARE = 0.6
 NEWEST_TASKS = 3
 REMARK_TOKENS = 1000
 TURN_WEIGHT, REPLY_WEIGHT = 0.7, 0.3
