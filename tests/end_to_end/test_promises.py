@@ -43,9 +43,7 @@ class Line:
     session: str = ""
     """Set for a client that trims its history, whose person also has a memory."""
     remembered: set = field(default_factory=set)
-    """The marks in the person's earlier conversations, as each ended."""
-    matched: list = field(default_factory=list)
-    """Its last history that the proxy could place. A lone new first message may be a side request, and ends nothing."""
+    """The marks that the person's memory should hold from earlier histories."""
 
 
 @dataclass
@@ -124,6 +122,9 @@ def machine_for(servers, format_name, seen, marks):
             line, start = self.line, 1
             if line.session and extends and self.healthy and line.last and line.last.healthy:
                 start = max(at for at, message in enumerate(line.messages) if message["role"] == "user")
+            if line.session and len(messages) == 2:
+                # This is also what a client sends that keeps no history, so it abandons nothing.
+                line.remembered |= marks_in(line.messages)
             line.messages = messages
             paid = len(self.app.side_calls)
             sent = self.request(self.replica, start)
@@ -138,8 +139,6 @@ def machine_for(servers, format_name, seen, marks):
                 now.summarised_again = (
                     max(Counter(call.raw for call in self.app.side_calls[paid:]).values(), default=1) - 1
                 )
-            if "history_unmatched" not in sent.degraded:
-                line.matched = messages
             seen.append(now)
             self.line.last = now
 
@@ -174,7 +173,7 @@ def machine_for(servers, format_name, seen, marks):
             for replica in servers.replicas:
                 replica.admin.get("/sessions?limit=1")
             ended = self.lines[-1]
-            remembered = ended.remembered | marks_in([*ended.messages, *ended.matched])
+            remembered = ended.remembered | marks_in(ended.messages)
             self.line = self.lines[-1] = Line(
                 ended.owner, "hybrid", session=f"talk-{next(marks)}", remembered=remembered
             )
