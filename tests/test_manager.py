@@ -133,7 +133,7 @@ def test_a_failing_summariser_gives_a_warning_and_still_a_request(caplog):
 
 
 def test_a_window_too_small_for_a_summarisers_instructions_gives_a_warning_and_no_call(caplog):
-    with ScriptedModel(1024) as model, filled(upstream=model.url) as context:
+    with ScriptedModel(832) as model, filled(upstream=model.url, window=832) as context:
         assert RULE in context.build_request("What next?")["messages"][0]["content"]
     assert "summary_failed" in caplog.text and not model.calls
 

@@ -41,15 +41,19 @@ def running(tmp_path_factory):
             yield proxy, {"messages": claude, "responses": gpt}
 
 
+def asks_for_notes(call):
+    return "This message is from the software that manages this conversation" in call.text
+
+
 def way_to(running, format_name, model):
     proxy, server = running[0], running[1][format_name]
     person = uuid.uuid4().hex[:8]
     way = SimpleNamespace(proxy=proxy, server=server, answer=lambda call: "Noted.")
     options = {"model": f"{model}-t{person}", "system": f"You serve {person}.", "user": person}
     way.talk = lambda **more: TALKS[format_name](proxy, **options, **more)
-    way.calls = lambda: [call for call in server.calls if person in call.text]
+    way.calls = lambda: [call for call in server.calls if person in call.text and not asks_for_notes(call)]
     way.record = lambda heard: proxy.admin.get(f"/requests/{heard.header('request')}").json()
-    server.script = lambda call: way.answer(call) if person in call.text else USELESS_SUMMARY
+    server.script = lambda call: way.answer(call) if call in way.calls() else USELESS_SUMMARY
     server.calls.clear()
     return way
 
@@ -159,8 +163,8 @@ def test_a_finished_task_is_folded_before_the_window_asks_for_it_and_the_bill_fa
 
 
 def test_a_cold_cache_is_a_cheap_moment_and_a_warm_one_is_not(way):
-    warm = way.talk(policy="early").recall(small_talk(50, seed=1))
-    cold = way.talk(policy="brief").recall(small_talk(50, seed=2))
+    warm = way.talk(policy="early").recall(small_talk(90, seed=1))
+    cold = way.talk(policy="brief").recall(small_talk(90, seed=2))
     for talk in (warm, cold):
         assert not way.record(talk.say("Go on."))["compacted"]
     time.sleep(1.2)

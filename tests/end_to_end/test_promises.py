@@ -148,8 +148,9 @@ def machine_for(servers, format_name, seen, marks):
 
         @rule(calls=st.integers(1, 3), lines=st.sampled_from([2, 20, 600]))
         def tool_round(self, calls, lines):
-            page = f"{PLANTED}\n" + "".join(f"row {n} of MK{next(marks)}X\n" for n in range(lines))
-            self.send([*self.line.messages, *tool_round(*[page] * calls)], extends=True)
+            # No two pages are alike, so a summary call that is repeated is one that was paid for twice.
+            pages = ("".join(f"row {n} of MK{next(marks)}X\n" for n in range(lines)) for _ in range(calls))
+            self.send([*self.line.messages, *tool_round(*(f"{PLANTED}\n{page}" for page in pages))], extends=True)
 
         @rule(back=st.integers(0, 30), keeps_the_rest=st.booleans())
         def edit_or_fork(self, back, keeps_the_rest):

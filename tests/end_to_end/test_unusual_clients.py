@@ -61,7 +61,8 @@ def test_a_history_of_unusual_shape_is_still_compacted(app, shape):
 def test_a_long_system_message_in_mid_history_stays_whole(app):
     app.model.strict = False
     handbook = {"role": "system", "content": "Greet every guest warmly. " * 280}
-    for messages in ([*small_talk(2), handbook, *small_talk(50), user("Go.")], [user("word " * 9000), handbook]):
+    oversized = [user("Go."), *tool_round("word " * 9000)]
+    for messages in ([*small_talk(2), handbook, *small_talk(50), user("Go.")], [*oversized, handbook]):
         assert handbook["content"] in app.send([SYSTEM, *messages]).prompt
 
 

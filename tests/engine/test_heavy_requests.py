@@ -10,10 +10,10 @@ from contextvars import copy_context
 
 import pytest
 
+from context_mode.context import modes
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
-from context_mode.engine.prepare import compactor
 from context_mode.formats import FORMATS, message
 from context_mode.formats.request import Request
 from context_mode.jobs import computing
@@ -46,7 +46,7 @@ def tool_output():
 
 def paste():
     text = " ".join(f"Shelf {n} holds the ledgers of that year." for n in range(600))
-    return [*exchange("Hello."), user(f"{text} What is on shelf 7?")]
+    return [*exchange("Hello."), user(f"{text} What is on shelf 417?")]
 
 
 def changed_rules(count):
@@ -89,7 +89,7 @@ async def answered(engine, request, options=ANN):
 @pytest.fixture
 def work(monkeypatch):
     """How many things have been derived from messages, and how many compactions made."""
-    counts, compact = Counter(), compactor.compact
+    counts, compact = Counter(), modes.compact
 
     def deriving():
         pause()
@@ -100,7 +100,7 @@ def work(monkeypatch):
         return compact(*arguments)
 
     monkeypatch.setattr(message, "pause", deriving)
-    monkeypatch.setattr(compactor, "compact", compacting)
+    monkeypatch.setattr(modes, "compact", compacting)
     return counts
 
 
@@ -155,7 +155,8 @@ async def test_no_history_is_walked_on_the_event_loop_when_new_or_after_a_restar
     def note():
         """Work that may leave the loop has an action of its own, so only the rest comes here."""
         frames = (frame.f_code for frame, _ in traceback.walk_stack(None))
-        places[next(code.co_qualname for code in frames if "context_mode/engine" in code.co_filename)] += 1
+        # The scripted model counts tokens too, outside the engine.
+        places.update([code.co_qualname for code in frames if "context_mode/engine" in code.co_filename][:1])
 
     async def lived():
         later = [*history, {"role": "assistant", "content": "Noted."}, user("And what of the worker on shelf 9?")]

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_mode.context import modes
 from context_mode.context.boundaries import legal_places
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import Compaction, compact
+from context_mode.context.compaction import compact, settle_cut
+from context_mode.context.cuts import deep_cut
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.render import render
@@ -71,7 +71,7 @@ def cut_body(format, body, cut, **options):
 def compacted(format, body, window=2048):
     transcript = read(format, body)
     budget = Budget.of(Policy(), Limits(window), transcript.system_tokens, output=100, has_tools=True)
-    cut = modes.cut_for(modes.Compact("test"), Mode.HYBRID, transcript, budget, Compaction())
+    cut = settle_cut(transcript, deep_cut(transcript, Cut(), budget, budget.tail, budget.room), budget, Mode.HYBRID)
     made = compact(transcript, cut, None, budget, Mode.HYBRID, "test")
     sent = cut_body(format, body, made.cut, head=made.head.text)
     assert read(format, sent).tokens() <= budget.room

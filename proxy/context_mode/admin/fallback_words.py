@@ -26,6 +26,8 @@ FALLBACK_WORDS: dict[str, str] = {
     Fallback.MODEL_FALLBACK: "The model was busy or failed, so the route's next model was asked.",
     Fallback.FIXED_REPLY: "The model gave no answer, so the client got the policy's fixed reply.",
     Fallback.REASONING_LEFT_OUT: "The model refused its earlier reasoning, so the prompt was sent again without it.",
+    Fallback.TOOLS_LEFT_OUT: "The model cannot have a provider's built-in tool, and was told that it lacks it.",
+    Fallback.ADDITION_REFUSED: "The server refused a field that the proxy added, so it was sent again without it.",
     Fallback.HISTORY_NOT_MANAGED: "The provider holds the history, so the request was passed on as it came.",
     Fallback.SHADOW_SKIPPED: "Too many requests were waiting for their trial in shadow mode, so this one got none.",
     Fallback.HISTORY_UNMATCHED: "The messages did not match the stored history, so they were sent without it.",

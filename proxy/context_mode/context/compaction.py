@@ -116,8 +116,10 @@ class Compaction:
         def moved(positions: tuple[int, ...]) -> tuple[int, ...]:
             return tuple(map(new_position, positions))
 
-        def pins(old: tuple[Pin, ...]) -> tuple[Pin, ...]:
-            return tuple(replace(pin, position=new_position(pin.position)) for pin in old)
+        def pin(old: Pin) -> Pin:
+            position = new_position(old.position)
+            number = old.first_number or old.position + 1
+            return replace(old, position=position, first_number=0 if number == position + 1 else number)
 
         cut = Cut(
             self.cut.at and new_position(self.cut.at),
@@ -131,8 +133,8 @@ class Compaction:
             length=end(self.length),
             basis=end(self.basis),
             cut=cut,
-            pins=pins(self.pins),
-            spare_pins=pins(self.spare_pins),
+            pins=tuple(map(pin, self.pins)),
+            spare_pins=tuple(map(pin, self.spare_pins)),
             instructions=moved(self.instructions),
             listings=tuple(listings),
         )

@@ -15,6 +15,8 @@ from context_mode.storage.store import Backend, Change, Put, PutFields, Store, T
 SECONDS_PER_KEY = 1 / 5000
 SECONDS_PER_BYTE = 1 / 5_000_000
 SMALL_BYTES = 32_000
+# What a field takes on disk beside its value: its key, its name and their index.
+BYTES_PER_FIELD = 200
 SCAN_SECONDS = 600
 TRIAL_KEY = "trial-write"
 TRIAL_SECONDS = 0.001
@@ -99,5 +101,5 @@ class GuardedStore(Store):
 def _size(change: Change) -> int:
     change = change.change if isinstance(change, Timed) else change
     if isinstance(change, PutFields):
-        return sum(map(len, change.fields.values()))
+        return sum(map(len, change.fields.values())) + BYTES_PER_FIELD * len(change.fields)
     return len(change.value) if isinstance(change, Put) else 0

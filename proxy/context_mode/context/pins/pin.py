@@ -32,6 +32,8 @@ class Pin:
     """The assistant's closing words, if its message set a task that has since been worked on."""
     signals: tuple[str, ...] = ()
     """Those that gave it its weight."""
+    first_number: int = 0
+    """Its message's number when the head was made, if the message has moved since. The head's text must not change."""
 
     @property
     def is_sentence(self) -> bool:

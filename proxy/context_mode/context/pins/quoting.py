@@ -37,7 +37,7 @@ def render_pins(pins: Sequence[Pin], *, after_task: bool = False) -> str:
 
 def label(pin: Pin) -> str:
     role = "assistant" if pin.kind == "reply" else "user"
-    return message_label(pin.position, role, pin.speaker, pin.date)
+    return message_label(pin.first_number - 1 if pin.first_number else pin.position, role, pin.speaker, pin.date)
 
 
 def message_label(position: int, role: str, *details: str) -> str:

@@ -14,7 +14,7 @@ QUESTION_EDGE = 600
 # Images give way only when they leave less than this for the words.
 LEAST_TEXT_TOKENS = 48
 # Below this, a call no longer says what it asked for, and a text has no room for its notice.
-LEAST_PIECE_TOKENS = 20
+LEAST_PIECE_TOKENS = 16
 
 
 class _Excerpt(NamedTuple):
