@@ -6,7 +6,7 @@ client_compacts: true     # without the proxy, an agent would summarise its own 
 
 compaction:
   threshold: 75%          # just before Claude Code would compact itself
-  early: 8k               # a finished task's steps are seldom needed word for word
+  early: 16k              # a finished task's steps are seldom needed word for word
   tail: 4%                # the files in use are kept apart from this
   keep_last: 2
 

@@ -25,7 +25,7 @@ budget:                   # shares of the window; a layer lends what it does not
 
 compaction:
   threshold: 70%          # compact when the prompt passes this share of the window
-  early: 64k              # and from this size on, after a finished task or a long pause, if that pays; null is never
+  early: 64k              # and, if that pays, from this size on (half of it for an agent); null is never
   tail: 10%               # keep about this much word for word, and at most a quarter of the threshold
   keep_last: 4            # messages that stay word for word, where they fit
   min_turns: 5            # between compactions, unless the request would not fit

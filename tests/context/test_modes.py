@@ -122,3 +122,10 @@ def test_a_chat_is_compacted_early_only_when_the_cache_is_cold():
     assert step(essays, budget, moment=Moment(CACHED)).cut.at == 0
     assert step(essays, budget, moment=Moment(CACHED, cold=True)).reason == "the cache had gone cold"
     assert step(essays, budget, moment=Moment(None, cold=True)).cut.at == 0
+
+
+def test_an_agent_is_compacted_early_from_half_the_size():
+    history = [user("Tidy the till."), *reading("till", 40), assistant("Done."), user("Now the shelves.")]
+    size, cold = transcript_of(history).tokens(), Moment(CACHED, cold=True)
+    assert step(history, budget_of(200_000, compaction={"early": 2 * size}), moment=cold).cut.at
+    assert not step(history, budget_of(200_000, compaction={"early": 2 * size + 2}), moment=cold).cut.at

@@ -54,6 +54,8 @@ def test_a_full_disk_is_reported_though_a_few_bytes_would_fit(tmp_path):
         resource.prlimit(app.proxy.process.pid, resource.RLIMIT_FSIZE, (300_000, unlimited))
         app.send([*small_talk(900), user("Go on.")], mode="full")
         eventually(lambda: "the store takes no writes" in app.proxy.log)
+        # The request is recorded after its answer, and that write is the one that cannot fit.
+        eventually(lambda: store_state(app) == "read_only")
         assert store_state(app) == "read_only"
         resource.prlimit(app.proxy.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
         assert store_state(app) == "ok"

@@ -30,6 +30,8 @@ from context_mode.errors import ContextLengthError
 LEAST_GAIN = 0.15
 # An early compaction leaves this share of the size from which it may happen.
 EARLY_TAIL = 0.25
+# An agent reads its history many times a turn, so it is compacted early from this share of that size.
+AGENT_EARLY = 0.5
 
 ABOUT_EVERYTHING = "the request is about the whole conversation, which fits"
 HIGH_RISK = "a high-risk turn, which fits"
@@ -98,8 +100,8 @@ def reason_to_send_whole(mode: Mode, transcript: Transcript, budget: Budget, sit
     size = budget.fixed + transcript.tokens()
     if mode is Mode.FULL:
         return "under the watermark"
-    may_be_compacted = _count_reached(transcript, budget, since=0) or _is_ripe(transcript.tokens(), budget, situation)
-    if size <= budget.threshold and not may_be_compacted:
+    is_ripe = _is_ripe(transcript, transcript.tokens(), budget, situation)
+    if size <= budget.threshold and not is_ripe and not _count_reached(transcript, budget, since=0):
         return "under the threshold"
     if size > budget.prompt:
         return None
@@ -127,14 +129,15 @@ def plan(
     size += situation.added_tokens
     by_count = _count_reached(transcript, budget, since=standing.length)
     is_due = by_count or size > (budget.trigger(mode) if standing.length else budget.threshold)
-    if not is_due and not _is_ripe(size - budget.fixed, budget, situation):
+    is_ripe = _is_ripe(transcript, size - budget.fixed, budget, situation)
+    if not is_due and not is_ripe:
         return Keep(standing, "between compactions" if standing.length else "under the threshold")
     # A pause may borrow half of recall's room, but not in a tool loop, where recall must stay as it is.
     ceiling = budget.prompt - (budget.recall(mode) // (1 if budget.has_tools else 2) if standing.length else 0)
     if size <= ceiling and (pause := _reason_to_pause(mode, transcript, budget, standing)):
         return Keep(standing, pause)
-    is_ripe = _is_ripe(size - budget.fixed, budget, situation) and (not is_due or person_speaks(transcript))
-    if is_ripe and (early := _early(mode, transcript, budget, standing, situation.moment, size - budget.fixed)):
+    may_be_early = is_ripe and (not is_due or person_speaks(transcript))
+    if may_be_early and (early := _early(mode, transcript, budget, standing, situation.moment, size - budget.fixed)):
         return early
     if not is_due:
         return Keep(standing, "between compactions" if standing.length else "under the threshold")
@@ -206,7 +209,8 @@ def _early(
     guess = 0 if person_speaks(transcript) else min(allowance.files, size // 2) + allowance.working_state
     if not pays_because(after=guess + Head(standing.pins).tokens(transcript.tokenizer)):
         return None
-    tail = 0 if is_between_tasks else min(budget.tail, int(EARLY_TAIL * (budget.policy.compaction.early or 0)))
+    least = (budget.policy.compaction.early or 0) * (AGENT_EARLY if transcript.is_agentic else 1)
+    tail = 0 if is_between_tasks else min(budget.tail, int(EARLY_TAIL * least))
     order = replace(_compact("", mode, transcript, budget, standing, tail), allowance=allowance)
     if order.cut.at <= standing.cut.at or _loses_material(transcript, budget, standing, order.cut):
         return None
@@ -224,10 +228,12 @@ def _loses_material(transcript: Transcript, budget: Budget, standing: Compaction
     return is_dropped or len(cut.excerpts) > len(standing.cut.excerpts)
 
 
-def _is_ripe(history_tokens: int, budget: Budget, situation: Situation) -> bool:
-    """Large enough for a compaction to be worth considering before the window asks for one."""
+def _is_ripe(transcript: Transcript, history_tokens: int, budget: Budget, situation: Situation) -> bool:
+    """Says whether a compaction is worth considering before the window asks for one."""
     early = budget.policy.compaction.early
-    return early is not None and history_tokens >= early and situation.moment.prices is not None
+    if early is None or situation.moment.prices is None or history_tokens < AGENT_EARLY * early:
+        return False
+    return history_tokens >= early or transcript.is_agentic
 
 
 def _count_reached(transcript: Transcript, budget: Budget, since: int) -> bool:
