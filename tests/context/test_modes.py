@@ -13,6 +13,7 @@ from context_mode.errors import ContextLengthError
 from tests.support.agents import called, reading
 from tests.support.compacting import budget_of, compactions, prompt_for, step
 from tests.support.conversations import assistant, exchange, small_talk, transcript_of, user
+from tests.support.documents_in_chat import prose
 from tests.support.model import structure_fault
 from tests.support.strategies import histories, seeded
 
@@ -129,3 +130,19 @@ def test_an_agent_is_compacted_early_from_half_the_size():
     size, cold = transcript_of(history).tokens(), Moment(CACHED, cold=True)
     assert step(history, budget_of(200_000, compaction={"early": 2 * size}), moment=cold).cut.at
     assert not step(history, budget_of(200_000, compaction={"early": 2 * size + 2}), moment=cold).cut.at
+
+
+def test_a_compaction_that_was_made_for_another_question_brings_back_this_ones_document():
+    offers = [f"Here is {name}.txt:\n\n{prose(name, 400)}" for name in ("alder", "birch", "cedar")]
+    history = [*(message for offer in offers for message in exchange(offer)), *small_talk(4)]
+    budget, standing = budget_of(transcript_of(history).tokens() * 3 // 5), None
+    for name, position in (("cedar", 4), ("birch", 2), ("alder", 0)):
+        standing = step([*history, user(f"Proofread {name}.txt.")], budget, standing)
+        assert standing.cut.shows(position)
+
+
+def test_a_request_about_everything_gives_up_a_passing_essay_but_not_what_is_worked_on():
+    essay, asked = f"# Owls\n\n{prose('owls', 90)}", user("Sum up our whole conversation.")
+    for piece, stays in ((exchange("Tell me of owls.", essay), False), (exchange(essay), True)):
+        history = [*small_talk(200), *piece, *small_talk(3, seed=1), asked]
+        assert step(history, budget_of(8192)).cut.shows(len(history) - 8 - stays) == stays

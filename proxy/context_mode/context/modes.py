@@ -194,8 +194,8 @@ def _remade(mode: Mode, transcript: Transcript, budget: Budget, standing: Compac
     if not hidden or (is_small and not any(transcript.messages[version.position].attachments for version in hidden)):
         return None
     order = _compact("the request points at material that was left out", mode, transcript, budget, standing)
-    is_new = standing.length < transcript.said and any(order.cut.shows(version.position) for version in hidden)
-    return replace(order, is_for_request=True) if is_new else None
+    brings_it = any(order.cut.shows(version.position) for version in hidden)
+    return replace(order, is_for_request=True) if brings_it else None
 
 
 def _early(

@@ -3,7 +3,7 @@
 from context_mode.context.budget import Budget
 from context_mode.context.material.catalogue import LONGEST_TURN_TOKENS, Material, Version, materials
 from context_mode.context.material.references import Reference, holds_words, pieces_meant, references
-from context_mode.context.question import question_in, recent_questions
+from context_mode.context.question import is_about_everything, question_in, recent_questions
 from context_mode.context.transcript import Transcript
 from context_mode.text.languages import Cue
 
@@ -27,6 +27,9 @@ def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
     if transcript.is_agentic:
         # An agent's head quotes its dialogue, so only what is too long for that needs keeping.
         latest = [piece for piece in latest if not _is_quotable(piece, transcript)]
+    if latest and is_about_everything(transcript):
+        # Such a request needs the room, and a text that was written once has no more claim to it than the rest.
+        latest = [piece for piece in latest if piece.is_worked_on]
     talk = {piece: _talk_since(piece, work, transcript) for piece in latest}
     fresh = [piece for piece in latest if talk[piece] < max(piece.newest.tokens, budget.tail)]
     asked_about: list[Material] = []
