@@ -141,8 +141,10 @@ def test_a_compaction_that_was_made_for_another_question_brings_back_this_ones_d
         assert standing.cut.shows(position)
 
 
-def test_a_request_about_everything_gives_up_a_passing_essay_but_not_what_is_worked_on():
-    essay, asked = f"# Owls\n\n{prose('owls', 90)}", user("Sum up our whole conversation.")
-    for piece, stays in ((exchange("Tell me of owls.", essay), False), (exchange(essay), True)):
-        history = [*small_talk(200), *piece, *small_talk(3, seed=1), asked]
-        assert step(history, budget_of(8192)).cut.shows(len(history) - 8 - stays) == stays
+@pytest.mark.parametrize(
+    ("asked", "stays"),
+    [("Is the tone right?", True), ("Where did I park last week?", False), ("How many kites have I bought?", False)],
+)
+def test_in_a_small_window_a_paste_gives_way_only_to_a_question_about_the_past(asked, stays):
+    history = [*small_talk(200), *exchange(prose("minutes", 200)), *small_talk(8, seed=1), user(asked)]
+    assert step(history, budget_of(8192)).cut.shows(400) == stays

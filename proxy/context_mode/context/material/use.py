@@ -27,27 +27,35 @@ def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
     if transcript.is_agentic:
         # An agent's head quotes its dialogue, so only what is too long for that needs keeping.
         latest = [piece for piece in latest if not _is_quotable(piece, transcript)]
-    if latest and is_about_everything(transcript):
-        # Such a request needs the room, and a text that was written once has no more claim to it than the rest.
-        latest = [piece for piece in latest if piece.is_worked_on]
     talk = {piece: _talk_since(piece, work, transcript) for piece in latest}
     fresh = [piece for piece in latest if talk[piece] < max(piece.newest.tokens, budget.tail)]
+    if fresh and _looks_back(transcript):
+        # Such a request needs room for recall, so a piece that leaves too little must be in the latest talk.
+        room = budget.room - 2 * budget.policy.recall.max_tokens
+        fresh = [piece for piece in fresh if piece.newest.tokens <= room or talk[piece] < budget.tail // 2]
     asked_about: list[Material] = []
     for at in recent_questions(transcript, RECENT_TURNS):
         question = question_in(transcript.messages[at])
         large = (piece for piece in latest if piece not in fresh and piece.is_worked_on)
         asked_about += [piece for piece in pieces_meant(transcript, at) if piece.is_work]
         asked_about += [piece for piece in large if holds_words(piece, question, transcript)][:1]
-    spare, room = [], SPARE_SHARE * (budget.window - SMALL_WINDOW)
+    spare, spare_room = [], SPARE_SHARE * (budget.window - SMALL_WINDOW)
     for piece in () if transcript.is_agentic else latest:
         is_substantial = piece.is_worked_on and sum(version.tokens for version in piece.versions) > SUBSTANTIAL_TOKENS
-        if is_substantial and talk[piece] < budget.window and piece.newest.tokens <= room:
+        if is_substantial and talk[piece] < budget.window and piece.newest.tokens <= spare_room:
             spare.append(piece)
-            room -= piece.newest.tokens
+            spare_room -= piece.newest.tokens
     pieces = [*fresh[:1], *asked_about, *fresh, *spare]
     pieces += [piece for piece in work[:1] if _is_brief(piece, transcript, budget)]
     kept = [Reference(piece, version) for piece in pieces for version in _versions_in_use(piece)]
     return list(dict.fromkeys([*references(transcript), *kept]))
+
+
+def _looks_back(transcript: Transcript) -> bool:
+    at = transcript.question
+    return at is not None and (
+        question_in(transcript.messages[at]).has(Cue.REFERS_BACK, Cue.FIRST_PERSON) or is_about_everything(transcript)
+    )
 
 
 def _is_quotable(piece: Material, transcript: Transcript) -> bool:
