@@ -71,8 +71,8 @@ def pieces_meant(transcript: Transcript, at: int, in_doubt: bool = False) -> lis
     called = [piece for piece in work if piece.is_worked_on and _has_own_word(piece, question, transcript, at)]
     has_noun = any(has_cue(sentence, Cue.MATERIAL) for sentence in requests_in(question.text))
     # "How many did I buy?" counts what was said, where "How many are there?" counts what is in a text.
-    counts_in_text = question.has(Cue.WHOLE) and not question.has(Cue.REFERS_BACK, Cue.FIRST_PERSON)
-    needs_text = question.is_short and (counts_in_text or question.has(Cue.OVERVIEW, Cue.TREATS_TEXT))
+    surveys_text = question.has(Cue.OVERVIEW, Cue.WHOLE) and not question.has(Cue.REFERS_BACK)
+    needs_text = question.is_short and (surveys_text or question.has(Cue.TREATS_TEXT))
     if not (has_noun or needs_text or in_doubt):
         return called[-MOST_MEANT:]
     described = _described(pieces, question)
