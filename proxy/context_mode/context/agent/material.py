@@ -130,7 +130,7 @@ def _skill(steps: Sequence[Step], transcript: Transcript) -> Iterator[ToolMateri
         bodies = {at: transcript.messages[at].text for at in after if kind_at(transcript.messages, at) is Kind.INJECTED}
         at, body = max({step.position: step.output.text, **bodies}.items(), key=lambda pair: len(pair[1]))
         text = f"--- the skill {step.skill}, which you loaded in message {step.position}\n{body}"
-        yield ToolMaterial(step.skill, "a skill", (at,), lambda: text)
+        yield ToolMaterial(step.skill, "a skill", (at,), lambda: text, is_needed=True)
 
 
 def _attached_rules(steps: Sequence[Step]) -> Iterator[ToolMaterial]:
