@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import pytest
 from hypothesis import Phase, settings
@@ -44,6 +44,8 @@ class Line:
     """Set for a client that trims its history, whose person also has a memory."""
     remembered: set = field(default_factory=set)
     """The marks that the person's memory should hold from earlier histories."""
+    answered: set = field(default_factory=set)
+    """The exchanges whose reply the proxy saw given."""
 
 
 @dataclass
@@ -65,6 +67,18 @@ class Seen:
 
 def marks_in(messages):
     return set(MARK.findall(str(messages).replace("\\n", " ")))
+
+
+def exchanges_in(messages):
+    spoken = [message for message in messages if message["role"] in ("user", "assistant") and message["content"]]
+    return [(one["content"], other["content"]) for one, other in pairwise(spoken) if other["role"] == "assistant"]
+
+
+def is_certain_edit(line, messages):
+    """Memory hides nothing on a guess. Other exchanges may be an app's examples, sent before each newest message."""
+    before = exchanges_in(line.messages)
+    shared = [exchange for exchange in exchanges_in(messages) if exchange in before]
+    return bool(shared) and shared[-1] in line.answered
 
 
 def is_sound(sent):
@@ -122,10 +136,10 @@ def machine_for(servers, format_name, seen, marks):
             line, start = self.line, 1
             if line.session and extends and self.healthy and line.last and line.last.healthy:
                 start = max(at for at, message in enumerate(line.messages) if message["role"] == "user")
-            if line.session and len(messages) == 2:
-                # This is also what a client sends that keeps no history, so it abandons nothing.
+            if line.session and not extends and not is_certain_edit(line, messages):
                 line.remembered |= marks_in(line.messages)
             line.messages = messages
+            line.answered.add(exchanges_in([*messages, assistant("Noted.")])[-1])
             paid = len(self.app.side_calls)
             sent = self.request(self.replica, start)
             previous = line.last if extends else None
