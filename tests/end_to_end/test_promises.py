@@ -1,5 +1,6 @@
 """One test for each promise in docs/architecture.md, driven by the same random use of two replicas, in each format."""
 
+import json
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -164,7 +165,11 @@ def machine_for(servers, format_name, seen, marks):
         def tool_round(self, calls, lines):
             # No two pages are alike, so a summary call that is repeated is one that was paid for twice.
             pages = ("".join(f"row {n} of MK{next(marks)}X\n" for n in range(lines)) for _ in range(calls))
-            self.send([*self.line.messages, *tool_round(*(f"{PLANTED}\n{page}" for page in pages))], extends=True)
+            step = tool_round(*(f"{PLANTED}\n{page}" for page in pages))
+            if self.line.session:
+                # The test's client tells ids apart by counting rounds, which it cannot do once it has trimmed them.
+                step = json.loads(json.dumps(step).replace('"call_', f'"call_{next(marks)}_'))
+            self.send([*self.line.messages, *step], extends=True)
 
         @rule(back=st.integers(0, 30), keeps_the_rest=st.booleans())
         def edit_or_fork(self, back, keeps_the_rest):
