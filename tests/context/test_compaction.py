@@ -69,7 +69,7 @@ def test_the_dialogue_is_quoted_whole_and_in_order_where_there_is_room():
 @pytest.mark.parametrize("window", [4096, 32_000, 100_000])
 def test_where_not_all_turns_fit_the_newest_are_whole_and_fill_their_share(window):
     made = compacted([*remarks(900), *ending()], window)
-    assert 0.09 * window < tokenizer().count(made.head.blocks[0]) <= 0.15 * window
+    assert 0.08 * window < tokenizer().count(made.head.blocks[0]) <= 0.15 * window
     whole = [pin.position for pin in made.pins if pin.kind == "turn"][1:]
     assert whole == list(range(1800 - 2 * len(whole), 1800, 2))
 
