@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import shutil
 import signal
 import socket
@@ -19,12 +20,28 @@ import redis
 from context_mode.errors import ContextModeError
 
 HOST = "127.0.0.1"
+RESERVED_PORTS = 200
+_reservations = []
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind((HOST, 0))
-        return listener.getsockname()[1]
+    """Returns a port that nothing else will take before its server starts, or while that server restarts.
+
+    It lies below the ports that the system hands out. A UDP socket of the same number reserves it among test processes.
+    """
+    while True:
+        port = random.SystemRandom().randrange(12_000, 32_000)
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            reservation.bind((HOST, port))
+            socket.create_server((HOST, port)).close()
+        except OSError:
+            reservation.close()
+            continue
+        _reservations.append(reservation)
+        if len(_reservations) > RESERVED_PORTS:
+            _reservations.pop(0).close()
+        return port
 
 
 def program(name):
