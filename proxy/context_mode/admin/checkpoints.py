@@ -6,10 +6,10 @@ from dataclasses import replace
 from pydantic import TypeAdapter, ValidationError
 
 from context_mode.admin.archive import Archive
-from context_mode.admin.checkpoint_types import CheckpointDetail, Stage
 from context_mode.admin.copying import built_from
-from context_mode.admin.message_types import MessageRow
+from context_mode.admin.request_types import MessageRow
 from context_mode.admin.session_state import SessionState
+from context_mode.admin.session_types import CheckpointDetail, Stage
 from context_mode.context.compaction import Compaction, compact
 from context_mode.context.policy import Mode
 from context_mode.context.steering import fitting_pins

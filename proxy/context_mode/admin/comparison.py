@@ -9,7 +9,7 @@ from typing import Any, get_args
 from propcache.api import cached_property
 from pydantic import TypeAdapter
 
-from context_mode.admin.message_types import Block, ClientMessage, Fate, Origin, PromptMessage, QuotedPart
+from context_mode.admin.request_types import Block, ClientMessage, Fate, Origin, PromptMessage, QuotedPart
 from context_mode.admin.words import excerpt
 from context_mode.context.blocks import Label
 from context_mode.context.head import SEPARATOR

@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import Literal
 
 from context_mode.admin.archive import Archive
-from context_mode.admin.checkpoint_types import Restored
 from context_mode.admin.pin_rows import pin_rows, stated_pins
 from context_mode.admin.session_state import SessionState
-from context_mode.admin.session_types import Deleted, EditList, EditRow, PinRow, Summary
+from context_mode.admin.session_types import Deleted, EditList, EditRow, PinRow, Restored, Summary
 from context_mode.admin.text_limits import LONGEST_PIN, LONGEST_SUMMARY, checked_text
 from context_mode.context.compaction import Compaction
 from context_mode.context.steering import Edit, room_for_text

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from context_mode.admin.knowledge_types import Retrieved, TenantList, TenantRow
+from context_mode.admin.memory_types import Retrieved, TenantList, TenantRow
 from context_mode.admin.text_limits import checked_text
 from context_mode.context.passages import fit_passages
 from context_mode.engine.engine import Engine

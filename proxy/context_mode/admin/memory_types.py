@@ -1,9 +1,12 @@
-"""What the admin API answers about a person's memory and long-term rules."""
+"""Describes what the admin API answers about what outlives a conversation: memory, rules and documents."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
+
+from context_mode.context.passages import Passage
+from context_mode.knowledge.records import CollectionInfo, DocumentInfo
 
 MOST_IMPORTED_MESSAGES = 50_000
 
@@ -82,3 +85,34 @@ class RuleRow:
 @dataclass(frozen=True)
 class RuleList:
     rules: list[RuleRow]
+
+
+@dataclass(frozen=True)
+class TenantRow:
+    name: str
+    policies: dict[str, list[str]]
+    """Each policy that its keys may use, with the collections that it searches."""
+
+
+@dataclass(frozen=True)
+class TenantList:
+    """Lists the tenants that a request can come from. Without client keys there is only `default`."""
+
+    tenants: list[TenantRow]
+
+
+@dataclass(frozen=True)
+class CollectionList:
+    collections: list[CollectionInfo]
+
+
+@dataclass(frozen=True)
+class DocumentList:
+    documents: list[DocumentInfo]
+
+
+@dataclass(frozen=True)
+class Retrieved:
+    policy: str
+    passages: list[Passage]
+    message: str

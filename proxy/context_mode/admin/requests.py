@@ -11,18 +11,19 @@ from context_mode.admin.cache_misses import miss_reason
 from context_mode.admin.comparison import Comparison
 from context_mode.admin.copying import built_from
 from context_mode.admin.memories import Memories, Shown
-from context_mode.admin.message_types import ClientMessage, PromptMessage
 from context_mode.admin.request_types import (
+    ClientMessage,
     Delivery,
     Place,
     Preview,
+    PromptMessage,
     Rating,
     RequestDetail,
     RequestList,
     RequestRow,
+    TrialRow,
     WordSearch,
 )
-from context_mode.admin.shadow import trial_row
 from context_mode.admin.stored_messages import StoredMessages
 from context_mode.admin.word_search import places_in, search_words
 from context_mode.admin.words import Words
@@ -200,4 +201,25 @@ def _preview(turn: Turn, prepared: Prepared, shown: Shown) -> Preview:
         layers=prepared.layers,
         cited=view.cited,
         material=comparison.material,
+    )
+
+
+def trial_row(record: RequestRecord) -> TrialRow | None:
+    if (trial := record.trial) is None:
+        return None
+    costs = [each.cost for each in (trial.spending, *trial.summaries)]
+    return TrialRow(
+        mode=trial.mode,
+        route=trial.route,
+        reason=trial.reason,
+        recall_reason=trial.recall_reason,
+        fallbacks=trial.fallbacks,
+        changed=trial.changed,
+        compacted=trial.compacted,
+        rescued=trial.rescued,
+        refusal=trial.refusal,
+        layers=trial.layers,
+        tokens=trial.layers.total,
+        cost=None if trial.spending.cost is None else sum(filter(None, costs)),
+        lost=trial.lost,
     )

@@ -7,11 +7,10 @@ from dataclasses import replace
 from itertools import islice
 
 from context_mode.admin.archive import Archive
-from context_mode.admin.checkpoint_types import CheckpointRow
 from context_mode.admin.copying import built_from
 from context_mode.admin.pin_rows import as_it_stands, former_pins, pin_rows
 from context_mode.admin.session_state import SessionState
-from context_mode.admin.session_types import EditRow, SessionDetail, SessionPage, SessionRow
+from context_mode.admin.session_types import CheckpointRow, EditRow, SessionDetail, SessionPage, SessionRow
 from context_mode.admin.stored_messages import StoredMessages
 from context_mode.admin.words import Words
 from context_mode.costs.totals import Totals, totals_of

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from context_mode.admin.message_types import MessageRow, PromptMessage
-from context_mode.admin.request_types import Delivery, Mark, Place, WordSearch
+from context_mode.admin.request_types import Delivery, MessageRow, Place, PromptMessage, WordSearch
 from context_mode.admin.words import Words
 from context_mode.formats.entries import read_message
 
@@ -64,7 +63,7 @@ def _best(words: Words, places: Iterable[Place]) -> tuple[int, list[Place]]:
     rated = [(words.closeness(place.text), place) for place in places if words.found_in(place.text)]
     best = max((closeness for closeness, _ in rated), default=0)
     return best, [
-        Place(place.kind, place.position, place.text, [Mark(*span) for span in words.spans(place.text)[:MOST_MARKS]])
+        Place(place.kind, place.position, place.text, words.spans(place.text)[:MOST_MARKS])
         for closeness, place in rated
         if closeness == best
     ]

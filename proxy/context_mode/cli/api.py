@@ -16,8 +16,7 @@ from context_mode.cli.flags import data_dir_flag, flag
 from context_mode.cli.printing import echo_json, echo_lines, inert
 from context_mode.errors import ConfigError, ContextModeError, RequestError
 from context_mode.formats.message import Json
-from context_mode.server.admin_key import KEY_FILE, URL_FILE, VARIABLE, find_admin_key
-from context_mode.server.config import is_loopback
+from context_mode.server.config import KEY_FILE, URL_FILE, VARIABLE, find_admin_key, is_loopback
 
 Act = Callable[..., object]
 Typed = TypeVar("Typed")

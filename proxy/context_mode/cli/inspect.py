@@ -12,8 +12,7 @@ from context_mode.cli.api import Api
 from context_mode.cli.flags import policies_flag, store_flags
 from context_mode.engine.config import Config
 from context_mode.errors import ConfigError, RequestError
-from context_mode.server.admin_key import ensure_admin_key
-from context_mode.server.config import ServerConfig, inspector_link
+from context_mode.server.config import ServerConfig, ensure_admin_key, inspector_link
 from context_mode.storage.opening import SQLITE_FILE
 
 

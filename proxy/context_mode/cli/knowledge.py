@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from context_mode.admin.knowledge_types import CollectionList, DocumentList, Retrieved
-from context_mode.admin.memory_types import RuleList, RuleRow
+from context_mode.admin.memory_types import CollectionList, DocumentList, Retrieved, RuleList, RuleRow
 from context_mode.admin.session_types import Deleted
 from context_mode.cli.api import Api, tenant_option, through_api
 from context_mode.cli.document_files import files_under, text_of_file

@@ -3,9 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from context_mode.admin.fallback_words import FALLBACK_WORDS
-from context_mode.admin.message_types import ClientMessage, MessageRow, PromptMessage
-from context_mode.admin.request_types import Preview, RequestDetail, RequestList, RequestRow
+from context_mode.admin.request_types import (
+    FALLBACK_WORDS,
+    ClientMessage,
+    MessageRow,
+    Preview,
+    PromptMessage,
+    RequestDetail,
+    RequestList,
+    RequestRow,
+)
 from context_mode.cli.printing import opening, section, table
 from context_mode.cli.totals import trial
 from context_mode.context.material.listing import Listing

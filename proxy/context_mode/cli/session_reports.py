@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from context_mode.admin.checkpoint_types import CheckpointDetail, CheckpointRow, Restored
 from context_mode.admin.session_types import (
+    CheckpointDetail,
+    CheckpointRow,
     ConflictList,
     FormerPin,
     PinRow,
+    Restored,
     SessionDetail,
     SessionPage,
 )

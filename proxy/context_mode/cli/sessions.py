@@ -7,14 +7,15 @@ from typing import BinaryIO
 
 import click
 
-from context_mode.admin.checkpoint_types import CheckpointDetail, Restored
 from context_mode.admin.request_types import Preview, Rating, RequestDetail, RequestList
 from context_mode.admin.session_types import (
+    CheckpointDetail,
     ConflictList,
     Deleted,
     EditList,
     HandOver,
     PinRow,
+    Restored,
     SessionDetail,
     SessionPage,
     Summary,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from context_mode.admin.shadow import TrialRow
+from context_mode.admin.request_types import TrialRow
 from context_mode.cli.printing import counted, opening
 from context_mode.costs.totals import ShadowTotals, Totals
 from context_mode.costs.verdict import difference, dollars

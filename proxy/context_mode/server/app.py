@@ -21,9 +21,8 @@ from context_mode.fallbacks import log_bug
 from context_mode.formats.events import encode_json
 from context_mode.server.access import Access, format_of
 from context_mode.server.admin import LazyAdminApi
-from context_mode.server.admin_key import ensure_admin_key
 from context_mode.server.client_keys import Callers
-from context_mode.server.config import ServerConfig, is_loopback
+from context_mode.server.config import ServerConfig, ensure_admin_key, is_loopback
 from context_mode.server.headers import RESPONSE_HEADERS
 from context_mode.server.health import health_routes
 from context_mode.server.inspector.routes import inspector_routes

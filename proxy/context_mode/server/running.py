@@ -19,9 +19,8 @@ from uvicorn.supervisors import Multiprocess
 
 from context_mode.engine.metrics import SHARED_FOLDER_VARIABLE
 from context_mode.errors import ConfigError
-from context_mode.server.admin_key import URL_FILE, ensure_admin_key
 from context_mode.server.app import create_app
-from context_mode.server.config import ServerConfig, inspector_link
+from context_mode.server.config import URL_FILE, ServerConfig, ensure_admin_key, inspector_link
 from context_mode.server.connections import WatchedConnection
 from context_mode.server.logs import configure_logs
 

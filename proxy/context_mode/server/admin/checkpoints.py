@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from context_mode.admin.checkpoint_types import CheckpointDetail, Restored
+from context_mode.admin.session_types import CheckpointDetail, Restored
 from context_mode.server.admin.routing import Actions, AdminRoute, RawBody, TenantName, raw_body
 from context_mode.server.admin.sessions import SessionId
 from context_mode.sessions.keys import DEFAULT_TENANT

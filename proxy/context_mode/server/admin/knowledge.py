@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter
 
-from context_mode.admin.knowledge_types import (
+from context_mode.admin.memory_types import (
     CollectionList,
     DocumentList,
     Retrieved,

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from context_mode.admin.fallback_words import FALLBACK_WORDS
-from context_mode.admin.request_types import Preview, Rating, RequestDetail, RequestList
+from context_mode.admin.request_types import FALLBACK_WORDS, Preview, Rating, RequestDetail, RequestList
 from context_mode.errors import RequestError
 from context_mode.formats import CHAT, FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.format import Format

@@ -40,6 +40,6 @@ function side([label, found]) {
 
 function place({ kind, position, text: content, marks }) {
   const header = h("header.badges", h("b", nameOfKind(kind)), position !== null && h("span.muted", `message ${position + 1}`));
-  const spans = marks.map((mark) => ({ ...mark, by: "found" }));
+  const spans = marks.map(([start, stop]) => ({ start, stop, by: "found" }));
   return h("article.message", header, text(content, spans));
 }
