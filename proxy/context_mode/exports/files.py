@@ -1,5 +1,6 @@
 """Reads the JSON values in files, folders and zips, each with its place, so that a mistake can say where it is."""
 
+import codecs
 import gzip
 import json
 import lzma
@@ -23,6 +24,10 @@ _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
 _JSON_NAME = re.compile(r"[^.].*\.(?:jsonl?|ndjson)(?:\.gz|\.xz)?", re.IGNORECASE)
 _SPACE = re.compile(r"\s*")
 _NEXT_RECORD = re.compile(r"(?<=\n)\{|\Z")
+
+
+class CutOffError(ConfigError):
+    """The last line of a file of JSON Lines is unfinished, as it may be while its program is running."""
 
 
 class Source(NamedTuple):
@@ -79,7 +84,8 @@ def records_in(source: Source) -> Iterator[Record]:
         try:
             value, stop = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise ConfigError(f"{source.name}, {_explained(error, line)}") from None
+            kind = CutOffError if line > 1 and text.find("\n", start) < 0 else ConfigError
+            raise kind(f"{source.name}, {_explained(error, line)}") from None
         except (RecursionError, ValueError, MemoryError):
             raise ConfigError(f"{source.name}, line {line}: nested too deeply, or too large to read.") from None
         if isinstance(value, list):
@@ -110,7 +116,8 @@ def _text_of(source: Source) -> str:
         data: bytes = (unpack(file) if unpack else file).read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
             raise ConfigError(f"{source.name} holds more than {LARGEST_FILE >> 20} MB. Split it.")
-        return data.decode("utf-8-sig")
+        # A file that is still being written may end inside a character.
+        return codecs.getincrementaldecoder("utf-8-sig")().decode(data)
 
 
 @contextmanager
