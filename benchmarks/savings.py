@@ -19,9 +19,8 @@ from benchmarks.agents.script import Turn
 from benchmarks.agents.trial import Trial
 from benchmarks.report import flags, print_table
 from context_mode.formats.answer import Usage
-from context_mode.upstream.catalog import Catalog
-from context_mode.upstream.route import Route
-from context_mode.upstream.traits import traits_of
+from context_mode.upstream.routes import Route
+from context_mode.upstream.traits import Catalog, traits_of
 from tests.support.proxy import run_command
 
 WINDOW = 258_400

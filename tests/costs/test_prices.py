@@ -4,8 +4,8 @@ import pytest
 
 from context_mode.costs.prices import FAMILY_PRICES, PriceList, Tier
 from context_mode.formats.answer import Usage
-from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.routes import Route
+from context_mode.upstream.traits import Catalog
 
 PRICES = {
     "input_cost_per_token": 10,

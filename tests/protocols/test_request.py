@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from context_mode.errors import RequestError
-from context_mode.formats.checks import MOST_MESSAGES
+from context_mode.formats.format import MOST_MESSAGES
 from context_mode.formats.request import Request
 from tests.support.conversations import tokenizer, transcript_of, user
 from tests.support.strategies import json_values, seeded

@@ -8,7 +8,7 @@ import yaml
 
 from context_mode.formats import CHAT
 from context_mode.upstream.gateway import Caller, Gateway
-from context_mode.upstream.routes import Routes
+from context_mode.upstream.route_file import load_routes
 from tests.support.anthropic import ScriptedAnthropic
 from tests.support.gemini import ScriptedGemini
 from tests.support.model import ScriptedModel
@@ -81,5 +81,5 @@ async def linked(way, folder, model=None, window=4096, **options):
     with kind(window) as server:
         key, info = getattr(server, "key", OPENAI_KEY), {"translate": way == "translated"}
         path = routes_file(folder, entry("smart", model or usual, info, api_base=server.url, api_key=key))
-        async with started(Routes.load(path, None, {}), **options) as gateway:
+        async with started(load_routes(path, None, {}), **options) as gateway:
             yield Link(gateway, server, key)

@@ -11,7 +11,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from context_mode.errors import RequestError, UpstreamError
 from context_mode.formats import CHAT
 from context_mode.formats.events import DONE, events_of
-from context_mode.upstream.gateway import Caller
+from context_mode.upstream.caller import Caller
 from tests.support.conversations import user
 from tests.support.gateways import TOOLS, WAYS, drained, linked
 from tests.support.loopback import Loopback, eventually

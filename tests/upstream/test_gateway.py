@@ -7,8 +7,8 @@ import pytest
 
 from context_mode.errors import NotFoundError, RequestError, UpstreamError
 from context_mode.formats import CHAT
-from context_mode.upstream.gateway import Caller
-from context_mode.upstream.routes import Routes
+from context_mode.upstream.caller import Caller
+from context_mode.upstream.route_file import load_routes
 from tests.support.conversations import user
 from tests.support.gateways import OPENAI_KEY, drained, entry, linked, routes_file, started
 from tests.support.model import Raw, ScriptedModel, Stall
@@ -31,7 +31,7 @@ async def gateway(model, tmp_path):
         entry("alias", "openai/real", api_base=model.url, api_key=OPENAI_KEY, top_k=5, extra_headers={"X-Team": "a"}),
         entry("team/*", "openai/*", api_base=model.url),
     )
-    async with started(Routes.load(path, model.url, {})) as gateway:
+    async with started(load_routes(path, model.url, {})) as gateway:
         yield gateway
 
 
@@ -99,7 +99,7 @@ async def test_models_lists_the_routes_and_what_their_wildcards_stand_for(gatewa
 
 async def test_with_only_an_upstream_its_own_list_or_refusal_is_passed_on(model):
     model.pages["/v1/models"] = Raw(401, {"error": {"message": "Who?"}})
-    async with started(Routes.load(None, model.url, {})) as gateway:
+    async with started(load_routes(None, model.url, {})) as gateway:
         assert (await gateway.models(Caller())).status == 401
 
 

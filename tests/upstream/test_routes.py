@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from context_mode.errors import ConfigError, NotFoundError
-from context_mode.upstream.routes import Routes
+from context_mode.upstream.route_file import load_routes
 from tests.support.gateways import entry, routes_file
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "routes.yaml"
@@ -18,7 +18,7 @@ def led_to(routes, model):
 
 
 def test_the_example_has_aliases_wildcards_and_fallbacks():
-    routes = Routes.load(EXAMPLE, None, KEYS)
+    routes = load_routes(EXAMPLE, None, KEYS)
     assert led_to(routes, "gpt-4o") == [
         ("anthropic", "claude-sonnet-4-6", False),
         ("hosted_vllm", "Qwen/Qwen3-8B", True),
@@ -35,7 +35,7 @@ def test_the_example_has_aliases_wildcards_and_fallbacks():
 def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     path = tmp_path / "routes.yaml"
     path.write_text("# 路由\n" + EXAMPLE.read_text(), encoding=encoding, newline="\r\n")
-    assert Routes.load(path, None, KEYS).configured == Routes.load(EXAMPLE, None, KEYS).configured
+    assert load_routes(path, None, KEYS).configured == load_routes(EXAMPLE, None, KEYS).configured
 
 
 def test_a_whole_litellm_config_can_be_pasted(tmp_path):
@@ -50,7 +50,7 @@ def test_a_whole_litellm_config_can_be_pasted(tmp_path):
         litellm_settings={"drop_params": False, "success_callback": ["langfuse"], "default_fallbacks": ["aws"]},
         router_settings={"routing_strategy": "simple-shuffle", "context_window_fallbacks": []},
     )
-    openai, azure, aws = Routes.load(path, None, KEYS).resolve("gpt")
+    openai, azure, aws = load_routes(path, None, KEYS).resolve("gpt")
     assert (openai.key, openai.params) == ("sk-openai-secret", {"temperature": 0.2})
     assert (azure.key, azure.known_as, azure.params) == ("k", "gpt-4o", {"drop_params": False})
     assert aws.secrets == ("aws-secret",)
@@ -59,28 +59,28 @@ def test_a_whole_litellm_config_can_be_pasted(tmp_path):
 def test_an_exact_name_beats_a_wildcard_and_a_longer_wildcard_a_shorter(tmp_path):
     names = ["*", "team/*", "team/one"]
     path = routes_file(tmp_path, *(entry(name, f"openai/{at}-*", api_base=LOCAL) for at, name in enumerate(names)))
-    routes = Routes.load(path, None, {})
+    routes = load_routes(path, None, {})
     assert [routes.resolve(name)[0].model for name in ("x", "team/two")] == ["0-x", "1-two"]
     assert routes.resolve("team/one")[0].model.startswith("2-")
     assert not routes.holds_keys
 
 
 def test_upstream_takes_every_other_name_as_it_is_with_the_callers_key():
-    routes = Routes.load(EXAMPLE, "http://localhost:9000/", KEYS)
+    routes = load_routes(EXAMPLE, "http://localhost:9000/", KEYS)
     [route] = routes.resolve("anthropic/whatever")
     assert (route.model, route.base_url, route.relay) == ("anthropic/whatever", "http://localhost:9000/v1", True)
     assert route.takes_caller_key
     assert not any(route.takes_caller_key for route in routes.resolve("smart"))
-    assert not Routes.load(None, LOCAL, KEYS).holds_keys
+    assert not load_routes(None, LOCAL, KEYS).holds_keys
 
 
 def test_the_operators_upstream_key_replaces_the_callers():
-    routes = Routes.load(None, LOCAL, {"CONTEXT_MODE_UPSTREAM_KEY": "sk-ours\n"})
+    routes = load_routes(None, LOCAL, {"CONTEXT_MODE_UPSTREAM_KEY": "sk-ours\n"})
     assert (routes.default.key, routes.default.takes_caller_key, routes.holds_keys) == ("sk-ours", False, True)
 
 
 def test_with_nothing_set_only_openai_works_and_with_the_callers_key():
-    routes = Routes.load(None, None, {})
+    routes = load_routes(None, None, {})
     assert led_to(routes, "gpt-4o") == led_to(routes, "openai/gpt-4o") == [("openai", "gpt-4o", True)]
     assert routes.resolve("o3")[0].takes_caller_key
     assert not routes.holds_keys
@@ -92,7 +92,7 @@ def test_with_nothing_set_only_openai_works_and_with_the_callers_key():
 
 
 def test_a_hosted_provider_works_once_its_usual_key_is_set():
-    routes = Routes.load(None, None, {"ANTHROPIC_API_KEY": "a", "GOOGLE_API_KEY": "g", "DEEPSEEK_API_KEY": "d"})
+    routes = load_routes(None, None, {"ANTHROPIC_API_KEY": "a", "GOOGLE_API_KEY": "g", "DEEPSEEK_API_KEY": "d"})
     assert led_to(routes, "claude-opus-5") == [("anthropic", "claude-opus-5", False)]
     assert led_to(routes, "gemini/gemini-3.5-flash") == [("gemini", "gemini-3.5-flash", False)]
     [deepseek] = routes.resolve("deepseek/deepseek-chat")
@@ -105,7 +105,7 @@ def test_a_hosted_provider_works_once_its_usual_key_is_set():
 )
 def test_a_wildcard_lets_a_caller_choose_no_host_or_path(tmp_path, name):
     path = routes_file(tmp_path, entry("*", "*"), entry("gemini/*", "gemini/*"))
-    routes = Routes.load(path, None, {"GEMINI_API_KEY": "g", **KEYS})
+    routes = load_routes(path, None, {"GEMINI_API_KEY": "g", **KEYS})
     assert led_to(routes, "claude-opus-5") == [("anthropic", "claude-opus-5", False)]
     with pytest.raises(NotFoundError):
         routes.resolve(name)
@@ -113,7 +113,7 @@ def test_a_wildcard_lets_a_caller_choose_no_host_or_path(tmp_path, name):
 
 def test_an_unlisted_model_gets_the_nearest_name():
     with pytest.raises(NotFoundError, match="did you mean 'smart'"):
-        Routes.load(EXAMPLE, None, KEYS).resolve("SMART")
+        load_routes(EXAMPLE, None, KEYS).resolve("SMART")
 
 
 @pytest.mark.parametrize(
@@ -142,14 +142,14 @@ def test_an_unlisted_model_gets_the_nearest_name():
 )
 def test_a_mistake_names_the_file_the_key_and_the_fix(tmp_path, listed, sections, message):
     with pytest.raises(ConfigError, match=f"routes.yaml: .*{message}"):
-        Routes.load(routes_file(tmp_path, listed, **sections), None, KEYS)
+        load_routes(routes_file(tmp_path, listed, **sections), None, KEYS)
 
 
 def test_broken_yaml_is_located_without_quoting_a_key(tmp_path):
     path = tmp_path / "routes.yaml"
     path.write_text("model_list:\n  - api_key: sk-secret: x\n")
     with pytest.raises(ConfigError, match="line 2") as raised:
-        Routes.load(path, None, {})
+        load_routes(path, None, {})
     assert "sk-secret" not in str(raised.value)
 
 
@@ -163,18 +163,19 @@ def test_broken_yaml_is_located_without_quoting_a_key(tmp_path):
 def test_an_odd_space_is_blamed_only_where_it_breaks_the_layout(tmp_path, content, fix):
     (path := tmp_path / "routes.yaml").write_bytes(content.encode())
     with pytest.raises(ConfigError, match=fix):
-        Routes.load(path, None, {})
+        load_routes(path, None, {})
 
 
 def test_checking_routes_needs_no_http_library_and_relaying_no_litellm():
     script = f"""
 import asyncio, pathlib, sys
+from context_mode.upstream.route_file import load_routes
 from context_mode.upstream.routes import Routes
-Routes.load(pathlib.Path({str(EXAMPLE)!r}), None, {KEYS!r}).resolve("smart")
+load_routes(pathlib.Path({str(EXAMPLE)!r}), None, {KEYS!r}).resolve("smart")
 assert not {{"litellm", "aiohttp"}} & set(sys.modules)
 from context_mode.upstream.gateway import Gateway
 async def main():
-    gateway = Gateway(Routes.load(None, {LOCAL!r}, {{}}))
+    gateway = Gateway(load_routes(None, {LOCAL!r}, {{}}))
     await gateway.start()
     await gateway.aclose()
 asyncio.run(main())

@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 from context_mode.upstream import discovery
-from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.gateway import Caller, Window
 from context_mode.upstream.relay import Relay
 from context_mode.upstream.routes import Route
+from context_mode.upstream.traits import Catalog
 from context_mode.upstream.windows import FRESH_SECONDS, WindowFinder
 from tests.support.loopback import Loopback, Raw, Stall, eventually
 

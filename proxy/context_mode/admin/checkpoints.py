@@ -19,7 +19,7 @@ from context_mode.context.transcript import Transcript
 from context_mode.engine.policies import DEFAULT
 from context_mode.errors import RequestError
 from context_mode.formats.chat import check_message
-from context_mode.formats.checks import MOST_MESSAGES
+from context_mode.formats.format import MOST_MESSAGES
 from context_mode.jobs.computing import compute
 from context_mode.sessions.chain import chain_change
 from context_mode.sessions.checkpoints import Checkpoints

@@ -10,7 +10,7 @@ from context_mode.cli.printing import counted
 from context_mode.engine.policies import SUFFIXES, Policies
 from context_mode.errors import ConfigError
 from context_mode.server.client_keys import Callers
-from context_mode.upstream.routes import Routes
+from context_mode.upstream.route_file import load_routes
 
 
 @click.command("check")
@@ -30,7 +30,7 @@ def command(
     for name, policy in loaded.by_name.items():
         models = f", for {', '.join(policy.models)}" if policy.models else ""
         click.echo(f"policy {name}: {policy.mode}, compacts at {policy.compaction.threshold:.0%}{models}")
-    table = Routes.load(routes, upstream, os.environ)
+    table = load_routes(routes, upstream, os.environ)
     for route in table.configured if routes or upstream else ():
         click.echo(f"route {route.name}: {'relayed' if route.relay else 'translated'} to {route.host}")
     callers = Callers.of(keys, table.pasted, loaded, os.environ)

@@ -10,7 +10,7 @@ from context_mode.context.policy import AgentSettings
 from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
-from context_mode.formats.legality import forbidden_places
+from context_mode.formats.entries import forbidden_places
 from context_mode.formats.message import Message
 from context_mode.text.pauses import pausing
 

@@ -8,8 +8,8 @@ from context_mode.context.transcript import Transcript
 from context_mode.formats.events import as_object, as_objects, decode_json
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json, valid_text
+from context_mode.formats.replies import Tool
 from context_mode.formats.request import Request
-from context_mode.formats.rounds import Tool
 
 NAME = "recall_conversation"
 _TOOL = Tool(

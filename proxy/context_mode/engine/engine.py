@@ -11,7 +11,7 @@ from context_mode.context.policy import DAY, Mode
 from context_mode.embeddings.embedders import Embedders
 from context_mode.engine.config import Config
 from context_mode.engine.journal import Journal
-from context_mode.engine.models.side_calls import SideCalls
+from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.policies import Policies
@@ -89,10 +89,10 @@ class Engine:
         self._remembering = Remembering(self.memory)
         self._windows = Windows(store, gateway, config.window)
         journal = Journal(store, config.on_count)
-        self.side_calls = SideCalls(resources.routes, gateway, self._windows, journal, resources.recordings)
+        self.summary_calls = SummaryCalls(resources.routes, gateway, self._windows, journal, resources.recordings)
 
         # The steps of a request.
-        drafts = Drafts(store, Summariser(self.side_calls), jobs) if config.calls_models else None
+        drafts = Drafts(store, Summariser(self.summary_calls), jobs) if config.calls_models else None
         compactor = Compactor(self._compactions, drafts, self.checkpoints, resources.metrics, jobs)
         retriever = Retriever(self.indexes, self.documents, self._remembering, self.embedders, config.calls_models)
         self._opener = Opener(resources, self.reader, self.checkpoints)
@@ -100,14 +100,14 @@ class Engine:
         self.sender = Sender(gateway, retriever, self._windows)
         self._recorder = self._new_recorder(journal, compactor)
         self.trials = Trials(
-            self._opener, self._windows, self._preparer, compactor, self.side_calls, self._recorder, self.reader
+            self._opener, self._windows, self._preparer, compactor, self.summary_calls, self._recorder, self.reader
         )
         self._shadow = Forwarder(self.sender, self.trials, self._recorder)
 
     def _new_recorder(self, journal: Journal, compactor: Compactor) -> Recorder:
         resources, remembering = self.resources, self._remembering
         rules = RuleWatch(
-            remembering, Conflicts(resources.store, self.side_calls if self.config.calls_models else None)
+            remembering, Conflicts(resources.store, self.summary_calls if self.config.calls_models else None)
         )
         return Recorder(
             journal,

@@ -14,7 +14,7 @@ from context_mode.storage.format import UnusableStoreError
 from context_mode.storage.opening import open_store
 from context_mode.storage.vectors import VectorStore
 from context_mode.upstream.gateway import Gateway
-from context_mode.upstream.routes import Routes
+from context_mode.upstream.route_file import load_routes
 from context_mode.upstream.tokenizers import tokenizer_for
 
 MOST_RECORDINGS = 1000
@@ -29,7 +29,7 @@ class Resources:
     """Making them touches no network."""
 
     def __init__(self, config: Config) -> None:
-        self.routes = Routes.load(config.routes, config.upstream, os.environ)
+        self.routes = load_routes(config.routes, config.upstream, os.environ)
         self.gateway = Gateway(self.routes, config.timeout, min(config.timeout, config.stall_timeout))
         try:
             config.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

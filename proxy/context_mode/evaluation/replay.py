@@ -18,9 +18,9 @@ from context_mode.formats.entries import entry_of, read_message
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
 from context_mode.sessions.records import Layers
-from context_mode.upstream.catalog import Catalog
-from context_mode.upstream.route import Route
+from context_mode.upstream.routes import Route
 from context_mode.upstream.tokenizers import tokenizer_for
+from context_mode.upstream.traits import Catalog
 
 DEFAULT_WINDOW = 4096
 

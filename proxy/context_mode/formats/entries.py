@@ -1,6 +1,6 @@
 """Reads an entry of any format. An entry tells its own shape, so a stored one needs nothing beside it."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
 
 from context_mode.formats.content import MARKER_KEYS
@@ -8,6 +8,7 @@ from context_mode.formats.entry import ITEMS, Entry
 from context_mode.formats.message import Json, Message, digest_of, valid_text
 from context_mode.formats.parts import PartsEntry
 from context_mode.formats.responses.items import ItemsEntry
+from context_mode.text.pauses import pausing
 
 
 class KnownMessages(Protocol):
@@ -59,3 +60,23 @@ def without_markers(raw: Json) -> Json:
         if isinstance(parts := plain.get(key), list):
             plain[key] = [without_markers(part) if isinstance(part, dict) else part for part in parts]
     return plain
+
+
+def forbidden_places(raw: Sequence[Json], start: int) -> set[int]:
+    """Returns the places from `start` on where no cut may fall.
+
+    A result may come some steps after its call, as for a provider's own tool, a program or an approval.
+    """
+    forbidden: set[int] = set()
+    made: dict[str, int] = {}
+    running: dict[str, int] = {}
+    for at, entry in enumerate(map(entry_of, pausing(raw[start:])), start):
+        made |= dict.fromkeys(entry.call_ids, at)
+        for call in entry.answered_ids:
+            forbidden.update(range(made.get(call, at) + 1, at + 1))
+            if entry.leaves_call_open:
+                running.setdefault(call, at)
+            else:
+                running.pop(call, None)
+    # The last result of a running call is still to come.
+    return forbidden.union(range(min(running.values(), default=len(raw)), len(raw)))

@@ -6,9 +6,8 @@ from typing import Any
 from propcache.api import cached_property
 
 from context_mode.formats import CHAT
-from context_mode.formats.checks import expect
 from context_mode.formats.content import written
-from context_mode.formats.format import Format
+from context_mode.formats.format import Format, expect
 from context_mode.formats.message import Json, digest_of, valid_text
 from context_mode.text.tokens import Tokenizer
 

@@ -24,9 +24,8 @@ from context_mode.server.headers import headers_of, options_of, span_attributes
 from context_mode.server.relay import Fetch, Relayed
 from context_mode.server.response_ids import TenantResponseIds
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.upstream.overflow import overflow_of
-from context_mode.upstream.passthrough import model_of
-from context_mode.upstream.reply import JSON_TYPE, Reply
+from context_mode.upstream.gateway import model_of
+from context_mode.upstream.reply import JSON_TYPE, Reply, overflow_of
 from context_mode.upstream.spans import TracedCall
 
 BASE_URLS = "An OpenAI client's base_url ends in /v1, and an Anthropic client's does not."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from context_mode.errors import RequestError, StoreError
 from context_mode.formats.events import as_object, decode_json
 from context_mode.formats.message import digest_of
-from context_mode.formats.responses.held import ids_given, ids_streamed
+from context_mode.formats.responses.replies import ids_given, ids_streamed
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.storage.store import Put, Store
 from context_mode.upstream.reply import Reply

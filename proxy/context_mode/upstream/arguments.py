@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from context_mode.errors import RequestError
 from context_mode.formats.events import as_object, as_objects
 from context_mode.formats.message import Json
-from context_mode.upstream.route import Route
+from context_mode.upstream.routes import Route
 
 _FIELDS = frozenset(
     {"messages", "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "response_format"}

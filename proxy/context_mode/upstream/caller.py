@@ -13,7 +13,7 @@ from context_mode.errors import RequestError, UpstreamError
 from context_mode.formats import CHAT
 from context_mode.formats.format import Format
 from context_mode.formats.messages import SUBSCRIPTION_PREFIX
-from context_mode.upstream.route import Route
+from context_mode.upstream.routes import Route
 
 # The first kind that matches a header's name decides where it goes.
 _KINDS = re.compile(

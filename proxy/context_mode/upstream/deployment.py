@@ -13,7 +13,7 @@ from context_mode.errors import ConfigError
 from context_mode.formats.events import as_object
 from context_mode.formats.message import Json
 from context_mode.upstream import providers
-from context_mode.upstream.route import Route
+from context_mode.upstream.routes import Route
 
 _ENTRY = ("model_name", "litellm_params", "model_info")
 _CONNECTION = frozenset(

@@ -10,7 +10,7 @@ from context_mode.formats.message import Json
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.providers import OLLAMA
 from context_mode.upstream.relay import Relay, url_of
-from context_mode.upstream.route import Route
+from context_mode.upstream.routes import Route
 
 ASK_SECONDS = 2.0
 # The request that follows would wait for the model to load in any case.

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from urllib.parse import quote
 
 from cachetools import LRUCache, TTLCache
 
@@ -14,15 +16,13 @@ from context_mode.formats.events import as_count, as_object, as_objects, decode_
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json
 from context_mode.upstream.caller import Caller
-from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.discovery import Window
 from context_mode.upstream.native import NativeFormats, as_relay, lacks_path
-from context_mode.upstream.passthrough import checked_path, model_of, with_model
 from context_mode.upstream.relay import Relay, url_of
 from context_mode.upstream.reply import JSON_TYPE, Reply
 from context_mode.upstream.routes import Route, Routes
 from context_mode.upstream.spans import tracer_provider
-from context_mode.upstream.traits import Traits, traits_of
+from context_mode.upstream.traits import Catalog, Traits, traits_of
 from context_mode.upstream.translation import Translation
 from context_mode.upstream.windows import WindowFinder
 
@@ -203,3 +203,34 @@ def _vectors(body: bytes, expected: int, route: Route) -> list[list[float]]:
             f"{route.host} did not give one vector for each text. Is {route.name!r} an embedding model?"
         )
     return vectors
+
+
+_SEGMENT = re.compile(r"(?!\.+$)[\w.:@+=,~-]{1,512}")
+_FORM_MODEL = re.compile(
+    rb'\r\ncontent-disposition: form-data; name="model"\r\n(?:[^\r\n]{1,200}\r\n){0,3}\r\n([^\r\n]{1,512})\r\n--',
+    re.IGNORECASE,
+)
+
+
+def checked_path(path: str) -> str:
+    if len(path) > 2048 or not all(map(_SEGMENT.fullmatch, path.split("/"))):
+        raise NotFoundError(f"{'/v1/' + path[:200]!r} is not a route. Write one such as /v1/embeddings.")
+    return quote(path, safe="/:@+=,")
+
+
+def model_of(content_type: str, body: bytes) -> str | None:
+    """Returns the model named in a JSON body or a form."""
+    if _is_form(content_type):
+        return match[1].decode(errors="replace") if (match := _FORM_MODEL.search(body)) else None
+    model = as_object(decode_json(body)).get("model")
+    return model if isinstance(model, str) else None
+
+
+def with_model(content_type: str, body: bytes, model: str) -> bytes:
+    if _is_form(content_type) and (match := _FORM_MODEL.search(body)):
+        return body[: match.start(1)] + model.encode() + body[match.end(1) :]
+    return encode_json(as_object(decode_json(body)) | {"model": model})
+
+
+def _is_form(content_type: str) -> bool:
+    return content_type.lower().startswith("multipart/")

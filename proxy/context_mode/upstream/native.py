@@ -7,9 +7,8 @@ from cachetools import TTLCache
 
 from context_mode.formats.format import Format
 from context_mode.upstream import providers
-from context_mode.upstream.overflow import error_of
-from context_mode.upstream.reply import Reply
-from context_mode.upstream.route import Route
+from context_mode.upstream.reply import Reply, error_of
+from context_mode.upstream.routes import Route
 
 REMEMBER_SECONDS = 600
 _NO_SUCH_PATH = frozenset({404, 405, 501})

@@ -1,16 +1,18 @@
 """Reads a LiteLLM config file. What says nothing of routes goes to `pasted`, so that one can be pasted whole."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from context_mode.errors import ConfigError
 from context_mode.formats.events import as_object, as_objects
 from context_mode.formats.message import Json
-from context_mode.upstream.deployment import read_deployment, section, unused_in
+from context_mode.upstream import providers
+from context_mode.upstream.deployment import checked_key, checked_url, read_deployment, section, unused_in
 from context_mode.upstream.pasted import ACCEPTED, Pasted
-from context_mode.upstream.route import Route
+from context_mode.upstream.routes import UPSTREAM_KEY, Route, RouteFile, Routes, _is_open
 from context_mode.yaml_files import load_yaml
 
 _SECTIONS = ("model_list", "router_settings", "litellm_settings", "environment_variables", "credential_list")
@@ -20,15 +22,6 @@ _WITH_SETTINGS = ("litellm_settings", "router_settings")
 _SETTINGS = ("fallbacks", "default_fallbacks", "model_group_alias", "drop_params")
 # LiteLLM's own, though they look like slips for one of those.
 _NO_TYPOS = ("callbacks",)
-
-
-@dataclass(frozen=True)
-class RouteFile:
-    deployments: Mapping[str, list[Route]] = field(default_factory=dict)
-    """By `model_name`, which may hold wildcards, in the order of trial."""
-    aliases: Mapping[str, str] = field(default_factory=dict)
-    fallbacks: Mapping[str, list[str]] = field(default_factory=dict)
-    pasted: Pasted = field(default_factory=Pasted)
 
 
 def read_route_file(path: Path, environ: Mapping[str, str]) -> RouteFile:
@@ -126,3 +119,44 @@ def _fallbacks(settings: Json) -> dict[str, list[str]]:
         for name, names in rule.items():
             fallbacks[str(name)] = [names] if isinstance(names, str) else [str(other) for other in names]
     return fallbacks
+
+
+def load_routes(path: Path | None, upstream: str | None, environ: Mapping[str, str]) -> Routes:
+    file = read_route_file(path, environ) if path else RouteFile()
+    unrouted = not path and not upstream
+    takes_any = any(_is_open(route) for routes in file.deployments.values() for route in routes)
+    hosted = _hosted(environ) if unrouted or takes_any else {}
+    if unrouted and "openai" not in hosted:
+        url = checked_url(providers.usual_base_url("openai", environ), "OPENAI_API_BASE")
+        hosted["openai"] = Route("*", "*", base_url=url, takes_caller_key=True, caller_vendor="openai")
+    homes = {"responses": hosted["openai"], "messages": _anthropic(hosted, environ)} if unrouted else {}
+    routes = Routes(file, _upstream(upstream, environ) if upstream else None, hosted, homes)
+    for name in [*file.aliases.values(), *(name for names in file.fallbacks.values() for name in names)]:
+        if not routes._find(name):
+            raise ConfigError(f"{path}: the fallback or alias {name!r} is not in model_list; {routes._hint(name)}")
+    return routes
+
+
+def _upstream(url: str, environ: Mapping[str, str]) -> Route:
+    url, key = checked_url(url, "--upstream"), checked_key(environ.get(UPSTREAM_KEY), UPSTREAM_KEY)
+    parts = urlsplit(url)
+    url = parts._replace(path=parts.path or "/v1").geturl()
+    provider = providers.provider_at(url) or "openai"
+    return Route("*", "*", provider, url, takes_caller_key=not key, key=key, secrets=(key,) if key else ())
+
+
+def _anthropic(hosted: Mapping[str, Route], environ: Mapping[str, str]) -> Route:
+    """Returns the route to Anthropic. A client that has logged in there keeps paying its own way."""
+    if route := hosted.get("anthropic"):
+        return replace(route, caller_key_prefix=providers.ANTHROPIC_KEY_PREFIX, caller_vendor="anthropic")
+    given = providers.usual_base_url("anthropic", environ)
+    url = providers.messages_url(given and checked_url(given, "ANTHROPIC_API_BASE"))
+    return Route("*", "*", "anthropic", url, takes_caller_key=True, caller_vendor="anthropic")
+
+
+def _hosted(environ: Mapping[str, str]) -> dict[str, Route]:
+    return {
+        provider: read_deployment({"model_name": "*", "litellm_params": {"model": f"{provider}/*"}}, environ)
+        for provider in sorted(providers.provider_names() - providers.SELF_HOSTED)
+        if providers.usual_key(provider, environ)
+    }

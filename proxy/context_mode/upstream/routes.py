@@ -2,26 +2,88 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import lru_cache
-from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-from context_mode.errors import ConfigError, NotFoundError
+from context_mode.errors import NotFoundError
 from context_mode.formats import CHAT
 from context_mode.formats.format import Format
 from context_mode.upstream import providers
-from context_mode.upstream.deployment import checked_key, checked_url, read_deployment
-from context_mode.upstream.route import Route
-from context_mode.upstream.route_file import RouteFile, read_route_file
-
-__all__ = ["Route", "Routes"]
+from context_mode.upstream.pasted import Pasted
 
 UPSTREAM_KEY = "CONTEXT_MODE_UPSTREAM_KEY"
 _LONGEST_NAME = 512
 # LiteLLM puts a model's name into URLs, and takes one that is a URL for the host.
 _PLAIN_NAME = re.compile(r"(?!.*(?:\.\.|//|:/))\w[\w.:@/+-]*", re.ASCII)
+
+
+_OUTPUT_LIMITS = frozenset({"max_tokens", "max_completion_tokens"})
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    name: str
+    """The name that the client asked for, or the fallback's."""
+    model: str
+    """The name sent upstream."""
+    provider: str = "openai"
+    """As LiteLLM spells it. Empty where LiteLLM is left to tell from the model's name."""
+    base_url: str | None = None
+    relay: bool = True
+    window: int | None = None
+    takes_caller_key: bool = False
+    caller_vendor: str = ""
+    """Where set, a caller's key is taken only in this vendor's formats: other clients hold another vendor's key."""
+    caller_key_prefix: str = ""
+    """A caller's key that starts so is the provider's own, and is used although the route has one."""
+    native_urls: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """By format, where a provider whose chat is translated takes that format as it is."""
+    timeout: float | None = None
+    key: str | None = field(default=None, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Every credential of this route, to be kept out of what is returned."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    params: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    """Defaults for a relayed body, or arguments for LiteLLM."""
+    extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    """The only defaults for a body that is relayed in another format than chat."""
+    info: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    """Prices and `base_model`, in the keys of LiteLLM's table."""
+
+    @property
+    def host(self) -> str:
+        """Returns the host as it may be shown, with no password and no query."""
+        return urlsplit(self.base_url).netloc.rpartition("@")[2] if self.base_url else self.provider or "litellm"
+
+    @property
+    def identity(self) -> str:
+        """Returns the name under which what is learned about the model is shared."""
+        return f"{self.host}{urlsplit(self.base_url or '').path}/{self.model}"
+
+    @property
+    def known_as(self) -> str:
+        """Returns the model's usual name, where a deployment hides it."""
+        return str(self.info.get("base_model", self.model))
+
+    def params_for(self, body: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the route's defaults for the body.
+
+        The body's output limit replaces the route's in either spelling, since a server refuses both at once.
+        """
+        replaced = _OUTPUT_LIMITS if any(map(body.get, _OUTPUT_LIMITS)) else frozenset()
+        return {name: value for name, value in self.params.items() if name not in replaced}
+
+
+@dataclass(frozen=True)
+class RouteFile:
+    deployments: Mapping[str, list[Route]] = field(default_factory=dict)
+    """By `model_name`, which may hold wildcards, in the order of trial."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    fallbacks: Mapping[str, list[str]] = field(default_factory=dict)
+    pasted: Pasted = field(default_factory=Pasted)
 
 
 class Routes:
@@ -37,22 +99,6 @@ class Routes:
         self.upstream = upstream
         self.hosted = hosted
         """By provider, those that need no entry of their own."""
-
-    @classmethod
-    def load(cls, path: Path | None, upstream: str | None, environ: Mapping[str, str]) -> "Routes":
-        file = read_route_file(path, environ) if path else RouteFile()
-        unrouted = not path and not upstream
-        takes_any = any(_is_open(route) for routes in file.deployments.values() for route in routes)
-        hosted = _hosted(environ) if unrouted or takes_any else {}
-        if unrouted and "openai" not in hosted:
-            url = checked_url(providers.usual_base_url("openai", environ), "OPENAI_API_BASE")
-            hosted["openai"] = Route("*", "*", base_url=url, takes_caller_key=True, caller_vendor="openai")
-        homes = {"responses": hosted["openai"], "messages": _anthropic(hosted, environ)} if unrouted else {}
-        routes = cls(file, _upstream(upstream, environ) if upstream else None, hosted, homes)
-        for name in [*file.aliases.values(), *(name for names in file.fallbacks.values() for name in names)]:
-            if not routes._find(name):
-                raise ConfigError(f"{path}: the fallback or alias {name!r} is not in model_list; {routes._hint(name)}")
-        return routes
 
     @property
     def configured(self) -> list[Route]:
@@ -177,28 +223,3 @@ def _captured(pattern: str, name: str) -> str | None:
     if star and len(name) > len(before) + len(after) and name.startswith(before) and name.endswith(after):
         return name[len(before) : len(name) - len(after)]
     return None
-
-
-def _upstream(url: str, environ: Mapping[str, str]) -> Route:
-    url, key = checked_url(url, "--upstream"), checked_key(environ.get(UPSTREAM_KEY), UPSTREAM_KEY)
-    parts = urlsplit(url)
-    url = parts._replace(path=parts.path or "/v1").geturl()
-    provider = providers.provider_at(url) or "openai"
-    return Route("*", "*", provider, url, takes_caller_key=not key, key=key, secrets=(key,) if key else ())
-
-
-def _anthropic(hosted: Mapping[str, Route], environ: Mapping[str, str]) -> Route:
-    """Returns the route to Anthropic. A client that has logged in there keeps paying its own way."""
-    if route := hosted.get("anthropic"):
-        return replace(route, caller_key_prefix=providers.ANTHROPIC_KEY_PREFIX, caller_vendor="anthropic")
-    given = providers.usual_base_url("anthropic", environ)
-    url = providers.messages_url(given and checked_url(given, "ANTHROPIC_API_BASE"))
-    return Route("*", "*", "anthropic", url, takes_caller_key=True, caller_vendor="anthropic")
-
-
-def _hosted(environ: Mapping[str, str]) -> dict[str, Route]:
-    return {
-        provider: read_deployment({"model_name": "*", "litellm_params": {"model": f"{provider}/*"}}, environ)
-        for provider in sorted(providers.provider_names() - providers.SELF_HOSTED)
-        if providers.usual_key(provider, environ)
-    }

@@ -10,7 +10,7 @@ from context_mode.errors import ConfigError
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
-from context_mode.upstream.route import Route
+from context_mode.upstream.routes import Route
 
 
 def tracer_provider(environ: Mapping[str, str]) -> Any:

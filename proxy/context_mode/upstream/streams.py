@@ -10,8 +10,7 @@ from context_mode.formats import CHAT
 from context_mode.formats.events import encode_json, events_of
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json
-from context_mode.upstream.overflow import overflow_of
-from context_mode.upstream.reply import JSON_TYPE, Reply, is_stale_reasoning, scrub, scrub_answer
+from context_mode.upstream.reply import JSON_TYPE, Reply, is_stale_reasoning, overflow_of, scrub, scrub_answer
 
 # In chat an overflow is reported at once. Past this, the client is better served by the headers and keep-alives.
 PEEK_SECONDS = 3.0

@@ -7,9 +7,8 @@ from typing import Any
 from context_mode.errors import UpstreamError
 from context_mode.formats.events import as_count, as_object, decode_json, encode_json
 from context_mode.formats.message import Json
-from context_mode.upstream.overflow import error_of, overflow_of
-from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, scrub
-from context_mode.upstream.route import Route
+from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, error_of, overflow_of, scrub
+from context_mode.upstream.routes import Route
 
 # By name, since they come from httpx, aiohttp and the OpenAI client alike.
 _UNREACHABLE = frozenset({"ConnectError", "ClientConnectorError", "ConnectionRefusedError"})

@@ -13,7 +13,7 @@ from context_mode.formats.events import DONE, as_object, encode_event, encode_js
 from context_mode.formats.message import Json
 from context_mode.upstream.arguments import chat_arguments, route_arguments
 from context_mode.upstream.reply import JSON_TYPE, Reply, scrub_answer
-from context_mode.upstream.route import Route
+from context_mode.upstream.routes import Route
 from context_mode.upstream.streams import EventStream
 from context_mode.upstream.translated import chunk_of, completion_of, failure_of, headers_of
 

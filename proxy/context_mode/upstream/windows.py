@@ -12,10 +12,10 @@ from context_mode.formats.events import as_count
 from context_mode.formats.message import digest_of
 from context_mode.upstream import providers
 from context_mode.upstream.caller import Caller
-from context_mode.upstream.catalog import Catalog
 from context_mode.upstream.discovery import ASSUMED, Discovery, Window
 from context_mode.upstream.relay import Relay
-from context_mode.upstream.route import Route
+from context_mode.upstream.routes import Route
+from context_mode.upstream.traits import Catalog
 
 FRESH_SECONDS = 60.0
 DOUBTFUL_SECONDS = 5.0

@@ -12,7 +12,7 @@ from context_mode.context.summary.draft import Draft, read_reply
 from context_mode.context.summary.pieces import LEAST_QUOTE_TOKENS, pieces
 from context_mode.context.summary.prompts import PROMPT_TOKENS, summary_instruction, summary_request
 from context_mode.context.transcript import Transcript
-from context_mode.engine.models.side_calls import SideCalls
+from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.turn import Target, Turn
 from context_mode.errors import ContextLengthError, ContextModeError
 from context_mode.formats.message import Json
@@ -52,17 +52,19 @@ class Sizes(NamedTuple):
 
 
 class Summariser:
-    def __init__(self, side_calls: SideCalls) -> None:
-        self._side_calls = side_calls
+    def __init__(self, summary_calls: SummaryCalls) -> None:
+        self._summary_calls = summary_calls
 
     def may_call(self, turn: Turn, own: Target) -> bool:
-        return self._side_calls.are_allowed(turn, own)
+        return self._summary_calls.are_allowed(turn, own)
 
     async def on_top(self, turn: Turn, own: Target, budget: Budget, cached: CachedPrompt) -> Draft:
         length, output, _ = Sizes.of(turn.transcript, budget, own.limits)
         output = min(output, budget.window - cached.tokens - PROMPT_TOKENS)
         instruction = summary_instruction(length, turn.steering.corrections)
-        answer = await self._side_calls.ask_on_top(turn, own, cached.body, instruction, int(output * own.limits.ratio))
+        answer = await self._summary_calls.ask_on_top(
+            turn, own, cached.body, instruction, int(output * own.limits.ratio)
+        )
         return read_reply(answer.text, answer.finish_reason, bool(answer.calls), [{"content": instruction}])
 
     async def in_pieces(
@@ -82,7 +84,7 @@ class Summariser:
     async def _roll(
         self, turn: Turn, own: Target, budget: Budget, draft: Draft | None, stop: int
     ) -> AsyncIterator[Draft]:
-        transcript, target = turn.transcript, await self._side_calls.target(turn, own)
+        transcript, target = turn.transcript, await self._summary_calls.target(turn, own)
         corrections = turn.steering.corrections
         length, output, room = Sizes.of(transcript, budget, target.limits)
         room -= transcript.tokenizer.count("\n- ".join(corrections))
@@ -94,7 +96,7 @@ class Summariser:
             request = summary_request(
                 draft and draft.within(length, transcript.tokenizer), piece.text, length, corrections
             )
-            answer = await self._side_calls.ask(turn, target, request, int(output * target.limits.ratio))
+            answer = await self._summary_calls.ask(turn, target, request, int(output * target.limits.ratio))
             draft = replace(
                 read_reply(answer.text, answer.finish_reason, bool(answer.calls), request), length=piece.stop
             )

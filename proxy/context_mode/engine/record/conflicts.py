@@ -9,7 +9,7 @@ from context_mode.context.changes import Changes
 from context_mode.context.pins.conflicts import conflict_question, contradictions, read_conflict_reply
 from context_mode.context.pins.pin import Pin
 from context_mode.context.pins.standing import still_standing
-from context_mode.engine.models.side_calls import SideCalls
+from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.turn import Prepared, Turn
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.message import digest_of
@@ -26,9 +26,9 @@ VERDICT_TOKENS = 300
 
 
 class Conflicts:
-    def __init__(self, store: Store, side_calls: SideCalls | None) -> None:
+    def __init__(self, store: Store, summary_calls: SummaryCalls | None) -> None:
         self._store = store
-        self._side_calls = side_calls
+        self._summary_calls = summary_calls
 
     async def check(self, turn: Turn, prepared: Prepared, stated: Sequence[Pin], since: int, reply: str) -> None:
         """Checks the reply and the new rules. `stated` are the pins of the tail, which are new from `since` on."""
@@ -47,7 +47,7 @@ class Conflicts:
     ) -> list[tuple[Pin, str]]:
         if not (text and pins):
             return []
-        calls = self._side_calls
+        calls = self._summary_calls
         if turn.policy.conflicts.check != "model" or not (calls and calls.are_allowed(turn, prepared.target)):
             return await compute_if_slow(contradictions, text, pins)
         target = await calls.target(turn, prepared.target)

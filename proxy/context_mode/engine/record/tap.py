@@ -9,8 +9,7 @@ from context_mode.formats.events import as_object, decode_json, encode_json, eve
 from context_mode.formats.format import Format
 from context_mode.formats.message import valid_text
 from context_mode.jobs.computing import compute
-from context_mode.upstream.overflow import error_of
-from context_mode.upstream.reply import Reply
+from context_mode.upstream.reply import Reply, error_of
 
 CLIENT_LEFT = 499
 INLINE_BYTES = 200_000

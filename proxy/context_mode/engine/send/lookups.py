@@ -13,7 +13,7 @@ from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_object, decode_json, encode_json, events_of
 from context_mode.formats.format import Format
 from context_mode.formats.message import FRAMING_TOKENS, Json
-from context_mode.formats.rounds import KEEP_ALIVE
+from context_mode.formats.replies import KEEP_ALIVE
 from context_mode.upstream.reply import Reply
 
 LEAST_RESULT_TOKENS = 80

@@ -10,8 +10,7 @@ from operator import add
 from context_mode.context.budget import output_that_fits
 from context_mode.context.policy import Policy
 from context_mode.context.recall_tool import without_recall_tool
-from context_mode.engine.models.lifetimes import with_chosen_lifetime
-from context_mode.engine.models.windows import Windows
+from context_mode.engine.models.windows import Windows, with_chosen_lifetime
 from context_mode.engine.prepare.retriever import Retriever
 from context_mode.engine.send.fixed_reply import or_fixed_reply
 from context_mode.engine.send.lookups import Lookups
@@ -23,9 +22,8 @@ from context_mode.formats.events import as_object, decode_json, encode_json, eve
 from context_mode.formats.format import Additions
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
-from context_mode.upstream.additions import send_with_additions, with_additions
 from context_mode.upstream.gateway import Caller, Gateway
-from context_mode.upstream.reply import JSON_TYPE, Reply
+from context_mode.upstream.reply import JSON_TYPE, Reply, send_with_additions, with_additions
 from context_mode.upstream.routes import Route
 
 

@@ -8,9 +8,8 @@ from context_mode.context.policy import Mode
 from context_mode.context.reply_evidence import MOST_READ, lost
 from context_mode.context.tail import Cut
 from context_mode.embeddings.embedders import LOCAL
-from context_mode.engine.models.lifetimes import with_chosen_lifetime
-from context_mode.engine.models.side_calls import SideCalls
-from context_mode.engine.models.windows import Windows
+from context_mode.engine.models.summary_calls import SummaryCalls
+from context_mode.engine.models.windows import Windows, with_chosen_lifetime
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.prepare.compactor import Compactor
 from context_mode.engine.prepare.opener import Opener
@@ -70,7 +69,7 @@ class Trials:
     windows: Windows
     preparer: Preparer
     compactor: Compactor
-    side_calls: SideCalls
+    summary_calls: SummaryCalls
     recorder: Recorder
     known: KnownMessages
 
@@ -159,9 +158,9 @@ class Trials:
         """Prices the calls that the policy would have made for this compaction, and the trial did not."""
         is_due = prepared.compacted and prepared.frame.kept.wanted_summary and prepared.mode.summarises
         is_left_out = not turn.may_pay and turn.policy.summary.writer == "model"
-        if not (is_due and is_left_out and self.side_calls.are_allowed(turn, prepared.target)):
+        if not (is_due and is_left_out and self.summary_calls.are_allowed(turn, prepared.target)):
             return ()
-        target = await self.side_calls.target(turn, prepared.target)
+        target = await self.summary_calls.target(turn, prepared.target)
         calls = await compute(summary_calls, turn, prepared, target, await self.recorder.journal.last_trial(turn))
         return tuple(Bill(usage, Usage()).spending(turn, target) for usage in calls)
 

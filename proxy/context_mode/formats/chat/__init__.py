@@ -7,8 +7,15 @@ from context_mode.formats import markers, parts
 from context_mode.formats.chat.dialects import required_fields
 from context_mode.formats.chat.replies import ChatReplies
 from context_mode.formats.chat.rounds import ChatSplice
-from context_mode.formats.checks import check_role_and_content, mistake, to_check
-from context_mode.formats.format import Additions, Dialect, Format, thinking_budget
+from context_mode.formats.format import (
+    Additions,
+    Dialect,
+    Format,
+    check_role_and_content,
+    mistake,
+    thinking_budget,
+    to_check,
+)
 from context_mode.formats.message import Json
 
 # These refuse `max_tokens`.

@@ -7,7 +7,7 @@ from context_mode.formats.answer import Answer
 from context_mode.formats.chat.replies import first_choice
 from context_mode.formats.events import DONE, as_object, as_objects, encode_event
 from context_mode.formats.message import Json
-from context_mode.formats.rounds import Splice, Tool
+from context_mode.formats.replies import Splice, Tool
 
 _SIGNED_REASONING = ("thinking_blocks", "reasoning_details", "provider_specific_fields")
 

@@ -6,11 +6,19 @@ from typing import Any, ClassVar
 
 from context_mode.formats import markers, parts
 from context_mode.formats.chat import check_message
-from context_mode.formats.checks import expect, to_check
 from context_mode.formats.content import is_content, parts_in
 from context_mode.formats.entry import CONTINUES
 from context_mode.formats.events import as_object, as_objects
-from context_mode.formats.format import AGENT_SESSION_HEADERS, Additions, Conversion, Dialect, Format, cited_id
+from context_mode.formats.format import (
+    AGENT_SESSION_HEADERS,
+    Additions,
+    Conversion,
+    Dialect,
+    Format,
+    cited_id,
+    expect,
+    to_check,
+)
 from context_mode.formats.message import Json
 from context_mode.formats.messages import citations
 from context_mode.formats.messages.replies import MessagesReplies

@@ -6,7 +6,7 @@ from context_mode.formats.answer import Answer
 from context_mode.formats.events import as_count, as_object, as_objects, as_text, named_event
 from context_mode.formats.message import Json
 from context_mode.formats.messages.replies import REASONING_BLOCKS, MessagesReplies
-from context_mode.formats.rounds import Splice, Tool
+from context_mode.formats.replies import Splice, Tool
 
 
 class MessagesSplice(Splice):

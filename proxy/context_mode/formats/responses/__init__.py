@@ -4,15 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from context_mode.formats import markers
-from context_mode.formats.checks import check_role_and_content, expect, mistake, to_check
 from context_mode.formats.content import parts_in
 from context_mode.formats.entry import ITEMS
 from context_mode.formats.events import as_object, as_objects
-from context_mode.formats.format import AGENT_SESSION_HEADERS, Additions, Conversion, Dialect, Format, cited_id
+from context_mode.formats.format import (
+    AGENT_SESSION_HEADERS,
+    Additions,
+    Conversion,
+    Dialect,
+    Format,
+    check_role_and_content,
+    cited_id,
+    expect,
+    mistake,
+    to_check,
+)
 from context_mode.formats.message import Json
-from context_mode.formats.responses.held import is_reference
 from context_mode.formats.responses.items import TYPES_WITH_OPTIONAL_ID, grouped, type_of
-from context_mode.formats.responses.replies import ResponsesReplies
+from context_mode.formats.responses.replies import ResponsesReplies, is_reference
 from context_mode.formats.responses.rounds import ResponsesSplice
 
 LEAST_OUTPUT_TOKENS = 16

@@ -10,8 +10,8 @@ from dataclasses import asdict
 from context_mode.formats.answer import Answer
 from context_mode.formats.events import as_object, as_objects, as_text
 from context_mode.formats.message import Json, digest_of
+from context_mode.formats.replies import Splice, Tool
 from context_mode.formats.responses.replies import LAST_EVENTS
-from context_mode.formats.rounds import Splice, Tool
 
 
 class ResponsesSplice(Splice):

@@ -17,7 +17,7 @@ from context_mode.server.admin.routing import Actions, AdminRoute, RawBody, Tena
 from context_mode.server.admin.sessions import SessionId
 from context_mode.server.headers import options_of
 from context_mode.sessions.keys import DEFAULT_TENANT
-from context_mode.upstream.gateway import Caller
+from context_mode.upstream.caller import Caller
 
 router = APIRouter(route_class=AdminRoute, tags=["requests"])
 

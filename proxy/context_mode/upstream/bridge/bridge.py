@@ -13,15 +13,13 @@ from context_mode.formats import CHAT
 from context_mode.formats.events import as_object, as_text, decode_json, encode_json, events_of, named_event
 from context_mode.formats.format import Conversion, Format
 from context_mode.formats.message import Json
-from context_mode.upstream.additions import send_with_additions
 from context_mode.upstream.arguments import valid_copy
 from context_mode.upstream.bridge.chat_body import ChatBody, chat_body
 from context_mode.upstream.bridge.ids import FreshIds
-from context_mode.upstream.catalog import Catalog
-from context_mode.upstream.overflow import error_of, overflow_of
-from context_mode.upstream.reply import JSON_TYPE, Reply
-from context_mode.upstream.route import Route
+from context_mode.upstream.reply import JSON_TYPE, Reply, error_of, overflow_of, send_with_additions
+from context_mode.upstream.routes import Route
 from context_mode.upstream.streams import EventStream
+from context_mode.upstream.traits import Catalog
 
 
 @dataclass(frozen=True)

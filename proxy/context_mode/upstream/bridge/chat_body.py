@@ -10,9 +10,8 @@ from context_mode.formats.events import as_count, as_objects
 from context_mode.formats.format import Additions, Conversion
 from context_mode.formats.message import Json
 from context_mode.upstream import providers
-from context_mode.upstream.catalog import Catalog
-from context_mode.upstream.route import Route
-from context_mode.upstream.traits import Traits, dialect_of, traits_of
+from context_mode.upstream.routes import Route
+from context_mode.upstream.traits import Catalog, Traits, dialect_of, traits_of
 
 _EVERYWHERE = frozenset(
     {"tools", "tool_choice", "parallel_tool_calls", "response_format", "temperature", "top_p", "stop", "max_tokens"}

@@ -20,13 +20,13 @@ from context_mode.formats.request import Request
 from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute
 from context_mode.sessions.records import Spending
-from context_mode.upstream.additions import send_with_additions
 from context_mode.upstream.gateway import Gateway
+from context_mode.upstream.reply import send_with_additions
 from context_mode.upstream.routes import Route, Routes
 from context_mode.upstream.spans import TracedCall
 
 
-class SideCalls:
+class SummaryCalls:
     """Makes the calls.
 
     A call that overflows raises `ContextLengthError`, and one that fails otherwise raises `UpstreamError`.
