@@ -17,7 +17,7 @@ import psutil
 
 from context_mode.embeddings.embedders import LOCAL, Embedders
 from context_mode.knowledge.documents import Documents
-from context_mode.storage.opening import open_store
+from context_mode.storage import open_store
 from context_mode.storage.vectors import VectorStore
 
 TENANT, COLLECTION = "benchmark", "generated"

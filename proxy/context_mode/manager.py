@@ -156,7 +156,7 @@ class ContextManager:
             if turn.fallbacks:
                 log.warning("context-mode fell back: %s", ", ".join(turn.fallbacks.names))
             body = prepared.body
-            if prepared.frame.offers_tool:
+            if prepared.offers_tool:
                 # Only the proxy sees the model's calls, so only it can answer that one.
                 body = without_recall_tool(body)
         return dict(_copied(body))

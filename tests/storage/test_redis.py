@@ -3,10 +3,10 @@ import traceback
 from contextlib import aclosing
 
 import pytest
+from context_mode.storage.opening import open_store
 
 from context_mode.errors import ConfigError, StoreError
 from context_mode.storage.format import FORMAT_VERSION, NewerFormatError
-from context_mode.storage.opening import open_store
 from context_mode.storage.store import Drop, DropFields, Put, Unrank
 from tests.support.servers import RedisServer, eventually
 

@@ -5,9 +5,9 @@ from contextlib import aclosing
 from uuid import uuid4
 
 import pytest
+from context_mode.storage.opening import open_store
 
 from context_mode.errors import StoreError
-from context_mode.storage.opening import open_store
 from context_mode.storage.store import AddToFields, Drop, DropFields, Put, PutFields, Rank, Timed, Touch, Unrank
 from tests.support.servers import HOST, RedisServer, eventually
 

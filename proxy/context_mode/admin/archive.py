@@ -14,11 +14,11 @@ from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError, NotFoundError
 from context_mode.fallbacks import Fallbacks
 from context_mode.jobs.computing import compute
-from context_mode.sessions.chain import load_history
 from context_mode.sessions.keys import EXPIRING_PARTS, Part, owner_of, session_key
-from context_mode.sessions.records import Checkpoint, Tip
+from context_mode.sessions.records import Checkpoint, LatestRequest
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.sessions.session import TIP, Session, session_of
+from context_mode.sessions.session import LATEST, Session, session_of
+from context_mode.sessions.texts import load_history
 from context_mode.storage.codec import decode
 from context_mode.storage.store import Change, Touch
 from context_mode.upstream.tokenizers import tokenizer_for
@@ -46,10 +46,10 @@ class Archive:
     async def session(self, session: str, faults: Fallbacks) -> Session:
         return Session.read(session, await self.store.fields(session_key(session, Part.ABOUT)), faults)
 
-    async def tip(self, session: str) -> Tip:
-        if not (about := await self.store.fields(session_key(session, Part.ABOUT), [TIP])):
+    async def latest(self, session: str) -> LatestRequest:
+        if not (about := await self.store.fields(session_key(session, Part.ABOUT), [LATEST])):
             raise missing("session", session)
-        return decode(Tip, about[TIP])
+        return decode(LatestRequest, about[LATEST])
 
     async def counters(self, session: str) -> dict[str, float]:
         return counters_in(await self.store.fields(session_key(session, Part.TOTALS)))
@@ -78,15 +78,15 @@ class Archive:
         read = await compute(Transcript.read, messages, tokenizer_for(model), "", self._engine.reader)
         return replace(read, prefixes=prefixes)
 
-    def writer(self, session: str, tip: Tip) -> ScopedStore:
+    def writer(self, session: str, latest: LatestRequest) -> ScopedStore:
         """Returns the store for an action that has read `tip`, which shows that the session existed then."""
-        began = max(tip.time, time.time() - LONGEST_ACTION_SECONDS)
-        retention = self.policy(tip.policy).retention
-        return ScopedStore(self.store, owner_of(tip.tenant, tip.person), session, retention, began)
+        began = max(latest.time, time.time() - LONGEST_ACTION_SECONDS)
+        retention = self.policy(latest.policy).retention
+        return ScopedStore(self.store, owner_of(latest.tenant, latest.person), session, retention, began)
 
-    async def amend(self, session: str, tip: Tip, changes: Sequence[Change]) -> None:
+    async def amend(self, session: str, latest: LatestRequest, changes: Sequence[Change]) -> None:
         """Changes a session, and renews all its parts, so that none outlives its place in the lists."""
-        store, renewals = self.writer(session, tip), [Touch(session_key(session, part)) for part in EXPIRING_PARTS]
+        store, renewals = self.writer(session, latest), [Touch(session_key(session, part)) for part in EXPIRING_PARTS]
         if not await store.apply([*changes, *renewals], store.retention):
             raise missing("session", session)
 

@@ -21,13 +21,12 @@ from context_mode.errors import RequestError
 from context_mode.formats.chat import check_message
 from context_mode.formats.format import MOST_MESSAGES
 from context_mode.jobs.computing import compute
-from context_mode.sessions.chain import chain_change
 from context_mode.sessions.checkpoints import Checkpoints
 from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import Part, session_key
-from context_mode.sessions.records import Checkpoint, Layers, Tip
-from context_mode.sessions.session import TIP, new_id, session_id, session_of
-from context_mode.sessions.texts import Texts
+from context_mode.sessions.records import Checkpoint, LatestRequest, Layers
+from context_mode.sessions.session import LATEST, new_id, session_id, session_of
+from context_mode.sessions.texts import Texts, chain_change
 from context_mode.storage.codec import encode
 from context_mode.storage.store import PutFields
 from context_mode.upstream.tokenizers import tokenizer_for
@@ -55,20 +54,20 @@ class CheckpointActions:
             problem = "This session has no recorded request to take a checkpoint of. Wait for an answer to finish."
             raise RequestError(problem, code="nothing_recorded", status=409)
         checkpoint = await compute(_on_demand, state)
-        store, in_use = self._archive.writer(session, state.tip), state.checkpoint.id if state.checkpoint else ""
+        store, in_use = self._archive.writer(session, state.latest), state.checkpoint.id if state.checkpoint else ""
         await self._checkpoints.save(store, checkpoint, state.policy.checkpoints, state.policy.retention, in_use)
-        await self._archive.amend(session, state.tip, [])
+        await self._archive.amend(session, state.latest, [])
         return _detail(checkpoint, state.transcript)
 
     async def import_file(self, data: bytes, tenant: str, person: str | None) -> CheckpointDetail:
         """Imports a checkpoint into a session of its own, to be edited or deleted. `person` replaces the file's."""
         checkpoint, folded = await compute(_imported, data, tenant, person)
-        session, tip = session_of(checkpoint.id), _tip_of(checkpoint)
+        session, latest = session_of(checkpoint.id), _tip_of(checkpoint)
         chain = await compute(chain_change, session, folded, 0, texts := Texts())
         changes = [*await texts.changes(self._archive.store, session), chain]
         changes.append(PutFields(session_key(session, Part.CHECKPOINTS), {checkpoint.id: encode(checkpoint)}))
-        changes.append(PutFields(session_key(session, Part.ABOUT), {TIP: encode(tip)}))
-        await self._archive.amend(session, tip, changes)
+        changes.append(PutFields(session_key(session, Part.ABOUT), {LATEST: encode(latest)}))
+        await self._archive.amend(session, latest, changes)
         return _detail(checkpoint, folded)
 
 
@@ -101,7 +100,7 @@ def _detail(checkpoint: Checkpoint, history: Transcript) -> CheckpointDetail:
 
 
 def _on_demand(state: SessionState) -> Checkpoint:
-    transcript, tip = state.transcript, state.tip
+    transcript, latest = state.transcript, state.latest
     held = Draft(nominated=tuple(pin.text for pin in state.compaction.pins if pin.source == "summariser"))
     made = compact(transcript, Cut(len(transcript)), held, state.budget, Mode.COMPRESSED, ON_DEMAND)
     after = replace(made, summary=state.compaction.summary, spare_pins=())
@@ -110,9 +109,9 @@ def _on_demand(state: SessionState) -> Checkpoint:
         id=new_id(state.session),
         time=time.time(),
         reason=ON_DEMAND,
-        tenant=tip.tenant,
-        person=tip.person,
-        credential=tip.credential,
+        tenant=latest.tenant,
+        person=latest.person,
+        credential=latest.credential,
         request=state.newest.id if state.newest else "",
         length=len(transcript),
         prefix=transcript.prefixes[-1],
@@ -177,8 +176,8 @@ def _not_a_checkpoint(problem: str) -> RequestError:
     return RequestError(f"This is not an exported checkpoint ({problem}). {advice}", code="invalid_checkpoint")
 
 
-def _tip_of(checkpoint: Checkpoint) -> Tip:
-    return Tip(
+def _tip_of(checkpoint: Checkpoint) -> LatestRequest:
+    return LatestRequest(
         tenant=checkpoint.tenant,
         person=checkpoint.person,
         name="",

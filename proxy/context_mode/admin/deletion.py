@@ -6,9 +6,8 @@ from context_mode.engine.engine import Engine
 from context_mode.errors import NotFoundError
 from context_mode.sessions.credentials import claim_key
 from context_mode.sessions.keys import Part, owner_key, owner_of, session_key
-from context_mode.sessions.register import erase, has_parts, registered, sessions_of
-from context_mode.sessions.scoped_store import deleting
-from context_mode.sessions.session import TIP
+from context_mode.sessions.scoped_store import deleting, erase, has_parts, registered, sessions_of
+from context_mode.sessions.session import LATEST
 from context_mode.storage.store import Drop
 
 
@@ -35,7 +34,7 @@ class Deletion:
         async with deleting(self._store, owner):
             remembered, rules = await self._engine.memory.delete_person(owner)
             for session in (sessions := await sessions_of(self._store, owner)):
-                open_sessions += len(await self._store.fields(session_key(session, Part.ABOUT), [TIP]))
+                open_sessions += len(await self._store.fields(session_key(session, Part.ABOUT), [LATEST]))
                 # Redis may have evicted the list by which memory finds a person's conversations.
                 remembered += await self._engine.memory.delete_session(owner, session)
                 await self._erase(session)

@@ -111,7 +111,9 @@ class Edits:
         changes: list[Change] = [PutFields(key, added)] if added else []
         changes += [DropFields(key, dropped)] if dropped else []
         edited = replace(state, edits=edits)
-        await self._archive.amend(state.session, state.tip, [*changes, *others, *await compute(_imported_with, edited)])
+        await self._archive.amend(
+            state.session, state.latest, [*changes, *others, *await compute(_imported_with, edited)]
+        )
         return edited
 
 
@@ -142,11 +144,11 @@ def _edit(
 
 def _place_for_edit(state: SessionState, least: int) -> tuple[int, str]:
     """Returns a prefix that ends before the user's newest message, which they may reword, but has `least` messages."""
-    tip, transcript = state.tip, state.transcript
-    if tip.trimmed and not least:
+    latest, transcript = state.latest, state.transcript
+    if latest.trimmed and not least:
         return 0, transcript.prefixes[0]
-    if not (tip.request and transcript.holds(tip.length, tip.prefix)):
-        return tip.answered or tip.anchor or (tip.length, tip.prefix)
+    if not (latest.request and transcript.holds(latest.length, latest.prefix)):
+        return latest.answered or latest.anchor or (latest.length, latest.prefix)
     length = min(max(least, transcript.question or 0), len(transcript))
     return length, transcript.prefixes[length]
 

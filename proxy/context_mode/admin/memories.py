@@ -74,11 +74,11 @@ class Memories:
                 break
         # Version 0.1 kept no list, so those who have not spoken since are known only by their sessions.
         async with aclosing(tips_in(self._archive.store, ALL_SESSIONS)) as tips:
-            async for place, _, tip in tips:
+            async for place, _, latest in tips:
                 if place >= SESSIONS_READ:
                     break
-                if tip and tip.person and tip.tenant == tenant:
-                    names[owner_of(tenant, tip.person)] = tip.person
+                if latest and latest.person and latest.tenant == tenant:
+                    names[owner_of(tenant, latest.person)] = latest.person
         rows = []
         for owner, name in names.items():
             if infos := list((listing := await self._memory.store.listing(owner)).remembered.values()):
@@ -118,10 +118,10 @@ class Memories:
     async def shown_in(self, session: str, view: View) -> Shown:
         if not view.remembered:
             return Shown({}, [], 0)
-        tip = await self._archive.tip(session)
+        latest = await self._archive.latest(session)
         [recorded] = (await load_texts(self._archive.store, session, [view.remembered])).values()
         sources = {position: [Remembered(*source) for source in its_sources] for position, its_sources in recorded}
-        return await self.shown(tip.tenant, tip.person, sources)
+        return await self.shown(latest.tenant, latest.person, sources)
 
     async def remove(self, tenant: str, user: str, id: str) -> Deleted:
         """Erases a message from all of the person's conversations."""

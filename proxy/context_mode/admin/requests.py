@@ -53,7 +53,7 @@ class Requests:
 
     async def of(self, session: str, query: str = "") -> RequestList:
         """Lists a session's requests, or with a `query` those that first brought a message with all of its words."""
-        await self._archive.tip(session)
+        await self._archive.latest(session)
         sought = Words.of(query)
         records = await self._archive.records(RequestRecord, session, Part.REQUESTS)
         counters, ratings = await self._archive.counters(session), await self._ratings(session)
@@ -138,10 +138,10 @@ class Requests:
         """Stores a rating in place of any earlier one. With a `tenant`, another tenant's request is not found."""
         archive, session = self._archive, session_of(request)
         record = await archive.record(RequestRecord, "request", request, Part.REQUESTS)
-        if tenant not in {None, (tip := await archive.tip(session)).tenant}:
+        if tenant not in {None, (latest := await archive.latest(session)).tenant}:
             raise missing("request", request)
         earlier, rating = (await self._ratings(session)).get(request, 0), Rating(request, score, time.time())
-        await archive.amend(session, tip, [PutFields(session_key(session, Part.RATINGS), {request: encode(rating)})])
+        await archive.amend(session, latest, [PutFields(session_key(session, Part.RATINGS), {request: encode(rating)})])
         group = f"{record.mode}|{record.policy}"
         counters = {f"{group}|ratings": int(not earlier), f"{group}|rating_sum": score - earlier}
         await archive.store.apply([AddToFields(day_key(record.time), counters)], SHARED_SECONDS)

@@ -19,7 +19,7 @@ from context_mode.context.transcript import Transcript
 from context_mode.errors import DamagedRecordError, NotFoundError
 from context_mode.fallbacks import Fallbacks
 from context_mode.sessions.keys import Part
-from context_mode.sessions.records import UNSENT, Checkpoint, Layers, RequestRecord, Tip
+from context_mode.sessions.records import UNSENT, Checkpoint, LatestRequest, Layers, RequestRecord
 from context_mode.upstream.tokenizers import tokenizer_for
 
 
@@ -28,7 +28,7 @@ class SessionState:
     """What the session's next request will be built from. Use it on a thread, since it reads the whole history."""
 
     session: str
-    tip: Tip
+    latest: LatestRequest
     policy: Policy
     edits: Sequence[Edit]
     checkpoints: Sequence[Checkpoint]
@@ -41,24 +41,24 @@ class SessionState:
 
     @classmethod
     async def load(cls, archive: Archive, session: str) -> "SessionState":
-        tip, faults = await archive.tip(session), Fallbacks()
+        latest, faults = await archive.latest(session), Fallbacks()
         about, checkpoints, newest = await asyncio.gather(
             archive.session(session, faults),
             archive.records(Checkpoint, session, Part.CHECKPOINTS),
-            _newest_request(archive, session, tip, faults),
+            _newest_request(archive, session, latest, faults),
         )
         carried = None
         with suppress(NotFoundError, DamagedRecordError):
-            if tip.resume:
-                resumed = await archive.checkpoint(tip.resume)
-                carried = resumed.carried if tip.request else resumed.as_imported or resumed.carried
-        transcript = await _history(archive, session, tip, newest, faults)
-        policy, window = archive.policy(tip.policy), newest.window if newest else archive.window(tip.policy)
-        return cls(session, tip, policy, about.edits, checkpoints, transcript, window, newest, carried, bool(faults))
+            if latest.resume:
+                resumed = await archive.checkpoint(latest.resume)
+                carried = resumed.carried if latest.request else resumed.as_imported or resumed.carried
+        transcript = await _history(archive, session, latest, newest, faults)
+        policy, window = archive.policy(latest.policy), newest.window if newest else archive.window(latest.policy)
+        return cls(session, latest, policy, about.edits, checkpoints, transcript, window, newest, carried, bool(faults))
 
     def holds(self, edit: Edit) -> bool:
         """Says whether an edit is on the branch that the user is on."""
-        of_tip = {self.tip.answered, self.tip.anchor, (self.tip.length, self.tip.prefix)}
+        of_tip = {self.latest.answered, self.latest.anchor, (self.latest.length, self.latest.prefix)}
         return (edit.length, edit.prefix) in of_tip or self.transcript.holds(edit.length, edit.prefix)
 
     def can_restore(self, checkpoint: Checkpoint) -> bool:
@@ -118,9 +118,11 @@ class SessionState:
         return replace(whole, prompt=prompt, fixed=min(max(0, fixed), prompt))
 
 
-async def _newest_request(archive: Archive, session: str, tip: Tip, faults: Fallbacks) -> RequestRecord | None:
+async def _newest_request(
+    archive: Archive, session: str, latest: LatestRequest, faults: Fallbacks
+) -> RequestRecord | None:
     with suppress(NotFoundError), faults.on_failure():
-        record = await archive.record(RequestRecord, "request", tip.request, Part.REQUESTS)
+        record = await archive.record(RequestRecord, "request", latest.request, Part.REQUESTS)
         if record.route != UNSENT:
             return record
     records = await archive.records(RequestRecord, session, Part.REQUESTS)
@@ -128,13 +130,13 @@ async def _newest_request(archive: Archive, session: str, tip: Tip, faults: Fall
 
 
 async def _history(
-    archive: Archive, session: str, tip: Tip, newest: RequestRecord | None, faults: Fallbacks
+    archive: Archive, session: str, latest: LatestRequest, newest: RequestRecord | None, faults: Fallbacks
 ) -> Transcript:
     """Loads the newest history that is stored. A request that is still under way has not stored its own."""
-    if tip.request:
+    if latest.request:
         with suppress(DamagedRecordError):
-            return await archive.history(session, tip.length, tip.prefix, tip.model)
+            return await archive.history(session, latest.length, latest.prefix, latest.model)
     if newest:
         with faults.on_failure():
-            return await archive.history(session, newest.view.length, newest.view.prefix, tip.model)
-    return Transcript.read([], tokenizer_for(tip.model))
+            return await archive.history(session, newest.view.length, newest.view.prefix, latest.model)
+    return Transcript.read([], tokenizer_for(latest.model))

@@ -17,8 +17,8 @@ from context_mode.costs.totals import Totals, totals_of
 from context_mode.errors import DamagedRecordError, RequestError
 from context_mode.jobs.computing import compute
 from context_mode.sessions.keys import ALL_SESSIONS, DEFAULT_TENANT, Part, person_key, session_key
-from context_mode.sessions.records import Checkpoint, Conflict, Tip
-from context_mode.sessions.session import TIP
+from context_mode.sessions.records import Checkpoint, Conflict, LatestRequest
+from context_mode.sessions.session import LATEST
 from context_mode.storage.codec import decode
 from context_mode.storage.store import Store
 
@@ -46,21 +46,21 @@ class Sessions:
         rows: list[SessionRow] = []
         unread = MOST_BYTES_SEARCHED
         async with aclosing(tips_in(self._archive.store, ranking, offset)) as tips:
-            async for place, session, tip in tips:
-                if tenant and (tip is None or tip.tenant != tenant):
+            async for place, session, latest in tips:
+                if tenant and (latest is None or latest.tenant != tenant):
                     continue
                 if len(rows) == limit or unread <= 0:
                     return SessionPage(rows, place)
-                found, read = await self._search(sought, session, tip)
+                found, read = await self._search(sought, session, latest)
                 unread -= read
                 if found is not None:
-                    row = _row(session, tip, totals_of(await self._archive.counters(session)))
+                    row = _row(session, latest, totals_of(await self._archive.counters(session)))
                     rows.append(replace(row, found=found))
         return SessionPage(rows, None)
 
-    async def _search(self, sought: Words, session: str, tip: Tip | None) -> tuple[str | None, int]:
+    async def _search(self, sought: Words, session: str, latest: LatestRequest | None) -> tuple[str | None, int]:
         """Returns an excerpt and the bytes read. The excerpt is empty if the labels match, and None if nothing does."""
-        labels = [session, *((tip.name, tip.person, tip.project) if tip else ())]
+        labels = [session, *((latest.name, latest.person, latest.project) if latest else ())]
         if len(known := sought.found_in("\n".join(labels))) == len(sought.patterns):
             return "", 0
         messages = await StoredMessages.load(self._archive.store, session)
@@ -68,17 +68,20 @@ class Sessions:
 
     async def resolve(self, name: str, tenant: str | None) -> str:
         """Returns the id of the one session that its client calls `name`. An id or an unknown name is its own id."""
-        if await self._archive.store.fields(session_key(name, Part.ABOUT), [TIP]):
+        if await self._archive.store.fields(session_key(name, Part.ABOUT), [LATEST]):
             return name
         named = {}
         async with aclosing(tips_in(self._archive.store, ALL_SESSIONS)) as tips:
-            async for place, session, tip in tips:
+            async for place, session, latest in tips:
                 if place >= MOST_NAMES_READ:
                     break
-                if tip and tip.name == name and tenant in {None, tip.tenant}:
-                    named[session] = tip
+                if latest and latest.name == name and tenant in {None, latest.tenant}:
+                    named[session] = latest
         if len(named) > 1:
-            some = (f"{session} ({tip.person or tip.tenant})" for session, tip in islice(named.items(), NAMED_IN_ERROR))
+            some = (
+                f"{session} ({latest.person or latest.tenant})"
+                for session, latest in islice(named.items(), NAMED_IN_ERROR)
+            )
             problem = f"{len(named):,} sessions are called {name[:200]!r}. Give an id: {', '.join(some)}."
             raise RequestError(problem, code="ambiguous_session", status=409)
         return next(iter(named), name)
@@ -92,29 +95,39 @@ class Sessions:
         return await compute(_detail, state, totals, sorted(conflicts, key=lambda conflict: conflict.time))
 
 
-async def tips_in(store: Store, ranking: str, offset: int = 0) -> AsyncGenerator[tuple[int, str, Tip | None], None]:
-    """Yields each session that still exists, with its place in the ranking. The tip of a damaged one is None."""
+async def tips_in(
+    store: Store, ranking: str, offset: int = 0
+) -> AsyncGenerator[tuple[int, str, LatestRequest | None], None]:
+    """Yields each session that still exists, with its place in the ranking. The latest of a damaged one is None."""
     while listed := await store.top(ranking, LISTED_AT_ONCE, offset):
         for start in range(0, len(listed), READ_AT_ONCE):
             batch = listed[start : start + READ_AT_ONCE]
-            found = await asyncio.gather(*(store.fields(session_key(session, Part.ABOUT), [TIP]) for session in batch))
+            found = await asyncio.gather(
+                *(store.fields(session_key(session, Part.ABOUT), [LATEST]) for session in batch)
+            )
             for place, (session, about) in enumerate(zip(batch, found, strict=True), offset + start):
                 if about:
-                    yield place, session, _tip_in(about[TIP])
+                    yield place, session, _tip_in(about[LATEST])
         offset += len(listed)
 
 
-def _tip_in(data: bytes) -> Tip | None:
+def _tip_in(data: bytes) -> LatestRequest | None:
     with suppress(DamagedRecordError):
-        return decode(Tip, data)
+        return decode(LatestRequest, data)
     return None
 
 
-def _row(session: str, tip: Tip | None, totals: Totals) -> SessionRow:
-    if tip is None:
+def _row(session: str, latest: LatestRequest | None, totals: Totals) -> SessionRow:
+    if latest is None:
         return SessionRow(session, totals, damaged=True)
     return built_from(
-        tip, SessionRow, id=session, totals=totals, user=tip.person, resumed_from=tip.resume, messages=tip.length
+        latest,
+        SessionRow,
+        id=session,
+        totals=totals,
+        user=latest.person,
+        resumed_from=latest.resume,
+        messages=latest.length,
     )
 
 
@@ -122,7 +135,7 @@ def _detail(state: SessionState, totals: Totals, conflicts: list[Conflict]) -> S
     pins = pin_rows(state)
     in_force = {pin.text for pin in pins}
     return SessionDetail(
-        **vars(replace(_row(state.session, state.tip, totals), damaged=state.damaged)),
+        **vars(replace(_row(state.session, state.latest, totals), damaged=state.damaged)),
         window=state.window,
         pins=pins,
         former_pins=former_pins(state, conflicts, in_force),

@@ -30,7 +30,7 @@ from context_mode.errors import DamagedRecordError
 from context_mode.jobs.computing import compute
 from context_mode.sessions.counters import split_day_field
 from context_mode.sessions.keys import ALL_SESSIONS, Part, day_key
-from context_mode.sessions.records import RequestRecord, Tip
+from context_mode.sessions.records import LatestRequest, RequestRecord
 
 MOST_MESSAGES_READ = 20_000
 MOST_FINDINGS = 50
@@ -51,7 +51,7 @@ class _Counted(NamedTuple):
 
 class _SessionRead(NamedTuple):
     id: str
-    tip: Tip
+    latest: LatestRequest
     totals: Totals
     records: Sequence[RequestRecord]
     """Those of its requests in the period that were read."""
@@ -67,7 +67,7 @@ class Statistics:
         now = time.time()
         counted = [each for ago in reversed(range(days)) for each in await self._counted_on(now - ago * DAY)]
         read = await self._sessions((now // DAY - days + 1) * DAY, limit=sessions)
-        kinds = dict.fromkeys([*(_kind(each.tip.mode) for each in read), *(_kind(each.mode) for each in counted)])
+        kinds = dict.fromkeys([*(_kind(each.latest.mode) for each in read), *(_kind(each.mode) for each in counted)])
         by_kind = {kind: self._traffic(kind, counted, read) for kind in kinds}
         if list(kinds) == ["live", "shadow"] and self._running() == "live":
             was = by_kind["shadow"].verdict
@@ -98,11 +98,13 @@ class Statistics:
 
     def _traffic(self, kind: TrafficKind, counted: Sequence[_Counted], read: Sequence[_SessionRead]) -> Traffic:
         counted = [each for each in counted if _kind(each.mode) == kind]
-        read = [each for each in read if _kind(each.tip.mode) == kind]
+        read = [each for each in read if _kind(each.latest.mode) == kind]
         totals = totals_of(summed(each.counters for each in counted))
         how_to_switch = self._how_to_switch({each.policy for each in counted})
         by_model = _compared(lambda each: each.model, [each for each in counted if each.model])
-        costs = (CostlySession(each.id, each.tip.title, each.totals.requests, each.totals.cost or 0) for each in read)
+        costs = (
+            CostlySession(each.id, each.latest.title, each.totals.requests, each.totals.cost or 0) for each in read
+        )
         waits = (record.added_ms for each in read for record in each.records if record.added_ms)
         return Traffic(
             kind=kind,
@@ -133,29 +135,29 @@ class Statistics:
     async def _sessions(self, since: float, limit: int) -> list[_SessionRead]:
         read, unread = list[_SessionRead](), MOST_MESSAGES_READ
         async with aclosing(tips_in(self._archive.store, ALL_SESSIONS)) as tips:
-            async for _, session, tip in tips:
+            async for _, session, latest in tips:
                 # An imported checkpoint's session has had no request.
-                if tip and tip.request and tip.time >= since:
-                    read.append(await self._session(session, tip, since, in_full=unread > 0))
-                    unread -= tip.length
+                if latest and latest.request and latest.time >= since:
+                    read.append(await self._session(session, latest, since, in_full=unread > 0))
+                    unread -= latest.length
                 if len(read) == limit:
                     break
         return read
 
-    async def _session(self, session: str, tip: Tip, since: float, *, in_full: bool) -> _SessionRead:
+    async def _session(self, session: str, latest: LatestRequest, since: float, *, in_full: bool) -> _SessionRead:
         totals = totals_of(await self._archive.counters(session))
         has_findings = totals.failed or (totals.shadow and totals.shadow.may_have_lost)
-        wanted = None if in_full or has_findings else [tip.request]
+        wanted = None if in_full or has_findings else [latest.request]
         records = await self._archive.records(RequestRecord, session, Part.REQUESTS, wanted)
-        window = records[-1].window if records else self._archive.window(tip.policy)
-        sample = SessionSample(tip.policy, tip.mode, tip.turns, tip.tokens, window, totals.compactions)
+        window = records[-1].window if records else self._archive.window(latest.policy)
+        sample = SessionSample(latest.policy, latest.mode, latest.turns, latest.tokens, window, totals.compactions)
         if in_full:
             scores = [max(span.score for span in record.view.recalled) for record in records if record.view.recalled]
             sample = replace(sample, recall_scores=tuple(scores))
             with suppress(DamagedRecordError):
-                history = await self._archive.history(session, tip.length, tip.prefix)
+                history = await self._archive.history(session, latest.length, latest.prefix)
                 sample = replace(sample, topic_changes=await compute(topic_changes, history.messages))
-        return _SessionRead(session, tip, totals, [record for record in records if record.time >= since], sample)
+        return _SessionRead(session, latest, totals, [record for record in records if record.time >= since], sample)
 
 
 def _kind(mode: str) -> TrafficKind:
@@ -191,7 +193,7 @@ def _findings(read: Iterable[_SessionRead], is_wanted: Callable[[RequestRecord],
         Finding(
             request=record.id,
             session=session.id,
-            title=session.tip.title,
+            title=session.latest.title,
             turn=record.turn,
             messages=record.view.length,
             time=record.time,

@@ -11,10 +11,9 @@ from context_mode.errors import DamagedRecordError
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import RESULT_ROLES, Message
 from context_mode.jobs.computing import compute_if_slow
-from context_mode.sessions.chain import all_steps
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.records import RequestRecord
-from context_mode.sessions.texts import text_in
+from context_mode.sessions.texts import all_steps, text_in
 from context_mode.storage.store import Store
 
 

@@ -13,7 +13,7 @@ from context_mode.cli.flags import policies_flag, store_flags
 from context_mode.engine.config import Config
 from context_mode.errors import ConfigError, RequestError
 from context_mode.server.config import ServerConfig, ensure_admin_key, inspector_link
-from context_mode.storage.opening import SQLITE_FILE
+from context_mode.storage import SQLITE_FILE
 
 
 @click.command("inspect")

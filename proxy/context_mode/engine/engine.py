@@ -48,8 +48,7 @@ from context_mode.knowledge.documents import Documents
 from context_mode.memory.memory import Memory
 from context_mode.sessions.checkpoints import Checkpoints
 from context_mode.sessions.keys import owner_of
-from context_mode.sessions.register import sweep
-from context_mode.sessions.scoped_store import ScopedStore
+from context_mode.sessions.scoped_store import ScopedStore, sweep
 from context_mode.sessions.session import session_id
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route

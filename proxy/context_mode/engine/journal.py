@@ -16,13 +16,12 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.message import digest_of
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.memory.quoting import emptied
-from context_mode.sessions.chain import chain_change, recorded_length
 from context_mode.sessions.counters import day_fields, request_counters, side_call_counters, trial_side_call_counters
 from context_mode.sessions.finder import link_changes
 from context_mode.sessions.keys import Part, day_key, session_key
-from context_mode.sessions.records import UNSENT, RequestRecord, Spending, Tip, Trial, View
-from context_mode.sessions.session import TIP
-from context_mode.sessions.texts import Texts
+from context_mode.sessions.records import UNSENT, LatestRequest, RequestRecord, Spending, Trial, View
+from context_mode.sessions.session import LATEST
+from context_mode.sessions.texts import Texts, chain_change, recorded_length
 from context_mode.sessions.trimming import last_marks, opening_marks
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import AddToFields, Change, PutFields, Store, Timed, Touch
@@ -46,7 +45,7 @@ class Journal:
         if turn.policy.retention:
             start = await self._add_history(turn, texts, changes)
             changes.append(PutFields(session_key(session, Part.REQUESTS), {turn.id: encode(record)}))
-            changes += [Touch(session_key(session, part)) for part in RARELY_WRITTEN if turn.session.tip]
+            changes += [Touch(session_key(session, part)) for part in RARELY_WRITTEN if turn.session.latest]
         # An unsent request is in no totals, since nothing is known to have been spent or saved.
         counters = {} if record.route == UNSENT else request_counters(record) | _turn_counters(turn, record)
         return start if await self._write(turn, counters, changes) else None
@@ -67,9 +66,9 @@ class Journal:
 
     async def last_trial(self, turn: Turn) -> Trial | None:
         """Returns the trial of the request that this one continues."""
-        if not (turn.session.tip and turn.session.continues):
+        if not (turn.session.latest and turn.session.continues):
             return None
-        stored = await self._store.fields(session_key(turn.session.id, Part.REQUESTS), [turn.session.tip.request])
+        stored = await self._store.fields(session_key(turn.session.id, Part.REQUESTS), [turn.session.latest.request])
         return next((decode(RequestRecord, data).trial for data in stored.values()), None)
 
     async def count_unmanaged(self, choice: Choice, why: Fallback) -> None:
@@ -80,7 +79,7 @@ class Journal:
     async def _add_history(self, turn: Turn, texts: Texts, changes: list[Change]) -> int:
         """Adds the changes that store `texts` and the session's new messages. Returns the position of the first."""
         session, transcript = turn.session.id, turn.transcript
-        start = await recorded_length(self._store, session, transcript) if turn.session.tip else 0
+        start = await recorded_length(self._store, session, transcript) if turn.session.latest else 0
         chain = await compute_if_slow(chain_change, session, transcript, start, texts)
         changes += [*await texts.changes(self._store, session), chain]
         return start
@@ -106,7 +105,7 @@ def session_changes(turn: Turn) -> list[Change]:
     if turn.session.side:
         return []
     links = [] if turn.options.session else link_changes(turn.session, turn.transcript, turn.policy.retention)
-    return [PutFields(session_key(turn.session.id, Part.ABOUT), {TIP: encode(_tip(turn))}), *links]
+    return [PutFields(session_key(turn.session.id, Part.ABOUT), {LATEST: encode(_tip(turn))}), *links]
 
 
 def unsent_record(turn: Turn, status: int, error: str, texts: Texts) -> RequestRecord:
@@ -163,7 +162,7 @@ def sent_record(
         compacted=prepared.compacted,
         side=turn.session.side,
         format=turn.request.format.name,
-        follows=turn.session.tip.request if turn.session.tip else "",
+        follows=turn.session.latest.request if turn.session.latest else "",
         continues=turn.session.continues,
         schemas=digest_of(*turn.request.schemas)[:8],
         cache_seconds=turn.cache_seconds(prepared.target.traits),
@@ -192,7 +191,7 @@ def view_of(turn: Turn, prepared: Prepared, texts: Texts) -> View:
         material=texts.add([asdict(listing) for listing in prepared.material], "material"),
         brought=texts.add(emptied(brought.text)),
         shortened=texts.add(
-            [(at, texts.add_message(raw)) for at, raw in sorted(prepared.frame.tail.shortened.items())], "shortened"
+            [(at, texts.add_message(raw)) for at, raw in sorted(prepared.tail.shortened.items())], "shortened"
         ),
         pinned=tuple(sorted({pin.position for pin in prepared.head.pins} - {-1})),
         recalled=brought.recalled,
@@ -211,10 +210,10 @@ def _turn_counters(turn: Turn, record: RequestRecord) -> dict[str, float]:
     return {"trimmed": int(turn.session.trims), "remote_embeddings": int(embeds_remotely)}
 
 
-def _tip(turn: Turn) -> Tip:
-    options, transcript, earlier = turn.options, turn.transcript, turn.session.tip
+def _tip(turn: Turn) -> LatestRequest:
+    options, transcript, earlier = turn.options, turn.transcript, turn.session.latest
     anchor = transcript.answered if turn.session.rephrases else transcript.said
-    return Tip(
+    return LatestRequest(
         tenant=options.tenant,
         person=options.person,
         credential=options.credential,

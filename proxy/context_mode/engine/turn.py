@@ -125,11 +125,10 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class Prepared(Frame):
     """What goes upstream, and why."""
 
     target: Target
-    frame: Frame
     past: Past
     brought: Added
     """For the newest question."""
@@ -138,7 +137,6 @@ class Prepared:
     """How many of the prompt's entries the next turn will repeat."""
     body: Json
     tokens_before: int
-    layers: Layers
 
     @classmethod
     def unchanged(cls, turn: Turn, target: Target, reason: str) -> "Prepared":
@@ -146,34 +144,18 @@ class Prepared:
         transcript, tail = turn.transcript, Tail.of(turn.transcript, Cut())
         layers = Layers(transcript.system_tokens + turn.request.schema_tokens(transcript.tokenizer), tail=tail.tokens)
         budget = Budget.of(Policy(), Limits(), layers.constraints, None)
-        frame = Frame(budget, Mode.FULL, Keep(Compaction(), reason), Head(), tail, (), False, layers)
+        frame = budget, Mode.FULL, Keep(Compaction(), reason), Head(), tail, (), False, layers
         prompt = render(transcript, tail)
         stable = prompt.count_before(None)
-        return cls(target, frame, Past(), Added(), prompt, stable, turn.request.body, layers.total, layers)
-
-    @property
-    def budget(self) -> Budget:
-        return self.frame.budget
-
-    @property
-    def mode(self) -> Mode:
-        return self.frame.mode
-
-    @property
-    def head(self) -> Head:
-        return self.frame.head
-
-    @property
-    def compaction(self) -> Compaction:
-        return self.frame.compaction
+        return cls(*frame, target, Past(), Added(), prompt, stable, turn.request.body, layers.total)
 
     @property
     def reason(self) -> str:
-        return self.frame.kept.reason
+        return self.kept.reason
 
     @property
     def compacted(self) -> bool:
-        return self.frame.kept.just_made
+        return self.kept.just_made
 
     @property
     def material(self) -> list[Listing]:

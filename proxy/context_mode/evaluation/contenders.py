@@ -101,7 +101,7 @@ class PolicyContender:
             turn, prepared = await build(engine, request, options) or (None, None)
         if not (turn and prepared):
             return replace(_untouched(sender, request), answer=answer)
-        tail = prepared.frame.tail
+        tail = prepared.tail
         left = (tail.shortened.get(at) or turn.transcript.raw[at] for at in tail.positions)
         unfolded = sender.read([*turn.transcript.raw_system, *left])
         sent = sender.sent(Request(prepared.body, format=request.format), prepared.prompt.messages)

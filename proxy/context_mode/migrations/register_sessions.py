@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from context_mode.sessions.keys import Part, owner_of, session_key
-from context_mode.sessions.register import Registration, registered, registering_changes
+from context_mode.sessions.scoped_store import Registration, registered, registering_changes
 from context_mode.storage.store import Drop, Store
 from context_mode.storage.vectors import VectorStore
 

@@ -44,15 +44,15 @@ class SessionFinder:
             if asker.name:
                 return await self._load(fresh.id, transcript, fallbacks)
             linked = await self._follow_links(transcript, fresh, fallbacks)
-            tip = linked.tip
+            latest = linked.latest
             # If turns are missing in between, it may be a trimmed history that only happens to begin alike.
-            if linked.continues and tip and not tip.trimmed and transcript.turns[-1] <= tip.turns + 1:
+            if linked.continues and latest and not latest.trimmed and transcript.turns[-1] <= latest.turns + 1:
                 return linked
             found = await self._follow_ending(transcript, asker, fresh, fallbacks)
             # The prefix of a trimmed history says nothing of whose it is.
-            if tip and tip.trimmed and not asker.person:
+            if latest and latest.trimmed and not asker.person:
                 return found or fresh
-            return found if found and (found.tip or not tip) else linked
+            return found if found and (found.latest or not latest) else linked
         return self._cached(transcript, fresh)
 
     @contextmanager
@@ -74,7 +74,7 @@ class SessionFinder:
     def _cached(self, transcript: Transcript, fresh: Session) -> Session:
         """Keeps an operator's pins in force while the store fails, in the sessions that this process has served."""
         for session in self._edited.values():
-            anchor = session.tip and session.tip.anchor
+            anchor = session.latest and session.latest.anchor
             if anchor and anchor[0] >= DISTINCT_MESSAGES and transcript.holds(*anchor):
                 return session
         return self._edited.get(fresh.id, fresh)
@@ -86,10 +86,10 @@ class SessionFinder:
         session = await self._load(linked.decode(errors="replace"), transcript, fallbacks)
         if _is_opening(transcript):
             return replace(fresh, contested=session.continues)
-        if session.tip is None:
+        if session.latest is None:
             return fresh
         # A few exchanges that never came through as turns may be examples that an app gives everybody.
-        is_own = session.tip.continued or bool(session.tip.person) or length >= BEYOND_EXAMPLES
+        is_own = session.latest.continued or bool(session.latest.person) or length >= BEYOND_EXAMPLES
         return session if session.continues or (is_own and _is_distinct(transcript, length)) else fresh
 
     async def _newest_link(self, transcript: Transcript) -> tuple[int, bytes | None]:
@@ -116,17 +116,17 @@ class SessionFinder:
         alike = []
         for candidate in dict.fromkeys(candidates):
             session = await self._load(candidate, transcript, fallbacks)
-            if (tip := session.tip) and not tip.name and (fit := carries_on(transcript, tip)):
+            if (latest := session.latest) and not latest.name and (fit := carries_on(transcript, latest)):
                 alike.append((fit.differences, session))
         fewest = min((differences for differences, _ in alike), default=0)
         best = [session for differences, session in alike if differences == fewest]
         if len(best) > 1 and not asker.person:
             return replace(fresh, contested=True)
-        return next((each for each in best if each.rewritten or (each.tip and each.tip.trimmed)), None)
+        return next((each for each in best if each.rewritten or (each.latest and each.latest.trimmed)), None)
 
     async def _load(self, id: str, transcript: Transcript, fallbacks: Fallbacks) -> Session:
         session = Session.read(id, await self._store.fields(session_key(id, Part.ABOUT)), fallbacks)
-        if session.edits and session.tip:
+        if session.edits and session.latest:
             self._edited[id] = session
         else:
             self._edited.pop(id, None)
@@ -176,17 +176,19 @@ def _is_distinct(transcript: Transcript, length: int) -> bool:
 
 def _placed(session: Session, transcript: Transcript) -> Session:
     """Returns the session, with how this request stands to its newest one."""
-    if (tip := session.tip) is None:
+    if (latest := session.latest) is None:
         return session
-    repeats = bool(tip.anchor and transcript.holds(*tip.anchor))
-    holds_answered = bool(tip.answered and tip.answered[0] and transcript.holds(*tip.answered))
+    repeats = bool(latest.anchor and transcript.holds(*latest.anchor))
+    holds_answered = bool(latest.answered and latest.answered[0] and transcript.holds(*latest.answered))
     rephrases = False
-    if holds_answered and tip.answered and _is_distinct(transcript, tip.answered[0]):
+    if holds_answered and latest.answered and _is_distinct(transcript, latest.answered[0]):
         # A tool loop has no newest question to leave out.
-        asked = tip.answered[0] < tip.length and transcript.messages[tip.answered[0] - 1].role == "assistant"
-        rephrases = asked and (tip.anchor == tip.answered or (not repeats and transcript.turns[-1] > tip.turns))
+        asked = latest.answered[0] < latest.length and transcript.messages[latest.answered[0] - 1].role == "assistant"
+        rephrases = asked and (
+            latest.anchor == latest.answered or (not repeats and transcript.turns[-1] > latest.turns)
+        )
     continues = repeats or rephrases
-    fit = None if continues or holds_answered else carries_on(transcript, tip)
+    fit = None if continues or holds_answered else carries_on(transcript, latest)
     asks_for_title = transcript.question is not None and orders_a_label(transcript.messages[transcript.question].text)
     return replace(
         session,
@@ -196,5 +198,5 @@ def _placed(session: Session, transcript: Transcript) -> Session:
         rephrases=rephrases,
         rewritten=fit is not None,
         trims=bool(fit and fit.trims),
-        side=asks_for_title or (not continues and _is_opening(transcript) and tip.length > 2),
+        side=asks_for_title or (not continues and _is_opening(transcript) and latest.length > 2),
     )

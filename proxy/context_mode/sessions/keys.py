@@ -21,7 +21,7 @@ class Part(StrEnum):
     """A session is one map for each of these."""
 
     ABOUT = auto()
-    """`tip` holds a `Tip`; any other field holds an `Edit` under its id."""
+    """`tip` holds a `LatestRequest`; any other field holds an `Edit` under its id."""
     CHAIN = auto()
     """A prefix hash -> the one before it, then the message's digest."""
     TEXTS = auto()

@@ -20,7 +20,7 @@ Baseline = Literal["", "client_compaction", "too_long"]
 
 
 @dataclass(frozen=True)
-class Tip:
+class LatestRequest:
     """Describes a session's newest request, not counting side requests."""
 
     tenant: str

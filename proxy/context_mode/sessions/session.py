@@ -11,10 +11,10 @@ from context_mode.context.steering import Edit
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.message import digest_of
 from context_mode.sessions.keys import DEFAULT_TENANT
-from context_mode.sessions.records import Tip
+from context_mode.sessions.records import LatestRequest
 from context_mode.storage.codec import decode
 
-TIP = "tip"
+LATEST = "tip"
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
 
 
@@ -30,7 +30,7 @@ class Identity(NamedTuple):
 @dataclass(frozen=True)
 class Session:
     id: str
-    tip: Tip | None = None
+    latest: LatestRequest | None = None
     edits: tuple[Edit, ...] = ()
     continues: bool = False
     """The request extends the session's newest one."""
@@ -47,14 +47,14 @@ class Session:
 
     @classmethod
     def read(cls, session: str, about: Mapping[str, bytes], fallbacks: Fallbacks) -> "Session":
-        tip, edits = None, []
+        latest, edits = None, []
         for name, data in about.items():
             with fallbacks.on_failure():
-                if name == TIP:
-                    tip = decode(Tip, data)
+                if name == LATEST:
+                    latest = decode(LatestRequest, data)
                 else:
                     edits.append(decode(Edit, data))
-        return cls(session, tip, tuple(edits))
+        return cls(session, latest, tuple(edits))
 
 
 def session_id(tenant: str, person: str, name: str = "") -> str:

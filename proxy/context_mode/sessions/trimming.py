@@ -11,7 +11,7 @@ from context_mode.context.overlap import longest_overlap
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, digest_of
 from context_mode.sessions.keys import ENDING
-from context_mode.sessions.records import Tip
+from context_mode.sessions.records import LatestRequest
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.storage.store import Rank, Touch
 
@@ -40,19 +40,19 @@ def opening_marks(transcript: Transcript) -> tuple[str, ...]:
     return tuple(prefix[:MARK_LENGTH] for prefix in transcript.prefixes[:2])
 
 
-def carries_on(transcript: Transcript, tip: Tip) -> CarriesOn | None:
-    """Tells how the request follows the tip: as the next request, or as a retry. Either may reword the question."""
+def carries_on(transcript: Transcript, latest: LatestRequest) -> CarriesOn | None:
+    """Tells how the request follows the latest: as the next request, or as a retry. Either may reword the question."""
     opening, found = opening_marks(transcript), []
-    for stop in {end_of_last_request(transcript), transcript.said} if opening[:1] == tip.opening[:1] else ():
+    for stop in {end_of_last_request(transcript), transcript.said} if opening[:1] == latest.opening[:1] else ():
         sent = last_marks(transcript, stop)[::-1]
         for reworded in (0, 1):
-            known = tip.marks[::-1][reworded:]
+            known = latest.marks[::-1][reworded:]
             if (overlap := longest_overlap(sent, known)) and overlap.start <= reworded:
                 unknown = 0 if overlap.length == len(known) else len(sent) - overlap.stop
-                if unknown <= MOST_UNKNOWN and opening == tip.opening:
+                if unknown <= MOST_UNKNOWN and opening == latest.opening:
                     unknown = 0
-                if unknown <= min(MOST_UNKNOWN, overlap.length // 3) or tip.name:
-                    found.append(CarriesOn(unknown + reworded, opening != tip.opening or stop + 2 <= tip.length))
+                if unknown <= min(MOST_UNKNOWN, overlap.length // 3) or latest.name:
+                    found.append(CarriesOn(unknown + reworded, opening != latest.opening or stop + 2 <= latest.length))
     return min(found, default=None)
 
 

@@ -148,7 +148,7 @@ def _key(turn: Turn, route: Route) -> str:
 def lifetime_key(turn: Turn, route: Route, traits: Traits) -> str | None:
     """Returns where the choice is stored, or None if there is none to make. A subscriber does not pay by the token."""
     is_ours = traits.markers and turn.policy.cache_markers and not turn.policy.cache_lifetime
-    if is_ours and turn.session.tip and not turn.session.side and not turn.options.caller.is_subscriber(route):
+    if is_ours and turn.session.latest and not turn.session.side and not turn.options.caller.is_subscriber(route):
         return f"cache-lifetime:{digest_of(turn.session.id, route.identity)}"
     return None
 
@@ -169,7 +169,7 @@ def with_lifetime(turn: Turn, target: Target, lifetime: Lifetime) -> Target:
 
 async def with_chosen_lifetime(turn: Turn, prepared: Prepared) -> Prepared:
     """Weighs the two lifetimes again, if the request follows a pause or a compaction."""
-    target, latest, size = prepared.target, turn.session.tip, prepared.layers.total
+    target, latest, size = prepared.target, turn.session.latest, prepared.layers.total
     if not (latest and (key := lifetime_key(turn, target.route, target.traits))):
         return prepared
     short, long = MARKED_CACHE_SECONDS[str(target.traits.markers)]

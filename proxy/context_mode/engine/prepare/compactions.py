@@ -84,7 +84,7 @@ class Compactions:
     async def save(self, turn: Turn, mode: Mode, made: Compaction, adopts: Callable[[Compaction], bool]) -> Compaction:
         """Returns the one that stands: `made`, or a rival's that was stored first."""
         # A client that trims its history on every turn would never find it again.
-        if turn.session.trims and turn.session.tip and turn.session.tip.just_trimmed:
+        if turn.session.trims and turn.session.latest and turn.session.latest.just_trimmed:
             return made
         key = _key(turn, mode, made)
         data = encode(made)

@@ -88,16 +88,16 @@ class Compactor:
     async def _look_ahead(self, turn: Turn, prepared: Prepared) -> None:
         """Has the next summary written before it is needed, while the cache is warm."""
         drafts, budget = self._drafts_for(turn, prepared.target, prepared.mode), prepared.budget
-        upcoming = partial(modes.upcoming_place, prepared.mode, turn.transcript, budget, prepared.frame.kept)
+        upcoming = partial(modes.upcoming_place, prepared.mode, turn.transcript, budget, prepared.kept)
         if drafts and (place := await compute_if_slow(upcoming)):
-            cached = await compute(cached_prompt_of, turn, prepared.frame, prepared.past)
+            cached = await compute(cached_prompt_of, turn, prepared, prepared.past)
             stop = max(place, turn.transcript.answered)
             await drafts.find_or_write(Wanted(turn, prepared.target, budget, place, stop, cached))
 
     async def _adopt(self, turn: Turn, target: Target, budget: Budget, found: Compaction) -> bool:
         """Gives the session a checkpoint of a compaction that another session made. Says whether it lacked one."""
-        tip, restore = turn.session.tip, turn.steering.restore
-        if (tip and tip.length >= found.length) or turn.session.side or turn.dry or turn.options.shadow:
+        latest, restore = turn.session.latest, turn.steering.restore
+        if (latest and latest.length >= found.length) or turn.session.side or turn.dry or turn.options.shadow:
             return False
         with turn.fallbacks.on_failure():
             own = [each for each in await self._checkpoints.of(turn.session.id) if each.kind == "compaction"]

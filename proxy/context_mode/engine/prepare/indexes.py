@@ -58,7 +58,7 @@ class Indexes:
         texts = {f"{embedder.name}:{session}:{digest}": text for digest, text in chunks}
         rows = {name: self._remembered[name] for name in texts if name in self._remembered}
         # A new session has nothing in Chroma. After a failed save it is asked all the same, so that the header tells.
-        if (turn.session.tip or self._save_failed) and (missing := [name for name in texts if name not in rows]):
+        if (turn.session.latest or self._save_failed) and (missing := [name for name in texts if name not in rows]):
             with turn.fallbacks.on_failure(Fallback.VECTORS_UNAVAILABLE):
                 rows |= await self._vectors.load(embedder.name, missing)
         if missing := [name for name in texts if name not in rows]:

@@ -72,7 +72,16 @@ class Preparer:
         # Where blocks stay, the next request repeats the whole of this one.
         stays = not newest.text or _is_bound(turn, target)
         stable = prompt.count_before(None if stays else newest.position)
-        return Prepared(target, frame, past, newest, prompt, stable, body, own_tokens + transcript.tokens(), layers)
+        return Prepared(
+            **vars(replace(frame, layers=layers)),
+            target=target,
+            past=past,
+            brought=newest,
+            prompt=prompt,
+            stable=stable,
+            body=body,
+            tokens_before=own_tokens + transcript.tokens(),
+        )
 
     async def _frame(self, turn: Turn, target: Target, own_tokens: int, earlier: Past) -> tuple[Turn, Frame]:
         """The turn comes back with as much of the operator's edits as this window has room for."""
@@ -144,8 +153,8 @@ def _is_bound(turn: Turn, target: Target) -> bool:
 
 
 def _moment(turn: Turn, target: Target) -> Moment:
-    tip, traits = turn.session.tip, target.traits
-    idle = turn.time - tip.time if tip and turn.session.continues else 0
+    latest, traits = turn.session.latest, target.traits
+    idle = turn.time - latest.time if latest and turn.session.continues else 0
     shortest = turn.policy.cache_lifetime or traits.cache_seconds
     prices = turn.prices(traits, 0)
     return Moment(prices, cold=idle > shortest and idle > turn.cache_seconds(traits))

@@ -126,7 +126,7 @@ class CostEstimator:
                 return reported
             if not reported.is_sum:
                 return model.beside(sent, reported, prompt, prompts.shared, is_sent_known=is_sent_known)
-            if prepared.frame.offers_tool and not is_shadow:
+            if prepared.offers_tool and not is_shadow:
                 return model.estimate(prompt, output)
             return _with_first_round(reported, model.estimate(sent, 0), model.estimate(prompt, 0))
 

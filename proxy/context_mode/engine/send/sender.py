@@ -49,7 +49,7 @@ class Sender:
             prepared = replace(prepared, target=replace(prepared.target, refused=refused))
         prepared = await with_chosen_lifetime(turn, prepared)
         target, hidden_usage, sent_at = prepared.target, dict[int, Usage](), time.time()
-        body = without_recall_tool(prepared.body) if prepared.frame.offers_tool else prepared.body
+        body = without_recall_tool(prepared.body) if prepared.offers_tool else prepared.body
         call = partial(self._call, turn, target, hidden_usage)
         try:
             body, reply = await send_with_additions(body, _additions(turn, prepared), target.refused, call)
@@ -65,7 +65,7 @@ class Sender:
         prepared, result = attempt.prepared, attempt.result
         turn.fallbacks.update(prepared.fallbacks)
         answered = partial(Answered, prepared, billed=lambda: _sum_of(attempt.hidden_usage))
-        if isinstance(result, Reply) and prepared.frame.offers_tool:
+        if isinstance(result, Reply) and prepared.offers_tool:
             lookups = self._lookups(turn, attempt)
             answered = partial(answered, billed=lambda: lookups.billed or _sum_of(attempt.hidden_usage))
             try:
@@ -152,7 +152,7 @@ class Sender:
 
 def _additions(turn: Turn, prepared: Prepared) -> Additions:
     request, target = turn.request, prepared.target
-    additions: Additions = {"tool": lambda _: prepared.body} if prepared.frame.offers_tool else {}
+    additions: Additions = {"tool": lambda _: prepared.body} if prepared.offers_tool else {}
     additions |= target.additions(turn, rewritten=prepared.prompt.changed, stable=prepared.stable)
 
     def asking_for_usage(body: Json) -> Json:

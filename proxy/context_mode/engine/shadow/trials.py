@@ -156,7 +156,7 @@ class Trials:
 
     async def _summaries(self, turn: Turn, prepared: Prepared) -> tuple[Spending, ...]:
         """Prices the calls that the policy would have made for this compaction, and the trial did not."""
-        is_due = prepared.compacted and prepared.frame.kept.wanted_summary and prepared.mode.summarises
+        is_due = prepared.compacted and prepared.kept.wanted_summary and prepared.mode.summarises
         is_left_out = not turn.may_pay and turn.policy.summary.writer == "model"
         if not (is_due and is_left_out and self.summary_calls.are_allowed(turn, prepared.target)):
             return ()
