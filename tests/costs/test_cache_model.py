@@ -86,10 +86,17 @@ def test_a_client_that_compacts_itself_pays_once_for_each_summary_and_stays_unde
         found, cache = prompt.sent_to(cache, now=turns, lifetime=300)
         sizes.append(found.total // SIZE)
         read.append(found.warm // SIZE)
-        summarised += [before.total // SIZE] if before else []
+        summarised += [stretch.total // SIZE for stretch in before]
     assert sizes == [16, 18, 4, 6, 8, 10, 12, 14, 16, 18, 4, 6, 8]
     assert read == [0, 16, 1, 4, 6, 8, 10, 12, 14, 16, 1, 4, 6]
     assert summarised == [20, 20]
+
+
+def test_a_history_that_is_first_seen_whole_is_charged_every_summary_that_it_needs():
+    client, history = ClientCompaction(20 * SIZE, 3 * SIZE, SIZE), outline(20, marks="5m")
+    prompt, summarised = client.applied_to(history, scale=1, is_new=True)
+    assert [stretch.total // SIZE for stretch in summarised] == [20, 20]
+    assert client.applied_to(history, scale=1) == (prompt, [])
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,16 @@ class Outline:
     def total(self) -> int:
         return self.offsets[-1]
 
+    def until(self, stop: int) -> "Outline":
+        """Returns the prompt as it was when it had `stop` messages."""
+        markers = self.markers and {min(at, stop): is_long for at, is_long in self.markers.items()}
+        requests = [at for at in self.requests if at <= stop]
+        return replace(self, digests=self.digests[:stop], sizes=self.sizes[:stop], requests=requests, markers=markers)
+
     def summarised(self, stop: int, tokens: int) -> "Outline":
-        """Returns the prompt with one message of `tokens` in place of the first `stop`."""
+        """Returns the prompt with one message of `tokens` in place of the first `stop`, if there are any."""
+        if not stop:
+            return self
         moved = self.markers and {at and max(1, at - stop + 1): is_long for at, is_long in self.markers.items()}
         return replace(
             self,

@@ -6,6 +6,7 @@ cost without the proxy is that of the shorter history, and of the summaries that
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from context_mode.costs.cache_model import Outline
 
@@ -54,16 +55,20 @@ class ClientCompaction:
         limit = min(limit, window) if limit else own_limit
         return cls(limit, min(kept, limit / 10), min(summary, limit / 20))
 
-    def applied_to(self, prompt: Outline, scale: float) -> tuple[Outline, Outline | None]:
-        """Returns the prompt that the client would send, and the one that it would first have summarised, if any."""
+    def applied_to(self, prompt: Outline, scale: float, *, is_new: bool = False) -> tuple[Outline, list[Outline]]:
+        """Returns the prompt that the client would send, and those that it would have summarised for this request.
+
+        If the whole history `is_new`, no earlier request has been charged for its summaries, so this one has them all.
+        """
         limit, kept = self.limit / scale, round(self.kept / scale)
         if prompt.total < limit:
-            return prompt, None
+            return prompt, []
         # A lead that nearly fills the window must not cause a compaction at every request.
         room = max(limit - prompt.lead_tokens, 2 * kept)
         cuts = [0]
         for stop in (*prompt.requests, len(prompt.sizes)):
             if (kept if cuts[-1] else 0) + prompt.offsets[stop] - prompt.offsets[cuts[-1]] >= room:
                 cuts.append(stop)
-        *_, before, after = [prompt, prompt, *(prompt.summarised(cut, kept) for cut in cuts[-2:] if cut)]
-        return after, before if cuts[-1] == len(prompt.sizes) else None
+        due = [(start, stop) for start, stop in pairwise(cuts) if is_new or stop == len(prompt.sizes)]
+        summarised = [prompt.until(stop).summarised(start, kept) for start, stop in due]
+        return prompt.summarised(cuts[-1], kept), summarised

@@ -151,11 +151,12 @@ class CostEstimator:
         caches, summary = await self._load(key), Usage()
         # In shadow mode the client does compact itself, and its requests show that.
         if compaction := None if is_shadow else self._client_compaction(turn, target):
-            theirs, summarised = compaction.applied_to(whole, caches.scale or model.scale)
+            is_new = prepared.compacted and not (turn.session.latest or caches.client)
+            theirs, summarised = compaction.applied_to(whole, caches.scale or model.scale, is_new=is_new)
             caches.scale = None if theirs is whole else caches.scale or model.scale
-            if summarised:
-                forecast = self._forecast(turn, target, summarised, dict(caches.client), is_clients=True)
-                summary = model.estimate(replace(forecast, written_to=forecast.warm), round(compaction.summary))
+            for stretch in summarised:
+                forecast = self._forecast(turn, target, stretch, dict(caches.client), is_clients=True)
+                summary += model.estimate(replace(forecast, written_to=forecast.warm), round(compaction.summary))
         return _Forecasts(
             proxy=self._forecast(turn, target, ours, caches.proxy, is_clients=False),
             client=self._forecast(turn, target, theirs, caches.client, is_clients=True),
