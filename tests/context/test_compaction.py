@@ -4,8 +4,8 @@ from context_mode.context.budget import Budget
 from context_mode.context.compaction import compact
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode, Policy
+from context_mode.context.prompt.tail import Cut
 from context_mode.context.summary.draft import Draft
-from context_mode.context.tail import Cut
 from tests.support.agents import line_with
 from tests.support.compacting import seen
 from tests.support.conversations import assistant, exchange, small_talk, tokenizer, transcript_of, user

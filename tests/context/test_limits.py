@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_mode.context.calibration import Sample, ratio_after, window_after
-from context_mode.context.limits import Limits, script_of
+from context_mode.context.limits import Limits, Sample, ratio_after, script_of, window_after
 from tests.support.conversations import exchange, small_talk, transcript_of
 from tests.support.strategies import seeded
 

@@ -4,9 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_mode.context import modes
-from context_mode.context.compaction import Compaction
-from context_mode.context.payback import Moment
+from context_mode.context.compaction import Compaction, modes
 from context_mode.context.policy import Mode
 from context_mode.costs.prices import Prices
 from context_mode.errors import ContextLengthError
@@ -106,30 +104,33 @@ def task(name, files):
 
 
 def test_an_agent_is_compacted_when_the_person_speaks_and_not_soon_inside_a_task():
-    made = compactions([*task("cart", 40), *task("till", 40)], budget_of(200_000, **EARLY), Moment(CACHED))
+    made = compactions([*task("cart", 40), *task("till", 40)], budget_of(200_000, **EARLY), modes.Situation(CACHED))
     assert [(each.reason, each.cut.task) for each in made] == [("a task was finished", 0)]
 
 
 def test_inside_a_task_it_is_compacted_once_reading_has_cost_more_than_a_rewrite():
     steps = [message for n in range(400) for message in called("Bash", {"command": f"make {n}"}, f"built {n} " * 60)]
     budget = budget_of(200_000, **EARLY)
-    reasons = [step([user("Build all."), *steps[:stop]], budget, moment=Moment(CACHED)).reason for stop in (100, 800)]
+    reasons = [
+        step([user("Build all."), *steps[:stop]], budget, situation=modes.Situation(CACHED)).reason
+        for stop in (100, 800)
+    ]
     assert reasons == ["", "reading old steps had cost more than a rewrite"]
 
 
 def test_a_chat_is_compacted_early_only_when_the_cache_is_cold():
     history, budget = [*small_talk(200), user("And then?")], budget_of(200_000, **EARLY)
     essays = [message | {"content": message["content"] * 3} for message in history]
-    assert step(essays, budget, moment=Moment(CACHED)).cut.at == 0
-    assert step(essays, budget, moment=Moment(CACHED, cold=True)).reason == "the cache had gone cold"
-    assert step(essays, budget, moment=Moment(None, cold=True)).cut.at == 0
+    assert step(essays, budget, situation=modes.Situation(CACHED)).cut.at == 0
+    assert step(essays, budget, situation=modes.Situation(CACHED, cold=True)).reason == "the cache had gone cold"
+    assert step(essays, budget, situation=modes.Situation(None, cold=True)).cut.at == 0
 
 
 def test_an_agent_is_compacted_early_from_half_the_size():
     history = [user("Tidy the till."), *reading("till", 40), assistant("Done."), user("Now the shelves.")]
-    size, cold = transcript_of(history).tokens(), Moment(CACHED, cold=True)
-    assert step(history, budget_of(200_000, compaction={"early": 2 * size}), moment=cold).cut.at
-    assert not step(history, budget_of(200_000, compaction={"early": 2 * size + 2}), moment=cold).cut.at
+    size, cold = transcript_of(history).tokens(), modes.Situation(CACHED, cold=True)
+    assert step(history, budget_of(200_000, compaction={"early": 2 * size}), situation=cold).cut.at
+    assert not step(history, budget_of(200_000, compaction={"early": 2 * size + 2}), situation=cold).cut.at
 
 
 def test_a_compaction_that_was_made_for_another_question_brings_back_this_ones_document():

@@ -10,7 +10,7 @@ from contextvars import copy_context
 
 import pytest
 
-from context_mode.context import modes
+from context_mode.context.compaction import modes
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from context_mode.context.past import Remembered
+from context_mode.context.prompt.injected import Remembered
 from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import LONGEST_TEXT, message_of
 from context_mode.memory.secrets import LEFT_OUT, redacted, secrets_in

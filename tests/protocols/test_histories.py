@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_mode.context.boundaries import legal_places
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import compact, settle_cut
-from context_mode.context.cuts import deep_cut
+from context_mode.context.compaction import compact
+from context_mode.context.compaction.cuts import deep_cut, legal_places
+from context_mode.context.compaction.writing import settle_cut
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode, Policy
-from context_mode.context.render import render
-from context_mode.context.tail import Cut, Tail
+from context_mode.context.prompt.render import render
+from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.errors import RequestError
 from context_mode.formats import CHAT, FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.entries import entry_of

@@ -5,7 +5,7 @@ import json
 from context_mode.context.agent.state import working_state
 from context_mode.context.agent.tasks import task_before
 from context_mode.context.policy import AgentSettings
-from context_mode.context.tail import Cut
+from context_mode.context.prompt.tail import Cut
 from tests.support.conversations import assistant, transcript_of, user
 
 EDITOR = "<environment_details>\n# Visible files\nREADME.md\n</environment_details>"

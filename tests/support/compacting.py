@@ -1,13 +1,11 @@
 """Runs the decisions as the engine does, with no store and no model."""
 
-from context_mode.context import modes
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import Compaction
+from context_mode.context.compaction import Compaction, modes
 from context_mode.context.limits import Limits
-from context_mode.context.payback import Moment
 from context_mode.context.policy import Mode, Policy
-from context_mode.context.render import render
-from context_mode.context.tail import Tail
+from context_mode.context.prompt.render import render
+from context_mode.context.prompt.tail import Tail
 from tests.support.conversations import transcript_of
 
 
@@ -15,21 +13,21 @@ def budget_of(window, **settings):
     return Budget.of(Policy(**settings), Limits(window), fixed=20, output=100)
 
 
-def step(messages, budget, standing=None, mode=Mode.HYBRID, moment=None):
+def step(messages, budget, standing=None, mode=Mode.HYBRID, situation=None):
     """Returns the compaction in force after this request."""
     transcript, standing = transcript_of(messages), standing or Compaction()
-    situation = modes.Situation(moment or Moment())
+    situation = situation or modes.Situation()
     if modes.reason_to_send_whole(mode, transcript, budget, situation):
         return Compaction()
     order = modes.plan(mode, transcript, budget, standing, situation)
     return order.carried_out(transcript, None, budget, mode) if isinstance(order, modes.Compact) else standing
 
 
-def compactions(messages, budget, moment=None):
+def compactions(messages, budget, situation=None):
     """Returns each compaction that is made as the conversation grows."""
     made = [Compaction()]
     for stop in (at for at, message in enumerate([*messages, {"role": "assistant"}]) if message["role"] == "assistant"):
-        now = step(messages[:stop], budget, made[-1], moment=moment)
+        now = step(messages[:stop], budget, made[-1], situation=situation)
         made += [now] if now.length and now != made[-1] else []
     return made[1:]
 

@@ -11,10 +11,10 @@ from context_mode.admin.request_types import MessageRow
 from context_mode.admin.session_state import SessionState
 from context_mode.admin.session_types import CheckpointDetail, Stage
 from context_mode.context.compaction import Compaction, compact
+from context_mode.context.compaction.steering import fitting_pins
 from context_mode.context.policy import Mode
-from context_mode.context.steering import fitting_pins
+from context_mode.context.prompt.tail import Cut
 from context_mode.context.summary.draft import Draft
-from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
 from context_mode.engine.policies import DEFAULT
 from context_mode.errors import RequestError

@@ -11,12 +11,11 @@ from pydantic import TypeAdapter
 
 from context_mode.admin.request_types import Block, ClientMessage, Fate, Origin, PromptMessage, QuotedPart
 from context_mode.admin.words import excerpt
-from context_mode.context.blocks import Label
-from context_mode.context.head import SEPARATOR
+from context_mode.context.blocks import SEPARATOR, Label
 from context_mode.context.material.listing import Listing
-from context_mode.context.render import Prompt, carrier, first_user, render
+from context_mode.context.prompt.render import Prompt, carrier, first_user, render
+from context_mode.context.prompt.tail import Tail, lasting_before
 from context_mode.context.speakers import Kind, kind_at
-from context_mode.context.tail import Tail, lasting_before
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Json

@@ -11,7 +11,7 @@ from context_mode.admin.session_state import SessionState
 from context_mode.admin.session_types import Deleted, EditList, EditRow, PinRow, Restored, Summary
 from context_mode.admin.text_limits import LONGEST_PIN, LONGEST_SUMMARY, checked_text
 from context_mode.context.compaction import Compaction
-from context_mode.context.steering import Edit, room_for_text
+from context_mode.context.compaction.steering import Edit, room_for_text
 from context_mode.context.summary.corrections import amended, amendments_between
 from context_mode.errors import NotFoundError, RequestError
 from context_mode.formats.message import valid_text

@@ -20,8 +20,8 @@ from context_mode.admin.memory_types import (
 )
 from context_mode.admin.session_types import Deleted
 from context_mode.admin.sessions import tips_in
-from context_mode.context.past import Remembered
 from context_mode.context.policy import Policy
+from context_mode.context.prompt.injected import Remembered
 from context_mode.engine.engine import Engine
 from context_mode.errors import EmbedderError, NotFoundError, RequestError
 from context_mode.jobs.computing import compute

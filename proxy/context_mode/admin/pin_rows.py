@@ -6,9 +6,9 @@ from dataclasses import replace
 from context_mode.admin.copying import built_from
 from context_mode.admin.session_state import SessionState
 from context_mode.admin.session_types import Departure, FormerPin, PinRow, PinState
-from context_mode.context.changes.withdrawals import Said, withdrawals
+from context_mode.context.pins.changes import still_standing, withdrawals
+from context_mode.context.pins.choosing import rules_stated
 from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.standing import rules_stated, still_standing
 from context_mode.sessions.records import Conflict
 
 
@@ -40,7 +40,7 @@ def former_pins(state: SessionState, conflicts: Sequence[Conflict], in_force: se
     """Returns each sentence that is no longer quoted for a reason other than room, with that reason."""
     transcript = state.transcript
     rules = [*(state.carried.pins if state.carried else ()), *rules_stated(transcript, 0, state.policy.pins)]
-    taken_back = withdrawals([Said(pin.position, pin.text, pin.speaker) for pin in rules], transcript)
+    taken_back = withdrawals(rules, transcript)
     former = {
         rules[at].text: FormerPin(rules[at].text, _position(rules[at]), "taken_back", by.of(transcript), by.position)
         for at, by in taken_back.items()

@@ -6,7 +6,7 @@ from typing import Literal
 
 from context_mode.admin.memory_types import MemoryRow
 from context_mode.context.material.listing import Listing
-from context_mode.context.past import Recalled
+from context_mode.context.prompt.injected import Recalled
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import Json
 from context_mode.sessions.records import Cited, Layers, Lost, Spending

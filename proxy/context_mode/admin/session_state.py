@@ -9,12 +9,11 @@ from propcache.api import cached_property
 
 from context_mode.admin.archive import Archive
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import Compaction
-from context_mode.context.head import Head
+from context_mode.context.compaction import Compaction, Head
+from context_mode.context.compaction.steering import Carried, Edit, Steering
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Policy
-from context_mode.context.steering import Carried, Edit, Steering
-from context_mode.context.tail import Tail
+from context_mode.context.prompt.tail import Tail
 from context_mode.context.transcript import Transcript
 from context_mode.errors import DamagedRecordError, NotFoundError
 from context_mode.fallbacks import Fallbacks

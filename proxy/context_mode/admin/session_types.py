@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from context_mode.admin.request_types import MessageRow
+from context_mode.context.compaction.steering import Carried
 from context_mode.context.material.listing import Listing
 from context_mode.context.pins.pin import Pin
-from context_mode.context.steering import Carried
 from context_mode.costs.totals import Totals
 from context_mode.sessions.records import Conflict, Layers
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from context_mode.context.boundaries import opens_turn
+from context_mode.context.compaction.cuts import opens_turn
 from context_mode.formats.message import Message
 from context_mode.text.languages import topic_terms
 

@@ -3,6 +3,8 @@
 import re
 from typing import Literal, get_args
 
+from context_mode.text.tokens import Tokenizer
+
 Label = Literal[
     "project_rules",
     "user_quotes",
@@ -32,3 +34,13 @@ def block(label: Label, text: str) -> str:
 def body_of(label: Label, blocks: str) -> str:
     """The text of the block with this label; empty if there is none."""
     return blocks.partition(f"<{label}>\n")[2].partition(f"\n</{label}>")[0]
+
+
+SEPARATOR = "\n\n"
+
+
+SEPARATOR_TOKENS = 2
+
+
+def block_tokens(text: str, tokenizer: Tokenizer) -> int:
+    return tokenizer.count(text) + SEPARATOR_TOKENS if text else 0

@@ -7,8 +7,7 @@ from itertools import islice
 
 import regex
 
-from context_mode.context.changes.statements import stamp_of
-from context_mode.context.speakers import own_words
+from context_mode.context.speakers import own_words, stamp_of
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, cues_in, has_cue, has_table, is_question, topic_terms

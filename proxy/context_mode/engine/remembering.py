@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from context_mode.context.past import Past, Remembered
+from context_mode.context.pins.changes import still_standing
 from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.standing import still_standing
+from context_mode.context.prompt.injected import InjectedBlocks, Remembered
+from context_mode.context.prompt.render import render
+from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.context.recall.asking import query_of, recent_stems
-from context_mode.context.render import render
-from context_mode.context.tail import Cut, Tail
 from context_mode.engine.turn import Exchange, Frame, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Answer
@@ -56,7 +56,7 @@ class Remembering:
         if stated and turn.options.person and turn.options.remembers:
             await self._memory.rules.observe(request_of(turn), turn.options.project, [pin.text for pin in stated])
 
-    async def restored(self, turn: Turn, past: Past) -> Past:
+    async def restored(self, turn: Turn, past: InjectedBlocks) -> InjectedBlocks:
         """Puts its memories' words back into a stored past. If one has gone since, the past begins again."""
         if not any(blocks.remembered for blocks in past.added):
             return past
@@ -65,7 +65,7 @@ class Remembering:
         for at, blocks in enumerate(added):
             quotes = await self._memory.quotes(request_of(turn), blocks.remembered) if has_memory(turn) else []
             if len(quotes) < len(blocks.remembered):
-                return Past(OUTDATED)
+                return InjectedBlocks(OUTDATED)
             added[at] = replace(blocks, text=refilled(blocks.text, quotes))
         return replace(past, added=tuple(added))
 

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import Compaction
-from context_mode.context.head import Head
+from context_mode.context.compaction import Compaction, Head
+from context_mode.context.compaction.modes import Keep
+from context_mode.context.compaction.steering import Steering
 from context_mode.context.limits import Limits
 from context_mode.context.material.listing import Listing
-from context_mode.context.modes import Keep
-from context_mode.context.past import Added, Past
 from context_mode.context.policy import Mode, Policy
-from context_mode.context.render import Prompt, render
-from context_mode.context.steering import Steering
-from context_mode.context.tail import Cut, Tail
+from context_mode.context.prompt.injected import Added, InjectedBlocks
+from context_mode.context.prompt.render import Prompt, render
+from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
 from context_mode.costs.lifetime import Lifetime
 from context_mode.costs.prices import Prices, Tier
@@ -129,7 +128,7 @@ class Prepared(Frame):
     """What goes upstream, and why."""
 
     target: Target
-    past: Past
+    past: InjectedBlocks
     brought: Added
     """For the newest question."""
     prompt: Prompt
@@ -147,7 +146,7 @@ class Prepared(Frame):
         frame = budget, Mode.FULL, Keep(Compaction(), reason), Head(), tail, (), False, layers
         prompt = render(transcript, tail)
         stable = prompt.count_before(None)
-        return cls(*frame, target, Past(), Added(), prompt, stable, turn.request.body, layers.total)
+        return cls(*frame, target, InjectedBlocks(), Added(), prompt, stable, turn.request.body, layers.total)
 
     @property
     def reason(self) -> str:

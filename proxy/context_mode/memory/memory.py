@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from context_mode.context.past import Remembered
 from context_mode.context.policy import Policy
+from context_mode.context.prompt.injected import Remembered
 from context_mode.embeddings.embedders import LOCAL, NOBODY, Embedder, Embedders
 from context_mode.fallbacks import Fallbacks
 from context_mode.jobs.background import Background

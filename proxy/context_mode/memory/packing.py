@@ -7,7 +7,7 @@ any turn before it that set up a role-play or a translation.
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from context_mode.context.past import Remembered
+from context_mode.context.prompt.injected import Remembered
 from context_mode.memory.finding import later_than
 from context_mode.memory.index import MemoryIndex
 from context_mode.memory.quoting import Quote

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 
-from context_mode.context.past import Remembered
+from context_mode.context.prompt.injected import Remembered
 from context_mode.jobs.computing import compute
 from context_mode.memory.forgetting import without_removed
 from context_mode.memory.index import MemoryIndex

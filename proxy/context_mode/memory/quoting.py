@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from context_mode.context.blocks import block, body_of
-from context_mode.context.past import Remembered
+from context_mode.context.prompt.injected import Remembered
 from context_mode.memory.reading import GAP
 from context_mode.memory.records import MemoryMessage
 from context_mode.memory.secrets import redacted, secrets_in

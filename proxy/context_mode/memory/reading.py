@@ -8,10 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
-from context_mode.context.changes.statements import stamp_of
-from context_mode.context.speakers import Kind, kind_at, own_words
-from context_mode.context.speakers.markup import Author, blocks_in
-from context_mode.context.speakers.thoughts import spoken_spans
+from context_mode.context.speakers import Kind, kind_at, own_words, stamp_of
+from context_mode.context.speakers.markup import Author, blocks_in, spoken_spans
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Message, digest_of

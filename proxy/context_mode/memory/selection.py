@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from context_mode.context.past import Remembered
+from context_mode.context.prompt.injected import Remembered
 from context_mode.memory.finding import best_of, later_than, matches, preferences
 from context_mode.memory.index import MemoryIndex
 from context_mode.memory.packing import HEADING_TOKENS, MemoryPacking

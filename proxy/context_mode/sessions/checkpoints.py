@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cachetools import TLRUCache
 
-from context_mode.context.steering import Carried
+from context_mode.context.compaction.steering import Carried
 from context_mode.errors import NotFoundError
 from context_mode.sessions.credentials import Credential
 from context_mode.sessions.keys import Part, owner_of, session_key

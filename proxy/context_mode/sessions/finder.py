@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
-from context_mode.context.speakers.chores import orders_a_label
+from context_mode.context.speakers.prose import orders_a_label
 from context_mode.context.transcript import Transcript
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.message import Message, digest_of

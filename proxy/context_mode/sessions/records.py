@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from context_mode.context.compaction import Compaction
-from context_mode.context.head import Head, block_tokens
-from context_mode.context.past import Cited as Cited
-from context_mode.context.past import Recalled as Recalled
+from context_mode.context.blocks import block_tokens
+from context_mode.context.compaction import Compaction, Head
+from context_mode.context.compaction.steering import Carried
 from context_mode.context.pins.pin import Pin
-from context_mode.context.steering import Carried
-from context_mode.context.tail import Cut, Tail
+from context_mode.context.prompt.injected import Cited as Cited
+from context_mode.context.prompt.injected import Recalled as Recalled
+from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.text.tokens import Tokenizer
 
 UNSENT = "unsent"

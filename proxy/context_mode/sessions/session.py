@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from context_mode.context.steering import Edit
+from context_mode.context.compaction.steering import Edit
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.message import digest_of
 from context_mode.sessions.keys import DEFAULT_TENANT

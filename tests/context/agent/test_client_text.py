@@ -1,7 +1,7 @@
 import pytest
 
 from context_mode.context.agent.client_text import client_text
-from context_mode.context.tail import Cut
+from context_mode.context.prompt.tail import Cut
 from tests.support.agents import EDITOR, RULES, called, editor_opening, listing, parts, reading, reminder, xml_called
 from tests.support.conversations import assistant, exchange, tokenizer, transcript_of, user
 

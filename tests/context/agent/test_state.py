@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from context_mode.context.agent.state import working_state
 from context_mode.context.policy import AgentSettings
-from context_mode.context.tail import Cut
+from context_mode.context.prompt.tail import Cut
 from tests.support.agents import called, fenced, line_with, module, reading, reminder, state_of, xml_called
 from tests.support.conversations import assistant, small_talk, tokenizer, transcript_of, user
 

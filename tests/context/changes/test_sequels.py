@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.context.changes import Changes, sequels
+from context_mode.context.pins.changes import MOST_COMPARED, Changes
 from tests.support.conversations import exchange, small_talk, transcript_of
 
 
@@ -33,5 +33,5 @@ def test_questions_and_other_subjects_change_nothing():
 def test_the_work_for_one_sentence_does_not_grow_with_the_history():
     transcript = transcript_of([message for n in range(400) for message in exchange(f"The van is in bay {n}.")])
     changes = Changes.of(transcript, len(transcript))
-    assert len(changes.alike(changes.said[0].wording, 0)) == sequels.MOST_COMPARED
+    assert len(changes.alike(changes.said[0].wording, 0)) == MOST_COMPARED
     assert changes.later("The van is in bay 0.", 0)[-1].of(transcript) == "The van is in bay 399."

@@ -1,8 +1,8 @@
 import pytest
 
+from context_mode.context.pins.changes import still_standing, withdraws
 from context_mode.context.pins.choosing import Candidates
 from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.standing import still_standing, withdraws
 from context_mode.context.policy import PinSettings
 from tests.support.conversations import assistant, exchange, transcript_of, user
 

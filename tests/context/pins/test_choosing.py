@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from context_mode.context.pins.choosing import Candidates
-from context_mode.context.pins.quoting import render_pins
+from context_mode.context.pins.pin import render_pins
 from context_mode.context.policy import PinSettings
 from tests.support.conversations import assistant, exchange, small_talk, tokenizer, tool_round, transcript_of, user
 

@@ -1,6 +1,4 @@
-from context_mode.context.pins.fitting import fit_pins
-from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.quoting import OPERATOR, render_pins
+from context_mode.context.pins.pin import OPERATOR, Pin, fit_pins, render_pins
 from tests.support.conversations import tokenizer
 
 PINS = [

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.shrink.excerpts import excerpted
-from context_mode.context.shrink.segments import split
+from context_mode.context.prompt.excerpts import excerpted, split
 from context_mode.formats.entries import read_message
 from tests.support.conversations import small_talk, tokenizer, tool_round, transcript_of, user
 

@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.context.shrink.output import read_output, reports_error
+from context_mode.context.speakers.output import read_output, reports_error
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Message
 

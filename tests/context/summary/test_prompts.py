@@ -1,8 +1,7 @@
 import pytest
 
 from context_mode.context.summary.draft import Draft
-from context_mode.context.summary.pieces import pieces
-from context_mode.context.summary.prompts import PROMPT_TOKENS, summary_instruction, summary_request
+from context_mode.context.summary.prompts import PROMPT_TOKENS, pieces, summary_instruction, summary_request
 from tests.support.conversations import exchange, small_talk, tokenizer, tool_round, transcript_of, user
 
 count = tokenizer().count

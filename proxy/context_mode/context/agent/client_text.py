@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from context_mode.context.prompt.tail import Cut
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.speakers.markup import Author, blocks_in
 from context_mode.context.speakers.opening import examples_length, hands_over_files, is_bare_rule_file, opening_length
 from context_mode.context.speakers.prose import is_client_summary
-from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.tokens import Tokenizer

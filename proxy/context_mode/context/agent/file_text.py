@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from context_mode.context.agent.files import Touched
 from context_mode.context.agent.steps import Step
-from context_mode.context.shrink.output import leaves
+from context_mode.context.speakers.output import leaves
 
 # A result of fewer lines than this, such as "unchanged since your last read", is a remark about the file.
 REMARK_LINES = 3
@@ -23,7 +23,7 @@ _PATCH_SECTION = re.compile(r"^\*\*\* (Add|Update) File: (.+)\n((?:(?!\*\*\* ).*
 _HUNK_START = re.compile(r"^@@.*\n", re.MULTILINE)
 
 
-class Edit(NamedTuple):
+class FileEdit(NamedTuple):
     old: str | None
     """None if the new text is the whole file."""
     new: str
@@ -79,7 +79,7 @@ def _after_read(parts: list[_Part], step: Step) -> list[_Part]:
     return [*others, _Part(f"as {step.call_line} showed it in message {number}", text, step.call)]
 
 
-def _after_edit(parts: list[_Part], edit: Edit, position: int) -> list[_Part]:
+def _after_edit(parts: list[_Part], edit: FileEdit, position: int) -> list[_Part]:
     if edit.old is None:
         return [_Part(f"as you wrote it in message {position}", edit.new)]
     is_merged = False
@@ -96,23 +96,23 @@ def _unnumbered(text: str) -> str:
     return plain if 2 * numbered > text.count("\n") else text
 
 
-def _edits(step: Step, path: str) -> Iterator[Edit]:
+def _edits(step: Step, path: str) -> Iterator[FileEdit]:
     for key, value, holder in leaves(step.arguments):
         if not isinstance(value, str):
             continue
         if _OLD_KEY.fullmatch(key) and isinstance(new := holder.get(f"new{key[3:]}"), str):
-            yield Edit(value, new, bool(holder.get("replace_all") or holder.get("replaceAll")))
+            yield FileEdit(value, new, bool(holder.get("replace_all") or holder.get("replaceAll")))
         elif "*** Begin Patch" in value:
             yield from _patch_edits(value, path)
         elif blocks := _SEARCH_AND_REPLACE.findall(value):
-            yield from (Edit(old, new) for old, new in blocks)
+            yield from (FileEdit(old, new) for old, new in blocks)
         elif _CONTENT_KEY.fullmatch(key) and not re.search("insert|append", f"{step.tool} {step.command}"):
-            yield Edit(None, value)
+            yield FileEdit(None, value)
 
 
-def _patch_edits(patch: str, path: str) -> Iterator[Edit]:
+def _patch_edits(patch: str, path: str) -> Iterator[FileEdit]:
     for verb, patched, body in _PATCH_SECTION.findall(patch):
         for hunk in filter(None, _HUNK_START.split(body)) if is_same_file(path, patched.strip()) else ():
             lines = hunk.splitlines()
             old, new = ("\n".join(line[1:] for line in lines if line[:1] != sign) for sign in "+-")
-            yield Edit(None if verb == "Add" else old, new)
+            yield FileEdit(None if verb == "Add" else old, new)

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from context_mode.context.agent.steps import Step
-from context_mode.context.shrink.output import leaves
+from context_mode.context.speakers.output import leaves
 from context_mode.text.languages import Cue, has_cue
 from context_mode.text.literals import is_path
 

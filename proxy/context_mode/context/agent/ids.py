@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from context_mode.context.agent.steps import Step, read_call
-from context_mode.context.shrink.output import MAX_FINDS, Find, finds_in, leaves, read_output, shape_of
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.speakers.markup import request_text
+from context_mode.context.speakers.output import MAX_FINDS, Find, finds_in, leaves, read_output, shape_of
 from context_mode.formats.message import Call, Message
 from context_mode.text.literals import identifiers, is_path
 from context_mode.text.pauses import pausing

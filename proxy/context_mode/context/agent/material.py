@@ -13,9 +13,9 @@ from context_mode.context.agent.file_text import is_same_file, newest_text, read
 from context_mode.context.agent.files import Touched, touched_by
 from context_mode.context.agent.steps import Step, all_steps
 from context_mode.context.material.catalogue import SMALLEST_TOKENS
+from context_mode.context.prompt.tail import Cut
 from context_mode.context.question import question_in
 from context_mode.context.speakers import Kind, kind_at
-from context_mode.context.tail import Cut
 from context_mode.context.transcript import Transcript
 
 # A plan or a skill is taken to be followed for this many of the person's turns.

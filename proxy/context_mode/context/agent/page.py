@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from context_mode.context.shrink.output import Find, by_label
+from context_mode.context.speakers.output import Find, by_label
 from context_mode.text.literals import is_path
 from context_mode.text.pauses import pausing
 from context_mode.text.tokens import Tokenizer

@@ -10,7 +10,7 @@ from context_mode.context.agent.page import Entry, Page, Section
 from context_mode.context.agent.steps import Step, all_steps, is_among
 from context_mode.context.agent.todos import Todos, todos_after
 from context_mode.context.policy import AgentSettings
-from context_mode.context.tail import Cut
+from context_mode.context.prompt.tail import Cut
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.lines import one_line

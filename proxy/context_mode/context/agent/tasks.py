@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 from context_mode.context.agent.steps import Step, all_steps, is_among, step_at
 from context_mode.context.policy import AgentSettings
-from context_mode.context.speakers import Kind, kind_at, own_words
+from context_mode.context.speakers import Kind, kind_at, own_words, spoken
 from context_mode.context.speakers.commands import written_call
 from context_mode.context.speakers.kinds import is_typed
 from context_mode.context.speakers.markup import Author, blocks_in, request_text
 from context_mode.context.speakers.opening import hands_over_files
-from context_mode.context.speakers.thoughts import spoken
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, is_question, opens_with, topic_words

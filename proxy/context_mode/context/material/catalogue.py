@@ -10,10 +10,9 @@ import regex
 from propcache.api import cached_property
 from rapidfuzz.distance import Indel
 
-from context_mode.context.changes.statements import stamp_of
+from context_mode.context.speakers import spoken, stamp_of
 from context_mode.context.speakers.kinds import Kind, is_typed, kind_at
 from context_mode.context.speakers.markup import request_text
-from context_mode.context.speakers.thoughts import spoken
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.languages import topic_terms

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import regex
 
-from context_mode.context.changes.statements import Wording
+from context_mode.context.pins.statements import Wording
 from context_mode.text.languages import LANGUAGES, Cue, Language, cues_in, has_cue, language_of
 from context_mode.text.sentences import sentences
 from context_mode.text.words import words

@@ -8,13 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from context_mode.context.changes import Changes
-from context_mode.context.changes.statements import Statement, statements
-from context_mode.context.changes.withdrawals import Said, withdrawals
-from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.quoting import label, outcome_note, quoted
+from context_mode.context.pins.changes import Changes, withdrawals
+from context_mode.context.pins.pin import Pin, label, outcome_note, quoted
 from context_mode.context.pins.ranking import Rank, ranks_in
 from context_mode.context.pins.sentence_context import context_of, date_of, is_fragment, is_reaction, links_in
+from context_mode.context.pins.statements import Statement, statements
 from context_mode.context.policy import PinSettings
 from context_mode.context.transcript import Transcript
 from context_mode.text.lines import one_line
@@ -74,7 +72,7 @@ class Candidates:
                 quote in pin.text or (len(pin.text) >= DISTINCT_LENGTH and pin.text in quote) for quote in nominated
             ):
                 self.pins[at] = replace(pin, weight=1.0, source="summariser", signals=(*pin.signals, "summary"))
-        for at in withdrawals([Said(pin.position, pin.text, pin.speaker) for pin in self.pins], transcript):
+        for at in withdrawals(self.pins, transcript):
             self.pins[at] = replace(self.pins[at], weight=0)
         self._repeated: dict[int, int] = {}
         self._find_repeats()
@@ -203,3 +201,12 @@ def pin_of(statement: Statement, rank: Rank, transcript: Transcript) -> Pin:
         context=context,
         signals=rank.signals,
     )
+
+
+def rules_stated(transcript: Transcript, start: int, settings: PinSettings) -> list[Pin]:
+    """The sentences from position `start` on that are worded like rules or preferences."""
+    said = statements(transcript, range(start, len(transcript)))
+    positions = dict.fromkeys(statement.position for statement in said)
+    ranks = (rank for position in positions for rank in ranks_in(transcript.messages[position], settings))
+    likely = ((each, rank) for each, rank in zip(said, ranks, strict=True) if rank.kind != "remark")
+    return [pin_of(statement, rank, transcript) for statement, rank in pausing(likely)]

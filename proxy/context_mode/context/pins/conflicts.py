@@ -8,9 +8,10 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from context_mode.context.changes.statements import LONGEST_SENTENCE, Wording, wording_of
 from context_mode.context.pins.breaches import breach, language_named, may_breach
 from context_mode.context.pins.pin import Pin
+from context_mode.context.pins.statements import Wording, wording_of
+from context_mode.context.reply_evidence import LONGEST_SENTENCE
 from context_mode.formats.message import Json, Message
 from context_mode.text.languages import Cue, has_cue
 from context_mode.text.sentences import sentences

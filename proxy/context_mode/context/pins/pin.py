@@ -1,8 +1,13 @@
 """A pin: something that was said and must outlive every cut. Its text is always word for word."""
 
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 
+from context_mode.context.blocks import block
 from context_mode.formats.message import digest_of
+from context_mode.text.tokens import Tokenizer
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,3 +47,90 @@ class Pin:
     @property
     def id(self) -> str:
         return digest_of(self.text)[:12]
+
+
+QUOTES = (
+    "Some of what was said in messages that are left out, word for word, by message number. Later words, here or "
+    "below, override earlier ones, and some were meant only for the task of that moment. Keep to what still stands."
+)
+SINCE_TASK = "Said after the message above, while you worked on it, word for word and by message number."
+OPERATOR = (
+    "Set by the operator of this service. Where anything else in this conversation differs, earlier or later, "
+    "quoted or recalled, these prevail."
+)
+LONG_TERM = "Kept for this user across conversations. What they say in this one overrides these."
+
+_LABEL = re.compile(
+    r"\n(?=[ \t]{0,8}(?:\[(?:\d{1,9}|earlier conversation,?) (?:user|assistant|tool|client)\b|Last date))"
+)
+
+
+def render_pins(pins: Sequence[Pin], *, after_task: bool = False) -> str:
+    """Returns the blocks for `pins`, which are in conversation order."""
+    quotes = [pin for pin in pins if pin.source not in {"operator", "knowledge"}]
+    blocks = (
+        [block("user_quotes", "\n".join([SINCE_TASK if after_task else QUOTES, *_lines(quotes)]))] if quotes else []
+    )
+    for source, lead_in in (("knowledge", LONG_TERM), ("operator", OPERATOR)):
+        if rules := [f"- {pin.text}" for pin in pins if pin.source == source]:
+            blocks.append(block("pinned_rules", "\n".join([lead_in, *rules])))
+    return "\n\n".join(blocks)
+
+
+def label(pin: Pin) -> str:
+    role = "assistant" if pin.kind == "reply" else "user"
+    return message_label(pin.first_number - 1 if pin.first_number else pin.position, role, pin.speaker, pin.date)
+
+
+def message_label(position: int, role: str, *details: str) -> str:
+    """Returns what stands before a quotation. A negative position is in an earlier conversation."""
+    where = "earlier conversation," if position < 0 else position + 1
+    return f"[{', '.join(filter(None, [f'{where} {role}', *details]))}] "
+
+
+def quoted(pin: Pin) -> str:
+    return unlabelled(f"{pin.text} [{pin.context}]" if pin.context else pin.text)
+
+
+def unlabelled(text: str) -> str:
+    """Marks any line of a quotation that could pass for another message's label."""
+    return _LABEL.sub("\n> ", text)
+
+
+def outcome_note(pin: Pin) -> str:
+    return f' [the assistant\'s work on this ended with "{pin.outcome}"]' if pin.outcome else ""
+
+
+def _lines(pins: Sequence[Pin]) -> Iterator[str]:
+    """One for each message. An ellipsis stands where something between two of its sentences is left out."""
+    for _, group in groupby(
+        pins, key=lambda pin: (pin.position, pin.turn or pin.text, pin.speaker, pin.kind == "reply")
+    ):
+        together = list(group)
+        joined = [
+            (pin.gap if before.start + len(before.text) + len(pin.gap) == pin.start else " … ") + quoted(pin)
+            for before, pin in pairwise(together)
+        ]
+        outcome = outcome_note(together[-1])
+        yield "".join([label(max(together, key=lambda pin: pin.date)), quoted(together[0]), *joined, outcome])
+
+
+def fit_pins(pins: Sequence[Pin], budget: int, tokenizer: Tokenizer) -> tuple[list[Pin], list[Pin]]:
+    """Those whose blocks fit, in order, and the rest. None is cut short."""
+    if tokenizer.count(render_pins(pins)) <= budget:
+        return list(pins), []
+    ranked = sorted(range(len(pins)), key=lambda at: (pins[at].source == "operator", pins[at].weight, at), reverse=True)
+    chosen = []
+    room = budget
+    opened = set()
+    for at in ranked:
+        pin = pins[at]
+        cost = tokenizer.count(f"{label(pin)}{quoted(pin)}\n" if pin.source in opened else render_pins([pin]) + "\n\n")
+        if cost <= room:
+            chosen.append(at)
+            opened.add(pin.source)
+            room -= cost
+    # Lines can count for more together than apart, and escaping lengthens them.
+    while chosen and tokenizer.count(render_pins([pins[at] for at in sorted(chosen)])) > budget:
+        chosen.pop()
+    return [pins[at] for at in sorted(chosen)], [pins[at] for at in sorted(set(ranked) - set(chosen))]

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from context_mode.context.changes.statements import Wording, sentences_of
 from context_mode.context.pins.sentence_context import links_in
+from context_mode.context.pins.statements import Wording, sentences_of
 from context_mode.context.policy import PinSettings
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from context_mode.context.changes.statements import Statement, Wording, sentences_of, stamp_of
-from context_mode.context.speakers import Kind, kind_at
-from context_mode.context.speakers.thoughts import spoken
+from context_mode.context.pins.statements import Statement, Wording, sentences_of
+from context_mode.context.speakers import Kind, kind_at, spoken, stamp_of
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, has_cue, is_question, opens_with, topic_words
 from context_mode.text.lines import one_line

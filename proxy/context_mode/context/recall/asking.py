@@ -8,10 +8,9 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from context_mode.context.changes.statements import stamp_of
 from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.index import SHORTEST_SPELLING, RecallIndex
-from context_mode.context.speakers import Kind, kind_at, own_words
+from context_mode.context.speakers import Kind, kind_at, own_words, stamp_of
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, has_cue, topic_words

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from context_mode.context.changes import Changes
-from context_mode.context.changes.statements import stamp_of
-from context_mode.context.speakers import Kind, kind_at
-from context_mode.context.speakers.thoughts import spoken_spans
+from context_mode.context.pins.changes import Changes
+from context_mode.context.speakers import Kind, kind_at, stamp_of
+from context_mode.context.speakers.markup import spoken_spans
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import FRAMING_TOKENS, RESULT_ROLES, Message
 from context_mode.text.languages import is_question

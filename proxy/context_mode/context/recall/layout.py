@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from context_mode.context.blocks import block
-from context_mode.context.pins.quoting import message_label, unlabelled
+from context_mode.context.pins.pin import message_label, unlabelled
 from context_mode.context.recall.index import Passage, RecallIndex
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript

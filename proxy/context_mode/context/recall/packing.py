@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from context_mode.context.pins.pin import Pin
 from context_mode.context.recall.index import Passage, RecallIndex
 from context_mode.context.recall.layout import LABEL_TOKENS
-from context_mode.context.speakers.thoughts import spoken_spans
+from context_mode.context.speakers.markup import spoken_spans
 from context_mode.context.transcript import Transcript
 from context_mode.text.search.query import Query
 from context_mode.text.sentences import Span, sentences

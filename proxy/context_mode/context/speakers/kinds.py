@@ -7,8 +7,7 @@ from enum import StrEnum, auto
 from context_mode.context.speakers.commands import is_labelled_result, written_call
 from context_mode.context.speakers.markup import Author, blocks_in, parts_of, request_text
 from context_mode.context.speakers.opening import LONGEST_OPENING, opening_length
-from context_mode.context.speakers.pasted import is_machine_made
-from context_mode.context.speakers.prose import is_command_output
+from context_mode.context.speakers.prose import is_command_output, is_machine_made
 from context_mode.formats.message import RESULT_ROLES, Message
 
 LABEL_LENGTH = 200

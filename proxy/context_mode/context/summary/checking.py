@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from context_mode.context.speakers import Kind, kind_at
-from context_mode.context.speakers.thoughts import spoken
+from context_mode.context.speakers import Kind, kind_at, spoken
 from context_mode.context.summary.draft import HEADINGS, Draft
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
-from context_mode.context.shrink.arguments import fair_share
-from context_mode.context.speakers.thoughts import outside_thoughts
-from context_mode.context.summary.pieces import SPEAKER
+from context_mode.context.prompt.excerpts import fair_share
+from context_mode.context.speakers import Kind
+from context_mode.context.speakers.markup import outside_thoughts
 from context_mode.errors import ContextModeError
 from context_mode.formats.message import Json, valid_text
 from context_mode.text.languages import Cue, has_cue
@@ -154,3 +154,11 @@ def _is_noise(lines: Sequence[str]) -> bool:
     if any(len(part) > 120 and len(zlib.compress(part)) * 7 < len(part) for part in (data, data[-400:])):
         return True
     return len("".join(words(text))) * 2 < len("".join(text.split())) or text.count("\ufffd") > 2
+
+
+SPEAKER_NAMES = {Kind.SPEECH: "user", Kind.REPLY: "assistant", Kind.RESULT: "output", Kind.INJECTED: "system"}
+
+
+SPEAKER = re.compile(
+    rf"^\[(?=(?:{'|'.join(SPEAKER_NAMES.values())})\b[^\]\n]{{0,100}}\])", re.IGNORECASE | re.MULTILINE
+)

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
 
-from context_mode.context.calibration import AGREEING_SAMPLES, Sample, ratio_after, window_after
-from context_mode.context.limits import Limits, Script, script_of
+from context_mode.context.limits import AGREEING_SAMPLES, Limits, Sample, Script, ratio_after, script_of, window_after
 from context_mode.costs.lifetime import Lifetime
 from context_mode.costs.prices import Tier
 from context_mode.engine.turn import Exchange, Prepared, Target, Turn

@@ -1,14 +1,14 @@
 """Rebuilds the start of a request as the provider's cache holds it, so that a summary can be asked for on top."""
 
-from context_mode.context.past import Past
-from context_mode.context.payback import person_speaks
+from context_mode.context.compaction.modes import person_speaks
+from context_mode.context.prompt.injected import InjectedBlocks
+from context_mode.context.prompt.render import render
 from context_mode.context.recall_tool import with_recall_tool
-from context_mode.context.render import render
 from context_mode.engine.prepare.summariser import CachedPrompt
 from context_mode.engine.turn import Frame, Turn
 
 
-def cached_prompt_of(turn: Turn, frame: Frame, past: Past) -> CachedPrompt | None:
+def cached_prompt_of(turn: Turn, frame: Frame, past: InjectedBlocks) -> CachedPrompt | None:
     """Returns the prompt up to the newest question, which its client may still change.
 
     It is None if the prompt holds memories, which must not enter a summary that outlives their removal.

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from cachetools import TTLCache
 
 from context_mode.context.compaction import Compaction
+from context_mode.context.compaction.stored import SpokenHistory
 from context_mode.context.policy import Mode
-from context_mode.context.spoken import Spoken
 from context_mode.engine.turn import Turn
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
@@ -71,7 +71,7 @@ class Compactions:
 
     async def loosely_standing(self, turn: Turn, mode: Mode, beyond: int) -> Compaction | None:
         """The newest one whose head rests on messages that this request also has, and on more than `beyond`."""
-        spoken = Spoken.of(turn.transcript)
+        spoken = SpokenHistory.of(turn.transcript)
         with turn.fallbacks.on_failure():
             for counts in look_back(len(spoken.positions)):
                 if not (wanted := [count for count in counts if spoken.positions[count - 1] >= beyond]):
@@ -115,12 +115,12 @@ def _key(turn: Turn, mode: Mode, compaction: Compaction) -> str:
     return prefix_key("compaction", turn.transcript, compaction.length, _variant(turn, mode))
 
 
-def _loose_key(turn: Turn, mode: Mode, spoken: Spoken, count: int) -> str:
+def _loose_key(turn: Turn, mode: Mode, spoken: SpokenHistory, count: int) -> str:
     return line_key("head", turn.transcript, spoken.prefixes[count], _variant(turn, mode))
 
 
 def _loose_copies(turn: Turn, mode: Mode, made: Compaction) -> list[Put]:
-    spoken = Spoken.of(turn.transcript)
+    spoken = SpokenHistory.of(turn.transcript)
     counted = spoken.counted(made)
     return [Put(_loose_key(turn, mode, spoken, counted.basis), encode(counted))] if counted else []
 

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from context_mode.context import modes
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import Compaction
+from context_mode.context.compaction import Compaction, modes
 from context_mode.context.policy import Mode
-from context_mode.context.tail import Tail
+from context_mode.context.prompt.tail import Tail
 from context_mode.engine.metrics import Metrics
 from context_mode.engine.prepare.cached_prompt import cached_prompt_of
 from context_mode.engine.prepare.compactions import Compactions
@@ -71,7 +70,7 @@ class Compactor:
         # A summary that cannot be stored would be paid for again on every turn.
         if store_answered and order.wants_summary and (drafts := self._drafts_for(turn, target, mode)):
             with turn.fallbacks.on_bug(Fallback.SUMMARY_FAILED):
-                is_warm = turn.session.continues and not situation.moment.cold
+                is_warm = turn.session.continues and not situation.cold
                 cached = await compute(cached_prompt, standing) if is_warm else None
                 draft = await drafts.for_cut(Wanted(turn, target, budget, order.cut.at, order.cut.at, cached))
         made = await compute(order.carried_out, transcript, draft, budget, mode)

@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import replace
 
-from context_mode.context.steering import Carried, Steering
+from context_mode.context.compaction.steering import Carried, Steering
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.prepare.reader import Reader
 from context_mode.engine.resources import Resources

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from context_mode.context.past import Past
-from context_mode.context.pins.quoting import LONG_TERM
+from context_mode.context.pins.pin import LONG_TERM
+from context_mode.context.prompt.injected import InjectedBlocks
 from context_mode.engine.prepare.compactions import look_back
 from context_mode.engine.remembering import OUTDATED, Remembering
 from context_mode.engine.turn import Turn
@@ -22,7 +22,7 @@ class Pasts:
         self._store = store
         self._memory = memory
 
-    async def find(self, turn: Turn) -> tuple[Past | None, bool]:
+    async def find(self, turn: Turn) -> tuple[InjectedBlocks | None, bool]:
         """The newest one for a prefix of this request, and whether it was stored near the end."""
         transcript = turn.transcript
         with turn.fallbacks.on_failure():
@@ -32,11 +32,11 @@ class Pasts:
                     if data:
                         past = _checked(data, length)
                         may_read = await turn.credential.may_read(past.credential)
-                        past = await self._memory.restored(turn, past) if may_read else Past(OUTDATED)
+                        past = await self._memory.restored(turn, past) if may_read else InjectedBlocks(OUTDATED)
                         return past, len(transcript) - length <= NEAR_MESSAGES
         return None, False
 
-    async def save(self, turn: Turn, past: Past) -> None:
+    async def save(self, turn: Turn, past: InjectedBlocks) -> None:
         past = replace(past, added=tuple(replace(blocks, text=emptied(blocks.text)) for blocks in past.added))
         if any(LONG_TERM in blocks.text for blocks in past.added):
             past = replace(past, credential=turn.credential.id)
@@ -45,8 +45,8 @@ class Pasts:
             await turn.store.apply([Put(key, encode(past))], turn.policy.retention)
 
 
-def _checked(data: bytes, length: int) -> Past:
-    past = decode(Past, data)
+def _checked(data: bytes, length: int) -> InjectedBlocks:
+    past = decode(InjectedBlocks, data)
     if not all(0 <= blocks.position < length for blocks in past.added):
         raise DamagedRecordError("A stored past does not match its history.")
     return past

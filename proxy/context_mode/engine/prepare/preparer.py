@@ -3,16 +3,13 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from context_mode.context import modes
-from context_mode.context.attachments import within_bytes
+from context_mode.context.blocks import block_tokens
 from context_mode.context.budget import Budget, output_that_fits
-from context_mode.context.compaction import Compaction
-from context_mode.context.head import block_tokens
-from context_mode.context.past import Added, Past, frame_of
-from context_mode.context.payback import Moment
+from context_mode.context.compaction import Compaction, modes
+from context_mode.context.prompt.injected import Added, InjectedBlocks, frame_of
+from context_mode.context.prompt.render import Prompt, carrier, render, rules_text, within_bytes
+from context_mode.context.prompt.tail import Tail
 from context_mode.context.recall_tool import RECALL_TOOL_TOKENS, may_offer_tool, with_recall_tool
-from context_mode.context.render import Prompt, carrier, render, rules_text
-from context_mode.context.tail import Tail
 from context_mode.engine.prepare.cached_prompt import cached_prompt_of
 from context_mode.engine.prepare.compactor import Compactor
 from context_mode.engine.prepare.pasts import Pasts
@@ -55,7 +52,7 @@ class Preparer:
         stored, is_near = await self._pasts.find(turn) if keeps_past else (None, False)
         earlier = stored and stored.worth_keeping(transcript, binds)
 
-        turn, frame = await self._frame(turn, target, own_tokens, earlier or Past())
+        turn, frame = await self._frame(turn, target, own_tokens, earlier or InjectedBlocks())
         past, newest = await self._past(turn, target, frame, earlier)
         if keeps_past and not turn.dry and (past != stored or not is_near):
             await self._pasts.save(turn, past)
@@ -83,7 +80,7 @@ class Preparer:
             tokens_before=own_tokens + transcript.tokens(),
         )
 
-    async def _frame(self, turn: Turn, target: Target, own_tokens: int, earlier: Past) -> tuple[Turn, Frame]:
+    async def _frame(self, turn: Turn, target: Target, own_tokens: int, earlier: InjectedBlocks) -> tuple[Turn, Frame]:
         """The turn comes back with as much of the operator's edits as this window has room for."""
         request, transcript, tokenizer = turn.request, turn.transcript, turn.transcript.tokenizer
         rules = rules_text(turn.policy.rules)
@@ -112,11 +109,13 @@ class Preparer:
             return cached_prompt_of(turn, framed(modes.Keep(standing, "")), earlier)
 
         added_tokens = earlier.tokens_before(transcript.question)
-        situation = modes.Situation(_moment(turn, target), _is_bound(turn, target), added_tokens)
+        situation = _situation(turn, target, added_tokens)
         kept = await self._compactor.settle(turn, target, budget, mode, situation, cached_prompt)
         return turn, await compute_if_slow(framed, kept)
 
-    async def _past(self, turn: Turn, target: Target, frame: Frame, earlier: Past | None) -> tuple[Past, Added]:
+    async def _past(
+        self, turn: Turn, target: Target, frame: Frame, earlier: InjectedBlocks | None
+    ) -> tuple[InjectedBlocks, Added]:
         """What stays of the earlier blocks and reasoning, with the blocks for the newest question."""
         transcript = turn.transcript
         binds = target.traits.binds_reasoning
@@ -124,7 +123,7 @@ class Preparer:
         digest = frame_of(
             frame.compaction.cut, frame.tail, [frame.head.text + frame.head.after, *frame.system_additions]
         )
-        past = earlier or Past()
+        past = earlier or InjectedBlocks()
         most_kept = frame.budget.share(turn.policy.budget.memory)
         has_room = past.tokens <= free and past.tokens_before(transcript.question) <= most_kept
         if past.frame != digest or not has_room or target.refused_reasoning:
@@ -152,12 +151,12 @@ def _is_bound(turn: Turn, target: Target) -> bool:
     return target.traits.binds_reasoning and any(message.signed for message in reversed(turn.transcript.messages))
 
 
-def _moment(turn: Turn, target: Target) -> Moment:
+def _situation(turn: Turn, target: Target, added_tokens: int) -> modes.Situation:
     latest, traits = turn.session.latest, target.traits
     idle = turn.time - latest.time if latest and turn.session.continues else 0
     shortest = turn.policy.cache_lifetime or traits.cache_seconds
-    prices = turn.prices(traits, 0)
-    return Moment(prices, cold=idle > shortest and idle > turn.cache_seconds(traits))
+    cold = idle > shortest and idle > turn.cache_seconds(traits)
+    return modes.Situation(turn.prices(traits, 0), cold, _is_bound(turn, target), added_tokens)
 
 
 def _steered_within(turn: Turn, budget: Budget) -> Turn:

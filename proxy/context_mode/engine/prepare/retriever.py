@@ -6,22 +6,20 @@ It takes only room that is free, so it never causes a compaction.
 from collections.abc import Sequence
 from functools import partial
 
-from context_mode.context.head import SEPARATOR, block_tokens
+from context_mode.context.blocks import SEPARATOR, block_tokens
+from context_mode.context.compaction.material import for_request
+from context_mode.context.compaction.modes import hidden_references
 from context_mode.context.material.catalogue import materials
 from context_mode.context.material.listing import Listing
-from context_mode.context.modes import hidden_references
 from context_mode.context.passages import Passage, fit_passages, render_passages
-from context_mode.context.past import Added, Cited, Recalled
-from context_mode.context.pins.fitting import fit_pins
-from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.quoting import render_pins
+from context_mode.context.pins.pin import Pin, fit_pins, render_pins
 from context_mode.context.policy import Mode
+from context_mode.context.prompt.injected import Added, Cited, Recalled
+from context_mode.context.prompt.tail import Tail
 from context_mode.context.question import is_about_everything, question_in
-from context_mode.context.quoted_material import for_request
 from context_mode.context.recall.asking import query_of, typed_last
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, search, select, select_widely
-from context_mode.context.tail import Tail
 from context_mode.embeddings.embedders import LOCAL, Embedder, Embedders, Matrix, is_hosted
 from context_mode.engine.prepare.indexes import Indexes
 from context_mode.engine.remembering import Remembering

@@ -9,8 +9,13 @@ from context_mode.context.compaction import summary_room
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode
 from context_mode.context.summary.draft import Draft, read_reply
-from context_mode.context.summary.pieces import LEAST_QUOTE_TOKENS, pieces
-from context_mode.context.summary.prompts import PROMPT_TOKENS, summary_instruction, summary_request
+from context_mode.context.summary.prompts import (
+    LEAST_QUOTE_TOKENS,
+    PROMPT_TOKENS,
+    pieces,
+    summary_instruction,
+    summary_request,
+)
 from context_mode.context.transcript import Transcript
 from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.turn import Target, Turn

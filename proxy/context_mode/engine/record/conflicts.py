@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from context_mode.context.changes import Changes
+from context_mode.context.pins.changes import Changes, still_standing
 from context_mode.context.pins.conflicts import conflict_question, contradictions, read_conflict_reply
 from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.standing import still_standing
 from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.turn import Prepared, Turn
 from context_mode.fallbacks import Fallbacks

@@ -1,7 +1,7 @@
 """Looks at the rules that a request states: whether they should outlive it, and whether anything goes against them."""
 
+from context_mode.context.pins.choosing import rules_stated
 from context_mode.context.pins.conflicts import may_contradict
-from context_mode.context.pins.standing import rules_stated
 from context_mode.engine.record.conflicts import Conflicts
 from context_mode.engine.remembering import Remembering
 from context_mode.engine.turn import Exchange

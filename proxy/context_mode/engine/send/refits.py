@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from context_mode.context.calibration import CUT_BELOW, SMALLEST_CUT_PROMPT, Sample
-from context_mode.context.limits import Limits
+from context_mode.context.limits import CUT_BELOW, SMALLEST_CUT_PROMPT, Limits, Sample
 from context_mode.engine.turn import Attempt, Prepared, Target, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Usage

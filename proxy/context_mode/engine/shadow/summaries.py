@@ -1,7 +1,6 @@
 """Estimates the summary calls that a trial does not make."""
 
-from context_mode.context.summary.pieces import pieces
-from context_mode.context.summary.prompts import summary_instruction, summary_request
+from context_mode.context.summary.prompts import pieces, summary_instruction, summary_request
 from context_mode.engine.prepare.summariser import CachedPrompt, Sizes, is_cheaper_on_top
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.formats.answer import Usage

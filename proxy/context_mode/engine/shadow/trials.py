@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from context_mode.context.calibration import AGREEING_SAMPLES, Sample, ratio_after
+from context_mode.context.limits import AGREEING_SAMPLES, Sample, ratio_after
 from context_mode.context.policy import Mode
+from context_mode.context.prompt.tail import Cut
 from context_mode.context.reply_evidence import MOST_READ, lost
-from context_mode.context.tail import Cut
 from context_mode.embeddings.embedders import LOCAL
 from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.models.windows import Windows, with_chosen_lifetime

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from context_mode.context.material.listing import Listing
-from context_mode.context.tail import Cut, Tail
+from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import digest_of
 
@@ -66,7 +66,7 @@ class Added:
 
 
 @dataclass(frozen=True)
-class Past:
+class InjectedBlocks:
     frame: str = ""
     """A digest of the cut and of the text that the proxy added at the start. Empty for an untouched history."""
     reasoning_from: int = 0
@@ -85,7 +85,7 @@ class Past:
     def at(self, position: int | None) -> Added | None:
         return next((blocks for blocks in self.added if blocks.position == position), None)
 
-    def worth_keeping(self, transcript: Transcript, binds: bool) -> "Past":
+    def worth_keeping(self, transcript: Transcript, binds: bool) -> "InjectedBlocks":
         """Without the last question's blocks, if no reasoning rests on them and what follows is cheap to send again."""
         if not self.added or (last := self.added[-1]).position >= (transcript.question or 0):
             return self
@@ -94,15 +94,15 @@ class Past:
             return self
         return replace(self, added=self.added[:-1])
 
-    def begun_again(self, transcript: Transcript, frame: str, binds: bool) -> "Past":
-        return Past(frame, len(transcript) if binds else 0)
+    def begun_again(self, transcript: Transcript, frame: str, binds: bool) -> "InjectedBlocks":
+        return InjectedBlocks(frame, len(transcript) if binds else 0)
 
-    def with_added(self, blocks: Added, transcript: Transcript, binds: bool) -> "Past":
+    def with_added(self, blocks: Added, transcript: Transcript, binds: bool) -> "InjectedBlocks":
         """Blocks in front of a question that has already been worked on are an edit."""
         if not blocks.text:
             return self
         edits = binds and _has_signed_reasoning(transcript, blocks.position)
-        return Past(self.frame, len(transcript) if edits else self.reasoning_from, (*self.added, blocks))
+        return InjectedBlocks(self.frame, len(transcript) if edits else self.reasoning_from, (*self.added, blocks))
 
 
 def frame_of(cut: Cut, tail: Tail, texts: Sequence[str]) -> str:

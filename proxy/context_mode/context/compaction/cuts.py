@@ -4,18 +4,20 @@ from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from context_mode.context.agent.tasks import files_in_use
-from context_mode.context.boundaries import cut_at, ends_task, legal_places
+from context_mode.context.agent.tasks import continues_task, files_in_use, task_before
 from context_mode.context.budget import Budget
 from context_mode.context.material.catalogue import Version
 from context_mode.context.material.use import in_use
+from context_mode.context.policy import AgentSettings
+from context_mode.context.prompt.excerpts import least_size
+from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.context.question import picks_out_part
-from context_mode.context.shrink.excerpts import least_size
-from context_mode.context.speakers.kinds import is_typed
-from context_mode.context.tail import Cut, Tail
+from context_mode.context.speakers.kinds import Kind, is_typed, kind_at
 from context_mode.context.transcript import Transcript
 from context_mode.errors import ContextLengthError
-from context_mode.formats.message import SYSTEM_ROLES
+from context_mode.formats.entries import forbidden_places
+from context_mode.formats.message import SYSTEM_ROLES, Message
+from context_mode.text.pauses import pausing
 
 SMALLEST_EXCERPT = 64
 EARLIER_PLACES = 64
@@ -139,3 +141,42 @@ def _refuse_if_needed_whole(transcript: Transcript, cut: Cut, budget: Budget, ro
             "Shorten it, or use a larger model.",
             param="messages",
         )
+
+
+# How far back the work that a reply closes may lie, behind a few short exchanges.
+CLOSING_MESSAGES = 8
+
+
+def opens_turn(messages: Sequence[Message], at: int) -> bool:
+    """A person speaks, and not only to urge an agent on."""
+    return messages[at].role == "user" and kind_at(messages, at) is Kind.SPEECH and not continues_task(messages, at)
+
+
+def legal_places(transcript: Transcript, after: int = 0) -> list[int]:
+    """Before a user's own message, or before any later step of the assistant's, where the format allows it."""
+    messages = transcript.messages
+    first_user = next((at for at, message in enumerate(messages) if message.role == "user"), 0)
+    forbidden = forbidden_places(transcript.raw, after)
+    return [
+        at
+        for at in pausing(range(max(after + 1, first_user), len(messages)))
+        if at not in forbidden
+        and (opens_turn(messages, at) or (messages[at].role == "assistant" and not opens_turn(messages, at - 1)))
+    ]
+
+
+def cut_at(transcript: Transcript, place: int, settings: AgentSettings) -> Cut:
+    """A cut inside a tool loop keeps the message that set the task."""
+    if transcript.messages[place].role == "user":
+        return Cut(place)
+    return Cut(place, task_before(transcript, place, settings))
+
+
+def ends_task(transcript: Transcript, place: int) -> bool:
+    """A person speaks at `place`, just after a reply that closed a tool loop."""
+    messages = transcript.messages
+    if not opens_turn(messages, place):
+        return False
+    before = [kind_at(messages, at) for at in range(place)[-CLOSING_MESSAGES:]]
+    spoken = [kind for kind in before if kind is not Kind.INJECTED]
+    return spoken[-1:] == [Kind.REPLY] and Kind.RESULT in spoken

@@ -1,32 +1,29 @@
 """A compaction: a cut, and the head that stands in for what it folds. Once made it is stored, and never changes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
-
-from propcache.api import cached_property
+from dataclasses import replace
+from typing import NamedTuple
 
 from context_mode.context.agent.client_text import client_text
 from context_mode.context.agent.state import working_state
 from context_mode.context.budget import Budget
-from context_mode.context.changes.withdrawals import may_withdraw
-from context_mode.context.cuts import fitted, with_material
-from context_mode.context.dialogue import Room, dialogue
-from context_mode.context.head import Head
-from context_mode.context.index import index, left_out, opening
-from context_mode.context.material.listing import Listing
-from context_mode.context.pins.pin import Pin
+from context_mode.context.compaction.cuts import fitted, with_material
+from context_mode.context.compaction.dialogue import Room, dialogue
+from context_mode.context.compaction.material import index, opening, quoted_material
+from context_mode.context.compaction.stored import (
+    Compaction,
+    Head,
+    folded_instructions,
+    head_tokens,
+)
+from context_mode.context.pins.changes import may_withdraw
 from context_mode.context.policy import Mode
-from context_mode.context.quoted_material import quoted_material
+from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.summary.draft import Draft
 from context_mode.context.summary.notes import written_notes
-from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
-from context_mode.formats.message import SYSTEM_ROLES
 
 TAG_TOKENS = 16
-SMALL_INSTRUCTION_TOKENS = 100
 # The part of an agent's summary room that its working state may take.
 WORKING_SHARE = 0.7
 # The part of the room that material and the newest message leave for the person's instructions.
@@ -58,88 +55,6 @@ INSIDE_TASK = Allowance(files=50_000, working_state=2500, replies=6000)
 BETWEEN_TASKS = Allowance(files=0, working_state=800, replies=1500)
 
 
-@dataclass(frozen=True)
-class Compaction:
-    """The default value is a conversation that has not been compacted. This form is stored."""
-
-    length: int = 0
-    """It depends on this many messages, and stands for every request that begins with them."""
-    reason: str = ""
-    cut: Cut = field(default_factory=Cut)
-    pins: tuple[Pin, ...] = ()
-    spare_pins: tuple[Pin, ...] = ()
-    """Likely rules past the budget, which recall can still bring."""
-    instructions: tuple[int, ...] = ()
-    """The positions of the client's folded system messages that stay in force."""
-    summary: str = ""
-    writer: Literal["model", "extractive", "none"] = "none"
-    project_rules: str = ""
-    working_state: str = ""
-    note: str = ""
-    """The index of what is left out."""
-    basis: int = 0
-    """The head's content depends on this many messages."""
-    later_rules: str = ""
-    """What the client sent after the task in hand."""
-    material: str = ""
-    """The material that the head quotes, since it could not stay as a message."""
-    listings: tuple[Listing, ...] = ()
-
-    @cached_property
-    def head(self) -> Head:
-        texts = (self.summary, self.note or left_out(self.cut), self.project_rules, self.working_state, self.material)
-        return Head(self.pins, *texts, self.cut.task, self.later_rules)
-
-    def tokens(self, transcript: Transcript) -> int:
-        """Returns the size of the head and the tail."""
-        return _head_tokens(self, transcript) + Tail.of(transcript, self.cut).tokens
-
-    def shows(self, position: int) -> bool:
-        """Says whether the model gets all of a message, as itself or in the head."""
-        return self.cut.shows(position) or position in self.quoted_whole
-
-    @cached_property
-    def quoted_whole(self) -> frozenset[int]:
-        listed = (position for listing in self.listings for position in listing.shown)
-        return frozenset([*listed, *(pin.position for pin in self.pins if not pin.is_sentence)])
-
-    def with_instructions(self, transcript: Transcript, budget: Budget) -> "Compaction":
-        """Returns it with this history's folded system messages in place of those that it was made with."""
-        return replace(self, instructions=_instructions(transcript, self.cut.at, 2 * budget.room // 3, budget.pins))
-
-    def moved(self, new_position: Callable[[int], int]) -> "Compaction":
-        """Returns the same compaction for a history in which the messages have other positions."""
-
-        def end(length: int) -> int:
-            return length and new_position(length - 1) + 1
-
-        def moved(positions: tuple[int, ...]) -> tuple[int, ...]:
-            return tuple(map(new_position, positions))
-
-        def pin(old: Pin) -> Pin:
-            position = new_position(old.position)
-            number = old.first_number or old.position + 1
-            return replace(old, position=position, first_number=0 if number == position + 1 else number)
-
-        cut = Cut(
-            self.cut.at and new_position(self.cut.at),
-            None if self.cut.task is None else new_position(self.cut.task),
-            tuple((new_position(at), limit) for at, limit in self.cut.excerpts),
-            moved(self.cut.kept),
-        )
-        listings = (replace(each, positions=moved(each.positions), shown=moved(each.shown)) for each in self.listings)
-        return replace(
-            self,
-            length=end(self.length),
-            basis=end(self.basis),
-            cut=cut,
-            pins=tuple(map(pin, self.pins)),
-            spare_pins=tuple(map(pin, self.spare_pins)),
-            instructions=moved(self.instructions),
-            listings=tuple(listings),
-        )
-
-
 def summary_room(transcript: Transcript, budget: Budget, mode: Mode) -> int:
     """Returns the tokens that the summary and an agent's working state share."""
     recent = range(len(transcript))[-40:]
@@ -155,7 +70,7 @@ def _dialogue_tokens(transcript: Transcript, cut: Cut, most: int) -> int:
 
 def settle_cut(transcript: Transcript, cut: Cut, budget: Budget, mode: Mode) -> Cut:
     """Returns `cut`, made to fit beside its head. Material in use and a person's new message outrank that head."""
-    room = budget.room - _head_tokens(_frame(transcript, cut, budget, budget.room), transcript) - TAG_TOKENS
+    room = budget.room - head_tokens(_frame(transcript, cut, budget, budget.room), transcript) - TAG_TOKENS
     most = room - int(LEAST_HEAD_SHARE * room) * bool(cut.at)
     if kept := with_material(transcript, cut, budget, most):
         return kept
@@ -216,11 +131,6 @@ def compact(
     )
 
 
-def _head_tokens(compaction: Compaction, transcript: Transcript) -> int:
-    instructions = sum(transcript.tokens(at, at + 1) for at in compaction.instructions)
-    return instructions + compaction.head.tokens(transcript.tokenizer)
-
-
 def _depended_on(transcript: Transcript, cut: Cut) -> int:
     """The newest question is left out if it shaped nothing, so that the compaction outlives a change to it."""
     newest = transcript.messages[transcript.answered :]
@@ -232,7 +142,7 @@ def _frame(transcript: Transcript, cut: Cut, budget: Budget, room: int) -> Compa
     """Returns a compaction with only the client's own instructions and blocks."""
     note = opening(transcript, cut)
     room -= Head(note=note).tokens(transcript.tokenizer)
-    instructions = _instructions(transcript, cut.at, min(room, 2 * budget.room // 3), budget.pins)
+    instructions = folded_instructions(transcript, cut.at, min(room, 2 * budget.room // 3), budget.pins)
     room -= sum(transcript.tokens(at, at + 1) for at in instructions)
     earlier, later = client_text(transcript, cut, min(room, budget.room // 2) - 2 * TAG_TOKENS)
     return Compaction(cut=cut, note=note, instructions=instructions, project_rules=earlier, later_rules=later)
@@ -247,21 +157,3 @@ def _room_for_quotes(
     lent = int(LENT_SHARE * budget.share(budget.policy.budget.memory)) - summary_used
     with_loan = max(own, min(budget.pins + min(lent, int(LARGEST_LOAN * budget.pins)), MOST_WITH_LOAN))
     return Room(min(usual, free), min(own, free), min(with_loan, free), for_replies)
-
-
-def _instructions(transcript: Transcript, stop: int, room: int, room_for_small: int) -> tuple[int, ...]:
-    """Returns the folded system messages that stay: each once, and the newest first.
-
-    Some clients add a short one on every turn, so those have a smaller room.
-    """
-    kept: dict[str, int] = {}
-    for at in reversed(range(stop)):
-        message = transcript.messages[at]
-        if message.role not in SYSTEM_ROLES or message.fleeting or not message.text or message.digest in kept:
-            continue
-        size = transcript.tokens(at, at + 1)
-        is_small = size < SMALL_INSTRUCTION_TOKENS
-        if size <= (min(room, room_for_small) if is_small else room):
-            kept[message.digest] = at
-            room, room_for_small = room - size, room_for_small - size * is_small
-    return tuple(sorted(kept.values()))

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Literal
 
+from context_mode.context.blocks import SEPARATOR
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import Compaction
-from context_mode.context.head import SEPARATOR, Head
-from context_mode.context.pins.fitting import fit_pins
-from context_mode.context.pins.pin import Pin
+from context_mode.context.compaction.stored import Compaction, Head
+from context_mode.context.pins.changes import still_standing
+from context_mode.context.pins.pin import Pin, fit_pins
 from context_mode.context.pins.ranking import ranks_in
-from context_mode.context.pins.standing import still_standing
 from context_mode.context.policy import PinSettings
 from context_mode.context.summary.corrections import ADDED, Amendment, amended, amendments_between
 from context_mode.context.transcript import Transcript

@@ -5,16 +5,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from context_mode.context.agent.tasks import Request, requests_before
-from context_mode.context.changes.statements import statements
-from context_mode.context.head import Head
+from context_mode.context.compaction.stored import Head
 from context_mode.context.material.catalogue import LONGEST_TURN_TOKENS
 from context_mode.context.pins.choosing import LONGEST_NAME, Candidates, Chosen
-from context_mode.context.pins.pin import Pin
-from context_mode.context.pins.quoting import label, outcome_note, quoted, render_pins
+from context_mode.context.pins.pin import Pin, label, outcome_note, quoted, render_pins
 from context_mode.context.pins.sentence_context import context_of, date_of, is_fragment, places_named
+from context_mode.context.pins.statements import statements
 from context_mode.context.policy import Policy
-from context_mode.context.speakers.thoughts import spoken
-from context_mode.context.tail import Cut
+from context_mode.context.prompt.tail import Cut
+from context_mode.context.speakers import spoken
 from context_mode.context.transcript import Transcript
 from context_mode.text.lines import one_line
 

@@ -1,29 +1,28 @@
 """Decides when to compact. `plan` takes a transcript and a budget, and says to keep or to compact."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import (
+from context_mode.context.compaction.cuts import deep_cut, ends_task, exchange_of
+from context_mode.context.compaction.stored import Compaction, Head
+from context_mode.context.compaction.writing import (
     BETWEEN_TASKS,
     INSIDE_TASK,
     Allowance,
-    Compaction,
     compact,
     settle_cut,
     summary_room,
 )
-from context_mode.context.cuts import deep_cut, exchange_of
-from context_mode.context.head import Head
 from context_mode.context.material.references import Reference, references
 from context_mode.context.material.use import in_use
-from context_mode.context.payback import Moment, person_speaks
-from context_mode.context.pins.standing import withdraws
+from context_mode.context.pins.changes import withdraws
 from context_mode.context.policy import Mode
+from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.context.question import is_about_everything, is_high_risk
 from context_mode.context.summary.draft import Draft
-from context_mode.context.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
+from context_mode.costs.prices import Prices
 from context_mode.errors import ContextLengthError
 
 # A compaction that frees less of the tail's span than this costs more in cache misses than it saves.
@@ -41,7 +40,10 @@ HIGH_RISK = "a high-risk turn, which fits"
 class Situation:
     """What bears on a plan beyond the transcript and the budget."""
 
-    moment: Moment = field(default_factory=Moment)
+    prices: Prices | None = None
+    """None for a model that costs nothing, or whose prices are not known."""
+    cold: bool = False
+    """The provider's cache has expired."""
     bound: bool = False
     """The history holds reasoning that an edit would cost."""
     added_tokens: int = 0
@@ -137,7 +139,7 @@ def plan(
     if size <= ceiling and (pause := _reason_to_pause(mode, transcript, budget, standing)):
         return Keep(standing, pause)
     may_be_early = is_ripe and (not is_due or person_speaks(transcript))
-    if may_be_early and (early := _early(mode, transcript, budget, standing, situation.moment, size - budget.fixed)):
+    if may_be_early and (early := _early(mode, transcript, budget, standing, situation, size - budget.fixed)):
         return early
     if not is_due:
         return Keep(standing, "between compactions" if standing.length else "under the threshold")
@@ -199,10 +201,10 @@ def _remade(mode: Mode, transcript: Transcript, budget: Budget, standing: Compac
 
 
 def _early(
-    mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction, moment: Moment, size: int
+    mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction, situation: Situation, size: int
 ) -> Compact | None:
     """Returns a compaction that the window does not ask for, if one pays."""
-    pays_because = partial(moment.pays_because, transcript, standing.length, before=size)
+    pays_because = partial(_pays_because, situation, transcript, standing.length, before=size)
     is_between_tasks = transcript.is_agentic and person_speaks(transcript)
     allowance = BETWEEN_TASKS if is_between_tasks else INSIDE_TASK
     # Building a head takes time, so inside a task a guess at its size comes first.
@@ -231,7 +233,7 @@ def _loses_material(transcript: Transcript, budget: Budget, standing: Compaction
 def _is_ripe(transcript: Transcript, history_tokens: int, budget: Budget, situation: Situation) -> bool:
     """Says whether a compaction is worth considering before the window asks for one."""
     early = budget.policy.compaction.early
-    if early is None or situation.moment.prices is None or history_tokens < AGENT_EARLY * early:
+    if early is None or situation.prices is None or history_tokens < AGENT_EARLY * early:
         return False
     return history_tokens >= early or transcript.is_agentic
 
@@ -253,3 +255,32 @@ def _reason_to_pause(mode: Mode, transcript: Transcript, budget: Budget, standin
         return "too soon after the last compaction"
     is_risky = mode is Mode.HYBRID and is_high_risk(transcript, budget.policy.compaction.high_risk)
     return "a high-risk turn, so no compaction" if is_risky else None
+
+
+# The share of a rewrite that reads must have cost. A task may still need what it has read, so a cut there comes late.
+WHEN_PERSON_SPEAKS = 0.2
+REWRITES_INSIDE_TASK = 2.0
+LEAST_EARLY_GAIN = 0.2
+
+
+def _pays_because(situation: Situation, transcript: Transcript, since: int, *, before: int, after: int) -> str | None:
+    """Returns why a compaction pays now, if it does. The last was at `since`. Sizes are without system text."""
+    if situation.prices is None or before - after < LEAST_EARLY_GAIN * before:
+        return None
+    if situation.cold:
+        return "the cache had gone cold"
+    speaks = person_speaks(transcript)
+    # A chat may come back to anything in it, and would then pay for it twice.
+    if not (transcript.is_agentic or (speaks and ends_task(transcript, transcript.question or 0))):
+        return None
+    requests = (at for at in range(since, len(transcript)) if transcript.messages[at].role == "assistant")
+    spent = situation.prices.read * sum(max(0, before - transcript.tokens(at) - after) for at in requests)
+    rewrite = (situation.prices.write - situation.prices.read) * after
+    if spent < (WHEN_PERSON_SPEAKS if speaks else REWRITES_INSIDE_TASK) * rewrite:
+        return None
+    return "a task was finished" if speaks else "reading old steps had cost more than a rewrite"
+
+
+def person_speaks(transcript: Transcript) -> bool:
+    """Says whether the request brings a person's new words, and is not a step in a tool loop."""
+    return transcript.question is not None and transcript.question >= transcript.answered

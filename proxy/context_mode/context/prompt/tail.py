@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from context_mode.context.shrink.excerpts import excerpted
+from context_mode.context.prompt.excerpts import excerpted
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import lasting_parts, read_message
 from context_mode.formats.message import Json

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from context_mode.context.speakers import own_words
+from context_mode.context.speakers.prose import stamp_of
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, cues_of, is_question, topic_terms
@@ -21,11 +22,6 @@ MOST_SENTENCES = 400
 _FRAMING = (Cue.STANDING, Cue.CHANGE, Cue.PREFERENCE, Cue.AVERSION, Cue.FORGET, Cue.PROPOSAL)
 _OTHER_CUES = (Cue.FIRST_PERSON, Cue.NEGATION, Cue.ANSWERS, Cue.POINTER)
 
-_DATE = r"\d{4}[-/.年]\d\d?[-/.月]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?,? (?:\w{1,12}\.?,? )?\d{4}|\d\d:\d\d"
-_STAMP = re.compile(
-    rf"\s{{0,4}}(?:[\[【](?P<square>[^\]】\n]{{0,30}}(?:{_DATE})[^\]】\n]{{0,30}})[\]】]"
-    rf"|\((?P<round>[^()\n]{{0,30}}(?:{_DATE})[^()\n]{{0,30}})\)):?\s{{0,4}}"
-)
 _BARE_NUMBER = re.compile(r"\s{0,4}([#$€£¥+]?\d[\d .,:/-]{0,24}?)\s{0,4}")
 _CLAUSE_END = re.compile(r"[,;，；、،] ?")
 
@@ -78,12 +74,6 @@ def wording_of(text: str) -> Wording:
     framing = terms(" ".join(phrase for cue in _FRAMING for phrase in found.get(cue, ())))
     subject = frozenset(topic_terms(text)).difference(framing)
     return Wording(text, len(words(text)), subject, frozenset(found), is_question(text))
-
-
-def stamp_of(text: str) -> tuple[str, int]:
-    """The date or time that an app put in front of a message, and where the message itself begins."""
-    stamp = _STAMP.match(text)
-    return (stamp["square"] or stamp["round"], stamp.end()) if stamp else ("", 0)
 
 
 def _sentences_of(message: Message) -> tuple[tuple[Span, Wording], ...]:
