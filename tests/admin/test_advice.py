@@ -1,8 +1,7 @@
 import pytest
 
-from context_mode.admin.advice import SessionSample, suggestions
+from context_mode.admin.advice import SessionSample, suggestions, topic_changes
 from context_mode.admin.stats_types import Distribution, Group
-from context_mode.admin.topics import topic_changes
 from context_mode.context.policy import Policy
 from context_mode.costs.totals import counters_in, totals_of
 from context_mode.formats.entries import read_message

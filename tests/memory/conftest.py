@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from context_mode.admin.admin import Admin
+from context_mode.admin.memory import remove_memory, search_memories, unhide_memory
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
@@ -18,7 +19,7 @@ from tests.support.remembering import memories_in
 
 class Speaker:
     def __init__(self, runner, engine):
-        self.run, self.engine, self.admin = runner.run, engine, Admin(engine, ())
+        self.run, self.engine, self.admin = runner.run, engine, Admin(engine)
         self.name = uuid.uuid4().hex
 
     def send(self, messages, reply="Noted.", **options):
@@ -44,7 +45,7 @@ class Speaker:
             self.talk(statement)
 
     def page(self, words=""):
-        return self.run(self.admin.memories.search("default", self.name, words, 1000))
+        return self.run(search_memories(self.admin, "default", self.name, words, 1000))
 
     def said(self):
         """Returns the person's messages that can be recalled, oldest first."""
@@ -55,11 +56,11 @@ class Speaker:
 
     def remove(self, words):
         row = next(row for row in self.page().memories if words in row.text and row.role == "user")
-        self.run(self.admin.memories.remove("default", self.name, row.id))
+        self.run(remove_memory(self.admin, "default", self.name, row.id))
 
     def unhide(self, words):
         row = next(row for row in self.page().hidden if words in row.text)
-        self.run(self.admin.memories.unhide("default", self.name, row.id))
+        self.run(unhide_memory(self.admin, "default", self.name, row.id))
 
 
 @pytest.fixture(scope="session")

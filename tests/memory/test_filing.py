@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from context_mode.admin.memory import import_conversation
 from context_mode.admin.memory_types import ConversationImport, ImportedMessage
 from context_mode.storage.store import PutFields
 from tests.support.conversations import assistant, exchange, user
@@ -104,7 +105,7 @@ def test_a_title_request_does_not_edit_the_conversation_that_has_gone_on_meanwhi
 
 def test_text_goes_only_to_the_credential_that_it_came_under_and_imports_to_all(ann):
     given = ConversationImport("1", "Mine", [ImportedMessage("user", "My locker at the pool is number 55.")])
-    ann.run(ann.admin.memories.add("default", ann.name, given, None))
+    ann.run(import_conversation(ann.admin, "default", ann.name, given, None))
     ann.talk(LOCKER, credential="cred-a", session="club")
     recalled = ann.talk(WHICH_LOCKER, credential="cred-b", session="club")
     assert "number 55" in recalled and "7741" not in recalled
@@ -153,7 +154,7 @@ def test_a_turn_and_an_import_read_and_write_as_much_in_a_large_memory_as_in_a_s
 
     def import_one(number):
         given = ConversationImport(str(number), "Mine", [ImportedMessage("user", f"Fact {number}.", time.time() - 9)])
-        ann.run(ann.admin.memories.add("default", ann.name, given, None))
+        ann.run(import_conversation(ann.admin, "default", ann.name, given, None))
 
     monkeypatch.setattr(store, "fields", counted_fields)
     monkeypatch.setattr(store, "apply", counted_apply)

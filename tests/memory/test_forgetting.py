@@ -2,6 +2,7 @@
 
 import pytest
 
+from context_mode.admin.knowledge import add_rule, remove_rule
 from tests.support.conversations import exchange
 from tests.support.remembering import ALLERGY, LOCKER, WHICH_LOCKER
 
@@ -171,11 +172,11 @@ def test_a_removed_name_does_not_come_back_through_a_reply(ann):
 
 
 def test_a_removed_long_term_rule_stays_out_of_memory_until_it_is_added_again(ann):
-    rule, rules = "Always answer in French.", ann.admin.rules
+    rule = "Always answer in French."
     ann.talk("From now on, reply in French.", "I will always answer in French.")
-    ann.run(rules.remove("default", ann.name, ann.run(rules.add("default", ann.name, rule)).id))
+    ann.run(remove_rule(ann.admin, "default", ann.name, ann.run(add_rule(ann.admin, "default", ann.name, rule)).id))
     ann.tell(rule)
     assert "French" not in ann.talk("Which language should I get answers in?")
     assert ann.hidden()[rule] == "rule"
-    ann.run(rules.add("default", ann.name, rule))
+    ann.run(add_rule(ann.admin, "default", ann.name, rule))
     assert rule in ann.said()

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from context_mode.admin.memory import import_conversation, person_memory
 from context_mode.admin.memory_types import ConversationImport, ImportedMessage
 from context_mode.memory.index import MemoryIndex
 from context_mode.memory.quoting import emptied, refilled
@@ -19,7 +20,7 @@ DIET = "Suggest a diet for my age and my diabetes."
 
 
 def memory_of(ann):
-    return ann.run(ann.admin.memories._person("default", ann.name))[0]
+    return ann.run(person_memory(ann.admin, "default", ann.name))[0]
 
 
 def selected(index, text, room=3000):
@@ -173,7 +174,7 @@ def test_a_question_about_the_person_gets_what_they_said_of_themselves(ann, ques
 def test_a_question_about_a_day_gets_that_days_conversations(ann, form):
     for ago, text in {4: "Plan the attic.", 3: "Fix the gutter.", 2: "Paint the shed."}.items():
         given = ConversationImport(text, "Mine", [ImportedMessage("user", text, time.time() - ago * DAY)])
-        ann.run(ann.admin.memories.add("default", ann.name, given, None))
+        ann.run(import_conversation(ann.admin, "default", ann.name, given, None))
     recalled = ann.talk(form.format(datetime.fromtimestamp(time.time() - 3 * DAY, UTC)))
     assert "gutter" in recalled and "attic" not in recalled and "shed" not in recalled
 

@@ -36,7 +36,7 @@ def _parent(with_litellm, environ):
 
 def _import_the_server():
     import context_mode.cli.serve
-    import context_mode.server.admin.app
+    import context_mode.server.admin_api
     import context_mode.server.running  # noqa: F401
     from context_mode.embeddings.embedders import load_wordllama
     from context_mode.upstream import translation

@@ -1,5 +1,6 @@
 """What an operator can see and do, with no HTTP in it.
 
-Each area has a module of actions and a `*_types` module of answers, which the command line reads too. In an answer,
-times are Unix seconds and costs are US dollars. `admin` wires the areas to one engine.
+Each action is one function that takes an `Admin`, and `server/admin_api.py` lists its route. The actions are in
+`sessions`, `edits`, `checkpoints`, `requests`, `memory`, `knowledge` and `stats`. Their answers are in the `*_types`
+modules, which the command line reads too.
 """

@@ -1,36 +1,142 @@
-"""The operator's actions, wired to one engine."""
+"""Holds what all of an operator's actions share: the engine, readers of its records, and checks of input."""
 
-from collections.abc import Sequence
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, TypeVar
 
-from context_mode.admin.archive import Archive
-from context_mode.admin.checkpoints import CheckpointActions
-from context_mode.admin.deletion import Deletion
-from context_mode.admin.edits import Edits
-from context_mode.admin.knowledge import Knowledge, Tenant
-from context_mode.admin.memories import Memories
-from context_mode.admin.requests import Requests
-from context_mode.admin.rules import Rules
-from context_mode.admin.sessions import Sessions
-from context_mode.admin.stats import Statistics
+from pydantic import Field
+
+from context_mode.context.policy import Policy
+from context_mode.context.transcript import Transcript
+from context_mode.costs.totals import counters_in
 from context_mode.engine.engine import Engine
+from context_mode.engine.policies import DEFAULT
+from context_mode.errors import DamagedRecordError, NotFoundError, RequestError
+from context_mode.formats.message import valid_text
+from context_mode.jobs.computing import compute
+from context_mode.sessions.keys import ALL_SESSIONS, EXPIRING_PARTS, Part, owner_of, session_key
+from context_mode.sessions.records import Checkpoint, LatestRequest
+from context_mode.sessions.scoped_store import ScopedStore
+from context_mode.sessions.session import LATEST, session_of
+from context_mode.sessions.texts import load_history
+from context_mode.storage.codec import decode
+from context_mode.storage.store import Change, Store, Touch
+from context_mode.upstream.tokenizers import tokenizer_for
+
+Record = TypeVar("Record")
+Name = Annotated[str, Field(min_length=1)]
+Limit = Annotated[int, Field(ge=1, le=1000)]
+
+LONGEST_PIN = 2000
+LONGEST_ACTION_SECONDS = 60
+LISTED_AT_ONCE = 500
+# Chat requests share the store, and wait behind whatever is asked of it at once.
+READ_AT_ONCE = 20
 
 
+@dataclass(frozen=True)
 class Admin:
-    def __init__(self, engine: Engine, tenants: Sequence[Tenant]) -> None:
-        archive = Archive(engine)
-        self._recording = engine.resources.recordings
-        self.sessions = Sessions(archive)
-        self.memories = Memories(engine, archive)
-        self.requests = Requests(engine, archive, self.memories)
-        self.edits = Edits(archive)
-        self.checkpoints = CheckpointActions(archive, engine.checkpoints)
-        self.store = engine.resources.store
-        self.deletion = Deletion(engine)
-        self.documents = engine.documents
-        self.knowledge = Knowledge(engine, tenants)
-        self.rules = Rules(engine.memory.rules)
-        self.statistics = Statistics(engine, archive)
+    """Reads and amends what an engine has recorded. In a list, a damaged record hides only itself."""
 
-    async def catch_up(self) -> None:
-        """Waits for the requests that have been answered and are not yet recorded."""
-        await self._recording.settle()
+    engine: Engine
+    tenants: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The policies that each tenant's keys may use. A tenant with none may use them all."""
+
+    @property
+    def store(self) -> Store:
+        return self.engine.resources.store
+
+    def policy(self, name: str) -> Policy:
+        """Returns the named policy, or the default, since a session may outlive its policy's file."""
+        policies = self.engine.policies.by_name
+        return policies.get(name) or policies[DEFAULT]
+
+    def window(self, policy: str) -> int | None:
+        """Returns the configured window, for a session that has no answered request to go by."""
+        return self.policy(policy).window or self.engine.config.window
+
+    async def latest(self, session: str) -> LatestRequest:
+        if not (about := await self.store.fields(session_key(session, Part.ABOUT), [LATEST])):
+            raise missing("session", session)
+        return decode(LatestRequest, about[LATEST])
+
+    async def sessions(
+        self, ranking: str = ALL_SESSIONS, offset: int = 0
+    ) -> AsyncIterator[tuple[int, str, LatestRequest | None]]:
+        """Yields each session's place, id and latest request, the last used first. A damaged one has None."""
+        while listed := await self.store.top(ranking, LISTED_AT_ONCE, offset):
+            for start in range(0, len(listed), READ_AT_ONCE):
+                batch = listed[start : start + READ_AT_ONCE]
+                found = await asyncio.gather(
+                    *(self.store.fields(session_key(id, Part.ABOUT), [LATEST]) for id in batch)
+                )
+                for place, (session, about) in enumerate(zip(batch, found, strict=True), offset + start):
+                    if about:
+                        yield place, session, next(iter(_readable(LatestRequest, about)), None)
+            offset += len(listed)
+
+    async def counters(self, session: str) -> dict[str, float]:
+        return counters_in(await self.store.fields(session_key(session, Part.TOTALS)))
+
+    async def records(self, kind: type[Record], session: str, part: Part, ids: list[str] | None = None) -> list[Record]:
+        """Returns the readable records of one part of a session, in the order of their ids."""
+        return await compute(_readable, kind, await self.store.fields(session_key(session, part), ids))
+
+    async def record(self, kind: type[Record], noun: str, record_id: str, *parts: Part) -> Record:
+        for part in parts:
+            if found := await self.store.fields(session_key(session_of(record_id), part), [record_id]):
+                return decode(kind, found[record_id])
+        raise missing(noun, record_id)
+
+    async def checkpoint(self, checkpoint_id: str) -> Checkpoint:
+        return await self.record(Checkpoint, "checkpoint", checkpoint_id, Part.CHECKPOINTS, Part.RESUMED)
+
+    async def history(self, session: str, length: int, prefix: str, model: str = "") -> Transcript:
+        """Returns a history with its recorded hashes, since a large attachment is not stored to be hashed again."""
+        prefixes, messages = await load_history(self.store, session, length, prefix)
+        read = await compute(Transcript.read, messages, tokenizer_for(model), "", self.engine.reader)
+        return replace(read, prefixes=prefixes)
+
+    def writer(self, session: str, latest: LatestRequest) -> ScopedStore:
+        """Returns the store for an action that has read `latest`, which shows that the session existed then."""
+        began = max(latest.time, time.time() - LONGEST_ACTION_SECONDS)
+        retention = self.policy(latest.policy).retention
+        return ScopedStore(self.store, owner_of(latest.tenant, latest.person), session, retention, began)
+
+    async def amend(self, session: str, latest: LatestRequest, changes: Sequence[Change]) -> None:
+        """Changes a session, and renews all its parts, so that none outlives its place in the lists."""
+        store, renewals = self.writer(session, latest), [Touch(session_key(session, part)) for part in EXPIRING_PARTS]
+        if not await store.apply([*changes, *renewals], store.retention):
+            raise missing("session", session)
+
+
+def missing(noun: str, name: str) -> NotFoundError:
+    return NotFoundError(f"There is no {noun} {name[:200]!r}. It may have expired or been deleted.", code=f"no_{noun}")
+
+
+def _readable(kind: type[Record], stored: Mapping[str, bytes]) -> list[Record]:
+    records = []
+    for name in sorted(stored):
+        with suppress(DamagedRecordError):
+            records.append(decode(kind, stored[name]))
+    return records
+
+
+def built_from(record: object, kind: type[Record], /, **own: Any) -> Record:
+    """Returns a dataclass with the values in `own`, and the record's for its other fields of the same name."""
+    names = (each.name for each in fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: getattr(record, name) for name in names if hasattr(record, name)} | own)
+
+
+def checked_text(text: str, noun: str, longest: int) -> str:
+    """Returns an operator's text without a byte order mark or Windows line ends. It is taken whole or refused."""
+    text = valid_text(text).removeprefix("\ufeff").replace("\r\n", "\n").strip()
+    if not text:
+        raise RequestError(f"The {noun} has no text.", param="text")
+    if len(text) > longest:
+        problem = f"The {noun} has {len(text):,} characters, and the limit is {longest:,}. Shorten it."
+        raise RequestError(problem, code="text_too_long", param="text")
+    return text

@@ -1,12 +1,11 @@
-"""Shows, takes and imports checkpoints."""
+"""Takes, exports and imports checkpoints."""
 
 import time
 from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
-from context_mode.admin.archive import Archive
-from context_mode.admin.copying import built_from
+from context_mode.admin.admin import Admin, built_from
 from context_mode.admin.request_types import MessageRow
 from context_mode.admin.session_state import SessionState
 from context_mode.admin.session_types import CheckpointDetail, Stage
@@ -21,7 +20,6 @@ from context_mode.errors import RequestError
 from context_mode.formats.chat import check_message
 from context_mode.formats.format import MOST_MESSAGES
 from context_mode.jobs.computing import compute
-from context_mode.sessions.checkpoints import Checkpoints
 from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.records import Checkpoint, LatestRequest, Layers
@@ -36,46 +34,40 @@ ON_DEMAND = "taken on demand"
 LARGEST_IMPORTED_RECORD = 2_000_000
 
 
-class CheckpointActions:
-    def __init__(self, archive: Archive, checkpoints: Checkpoints) -> None:
-        self._archive = archive
-        self._checkpoints = checkpoints
+async def export_checkpoint(admin: Admin, id: str) -> CheckpointDetail:
+    """Shows a checkpoint as it was made. Its `after` has the pins and summary that a resumed conversation gets."""
+    checkpoint = await admin.checkpoint(id)
+    return _detail(checkpoint, await admin.history(session_of(id), checkpoint.length, checkpoint.prefix))
 
-    async def detail(self, checkpoint_id: str) -> CheckpointDetail:
-        """Shows a checkpoint as it was made. Its `after` has the pins and summary that a resumed conversation gets."""
-        checkpoint = await self._archive.checkpoint(checkpoint_id)
-        history = await self._archive.history(session_of(checkpoint_id), checkpoint.length, checkpoint.prefix)
-        return _detail(checkpoint, history)
 
-    async def take(self, session: str) -> CheckpointDetail:
-        """Takes a checkpoint of the whole history, with the standing summary. The session goes on as it was."""
-        state = await SessionState.load(self._archive, session)
-        if not len(state.transcript):
-            problem = "This session has no recorded request to take a checkpoint of. Wait for an answer to finish."
-            raise RequestError(problem, code="nothing_recorded", status=409)
-        checkpoint = await compute(_on_demand, state)
-        store, in_use = self._archive.writer(session, state.latest), state.checkpoint.id if state.checkpoint else ""
-        await self._checkpoints.save(store, checkpoint, state.policy.checkpoints, state.policy.retention, in_use)
-        await self._archive.amend(session, state.latest, [])
-        return _detail(checkpoint, state.transcript)
+async def take_checkpoint(admin: Admin, session: str) -> CheckpointDetail:
+    """Takes a checkpoint of the whole history, with the standing summary. The session goes on as it was."""
+    state = await SessionState.load(admin, session)
+    if not len(state.transcript):
+        problem = "This session has no recorded request to take a checkpoint of. Wait for an answer to finish."
+        raise RequestError(problem, code="nothing_recorded", status=409)
+    checkpoint = await compute(_on_demand, state)
+    store, in_use = admin.writer(session, state.latest), state.checkpoint.id if state.checkpoint else ""
+    await admin.engine.checkpoints.save(store, checkpoint, state.policy.checkpoints, state.policy.retention, in_use)
+    await admin.amend(session, state.latest, [])
+    return _detail(checkpoint, state.transcript)
 
-    async def import_file(self, data: bytes, tenant: str, person: str | None) -> CheckpointDetail:
-        """Imports a checkpoint into a session of its own, to be edited or deleted. `person` replaces the file's."""
-        checkpoint, folded = await compute(_imported, data, tenant, person)
-        session, latest = session_of(checkpoint.id), _tip_of(checkpoint)
-        chain = await compute(chain_change, session, folded, 0, texts := Texts())
-        changes = [*await texts.changes(self._archive.store, session), chain]
-        changes.append(PutFields(session_key(session, Part.CHECKPOINTS), {checkpoint.id: encode(checkpoint)}))
-        changes.append(PutFields(session_key(session, Part.ABOUT), {LATEST: encode(latest)}))
-        await self._archive.amend(session, latest, changes)
-        return _detail(checkpoint, folded)
+
+async def import_checkpoint(admin: Admin, tenant: str, file: bytes, user: str | None = None) -> CheckpointDetail:
+    """Imports an exported checkpoint into a session of its own. `user` replaces the person in the file."""
+    checkpoint, folded = await compute(_imported, file, tenant, user)
+    session, latest = session_of(checkpoint.id), _placeholder_request(checkpoint)
+    chain = await compute(chain_change, session, folded, 0, texts := Texts())
+    changes = [*await texts.changes(admin.store, session), chain]
+    changes.append(PutFields(session_key(session, Part.CHECKPOINTS), {checkpoint.id: encode(checkpoint)}))
+    changes.append(PutFields(session_key(session, Part.ABOUT), {LATEST: encode(latest)}))
+    await admin.amend(session, latest, changes)
+    return _detail(checkpoint, folded)
 
 
 def _detail(checkpoint: Checkpoint, history: Transcript) -> CheckpointDetail:
     def stage(compaction: Compaction, layers: Layers) -> Stage:
-        return Stage(
-            compaction.pins, compaction.summary, compaction.cut.at, layers, layers.total, compaction.working_state
-        )
+        return built_from(compaction, Stage, cut=compaction.cut.at, layers=layers, tokens=layers.total)
 
     carried, made = checkpoint.carried, checkpoint.after
     positioned = {pin.text: pin for pin in made.pins}
@@ -93,9 +85,7 @@ def _detail(checkpoint: Checkpoint, history: Transcript) -> CheckpointDetail:
         user=checkpoint.person,
         before=stage(checkpoint.before, checkpoint.layers_before),
         after=stage(after, checkpoint.layers_after),
-        folded=[
-            MessageRow(at, message.role, message.full_text, raw) for at, (message, raw) in said if start <= at < stop
-        ],
+        folded=[MessageRow(at, each.role, each.full_text, raw) for at, (each, raw) in said if start <= at < stop],
     )
 
 
@@ -112,7 +102,7 @@ def _on_demand(state: SessionState) -> Checkpoint:
         tenant=latest.tenant,
         person=latest.person,
         credential=latest.credential,
-        request=state.newest.id if state.newest else "",
+        request=state.last_sent.id if state.last_sent else "",
         length=len(transcript),
         prefix=transcript.prefixes[-1],
         window=state.window,
@@ -176,23 +166,10 @@ def _not_a_checkpoint(problem: str) -> RequestError:
     return RequestError(f"This is not an exported checkpoint ({problem}). {advice}", code="invalid_checkpoint")
 
 
-def _tip_of(checkpoint: Checkpoint) -> LatestRequest:
-    return LatestRequest(
-        tenant=checkpoint.tenant,
-        person=checkpoint.person,
-        name="",
-        project="",
-        created=(now := time.time()),
-        time=now,
-        request="",
-        length=checkpoint.length,
-        prefix=checkpoint.prefix,
-        tokens=checkpoint.layers_after.total,
-        turns=0,
-        title="Imported checkpoint",
-        model="",
-        mode="",
-        policy=DEFAULT,
-        resume=checkpoint.id,
-        credential=checkpoint.credential,
+def _placeholder_request(checkpoint: Checkpoint) -> LatestRequest:
+    """Describes the session of an imported checkpoint, which has had no request."""
+    now, blank = time.time(), dict.fromkeys(("name", "project", "model", "mode"), "")
+    labels = {"title": "Imported checkpoint", "policy": DEFAULT, "resume": checkpoint.id, **blank}
+    return built_from(
+        checkpoint, LatestRequest, created=now, time=now, tokens=checkpoint.layers_after.total, turns=0, **labels
     )

@@ -2,15 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 from propcache.api import cached_property
 from pydantic import TypeAdapter
 
+from context_mode.admin.admin import Admin
+from context_mode.admin.memory import Quotes
 from context_mode.admin.request_types import Block, ClientMessage, Fate, Origin, PromptMessage, QuotedPart
-from context_mode.admin.words import excerpt
+from context_mode.admin.search import excerpt
 from context_mode.context.blocks import SEPARATOR, Label
 from context_mode.context.material.listing import Listing
 from context_mode.context.prompt.render import Prompt, carrier, first_user, render
@@ -19,8 +21,9 @@ from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Json
-from context_mode.memory.quoting import Quote, refilled
+from context_mode.memory.quoting import refilled
 from context_mode.sessions.records import View
+from context_mode.sessions.texts import load_texts
 from context_mode.text.sentences import Span, sentences
 
 # A shorter sentence is in a block by chance, unless the record says that its message is quoted there.
@@ -39,15 +42,25 @@ class Comparison:
     transcript: Transcript
     texts: Mapping[str, Any]
     """What each of the view's digests stands for."""
-    quotes: Mapping[int, Sequence[Quote]]
-    """The passages from memory that are still there, by the position of their question."""
+    quotes: Quotes
+    has_prompt: bool = True
+    """It is False for a request that was never sent on."""
+
+    @classmethod
+    async def load(cls, admin: Admin, session: str, view: View, quotes: Quotes, has_prompt: bool = True) -> Self:
+        blocks = [view.pins, view.summary, view.note, view.after, view.brought, *dict(view.added or ()).values()]
+        digests = [*view.system, *view.sent_system, *blocks, view.material, view.shortened]
+        texts = await load_texts(admin.store, session, digests)
+        texts |= await load_texts(admin.store, session, [digest for _, digest in texts.get(view.shortened, ())])
+        return cls(view, await admin.history(session, view.length, view.prefix), texts, quotes, has_prompt)
 
     @cached_property
     def material(self) -> list[Listing]:
         return TypeAdapter(list[Listing]).validate_python(self.texts.get(self.view.material, []))
 
-    def sent(self, *, has_prompt: bool = True) -> list[ClientMessage]:
+    def sent(self) -> list[ClientMessage]:
         """Returns the client's messages, each with what became of it."""
+        has_prompt = self.has_prompt
         fate: Fate = "kept" if has_prompt else "left_out"
 
         def plain(at: int | None, raw: Json) -> ClientMessage:
@@ -59,6 +72,8 @@ class Comparison:
 
     def seen(self) -> list[PromptMessage]:
         """Returns the prompt's messages, each with the blocks that the proxy added to it."""
+        if not self.has_prompt:
+            return []
         seen = [_unplaced(raw, "system") for raw in self._prompt.system]
         for at, raw in self._prompt.history:
             if at is not None:

@@ -22,12 +22,12 @@ class MemoryRow:
     role: str
     date: str
     text: str
-    match: tuple[int, int] | None
-    """Where in `text` a search found it."""
-    score: float
-    signal: str
     hidden: str
     """Why it is not recalled: `edited`, `forgotten`, `repeats`, `rule` or `chore`. Empty if it is recalled."""
+    match: tuple[int, int] | None = None
+    """Where in `text` a search found it."""
+    score: float = 0
+    signal: str = ""
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,13 @@ class TenantList:
 @dataclass(frozen=True)
 class CollectionList:
     collections: list[CollectionInfo]
+
+
+@dataclass(frozen=True)
+class NewDocument:
+    name: str
+    text: str
+    embedder: str | None = None
 
 
 @dataclass(frozen=True)

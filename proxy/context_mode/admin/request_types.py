@@ -237,3 +237,8 @@ class Rating:
     request: str
     rating: int
     time: float
+
+
+@dataclass(frozen=True)
+class FallbackList:
+    fallbacks: dict[str, str]

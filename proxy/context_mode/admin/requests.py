@@ -2,18 +2,16 @@
 
 import json
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
 
-from context_mode.admin.archive import Archive, missing
-from context_mode.admin.cache_misses import miss_reason
+from context_mode.admin.admin import Admin, built_from, missing
 from context_mode.admin.comparison import Comparison
-from context_mode.admin.copying import built_from
-from context_mode.admin.memories import Memories, Shown
+from context_mode.admin.memory import Shown, shown_from, shown_in
 from context_mode.admin.request_types import (
-    ClientMessage,
+    FALLBACK_WORDS,
     Delivery,
+    FallbackList,
     Place,
     Preview,
     PromptMessage,
@@ -24,12 +22,8 @@ from context_mode.admin.request_types import (
     TrialRow,
     WordSearch,
 )
-from context_mode.admin.stored_messages import StoredMessages
-from context_mode.admin.word_search import places_in, search_words
-from context_mode.admin.words import Words
-from context_mode.context.material.listing import Listing
+from context_mode.admin.search import StoredMessages, Words, places_in, search_words
 from context_mode.context.policy import Mode
-from context_mode.engine.engine import Engine
 from context_mode.engine.journal import SHARED_SECONDS, view_of
 from context_mode.engine.options import Options
 from context_mode.engine.record.tap import CLIENT_LEFT
@@ -38,117 +32,131 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
 from context_mode.sessions.keys import Part, day_key, session_key
-from context_mode.sessions.records import UNSENT, RequestRecord, View
+from context_mode.sessions.records import UNSENT, RequestRecord, Trial
 from context_mode.sessions.session import session_of
 from context_mode.sessions.texts import Texts, load_texts
 from context_mode.storage.codec import encode
 from context_mode.storage.store import AddToFields, PutFields
 
+# No provider is sure to cache a shorter prompt.
+SHORTEST_CACHED = 4096
+# Caches are written in blocks, and the last message of a prompt is often not among them.
+SHARE_OF_A_HIT = 0.8
 
-class Requests:
-    def __init__(self, engine: Engine, archive: Archive, memories: Memories) -> None:
-        self._memories = memories
-        self._engine = engine
-        self._archive = archive
 
-    async def of(self, session: str, query: str = "") -> RequestList:
-        """Lists a session's requests, or with a `query` those that first brought a message with all of its words."""
-        await self._archive.latest(session)
-        sought = Words.of(query)
-        records = await self._archive.records(RequestRecord, session, Part.REQUESTS)
-        counters, ratings = await self._archive.counters(session), await self._ratings(session)
-        messages = await StoredMessages.load(self._archive.store, session)
+async def list_requests(admin: Admin, session: str, q: str = "") -> RequestList:
+    """Lists a session's requests. With `q`, it lists those that first brought a message with all of its words."""
+    await admin.latest(session)
+    sought, records = Words.of(q), await admin.records(RequestRecord, session, Part.REQUESTS)
+    messages = await StoredMessages.load(admin.store, session)
+    if sought.patterns:
+        openings = await compute(messages.first_sent, sought, records)
+    else:
+        openings = await compute(lambda: {record.id: messages.opening(record) for record in records})
+    return RequestList(await _rows(admin, session, records, openings))
 
-        def rows() -> list[RequestRow]:
-            by_id = {record.id: record for record in records}
-            openings = (
-                messages.first_sent(sought, records)
-                if sought.patterns
-                else {each.id: messages.opening(each) for each in records}
-            )
-            return [
-                _row(by_id[id], by_id.get(by_id[id].follows), counters, ratings, text) for id, text in openings.items()
-            ]
 
-        return RequestList(await compute(rows))
+async def show_request(admin: Admin, id: str, q: str = "") -> RequestDetail:
+    """Shows what the client sent and what the model got. With `q`, it says whether the model saw those words."""
+    session, record = session_of(id), await admin.record(RequestRecord, "request", id, Part.REQUESTS)
+    earlier = await admin.records(RequestRecord, session, Part.REQUESTS, [record.follows])
+    [row] = await _rows(admin, session, [*earlier, record], {id: ""})
+    shown = await shown_in(admin, session, record.view)
+    real = await Comparison.load(admin, session, record.view, shown.quotes, has_prompt=record.route != UNSENT)
+    sent, seen = await compute(real.sent), await compute(real.seen)
 
-    async def detail(self, request: str, query: str = "") -> RequestDetail:
-        """Shows a request in full. With a `query`, it also says whether the model saw those words."""
-        archive, session = self._archive, session_of(request)
-        record = await archive.record(RequestRecord, "request", request, Part.REQUESTS)
-        sent, seen, material, shown = await self._compared(session, record.view, has_prompt=record.route != UNSENT)
-        earlier = await archive.records(RequestRecord, session, Part.REQUESTS, [record.follows])
-        row = _row(record, next(iter(earlier), None), await archive.counters(session), await self._ratings(session))
+    async def search(seen: list[PromptMessage], delivery: Delivery) -> WordSearch | None:
+        if not q.strip():
+            return None
+        texts = await load_texts(admin.store, session, [record.view.tools, record.view.looked_up])
+        tools = [Place("tools", None, text) for text in texts.get(record.view.tools, ())]
+        lookups = [Place("lookup", None, text) for text in texts.get(record.view.looked_up, ())]
+        client, prompt = chain(tools, places_in(sent)), chain(tools, places_in(seen), lookups)
+        return await compute(search_words, q, client, prompt if seen else [], delivery)
 
-        async def search(seen: list[PromptMessage], delivery: Delivery) -> WordSearch | None:
-            if not query.strip():
-                return None
-            texts = await load_texts(archive.store, session, [record.view.tools, record.view.looked_up])
-            tools = [Place("tools", None, text) for text in texts.get(record.view.tools, ())]
-            lookups = [Place("lookup", None, text) for text in texts.get(record.view.looked_up, ())]
-            client, prompt = chain(tools, places_in(sent)), chain(tools, places_in(seen), lookups)
-            return await compute(search_words, query, client, prompt if seen else [], delivery)
-
-        detail = RequestDetail(
-            **vars(row),
-            session=session,
-            delivery=_delivery(record),
-            sent=sent,
-            seen=seen,
-            material=material,
-            cited=record.view.cited,
-            memories=shown.rows,
-            memories_removed=shown.removed,
-            shadow_reply=record.trial.reply if record.trial else "",
-            found=await search(seen, _delivery(record)),
-        )
-        if view := record.trial and record.trial.view:
-            tried, prompt, material, _ = await self._compared(session, view, has_prompt=True)
-            found = await search(prompt, "trial")
-            return replace(detail, shadow_sent=tried, shadow_seen=prompt, shadow_material=material, shadow_found=found)
+    detail = RequestDetail(
+        **vars(row),
+        session=session,
+        delivery=_delivery(record),
+        sent=sent,
+        seen=seen,
+        material=real.material,
+        cited=record.view.cited,
+        memories=shown.rows,
+        memories_removed=shown.removed,
+        shadow_reply=record.trial.reply if record.trial else "",
+        found=await search(seen, _delivery(record)),
+    )
+    if not (view := record.trial and record.trial.view):
         return detail
+    trial = await Comparison.load(admin, session, view, (await shown_in(admin, session, view)).quotes)
+    tried, prompt = await compute(trial.sent), await compute(trial.seen)
+    found = await search(prompt, "trial")
+    return replace(detail, shadow_sent=tried, shadow_seen=prompt, shadow_material=trial.material, shadow_found=found)
 
-    async def _compared(
-        self, session: str, view: View, *, has_prompt: bool
-    ) -> tuple[list[ClientMessage], list[PromptMessage], list[Listing], Shown]:
-        store, shown = self._archive.store, await self._memories.shown_in(session, view)
-        digests = [view.pins, view.summary, view.note, view.after, view.material, view.brought, view.shortened]
-        texts = await load_texts(
-            store, session, [*view.system, *view.sent_system, *digests, *dict(view.added or ()).values()]
+
+async def preview_request(admin: Admin, unsent: tuple[Request, Options]) -> Preview:
+    """Shows what the model would get for a body that has not been sent, with its `X-Context-*` headers.
+
+    It calls no chat model, so a new summary only quotes the conversation.
+    """
+    request, options = unsent
+    if built := await admin.engine.build(request, options, dry=True):
+        turn, prepared = built
+        sources = {blocks.position: blocks.remembered for blocks in prepared.past.added if blocks.remembered}
+        shown = await shown_from(admin, turn.options.tenant, turn.options.person, sources)
+        return await compute(_preview, turn, prepared, shown)
+    if request.held_by_provider:
+        return Preview(Mode.OFF.value, UNMANAGED, "the provider holds the history", request.body, [], [])
+    mode = Mode.OFF if options.choose(admin.engine.policies, request.model).mode is Mode.OFF else Mode.SHADOW
+    return Preview(mode.value, Mode.FULL.value, "sent unchanged", request.body, [], [])
+
+
+async def rate_request(admin: Admin, id: str, rating: int, callers_tenant: str | None) -> Rating:
+    """Rates an answer from 1 (bad) to 5 (good). An app may call this with its own key, for its tenant's requests."""
+    session, record = session_of(id), await admin.record(RequestRecord, "request", id, Part.REQUESTS)
+    if callers_tenant not in {None, (latest := await admin.latest(session)).tenant}:
+        raise missing("request", id)
+    earlier, given = (await _ratings(admin, session)).get(id, 0), Rating(id, rating, time.time())
+    await admin.amend(session, latest, [PutFields(session_key(session, Part.RATINGS), {id: encode(given)})])
+    group = f"{record.mode}|{record.policy}"
+    counters = {f"{group}|ratings": int(not earlier), f"{group}|rating_sum": rating - earlier}
+    await admin.store.apply([AddToFields(day_key(record.time), counters)], SHARED_SECONDS)
+    return given
+
+
+async def explain_fallbacks() -> FallbackList:
+    return FallbackList(FALLBACK_WORDS)
+
+
+async def _ratings(admin: Admin, session: str) -> dict[str, int]:
+    return {given.request: given.rating for given in await admin.records(Rating, session, Part.RATINGS)}
+
+
+async def _rows(admin: Admin, session: str, records: list[RequestRecord], openings: dict[str, str]) -> list[RequestRow]:
+    """Describes those of the records that have an opening. The others can explain a miss of the cache."""
+    counters, ratings = await admin.counters(session), await _ratings(admin, session)
+    by_id = {record.id: record for record in records}
+
+    def row(record: RequestRecord) -> RequestRow:
+        return built_from(
+            record,
+            RequestRow,
+            messages=record.view.length,
+            tokens_after=record.layers.total,
+            side_cost=counters.get(f"side_cost:{record.id}", 0),
+            rating=ratings.get(record.id),
+            cache_miss=_cache_miss(record, by_id.get(record.follows)),
+            shadow=record.trial and _trial_row(record.trial),
+            opening=openings[record.id],
         )
-        texts |= await load_texts(store, session, [digest for _, digest in texts.get(view.shortened, ())])
-        history = await self._archive.history(session, view.length, view.prefix)
-        comparison = Comparison(view, history, texts, shown.quotes)
-        sent = await compute(lambda: comparison.sent(has_prompt=has_prompt))
-        return sent, await compute(comparison.seen) if has_prompt else [], comparison.material, shown
 
-    async def preview(self, request: Request, options: Options) -> Preview:
-        """Shows what a request would send. It calls no chat model, so a new summary only quotes the conversation."""
-        if built := await self._engine.build(request, options, dry=True):
-            turn, prepared = built
-            sources = {blocks.position: blocks.remembered for blocks in prepared.past.added if blocks.remembered}
-            shown = await self._memories.shown(turn.options.tenant, turn.options.person, sources)
-            return await compute(_preview, turn, prepared, shown)
-        if request.held_by_provider:
-            return Preview(Mode.OFF.value, UNMANAGED, "the provider holds the history", request.body, [], [])
-        mode = Mode.OFF if options.choose(self._engine.policies, request.model).mode is Mode.OFF else Mode.SHADOW
-        return Preview(mode.value, Mode.FULL.value, "sent unchanged", request.body, [], [])
+    return await compute(lambda: [row(by_id[id]) for id in openings])
 
-    async def rate(self, request: str, score: int, tenant: str | None) -> Rating:
-        """Stores a rating in place of any earlier one. With a `tenant`, another tenant's request is not found."""
-        archive, session = self._archive, session_of(request)
-        record = await archive.record(RequestRecord, "request", request, Part.REQUESTS)
-        if tenant not in {None, (latest := await archive.latest(session)).tenant}:
-            raise missing("request", request)
-        earlier, rating = (await self._ratings(session)).get(request, 0), Rating(request, score, time.time())
-        await archive.amend(session, latest, [PutFields(session_key(session, Part.RATINGS), {request: encode(rating)})])
-        group = f"{record.mode}|{record.policy}"
-        counters = {f"{group}|ratings": int(not earlier), f"{group}|rating_sum": score - earlier}
-        await archive.store.apply([AddToFields(day_key(record.time), counters)], SHARED_SECONDS)
-        return rating
 
-    async def _ratings(self, session: str) -> dict[str, int]:
-        return {given.request: given.rating for given in await self._archive.records(Rating, session, Part.RATINGS)}
+def _trial_row(trial: Trial) -> TrialRow:
+    cost = None if trial.spending.cost is None else sum(each.cost or 0 for each in (trial.spending, *trial.summaries))
+    return built_from(trial, TrialRow, tokens=trial.layers.total, cost=cost)
 
 
 def _delivery(record: RequestRecord) -> Delivery:
@@ -159,26 +167,6 @@ def _delivery(record: RequestRecord) -> Delivery:
     if record.status not in (200, CLIENT_LEFT):
         return "refused"
     return "cut" if record.trial and record.trial.too_long else "answered"
-
-
-def _row(
-    record: RequestRecord,
-    previous: RequestRecord | None,
-    counters: Mapping[str, float],
-    ratings: Mapping[str, int],
-    opening: str = "",
-) -> RequestRow:
-    return built_from(
-        record,
-        RequestRow,
-        messages=record.view.length,
-        tokens_after=record.layers.total,
-        side_cost=counters.get(f"side_cost:{record.id}", 0),
-        rating=ratings.get(record.id),
-        cache_miss=miss_reason(record, previous),
-        shadow=trial_row(record),
-        opening=opening,
-    )
 
 
 def _preview(turn: Turn, prepared: Prepared, shown: Shown) -> Preview:
@@ -204,22 +192,40 @@ def _preview(turn: Turn, prepared: Prepared, shown: Shown) -> Preview:
     )
 
 
-def trial_row(record: RequestRecord) -> TrialRow | None:
-    if (trial := record.trial) is None:
+def _cache_miss(record: RequestRecord, previous: RequestRecord | None) -> str | None:
+    """Says why the provider read less from its cache than the request before had left there, if it did."""
+    spending = record.spending
+    # Records of the first stored format do not say which request they followed.
+    if not spending.reported or record.side or not record.schemas:
         return None
-    costs = [each.cost for each in (trial.spending, *trial.summaries)]
-    return TrialRow(
-        mode=trial.mode,
-        route=trial.route,
-        reason=trial.reason,
-        recall_reason=trial.recall_reason,
-        fallbacks=trial.fallbacks,
-        changed=trial.changed,
-        compacted=trial.compacted,
-        rescued=trial.rescued,
-        refusal=trial.refusal,
-        layers=trial.layers,
-        tokens=trial.layers.total,
-        cost=None if trial.spending.cost is None else sum(filter(None, costs)),
-        lost=trial.lost,
-    )
+    if previous is None:
+        return None if spending.cached_tokens or record.follows else "it was the session's first request"
+    if previous.status != 200:
+        return None if spending.cached_tokens else "the request before it was not answered"
+    shared = min(previous.spending.prompt_tokens, spending.prompt_tokens)
+    if spending.cached_tokens >= SHARE_OF_A_HIT * shared:
+        return None
+    view, earlier, idle = record.view, previous.view, record.time - previous.time
+    head, earlier_head = ((each.pins, each.summary, each.note, each.sent_system) for each in (view, earlier))
+    # They are in the order of the prompt, since a cache matches only up to the first change.
+    causes = {
+        f"the model changed from {previous.model}": record.model != previous.model,
+        f"the cache had gone cold after {_duration(idle)} without a request": idle > (record.cache_seconds or idle),
+        "the client changed its tools": previous.schemas not in ("", record.schemas),
+        "the client changed its system text": view.system != earlier.system,
+        f"a compaction took effect: {record.reason}": record.compacted,
+        f"the cut moved: {record.reason}": view.cut != earlier.cut,
+        "the proxy's blocks changed, as after an edit, a new rule or a store's outage": head != earlier_head,
+        "the client changed or removed an earlier message": not record.continues,
+        "reasoning that no longer held was left out": view.reasoning_from != earlier.reasoning_from,
+        "what was brought for an earlier question was taken out": not set(earlier.added or ()) <= set(view.added or ()),
+        "the prompt may be shorter than the provider caches": shared < SHORTEST_CACHED,
+        "the prompt extended the last one, so the provider has no cache for it or did not use it": True,
+    }
+    return next(cause for cause, applies in causes.items() if applies)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"

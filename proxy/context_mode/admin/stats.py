@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from heapq import nlargest
-from typing import NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
-from context_mode.admin.advice import SessionSample, suggestions
-from context_mode.admin.archive import Archive
-from context_mode.admin.sessions import tips_in
+from pydantic import Field
+
+from context_mode.admin.admin import Admin, built_from
+from context_mode.admin.advice import SessionSample, suggestions, topic_changes
 from context_mode.admin.stats_types import (
     CostlySession,
     Distribution,
@@ -20,16 +21,14 @@ from context_mode.admin.stats_types import (
     Traffic,
     TrafficKind,
 )
-from context_mode.admin.topics import topic_changes
 from context_mode.context.policy import DAY, Mode
 from context_mode.costs.totals import Counters, Totals, counters_in, summed, totals_of
 from context_mode.costs.verdict import CostComparison, live_verdict, shadow_verdict
-from context_mode.engine.engine import Engine
 from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError
 from context_mode.jobs.computing import compute
 from context_mode.sessions.counters import split_day_field
-from context_mode.sessions.keys import ALL_SESSIONS, Part, day_key
+from context_mode.sessions.keys import Part, day_key
 from context_mode.sessions.records import LatestRequest, RequestRecord
 
 MOST_MESSAGES_READ = 20_000
@@ -37,6 +36,8 @@ MOST_FINDINGS = 50
 COSTLIEST_SHOWN = 5
 
 Key = TypeVar("Key", str, tuple[str, str])
+Days = Annotated[int, Field(ge=1, le=400)]
+SampleSize = Annotated[int, Field(ge=1, le=10_000)]
 
 
 class _Counted(NamedTuple):
@@ -58,106 +59,100 @@ class _SessionRead(NamedTuple):
     sample: SessionSample
 
 
-class Statistics:
-    def __init__(self, engine: Engine, archive: Archive) -> None:
-        self._engine = engine
-        self._archive = archive
+async def show_stats(admin: Admin, days: Days = 30, sessions: SampleSize = 500) -> Stats:
+    """Says whether the proxy is worth it, with the traffic and costs of the last `days`, and suggests settings."""
+    now, config = time.time(), admin.engine.config
+    counted = [each for ago in reversed(range(days)) for each in await _counted_on(admin, now - ago * DAY)]
+    read = await _read_sessions(admin, since=(now // DAY - days + 1) * DAY, limit=sessions)
+    running = None if config.only_inspects else _kind(Mode.SHADOW if config.shadow else admin.policy(DEFAULT).mode)
+    kinds = dict.fromkeys([*(_kind(each.latest.mode) for each in read), *(_kind(each.mode) for each in counted)])
+    by_kind = {kind: _traffic(admin, kind, counted, read) for kind in kinds}
+    if list(kinds) == ["live", "shadow"] and running == "live":
+        was = by_kind["shadow"].verdict
+        verdict = replace(was, answer="This is what shadow mode foretold.", next_step="The proxy is now live.")
+        by_kind["shadow"] = replace(by_kind["shadow"], verdict=verdict)
+    live, shadow = (by_kind[kind].totals if kind in by_kind else totals_of({}) for kind in ("live", "shadow"))
+    totals = replace(live, shadow=shadow.shadow) if live.requests or not shadow.requests else shadow
+    groups = [_group(*key, counters) for key, counters in _by(lambda each: (each.mode, each.policy), counted).items()]
+    samples = [each.sample for each in read]
+    return Stats(
+        days=days,
+        running=running,
+        traffic=[each for each in by_kind.values() if each.totals.requests],
+        totals=totals,
+        by_mode=[_group(mode, None, counters) for mode, counters in _by(lambda each: each.mode, counted).items()],
+        by_policy=groups,
+        sessions=len(read),
+        spreads=_distributions(samples),
+        suggestions=suggestions(samples, groups, totals, admin.engine.policies.by_name),
+        may_have_lost=_findings(read, lambda record: bool(record.trial and record.trial.lost)),
+    )
 
-    async def gather(self, days: int, sessions: int) -> Stats:
-        now = time.time()
-        counted = [each for ago in reversed(range(days)) for each in await self._counted_on(now - ago * DAY)]
-        read = await self._sessions((now // DAY - days + 1) * DAY, limit=sessions)
-        kinds = dict.fromkeys([*(_kind(each.latest.mode) for each in read), *(_kind(each.mode) for each in counted)])
-        by_kind = {kind: self._traffic(kind, counted, read) for kind in kinds}
-        if list(kinds) == ["live", "shadow"] and self._running() == "live":
-            was = by_kind["shadow"].verdict
-            verdict = replace(was, answer="This is what shadow mode foretold.", next_step="The proxy is now live.")
-            by_kind["shadow"] = replace(by_kind["shadow"], verdict=verdict)
-        live, shadow = (by_kind[kind].totals if kind in by_kind else totals_of({}) for kind in ("live", "shadow"))
-        totals = replace(live, shadow=shadow.shadow) if live.requests or not shadow.requests else shadow
-        by_policy = _by(lambda each: (each.mode, each.policy), counted)
-        groups = [_group(mode, policy, counters) for (mode, policy), counters in by_policy.items()]
-        samples = [each.sample for each in read]
-        return Stats(
-            days=days,
-            running=self._running(),
-            traffic=[each for each in by_kind.values() if each.totals.requests],
-            totals=totals,
-            by_mode=[_group(mode, None, counters) for mode, counters in _by(lambda each: each.mode, counted).items()],
-            by_policy=groups,
-            sessions=len(read),
-            spreads=_distributions(samples),
-            suggestions=suggestions(samples, groups, totals, self._engine.policies.by_name),
-            may_have_lost=_findings(read, lambda record: bool(record.trial and record.trial.lost)),
-        )
 
-    def _running(self) -> TrafficKind | None:
-        if self._engine.config.only_inspects:
-            return None
-        return "shadow" if self._engine.config.shadow else _kind(self._archive.policy(DEFAULT).mode)
+def _traffic(admin: Admin, kind: TrafficKind, counted: Sequence[_Counted], read: Sequence[_SessionRead]) -> Traffic:
+    counted = [each for each in counted if _kind(each.mode) == kind]
+    read = [each for each in read if _kind(each.latest.mode) == kind]
+    totals = totals_of(summed(each.counters for each in counted))
+    how_to_switch = _how_to_switch(admin, {each.policy for each in counted})
+    by_model = _compared(lambda each: each.model, [each for each in counted if each.model])
+    costs = (CostlySession(each.id, each.latest.title, each.totals.requests, each.totals.cost or 0) for each in read)
+    return Traffic(
+        kind=kind,
+        verdict=shadow_verdict(totals, totals.shadow, how_to_switch) if totals.shadow else live_verdict(totals),
+        totals=totals,
+        comparison=CostComparison.of(totals),
+        by_day=_compared(lambda each: each.day, counted),
+        by_model=dict(sorted(by_model.items(), key=lambda pair: (pair[1].cost or 0, pair[1].requests))[::-1]),
+        added_ms=Distribution.of(record.added_ms or None for each in read for record in each.records),
+        failed=_findings(read, lambda record: not (record.spending.prompt_tokens or _was_rescued(record))),
+        rescued=_findings(read, _was_rescued),
+        costliest=nlargest(COSTLIEST_SHOWN, (each for each in costs if each.cost), key=lambda each: each.cost),
+    )
 
-    def _traffic(self, kind: TrafficKind, counted: Sequence[_Counted], read: Sequence[_SessionRead]) -> Traffic:
-        counted = [each for each in counted if _kind(each.mode) == kind]
-        read = [each for each in read if _kind(each.latest.mode) == kind]
-        totals = totals_of(summed(each.counters for each in counted))
-        how_to_switch = self._how_to_switch({each.policy for each in counted})
-        by_model = _compared(lambda each: each.model, [each for each in counted if each.model])
-        costs = (
-            CostlySession(each.id, each.latest.title, each.totals.requests, each.totals.cost or 0) for each in read
-        )
-        waits = (record.added_ms for each in read for record in each.records if record.added_ms)
-        return Traffic(
-            kind=kind,
-            verdict=shadow_verdict(totals, totals.shadow, how_to_switch) if totals.shadow else live_verdict(totals),
-            totals=totals,
-            comparison=CostComparison.of(totals),
-            by_day=_compared(lambda each: each.day, counted),
-            by_model=dict(sorted(by_model.items(), key=lambda pair: (pair[1].cost or 0, pair[1].requests))[::-1]),
-            added_ms=Distribution.of(waits),
-            failed=_findings(read, lambda record: not (record.spending.prompt_tokens or _was_rescued(record))),
-            rescued=_findings(read, _was_rescued),
-            costliest=nlargest(COSTLIEST_SHOWN, (each for each in costs if each.cost), key=lambda each: each.cost),
-        )
 
-    def _how_to_switch(self, policies: Iterable[str]) -> str:
-        shadowed = sorted(name for name in policies if self._archive.policy(name).mode is Mode.SHADOW)
-        steps = ["restart the proxy without `--shadow`"] if self._engine.config.shadow else []
-        steps += [f"set `mode: {self._archive.policy(name).shadow.mode}` in the policy {name}" for name in shadowed]
-        return " and ".join(steps) or "run it without `--shadow`, and send no `X-Context-Mode: shadow` header"
+def _how_to_switch(admin: Admin, policies: Iterable[str]) -> str:
+    shadowed = sorted(name for name in policies if admin.policy(name).mode is Mode.SHADOW)
+    steps = ["restart the proxy without `--shadow`"] if admin.engine.config.shadow else []
+    steps += [f"set `mode: {admin.policy(name).shadow.mode}` in the policy {name}" for name in shadowed]
+    return " and ".join(steps) or "run it without `--shadow`, and send no `X-Context-Mode: shadow` header"
 
-    async def _counted_on(self, moment: float) -> list[_Counted]:
-        day, counted = time.strftime("%Y-%m-%d", time.gmtime(moment)), []
-        for field, amount in counters_in(await self._archive.store.fields(day_key(moment))).items():
-            mode, model, policy, name = split_day_field(field)
-            counted.append(_Counted(day, mode, model, policy, {name: amount}))
-        return counted
 
-    async def _sessions(self, since: float, limit: int) -> list[_SessionRead]:
-        read, unread = list[_SessionRead](), MOST_MESSAGES_READ
-        async with aclosing(tips_in(self._archive.store, ALL_SESSIONS)) as tips:
-            async for _, session, latest in tips:
-                # An imported checkpoint's session has had no request.
-                if latest and latest.request and latest.time >= since:
-                    read.append(await self._session(session, latest, since, in_full=unread > 0))
-                    unread -= latest.length
-                if len(read) == limit:
-                    break
-        return read
+async def _counted_on(admin: Admin, moment: float) -> list[_Counted]:
+    day, counted = time.strftime("%Y-%m-%d", time.gmtime(moment)), []
+    for field, amount in counters_in(await admin.store.fields(day_key(moment))).items():
+        mode, model, policy, name = split_day_field(field)
+        counted.append(_Counted(day, mode, model, policy, {name: amount}))
+    return counted
 
-    async def _session(self, session: str, latest: LatestRequest, since: float, *, in_full: bool) -> _SessionRead:
-        totals = totals_of(await self._archive.counters(session))
-        has_findings = totals.failed or (totals.shadow and totals.shadow.may_have_lost)
-        wanted = None if in_full or has_findings else [latest.request]
-        records = await self._archive.records(RequestRecord, session, Part.REQUESTS, wanted)
-        window = records[-1].window if records else self._archive.window(latest.policy)
-        sample = SessionSample(latest.policy, latest.mode, latest.turns, latest.tokens, window, totals.compactions)
-        if in_full:
-            scores = [max(span.score for span in record.view.recalled) for record in records if record.view.recalled]
-            sample = replace(sample, recall_scores=tuple(scores))
-            with suppress(DamagedRecordError):
-                history = await self._archive.history(session, latest.length, latest.prefix)
-                sample = replace(sample, topic_changes=await compute(topic_changes, history.messages))
-        return _SessionRead(session, latest, totals, [record for record in records if record.time >= since], sample)
+
+async def _read_sessions(admin: Admin, since: float, limit: int) -> list[_SessionRead]:
+    read, unread = list[_SessionRead](), MOST_MESSAGES_READ
+    async for _, session, latest in admin.sessions():
+        # An imported checkpoint's session has had no request.
+        if latest and latest.request and latest.time >= since:
+            read.append(await _read_session(admin, session, latest, since, in_full=unread > 0))
+            unread -= latest.length
+        if len(read) == limit:
+            break
+    return read
+
+
+async def _read_session(
+    admin: Admin, session: str, latest: LatestRequest, since: float, *, in_full: bool
+) -> _SessionRead:
+    totals = totals_of(await admin.counters(session))
+    has_findings = totals.failed or (totals.shadow and totals.shadow.may_have_lost)
+    wanted = None if in_full or has_findings else [latest.request]
+    records = await admin.records(RequestRecord, session, Part.REQUESTS, wanted)
+    window = records[-1].window if records else admin.window(latest.policy)
+    sample = SessionSample(latest.policy, latest.mode, latest.turns, latest.tokens, window, totals.compactions)
+    if in_full:
+        scores = [max(span.score for span in record.view.recalled) for record in records if record.view.recalled]
+        sample = replace(sample, recall_scores=tuple(scores))
+        with suppress(DamagedRecordError):
+            history = await admin.history(session, latest.length, latest.prefix)
+            sample = replace(sample, topic_changes=await compute(topic_changes, history.messages))
+    return _SessionRead(session, latest, totals, [record for record in records if record.time >= since], sample)
 
 
 def _kind(mode: str) -> TrafficKind:
@@ -188,28 +183,22 @@ def _was_rescued(record: RequestRecord) -> bool:
 
 
 def _findings(read: Iterable[_SessionRead], is_wanted: Callable[[RequestRecord], bool]) -> list[Finding]:
+    """Lists the newest of the requests that are wanted."""
     wanted = ((record, session) for session in read for record in session.records if is_wanted(record))
-    return [
-        Finding(
-            request=record.id,
-            session=session.id,
-            title=session.latest.title,
-            turn=record.turn,
-            messages=record.view.length,
-            time=record.time,
-            lost=(record.trial and record.trial.lost) or (),
-            error=record.error,
-        )
-        for record, session in nlargest(MOST_FINDINGS, wanted, key=lambda pair: pair[0].time)
-    ]
+    findings = []
+    for record, (id, latest, *_) in nlargest(MOST_FINDINGS, wanted, key=lambda pair: pair[0].time):
+        lost = (record.trial and record.trial.lost) or ()
+        place = {"request": record.id, "session": id, "title": latest.title, "messages": record.view.length}
+        findings.append(built_from(record, Finding, lost=lost, **place))
+    return findings
 
 
 def _distributions(samples: Sequence[SessionSample]) -> Distributions:
     return Distributions(
         turns=Distribution.of(sample.turns for sample in samples),
         tokens=Distribution.of(sample.tokens for sample in samples),
-        window_share=Distribution.of(sample.window_share for sample in samples if sample.window_share is not None),
-        topic_changes=Distribution.of(sample.topic_changes for sample in samples if sample.topic_changes is not None),
+        window_share=Distribution.of(sample.window_share for sample in samples),
+        topic_changes=Distribution.of(sample.topic_changes for sample in samples),
         compactions=Distribution.of(sample.compactions for sample in samples),
         recall_scores=Distribution.of(score for sample in samples for score in sample.recall_scores),
     )

@@ -1,4 +1,4 @@
-"""The admin API's answer about all traffic in a period."""
+"""Describes what the admin API answers about all traffic in a period."""
 
 import math
 from collections.abc import Iterable
@@ -21,9 +21,9 @@ class Distribution:
     most: float
 
     @classmethod
-    def of(cls, values: Iterable[float]) -> "Distribution | None":
-        """Goes by nearest rank, so each figure is one that occurred. Returns None if there are no values."""
-        if not (ordered := sorted(values)):
+    def of(cls, values: Iterable[float | None]) -> "Distribution | None":
+        """Describes the known values by nearest rank, so that each figure is one that occurred."""
+        if not (ordered := sorted(value for value in values if value is not None)):
             return None
         median, p90 = (ordered[math.ceil(share * len(ordered)) - 1] for share in (0.5, 0.9))
         return cls(len(ordered), ordered[0], median, p90, ordered[-1])

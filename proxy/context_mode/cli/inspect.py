@@ -58,6 +58,7 @@ def _serve(engine: Config, session: str | None, *, is_only_server: bool) -> None
 async def _require_stored(config: Config, session: str | None) -> None:
     """Refuses a folder that holds no store, before one is made there, and a session that the store lacks."""
     from context_mode.admin.admin import Admin
+    from context_mode.admin.sessions import session_named
     from context_mode.engine.engine import Engine
 
     if not (config.redis_url or (config.data_dir / SQLITE_FILE).is_file()):
@@ -65,5 +66,4 @@ async def _require_stored(config: Config, session: str | None) -> None:
         raise ConfigError(f"No sessions are stored in {config.data_dir}. {advice}")
     if session:
         async with Engine(replace(config, calls_models=False)) as engine:
-            sessions = Admin(engine, ()).sessions
-            await sessions.detail(await sessions.resolve(session, None))
+            await Admin(engine).latest(await session_named(Admin(engine), session))

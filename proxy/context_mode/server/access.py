@@ -60,6 +60,13 @@ class Access:
         )
         raise RequestError(problem, code="invalid_api_key", status=401)
 
+    def policies_by_tenant(self) -> dict[str, tuple[str, ...]]:
+        """Returns the policies that each tenant's keys allow, or none if one of its keys may use them all."""
+        allowed: dict[str, list[tuple[str, ...]]] = {} if self.client_keys else {DEFAULT_TENANT: [()]}
+        for key in sorted(self.client_keys.values(), key=lambda key: key.tenant):
+            allowed.setdefault(key.tenant, []).append(key.policies)
+        return {name: tuple(sorted({*chain(*of_keys)})) if all(of_keys) else () for name, of_keys in allowed.items()}
+
     def is_admin(self, request: Request) -> bool:
         return compare_digest(fingerprint(bearer_token(request.headers)), fingerprint(self.admin_key))
 

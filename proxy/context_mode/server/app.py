@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -14,13 +15,13 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Mount
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from context_mode.engine.engine import Engine
 from context_mode.errors import ConfigError, ContextModeError, RequestError
 from context_mode.fallbacks import log_bug
 from context_mode.formats.events import encode_json
 from context_mode.server.access import Access, format_of
-from context_mode.server.admin import LazyAdminApi
 from context_mode.server.client_keys import Callers
 from context_mode.server.config import ServerConfig, ensure_admin_key, is_loopback
 from context_mode.server.headers import RESPONSE_HEADERS
@@ -56,7 +57,7 @@ def create_app(config: ServerConfig) -> Starlette:
         routes=[
             *ModelRoutes(engine, access).routes,
             *health_routes(engine),
-            Mount("/context", LazyAdminApi(engine, access)),
+            Mount("/context", _lazy_admin_api(engine, access)),
             *inspector_routes(),
         ],
         middleware=[cors] if config.allowed_origins else [],
@@ -65,6 +66,20 @@ def create_app(config: ServerConfig) -> Starlette:
     )
     app.state.engine_config = config.engine
     return app
+
+
+def _lazy_admin_api(engine: Engine, access: Access) -> ASGIApp:
+    """Builds the admin API when it is first called, so that a proxy that only serves models never loads FastAPI."""
+    api = None
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        nonlocal api
+        if api is None:
+            module = await asyncio.to_thread(import_module, "context_mode.server.admin_api")
+            api = api or module.create_api(engine, access, scope["app"].state)
+        await api(scope, receive, send)
+
+    return serve
 
 
 def _access(config: ServerConfig, engine: Engine) -> Access:
