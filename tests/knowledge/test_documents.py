@@ -5,7 +5,6 @@ from uuid import uuid4
 
 import numpy as np
 import pytest
-from context_mode.storage.opening import open_store
 
 from context_mode.embeddings.embedders import Embedders
 from context_mode.errors import EmbedderError, NotFoundError, RequestError
@@ -14,6 +13,7 @@ from context_mode.knowledge import documents as documents_module
 from context_mode.knowledge.catalogue import Collection
 from context_mode.knowledge.documents import Documents
 from context_mode.knowledge.records import MOST_CHARACTERS, CollectionInfo, ReembedProgress
+from context_mode.storage import open_store
 from context_mode.storage.vectors import VectorStore
 from tests.support.handbook import ANSWERED, CHINESE, ENGLISH, UNRELATED
 from tests.support.hub import saved_model

@@ -6,12 +6,12 @@ import tarfile
 from contextlib import AsyncExitStack, aclosing
 
 import pytest
-from context_mode.storage.opening import open_store
 
 from context_mode.embeddings.embedders import Embedders
 from context_mode.fallbacks import Fallbacks
 from context_mode.knowledge.documents import Documents
 from context_mode.migrations.passages import OLD_PREFIX, move_passages
+from context_mode.storage import open_store
 from context_mode.storage.vectors import VectorStore
 from tests.formats import story
 from tests.support.servers import ChromaServer, is_on_disk

@@ -5,10 +5,9 @@ import time
 from contextlib import aclosing
 
 import pytest
-from context_mode.sessions.register import erase, sessions_of, sweep
 
 from context_mode.sessions.keys import ALL_SESSIONS, Part, owner_of, session_key
-from context_mode.sessions.scoped_store import ScopedStore, deleting
+from context_mode.sessions.scoped_store import ScopedStore, deleting, erase, sessions_of, sweep
 from context_mode.storage.redis import RedisStore
 from context_mode.storage.sqlite import SqliteStore
 from context_mode.storage.store import AddToFields, Put, PutFields, Rank

@@ -3,11 +3,10 @@ import traceback
 from contextlib import ExitStack, asynccontextmanager, suppress
 
 import pytest
-from context_mode.storage.opening import open_store
 
 from context_mode.errors import StoreError
-from context_mode.storage.format import UnusableStoreError
-from context_mode.storage.store import AddToFields, Put
+from context_mode.storage import open_store
+from context_mode.storage.store import AddToFields, Put, UnusableStoreError
 from tests.support.servers import HOST, RedisServer, Sentinel, eventually, wait_until
 
 KEY = "context-mode:v1:k"

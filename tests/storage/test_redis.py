@@ -3,11 +3,10 @@ import traceback
 from contextlib import aclosing
 
 import pytest
-from context_mode.storage.opening import open_store
 
 from context_mode.errors import ConfigError, StoreError
-from context_mode.storage.format import FORMAT_VERSION, NewerFormatError
-from context_mode.storage.store import Drop, DropFields, Put, Unrank
+from context_mode.storage import open_store
+from context_mode.storage.store import FORMAT_VERSION, Drop, DropFields, Put, Unrank, UnusableStoreError
 from tests.support.servers import RedisServer, eventually
 
 
@@ -73,7 +72,7 @@ async def test_keys_carry_the_format_and_a_newer_one_is_refused(server, store):
     assert sorted(server.send("KEYS", "*")) == [b"context-mode:format", b"context-mode:v1:k"]
     server.send("SET", "context-mode:format", FORMAT_VERSION + 1)
     for call in (store.ping(), store.get(["k"])):
-        with pytest.raises(NewerFormatError, match="Upgrade context-mode"):
+        with pytest.raises(UnusableStoreError, match="Upgrade context-mode"):
             await call
 
 

@@ -8,10 +8,9 @@ from contextlib import aclosing, closing
 import pytest
 
 from context_mode.errors import StoreError
-from context_mode.storage import sqlite_file, sqlite_residue
-from context_mode.storage.format import FORMAT_VERSION, NewerFormatError
+from context_mode.storage import sqlite
 from context_mode.storage.sqlite import SqliteStore
-from context_mode.storage.store import Drop, Put, PutFields, Rank, Unrank
+from context_mode.storage.store import FORMAT_VERSION, Drop, Put, PutFields, Rank, Unrank, UnusableStoreError
 from tests.support.servers import eventually, is_on_disk
 
 COUNT_THEN_DIE = """
@@ -30,7 +29,7 @@ asyncio.run(main())
 FILL_THE_DISK = """
 import asyncio, pathlib, resource, sys
 from context_mode.errors import StoreError
-from context_mode.storage.opening import open_store
+from context_mode.storage import open_store
 from context_mode.storage.store import Put
 
 async def main():
@@ -124,7 +123,7 @@ async def test_a_damaged_file_is_set_aside(path, store, intact_bytes):
 
 
 async def test_a_lock_held_elsewhere_fails_writes_but_not_reads(path, store, monkeypatch):
-    monkeypatch.setattr(sqlite_file, "LOCK_WAIT_MS", 50)
+    monkeypatch.setattr(sqlite, "LOCK_WAIT_SECONDS", 0.05)
     await store.apply([Put("k", b"1")], None)
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -143,7 +142,7 @@ async def test_a_file_of_format_1_opens(path, store):
 async def test_a_newer_format_is_refused_and_left_untouched(path, store):
     execute(path, f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     before = path.read_bytes()
-    with pytest.raises(NewerFormatError, match="Upgrade context-mode"):
+    with pytest.raises(UnusableStoreError, match="Upgrade context-mode"):
         await store.apply([Put("k", b"v")], None)
     assert path.read_bytes() == before
 
@@ -156,7 +155,7 @@ async def test_a_folder_that_cannot_be_made_is_a_store_error(path, store):
 
 @pytest.mark.parametrize("is_large", [False, True])
 async def test_rows_that_moved_between_pages_leave_no_copies_when_they_are_dropped(tmp_path, monkeypatch, is_large):
-    monkeypatch.setattr(sqlite_residue, "QUICK_BYTES", 0 if is_large else sqlite_residue.QUICK_BYTES)
+    monkeypatch.setattr(sqlite, "QUICK_VACUUM_BYTES", 0 if is_large else sqlite.QUICK_VACUUM_BYTES)
     chance = random.Random(1)
     names = [f"name{chance.getrandbits(60):x}" for _ in range(100)]
 
@@ -175,6 +174,6 @@ async def test_rows_that_moved_between_pages_leave_no_copies_when_they_are_dropp
         if is_large:
             await eventually(lambda: asyncio.to_thread(lambda: not (tmp_path / "state-wal").stat().st_size))
             assert await left(), "a large file is not rewritten while it is in use"
-            monkeypatch.setattr(sqlite_residue, "IDLE_SECONDS", 0)
+            monkeypatch.setattr(sqlite, "IDLE_SECONDS", 0)
         await eventually(is_clear)
         assert sorted(await store.top("all", 100)) == sorted(names[50:])

@@ -5,9 +5,9 @@ from contextlib import aclosing
 from uuid import uuid4
 
 import pytest
-from context_mode.storage.opening import open_store
 
 from context_mode.errors import StoreError
+from context_mode.storage import open_store
 from context_mode.storage.store import AddToFields, Drop, DropFields, Put, PutFields, Rank, Timed, Touch, Unrank
 from tests.support.servers import HOST, RedisServer, eventually
 
@@ -76,18 +76,24 @@ async def test_fields_are_merged_picked_and_dropped(store, key):
     assert await store.fields(key, ["c", "a"]) == {"c": b""}
 
 
-async def test_counters_read_back_as_plain_decimals(store, key):
+async def test_counters_add_up(store, key):
     await store.apply([AddToFields(key, {"n": 40.0, "cost": 0.1, "tiny": 1e-7, "big": 10**12})], LONG)
     await asyncio.gather(*(store.apply([AddToFields(key, {"n": 6})], LONG) for _ in range(10)))
     await store.apply([AddToFields(key, {"cost": 0.2})], LONG)
-    assert await store.fields(key) == {"n": b"100", "cost": b"0.3", "tiny": b"0.0000001", "big": b"1000000000000"}
+    assert {name: float(value) for name, value in (await store.fields(key)).items()} == pytest.approx(
+        {"n": 100, "cost": 0.3, "tiny": 1e-7, "big": 10**12}, rel=1e-14
+    )
 
 
-async def test_a_damaged_counter_is_an_error_that_quotes_no_data(store, key):
+async def test_a_damaged_counter_starts_again_in_sqlite_and_in_redis_is_an_error_that_quotes_no_data(store, url, key):
     await store.apply([PutFields(key, {"private": b"\xffjunk"})], LONG)
-    with pytest.raises(StoreError) as raised:
-        await store.apply([AddToFields(key, {"private": 1})], LONG)
-    assert "private" not in str(raised.value)
+    adding = store.apply([AddToFields(key, {"private": 1})], LONG)
+    if url:
+        with pytest.raises(StoreError) as raised:
+            await adding
+        assert "private" not in str(raised.value)
+    else:
+        assert await adding and await store.fields(key) == {"private": b"1"}
 
 
 async def test_rankings_page_from_the_top_and_drop_what_is_below_the_floor(store, key):

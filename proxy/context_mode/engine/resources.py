@@ -11,7 +11,7 @@ from context_mode.jobs.background import Background
 from context_mode.migrations import migrate
 from context_mode.migrations.passages import move_passages
 from context_mode.storage import open_store
-from context_mode.storage.format import UnusableStoreError
+from context_mode.storage.store import UnusableStoreError
 from context_mode.storage.vectors import VectorStore
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.route_file import load_routes

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from context_mode.storage.chroma import Chroma
-from context_mode.storage.format import encode
+from context_mode.storage.store import to_bytes
 
 Vector = NDArray[np.float32]
 
@@ -115,11 +115,11 @@ class VectorStore:
 def collection_name(prefix: str, embedder: str) -> str:
     """Makes a name that is readable, and distinct even for embedders that differ in characters that Chroma refuses."""
     readable = re.sub(r"[^A-Za-z0-9]+", "-", embedder)[:60]
-    return f"{prefix}{readable}-{blake2b(encode(embedder), digest_size=6).hexdigest()}"
+    return f"{prefix}{readable}-{blake2b(to_bytes(embedder), digest_size=6).hexdigest()}"
 
 
 def digest(name: str) -> str:
-    return blake2b(encode(name), digest_size=16).hexdigest()
+    return blake2b(to_bytes(name), digest_size=16).hexdigest()
 
 
 async def _load(chroma: Chroma, collection: str, ids: Sequence[str]) -> dict[str, Vector]:
