@@ -9,7 +9,7 @@ from context_mode.cli.flags import policies_flag, routing_flags
 from context_mode.cli.printing import counted
 from context_mode.engine.policies import SUFFIXES, Policies
 from context_mode.errors import ConfigError
-from context_mode.server.client_keys import Callers
+from context_mode.server.access import Callers
 from context_mode.upstream.route_file import load_routes
 
 

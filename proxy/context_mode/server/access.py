@@ -1,21 +1,95 @@
-"""Decides who may call what. With no client keys there is one tenant, and the caller's own key goes upstream."""
+"""Reads the client keys, and decides who may call what."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from hashlib import sha256
 from hmac import compare_digest
 from itertools import chain
+from pathlib import Path
+from typing import Annotated
 
+from pydantic import Field
 from starlette.requests import Request
 
-from context_mode.errors import RequestError
+from context_mode.context.settings import Settings, Texts
+from context_mode.engine.policies import Policies
+from context_mode.errors import ConfigError, RequestError
 from context_mode.formats import CHAT, FORMATS
 from context_mode.formats.format import Format
-from context_mode.server.client_keys import ClientKey, fingerprint
 from context_mode.server.config import is_loopback
 from context_mode.sessions.credentials import WHOLE_TENANT, credential_id
 from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.upstream.caller import Caller, bearer_token
+from context_mode.upstream.pasted import Pasted
+from context_mode.yaml_files import read_yaml, validated
+
+FROM_ENVIRONMENT = "os.environ/"
+SHORTEST_KEY = 16
+
+
+class ClientKey(Settings):
+    key: str = Field(repr=False)
+    tenant: Annotated[str, Field(min_length=1, max_length=128)]
+    models: Texts = ()
+    policies: Texts = ()
+
+
+class _KeyFile(Settings):
+    keys: Annotated[tuple[ClientKey, ...], Field(min_length=1)]
+
+
+def fingerprint(key: str) -> bytes:
+    """Returns the hash by which a key is looked up, so that the time taken says nothing about it."""
+    return sha256(key.encode(errors="replace")).digest()
+
+
+@dataclass(frozen=True)
+class Callers:
+    """Says who may call the proxy. With no `keys`, anybody who reaches it may."""
+
+    keys: Mapping[bytes, ClientKey]
+    ignored: Sequence[str]
+    """The settings of the routes file that have no effect."""
+
+    @classmethod
+    def of(cls, path: Path | None, pasted: Pasted, policies: Policies, environ: Mapping[str, str]) -> "Callers":
+        """Reads the client keys, which replace LiteLLM's sign-in. Without a file, its master key is the only key."""
+        if path:
+            replaced = [*pasted.sign_ins, *filter(None, [pasted.master_key_name])]
+            return cls(read_client_keys(path, policies, environ), [*pasted.ignored, *replaced])
+        if pasted.sign_ins:
+            raise pasted.refusal(pasted.sign_ins, "Give the proxy client keys of its own with --keys FILE")
+        if not pasted.master_key_name:
+            return cls({}, pasted.ignored)
+        key = _checked(pasted.master_key, f"{pasted.path}: {pasted.master_key_name}", environ)
+        return cls({fingerprint(key): ClientKey(key="", tenant=DEFAULT_TENANT)}, pasted.ignored)
+
+
+def read_client_keys(path: Path, policies: Policies, environ: Mapping[str, str]) -> dict[bytes, ClientKey]:
+    keys: dict[bytes, ClientKey] = {}
+    for number, entry in enumerate(validated(_KeyFile, read_yaml(path, holds_secrets=True), path).keys):
+        where = f"{path}: keys.{number}"
+        key = _checked(entry.key, f"{where}.key", environ)
+        if fingerprint(key) in keys:
+            raise ConfigError(f"{where}.key: an earlier entry has the same key; give each its own")
+        allowed = tuple(name.strip().lower() for name in entry.policies)
+        if unknown := [name for name in allowed if name not in policies.by_name]:
+            known = ", ".join(policies.by_name)
+            raise ConfigError(f"{where}.policies: there is no policy {unknown[0]!r}; the policies are {known}")
+        keys[fingerprint(key)] = entry.model_copy(update={"key": "", "policies": allowed})
+    return keys
+
+
+def _checked(given: str, where: str, environ: Mapping[str, str]) -> str:
+    key = given.strip()
+    if key.startswith(FROM_ENVIRONMENT):
+        variable = key.removeprefix(FROM_ENVIRONMENT)
+        if not (key := environ.get(variable, "").strip()):
+            raise ConfigError(f"{where}: the environment variable {variable} is not set; set it")
+    if len(key) < SHORTEST_KEY or not (key.isascii() and key.isprintable()):
+        raise ConfigError(f"{where}: must be at least {SHORTEST_KEY} ASCII characters; try `openssl rand -hex 24`")
+    return key
 
 
 @dataclass(frozen=True)
@@ -45,19 +119,17 @@ class Access:
     """Whether callers share what is stored although their provider keys differ."""
 
     def client(self, request: Request) -> Client:
+        """Returns who is calling. With no client keys there is one tenant, and the caller's own key goes upstream."""
         self._refuse_foreign_pages(request)
         headers = request.headers
-        query = request.scope["query_string"].decode()
-        caller = Caller.of(headers, not self.client_keys, format_of(request), query)
+        caller = Caller.of(headers, not self.client_keys, format_of(request), request.scope["query_string"].decode())
         if not self.client_keys:
             keys = [value for name, value in caller.account if name.endswith(("-key", "-auth"))]
             return Client(caller, credential=WHOLE_TENANT if self.one_tenant else credential_id(caller.key, *keys))
         for key in bearer_token(headers), headers.get("x-api-key", "").strip():
             if entry := self.client_keys.get(fingerprint(key)):
                 return Client(caller, entry.tenant, entry.models, entry.policies)
-        problem = (
-            "This proxy needs one of its own client keys, sent as `Authorization: Bearer <key>` or in `x-api-key`."
-        )
+        problem = "This proxy needs one of its client keys, sent as `Authorization: Bearer <key>` or in `x-api-key`."
         raise RequestError(problem, code="invalid_api_key", status=401)
 
     def policies_by_tenant(self) -> dict[str, tuple[str, ...]]:
@@ -72,12 +144,9 @@ class Access:
 
     def require_admin(self, request: Request) -> None:
         if not self.is_admin(request):
-            raise RequestError(
-                "This needs the admin key, sent as `Authorization: Bearer <key>`. "
-                "It is CONTEXT_MODE_ADMIN_KEY, or else the file admin.key in the server's data folder.",
-                code="invalid_admin_key",
-                status=401,
-            )
+            problem = "This needs the admin key, sent as `Authorization: Bearer <key>`."
+            advice = "It is CONTEXT_MODE_ADMIN_KEY, or else the file admin.key in the server's data folder."
+            raise RequestError(f"{problem} {advice}", code="invalid_admin_key", status=401)
 
     def _refuse_foreign_pages(self, request: Request) -> None:
         origin = request.headers.get("origin")

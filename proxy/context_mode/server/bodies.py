@@ -6,6 +6,7 @@ import json
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -35,36 +36,27 @@ async def read_bytes(request: Request) -> bytes:
     if encoding not in _READERS:
         problem = f"The body is compressed with {encoding[:20]!r}. Use gzip or zstd, or turn compression off."
         raise RequestError(problem, code="body_compressed", status=415)
-    return await asyncio.to_thread(_decompressed, await _received(request), encoding)
-
-
-def _decompressed(data: bytes, encoding: str) -> bytes:
+    reader = _READERS[encoding](BytesIO(await _received(request)))
     try:
-        with _READERS[encoding](BytesIO(data)) as reader:
-            body: bytes = reader.read(LARGEST_BODY + 1)
+        body: bytes = await asyncio.to_thread(reader.read, LARGEST_BODY + 1)
     except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
         raise RequestError(f"The body is not valid {encoding}: {error}.", code="invalid_encoding") from None
-    if len(body) > LARGEST_BODY:
-        raise _too_large()
+    _check_size(len(body))
     return body
 
 
 async def _received(request: Request) -> bytes:
     """Receives the body. A client has as long to send its body as a model has to answer."""
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared[:20]) > LARGEST_BODY:
-        raise _too_large()
+    if (declared := request.headers.get("content-length", "")).isdecimal():
+        _check_size(int(declared[:20]))
     config: Config = request.app.state.engine_config
     now = asyncio.get_running_loop().time
-    deadline = now() + config.timeout
-    parts: list[bytes] = []
-    size = 0
+    deadline, parts, size = now() + config.timeout, list[bytes](), 0
     try:
         async with asyncio.timeout(min(config.timeout, config.stall_timeout)) as waiting:
             async for part in request.stream():
                 parts.append(part)
-                if (size := size + len(part)) > LARGEST_BODY:
-                    raise _too_large()
+                _check_size(size := size + len(part))
                 waiting.reschedule(min(deadline, now() + config.stall_timeout))
         return b"".join(parts)
     except TimeoutError:
@@ -83,36 +75,27 @@ def parse_json(data: bytes) -> Any:
     if len(data) > MOST_VALUES and data.count(b",") + data.count(b"[") + data.count(b"{") > MOST_VALUES:
         problem = f"The body holds more than {MOST_VALUES:,} commas and brackets."
         raise RequestError(problem, code="body_too_large", status=413)
-    try:
+    with suppress(ValueError):
         return from_json(data, cache_strings="keys")
-    except ValueError:
-        return _parse_leniently(data)
-
-
-def _parse_leniently(data: bytes) -> Any:
-    """Parses more slowly, but takes the half surrogate pair that apps send when they cut an emoji in two."""
+    # The slower parser takes the half surrogate pair that apps send when they cut an emoji in two.
     try:
-        value = json.loads(data)
-    except RecursionError:
-        raise _too_deep() from None
+        if _is_shallow(value := json.loads(data)):
+            return value
     except ValueError as error:
         raise RequestError(f"The body is not valid JSON: {error}.", code="invalid_json") from None
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(DEEPEST_NESTING):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
-            return value
-    raise _too_deep()
+    except RecursionError:
+        pass
+    raise RequestError(f"The body is nested more than {DEEPEST_NESTING} levels deep.", code="invalid_json")
 
 
-def _too_large() -> RequestError:
-    return RequestError(f"The body is larger than {LARGEST_BODY >> 20} MiB.", code="body_too_large", status=413)
+def _is_shallow(value: Any) -> bool:
+    level: list[Any] = [[value]]
+    for _ in range(DEEPEST_NESTING + 1):
+        children = (child for parent in level for child in (parent.values() if type(parent) is dict else parent))
+        level = [child for child in children if type(child) in (dict, list)]
+    return not level
 
 
-def _too_deep() -> RequestError:
-    return RequestError(f"The body is nested more than {DEEPEST_NESTING} levels deep.", code="invalid_json")
+def _check_size(size: int) -> None:
+    if size > LARGEST_BODY:
+        raise RequestError(f"The body is larger than {LARGEST_BODY >> 20} MiB.", code="body_too_large", status=413)

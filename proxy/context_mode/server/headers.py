@@ -1,6 +1,4 @@
-"""The `X-Context-*` headers, in both directions."""
-
-from collections.abc import Callable
+"""Reads the `X-Context-*` headers of a request, and writes those of its response."""
 
 from starlette.datastructures import Headers
 
@@ -9,7 +7,6 @@ from context_mode.engine.engine import Completion
 from context_mode.engine.options import Options, mode_named
 from context_mode.engine.turn import UNMANAGED
 from context_mode.errors import RequestError
-from context_mode.formats.format import Format
 from context_mode.server.access import Client
 from context_mode.sessions.histories import Sending
 
@@ -31,40 +28,28 @@ def options_of(headers: Headers, client: Client) -> Options:
         # Escapes keep apart two names that differ only in bytes that are not UTF-8.
         return value.decode(errors="backslashreplace").strip()
 
+    # A mistyped `off` is refused, since it would leave a private conversation in memory.
+    if (memory := text("x-context-memory").lower()) not in {"", "on", "off"}:
+        raise RequestError(f"X-Context-Memory takes on or off, not {memory!r}.", code="bad_memory_header")
+    if (history := text("x-context-history").lower()) not in {"", Sending.STORED, Sending.REGENERATE}:
+        problem = f"X-Context-History takes only stored or regenerate, not {history!r}."
+        raise RequestError(problem, code="bad_history_header")
+    session = next(filter(None, map(text, (*SESSION_NAMES, *client.caller.format.session_headers))), "")
     return Options(
         tenant=client.tenant,
         credential=client.credential,
         person=text("x-context-user"),
         project=text("x-context-project"),
-        session=_session_name(text, client.caller.format),
+        # A sub-agent has a history of its own, so it gets a session of its own.
+        session=f"{session}.{agent}" if session and (agent := text(SUB_AGENT_NAME)) else session,
         resume=text("x-context-resume"),
-        remembers=_remembers(text("x-context-memory")),
-        sending=_sending(text("x-context-history")),
+        remembers=memory != "off",
+        sending=Sending(history) if history else Sending.ANY_PART,
         mode=mode_named(mode) if (mode := text("x-context-mode")) else None,
         policy=text("x-context-policy"),
         allowed_policies=client.policies,
         caller=client.caller,
     )
-
-
-def _session_name(text: Callable[[str], str], format: Format) -> str:
-    """Returns the session's name. A sub-agent has a history of its own, so it gets a session of its own."""
-    session = next(filter(None, map(text, (*SESSION_NAMES, *format.session_headers))), "")
-    return f"{session}.{agent}" if session and (agent := text(SUB_AGENT_NAME)) else session
-
-
-def _remembers(value: str) -> bool:
-    """Reads X-Context-Memory. A mistyped `off` is refused, since it would leave a private conversation in memory."""
-    if value.lower() not in {"", "on", "off"}:
-        raise RequestError(f"X-Context-Memory takes on or off, not {value!r}.", code="bad_memory_header")
-    return value.lower() != "off"
-
-
-def _sending(value: str) -> Sending:
-    if value.lower() not in {"", Sending.STORED, Sending.REGENERATE}:
-        problem = f"X-Context-History takes only stored or regenerate, not {value!r}."
-        raise RequestError(problem, code="bad_history_header")
-    return Sending(value.lower()) if value else Sending.ANY_PART
 
 
 def headers_of(completion: Completion) -> dict[str, str]:

@@ -34,13 +34,9 @@ def _quoted(text: str) -> str:
     return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
 
 
-def _is_worth_logging(record: logging.LogRecord) -> bool:
-    return not str(record.msg).startswith(_UPGRADE_WARNINGS)
-
-
 def configure_logs(as_json: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json))
-    handler.addFilter(_is_worth_logging)
+    handler.addFilter(lambda record: not str(record.msg).startswith(_UPGRADE_WARNINGS))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("context_mode").setLevel(logging.INFO)

@@ -1,29 +1,28 @@
-"""The routes under `/v1`."""
+"""Serves the routes under `/v1`, which applications call."""
 
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from starlette.requests import Request
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from context_mode.engine.engine import Completion, Engine
 from context_mode.engine.options import Options
 from context_mode.engine.record.tap import Tap
 from context_mode.errors import NotFoundError, RequestError
-from context_mode.formats import FORMATS, MESSAGES, RESPONSES
+from context_mode.formats import FORMATS, RESPONSES
 from context_mode.formats.events import as_object, as_objects, decode_json, encode_json
-from context_mode.formats.format import Format
 from context_mode.formats.request import Request as ModelRequest
 from context_mode.jobs.computing import compute
 from context_mode.server.access import Access, Client
 from context_mode.server.bodies import parse_json, read_bytes
 from context_mode.server.headers import headers_of, options_of, span_attributes
-from context_mode.server.relay import Fetch, Relayed
+from context_mode.server.relay import relay
 from context_mode.server.response_ids import TenantResponseIds
-from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.upstream.gateway import model_of
 from context_mode.upstream.reply import JSON_TYPE, Reply, overflow_of
 from context_mode.upstream.spans import TracedCall
@@ -35,48 +34,65 @@ STATELESS_PATHS = frozenset(
     | {"images/generations", "images/edits", "images/variations", "responses/compact", "responses/input_tokens"}
 )
 ONE_RESPONSE = re.compile(r"responses/([^/]+)(?:/cancel|/input_items)?")
-Answered = tuple[Reply, Mapping[str, str]]
 
 
 @dataclass(frozen=True)
-class ModelRoutes:
+class _Call:
+    """One request whose client is known and whose body has been read. Each public method answers one route."""
+
     engine: Engine
     access: Access
+    request: Request
+    client: Client
+    data: bytes
 
-    @property
-    def routes(self) -> list[Route]:
-        managed = [
-            Route(f"/v1/{format.path}{slash}", partial(self.complete, format), methods=["POST"])
-            for format in FORMATS.values()
-            for slash in ("", "/")
-        ]
-        return [
-            *managed,
-            Route("/v1/messages/count_tokens", self.count_tokens, methods=["POST"]),
-            Route("/v1/responses/compact", self.compact, methods=["POST"]),
-            Route("/v1/models", self.models),
-            Route("/v1/{path:path}", self.other, methods=["GET", "POST", "PUT", "PATCH", "DELETE"]),
-        ]
+    async def complete(self) -> Reply:
+        asked, began = await self._asked(), time.time()
+        options = options_of(self.request.headers, self._sending(asked.raw))
+        completion = await self._completion(asked, options)
+        reply = replace(completion.reply, headers={**completion.reply.headers, **headers_of(completion)})
+        if not self._notes_ids:
+            return reply
+        writer = completion.turn.store if completion.turn else self.engine.writer_for_forwarded(asked, options, began)
+        return await replace(self._ids, writer=writer).watched(reply)
 
-    async def complete(self, format: Format, request: Request) -> Relayed:
-        client = self.access.client(request)
-        asked = await self._read(request, format, client)
-        client = self._sending(client, asked.raw)
-        options = options_of(request.headers, client)
-        began, turn = time.time(), None
+    async def count_tokens(self) -> Reply:
+        """Counts the prompt as it would be sent, since clients compact on the figure."""
+        options = options_of(self.request.headers, self.client)
+        route, body, own_count = await self.engine.count_tokens(await self._asked(), options)
+        reply = await self.engine.resources.gateway.count_tokens(route, body, self.client.caller)
+        return reply or Reply(200, JSON_TYPE, encode_json({"input_tokens": own_count}))
 
-        async def complete() -> Answered:
-            nonlocal turn
-            completion = await self._completion(asked, options)
-            turn = completion.turn
-            return completion.reply, headers_of(completion)
+    async def compact(self) -> Reply:
+        """Passes a compaction on. If the client's history has outgrown the window, it sends what the model saw."""
+        options = options_of(self.request.headers, self.client)
+        await self._require_passage("responses/compact")
+        # Its ids are not noted: it repeats items under ids that the client chose, which must not become the tenant's.
+        reply = await self._forward("responses/compact", self.data)
+        if reply.status != 200 and overflow_of(reply.status, reply.body):
+            asked = await self._parsed()
+            if built := await self.engine.build(asked, options, dry=True):
+                shortened = asked.body | {"input": built[1].body["input"]}
+                return await self._forward("responses/compact", encode_json(shortened))
+        return reply
 
-        def writer() -> ScopedStore | None:
-            return turn.store if turn else self.engine.writer_for_forwarded(asked, options, began)
+    async def list_models(self) -> Reply:
+        reply = await self.engine.resources.gateway.models(self.client.caller)
+        if not self.client.models or reply.status != 200:
+            return reply
+        models = as_objects(as_object(decode_json(reply.body)).get("data"))
+        allowed = [model for model in models if self.client.may_use(str(model.get("id")))]
+        return replace(reply, body=encode_json(self.client.caller.format.replies.model_list(allowed)))
 
-        return self._noting_ids(complete, client, writer)
+    async def pass_through(self) -> Reply:
+        if (path := self.request.path_params["path"]).startswith("v1/messages"):
+            raise NotFoundError(f"There is no /v1/v1/messages. {BASE_URLS}", code="unknown_route")
+        await self._require_passage(path)
+        reply = await self._forward(path, self.data)
+        return await self._ids.watched(reply) if self._notes_ids and ONE_RESPONSE.fullmatch(path) else reply
 
     async def _completion(self, asked: ModelRequest, options: Options) -> Completion:
+        """Completes a request, inside a span if there is tracing."""
         if not (tracing := self.engine.resources.gateway.tracing):
             return await self.engine.complete(asked, options)
         span = TracedCall(tracing, "request", asked, options.caller)
@@ -93,124 +109,75 @@ class ModelRoutes:
 
         return replace(completion, reply=tap.reply(close))
 
-    async def count_tokens(self, request: Request) -> Relayed:
-        """Counts the prompt as it would be sent, since clients compact on the figure."""
-        client = self.access.client(request)
-        options = options_of(request.headers, client)
-        asked = await self._read(request, MESSAGES, client)
+    async def _parsed(self) -> ModelRequest:
+        def read() -> ModelRequest:
+            return ModelRequest.read(parse_json(self.data), self.data, self.client.caller.format)
 
-        async def counted() -> Answered:
-            route, body, own_count = await self.engine.count_tokens(asked, options)
-            reply = await self.engine.resources.gateway.count_tokens(route, body, client.caller)
-            return reply or Reply(200, JSON_TYPE, encode_json({"input_tokens": own_count})), {}
+        return await compute(read) if len(self.data) > INLINE_BYTES else read()
 
-        return Relayed(counted, MESSAGES)
-
-    async def compact(self, request: Request) -> Relayed:
-        """Passes a compaction on. If the client's history has outgrown the window, it sends what the model saw."""
-        client = self.access.client(request)
-        options = options_of(request.headers, client)
-        data = await read_bytes(request)
-        await self._require_passage(request, "responses/compact", data, client)
-        send = partial(self._pass, request, "responses/compact", self._sending(client, data))
-
-        async def compacted() -> Answered:
-            reply = await send(data)
-            if reply.status != 200 and overflow_of(reply.status, reply.body):
-                asked = await _parsed(data, RESPONSES)
-                if built := await self.engine.build(asked, options, dry=True):
-                    reply = await send(encode_json(asked.body | {"input": built[1].body["input"]}))
-            return reply, {}
-
-        # Its output repeats items under ids that the client chose, which must not become the tenant's.
-        return Relayed(compacted, RESPONSES)
-
-    async def models(self, request: Request) -> Relayed:
-        client = self.access.client(request)
-
-        async def listed() -> Answered:
-            reply = await self.engine.resources.gateway.models(client.caller)
-            if not client.models or reply.status != 200:
-                return reply, {}
-            models = as_objects(as_object(decode_json(reply.body)).get("data"))
-            allowed = [model for model in models if client.may_use(str(model.get("id")))]
-            return replace(reply, body=encode_json(client.caller.format.replies.model_list(allowed))), {}
-
-        return Relayed(listed, client.caller.format)
-
-    async def other(self, request: Request) -> Relayed:
-        path = request.path_params["path"]
-        if request.headers.get("upgrade", "").lower() == "websocket":
-            problem = "This proxy has no WebSockets, which would leave the history with the provider. Use HTTP."
-            raise RequestError(problem, code="websocket_unsupported", status=426)
-        client = self.access.client(request)
-        if path.startswith("v1/messages"):
-            raise NotFoundError(f"There is no /v1/v1/messages. {BASE_URLS}", code="unknown_route")
-        data = await read_bytes(request)
-        await self._require_passage(request, path, data, client)
-
-        async def passed() -> Answered:
-            return await self._pass(request, path, self._sending(client, data), data), {}
-
-        if ONE_RESPONSE.fullmatch(path):
-            return self._noting_ids(passed, client)
-        return Relayed(passed, client.caller.format)
-
-    def _sending(self, client: Client, body: bytes | None) -> Client:
-        """Lets the idempotency key go unchanged with `body`, unless tenants share an account and could collide."""
-        if self.access.client_keys or not client.caller.idempotency:
-            return client
-        return replace(client, caller=replace(client.caller, body=body))
-
-    async def _read(self, request: Request, format: Format, client: Client) -> ModelRequest:
-        asked = await _parsed(await read_bytes(request), format)
-        client.require(asked.model)
-        if self.access.client_keys and (ids := format.held_ids(asked.body)):
-            await self._response_ids(client).require(ids)
+    async def _asked(self) -> ModelRequest:
+        """Parses the body, and refuses a model or a cited response that is not the client's to use."""
+        asked = await self._parsed()
+        self.client.require(asked.model)
+        if self.access.client_keys:
+            await self._ids.require(asked.format.held_ids(asked.body))
         return asked
 
-    async def _require_passage(self, request: Request, path: str, data: bytes, client: Client) -> None:
+    async def _require_passage(self, path: str) -> None:
         """Refuses what would open a provider account that the caller does not own: its files, batches and responses."""
-        model = model_of(request.headers.get("content-type", ""), data)
-        if not (self.access.client_keys or self._spends_own_key(model, client)):
+        model = model_of(self.request.headers.get("content-type", ""), self.data)
+        if not (self.access.client_keys or self._spends_own_key(model)):
             return
-        if path in STATELESS_PATHS or (request.method == "GET" and path.startswith("models/")):
-            client.require(model or path.removeprefix("models/"))
+        if path in STATELESS_PATHS or (self.request.method == "GET" and path.startswith("models/")):
+            self.client.require(model or path.removeprefix("models/"))
             if self.access.client_keys and path.startswith("responses/"):
-                await self._response_ids(client).require(RESPONSES.held_ids(as_object(parse_json(data))))
+                await self._ids.require(RESPONSES.held_ids(as_object(parse_json(self.data))))
         elif stored := ONE_RESPONSE.fullmatch(path):
-            await self._response_ids(client).require([stored[1]])
+            await self._ids.require([stored[1]])
         else:
             problem = f"On the proxy's own provider key, only these pass through: {', '.join(sorted(STATELESS_PATHS))}."
             raise RequestError(problem, code="route_forbidden", status=403)
 
-    def _spends_own_key(self, model: str | None, client: Client) -> bool:
-        routes, caller = self.engine.resources.routes, client.caller
+    def _spends_own_key(self, model: str | None) -> bool:
+        routes, caller = self.engine.resources.routes, self.client.caller
         route = routes.resolve(model, caller.format)[0] if model else routes.default_for(caller.format)
         return bool(route and (route.key or route.headers) and not caller.pays_for(route))
 
-    async def _pass(self, request: Request, path: str, client: Client, data: bytes) -> Reply:
-        gateway = self.engine.resources.gateway
-        return await gateway.passthrough(request.method, path, request.url.query, request.headers, data, client.caller)
+    def _sending(self, body: bytes | None) -> Client:
+        """Lets the idempotency key go unchanged with `body`, unless tenants share an account and could collide."""
+        if self.access.client_keys or not self.client.caller.idempotency:
+            return self.client
+        return replace(self.client, caller=replace(self.client.caller, body=body))
 
-    def _response_ids(self, client: Client) -> TenantResponseIds:
-        return TenantResponseIds(self.engine.resources.store, client.tenant)
+    async def _forward(self, path: str, data: bytes) -> Reply:
+        request, caller, gateway = self.request, self._sending(self.data).caller, self.engine.resources.gateway
+        return await gateway.passthrough(request.method, path, request.url.query, request.headers, data, caller)
 
-    def _noting_ids(
-        self, fetch: Fetch, client: Client, writer: Callable[[], ScopedStore | None] = lambda: None
-    ) -> Relayed:
-        """Relays a reply, and notes its ids so that the tenant may cite them."""
+    @property
+    def _ids(self) -> TenantResponseIds:
+        return TenantResponseIds(self.engine.resources.store, self.client.tenant)
 
-        async def watched(reply: Reply) -> Reply:
-            return await replace(self._response_ids(client), writer=writer()).watched(reply)
-
-        format = client.caller.format
-        shares_account = self.access.client_keys or self.access.spends_own_keys
-        return Relayed(fetch, format, watched if shares_account and format.holds_replies else None)
+    @property
+    def _notes_ids(self) -> bool:
+        """Says whether the provider holds replies in an account that callers share."""
+        return bool(self.access.client_keys or self.access.spends_own_keys) and self.client.caller.format.holds_replies
 
 
-async def _parsed(data: bytes, format: Format) -> ModelRequest:
-    def read() -> ModelRequest:
-        return ModelRequest.read(parse_json(data), data, format)
+def model_routes(engine: Engine, access: Access) -> list[Route]:
+    def route(path: str, answer: Callable[[_Call], Awaitable[Reply]], *methods: str) -> Route:
+        async def endpoint(request: Request) -> ASGIApp:
+            if request.headers.get("upgrade", "").lower() == "websocket":
+                problem = "This proxy has no WebSockets, which would leave the history with the provider. Use HTTP."
+                raise RequestError(problem, code="websocket_unsupported", status=426)
+            call = _Call(engine, access, request, access.client(request), await read_bytes(request))
+            return partial(relay, partial(answer, call), call.client.caller.format.replies)
 
-    return await compute(read) if len(data) > INLINE_BYTES else read()
+        return Route(f"/v1/{path}", endpoint, methods=methods)
+
+    return [
+        *(route(format.path + slash, _Call.complete, "POST") for format in FORMATS.values() for slash in ("", "/")),
+        route("messages/count_tokens", _Call.count_tokens, "POST"),
+        route("responses/compact", _Call.compact, "POST"),
+        route("models", _Call.list_models, "GET"),
+        route("{path:path}", _Call.pass_through, "GET", "POST", "PUT", "PATCH", "DELETE"),
+    ]

@@ -26,18 +26,18 @@ class TenantResponseIds:
     async def require(self, ids: Sequence[str]) -> None:
         found = await self.store.get(list(map(self._key, ids))) if ids else []
         if foreign := [cited for cited, mark in zip(ids, found, strict=True) if mark is None]:
-            problem = (
-                f"{foreign[0][:100]!r} was not given to this key's tenant through this proxy in the last 30 days. "
-                "Send the history itself."
-            )
-            raise RequestError(problem, code="history_forbidden", status=403)
+            problem = f"{foreign[0][:100]!r} was not given to this key's tenant through this proxy in the last 30 days."
+            raise RequestError(f"{problem} Send the history itself.", code="history_forbidden", status=403)
 
     async def watched(self, reply: Reply) -> Reply:
         """Returns the reply. Each id in it is noted before the client can see it."""
         if reply.stream is not None:
             return replace(reply, stream=self._watched(reply.stream))
-        if reply.status == 200:
-            await self._note(ids_given(as_object(decode_json(reply.body))))
+        try:
+            await self._note(ids_given(as_object(decode_json(reply.body))) if reply.status == 200 else [])
+        except BaseException:
+            await reply.aclose()
+            raise
         return reply
 
     async def _watched(self, stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -46,12 +46,11 @@ class TenantResponseIds:
             yield events
 
     async def _note(self, ids: Sequence[str]) -> None:
+        # They are only hashes, and must last as long as the provider's responses do.
+        store = self.writer if self.writer and self.writer.retention else self.store
         if ids:
-            keys = list(map(self._key, ids))
-            # They are only hashes, and must last as long as the provider's responses do.
-            store = self.writer if self.writer and self.writer.retention else self.store
             with suppress(StoreError):
-                await store.apply([Put(key, b"1") for key in keys], HELD_SECONDS)
+                await store.apply([Put(self._key(id), b"1") for id in ids], HELD_SECONDS)
 
     def _key(self, given: str) -> str:
         return f"held:{{{digest_of(self.tenant)}}}:{digest_of(given)}"

@@ -1,5 +1,6 @@
 """Runs the application under uvicorn, in one process or several."""
 
+import asyncio
 import faulthandler
 import gc
 import logging
@@ -14,14 +15,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import uvicorn
+from starlette.applications import Starlette
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from context_mode.engine.metrics import SHARED_FOLDER_VARIABLE
 from context_mode.errors import ConfigError
 from context_mode.server.app import create_app
 from context_mode.server.config import URL_FILE, ServerConfig, ensure_admin_key, inspector_link
-from context_mode.server.connections import WatchedConnection
 from context_mode.server.logs import configure_logs
 
 # Longer than the idle time of the usual load balancers, which otherwise reuse a connection as it closes.
@@ -30,47 +32,87 @@ KEEP_ALIVE_SECONDS = 75
 THREAD_SWITCH_SECONDS = 0.0002
 # A long request makes thousands of objects and few cycles. At Python's defaults it would set off full collections.
 COLLECTION_THRESHOLDS = (20_000, 10, 50)
+CHECKS_PER_TIMEOUT = 4
 
 
-class Server:
-    """A uvicorn server. It builds the application at once, so that a mistake stops the start and not each worker."""
+class WatchedConnection(HttpToolsProtocol):
+    """Drops a client that reads nothing or never ends its headers. It checks on a timer, so a chunk costs no more."""
 
-    def __init__(self, config: ServerConfig, make_app: Callable[[], ASGIApp]) -> None:
-        self._workers = config.workers
-        self._connection: Any = partial(WatchedConnection, stall_timeout=config.engine.stall_timeout)
-        self._make_app = partial(_in_worker, make_app, config.json_logs)
-        self._app = self._make_app()
+    def __init__(self, *, stall_timeout: float, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._interval = stall_timeout / CHECKS_PER_TIMEOUT
+        self._drains = 0
+        self._progress: object = None
+        self._stalled_checks = 0
 
-    def serve(self, listeners: list[socket.socket], closing_seconds: int) -> None:
-        """Serves until a signal comes. Open requests then have `closing_seconds` to end."""
-        settings = uvicorn.Config(
-            self._app if self._workers == 1 else self._make_app,
-            factory=self._workers > 1,
-            workers=self._workers,
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            http=self._connection,
-            ws="none",
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=closing_seconds,
-            timeout_worker_healthcheck=60,
-        )
-        if self._workers == 1:
-            uvicorn.Server(settings).run(listeners)
-            return
-        with TemporaryDirectory(prefix="context-mode-") as shared_metrics:
-            os.environ[SHARED_FOLDER_VARIABLE] = shared_metrics
-            Multiprocess(settings, sockets=listeners).run()
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._next_check = self.loop.call_later(self._interval, self._check)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._next_check.cancel()
+        super().connection_lost(exc)
+
+    def resume_writing(self) -> None:
+        self._drains += 1
+        super().resume_writing()
+
+    def _check(self) -> None:
+        unsent = self.transport.get_write_buffer_size()
+        is_answering = self.cycle is not None and not self.cycle.response_complete
+        # An idle connection has uvicorn's own timer, which the first byte of a request cancels.
+        awaits_headers = not is_answering and self.timeout_keep_alive_task is None
+        progress = (self.cycle, self._drains, unsent) if unsent or awaits_headers else None
+        self._stalled_checks = self._stalled_checks + 1 if progress and progress == self._progress else 0
+        self._progress = progress
+        if self._stalled_checks < CHECKS_PER_TIMEOUT:
+            self._next_check = self.loop.call_later(self._interval, self._check)
+        else:
+            # `close` would wait for the client to read what is unsent.
+            self.transport.abort()
 
 
 def run(config: ServerConfig, announce: Callable[[ServerConfig], None]) -> None:
     """Serves, and calls `announce` once clients can connect. A port of 0 is replaced by the one that was free."""
-    server = Server(config, partial(create_app, config))
+    # Workers build their own, but a mistake must stop the start and not each worker.
+    app = app_for_process(config)
     with listen(config) as listener:
         announce(replace(config, port=listener.getsockname()[1]))
-        server.serve([listener], int(config.engine.timeout))
+        serve(config, app, [listener], int(config.engine.timeout))
+
+
+def app_for_process(config: ServerConfig) -> Starlette:
+    """Sets this process up for serving, and builds its application."""
+    faulthandler.enable()
+    configure_logs(config.json_logs)
+    gc.set_threshold(*COLLECTION_THRESHOLDS)
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
+    return create_app(config)
+
+
+def serve(config: ServerConfig, app: ASGIApp, listeners: list[socket.socket], closing_seconds: int) -> None:
+    """Serves until a signal comes. Open requests then have `closing_seconds` to end."""
+    connection: Any = partial(WatchedConnection, stall_timeout=config.engine.stall_timeout)
+    settings = uvicorn.Config(
+        app if config.workers == 1 else partial(app_for_process, config),
+        factory=config.workers > 1,
+        workers=config.workers,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        http=connection,
+        ws="none",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=closing_seconds,
+        timeout_worker_healthcheck=60,
+    )
+    if config.workers == 1:
+        uvicorn.Server(settings).run(listeners)
+        return
+    with TemporaryDirectory(prefix="context-mode-") as shared_metrics:
+        os.environ[SHARED_FOLDER_VARIABLE] = shared_metrics
+        Multiprocess(settings, sockets=listeners).run()
 
 
 def listen(config: ServerConfig) -> socket.socket:
@@ -102,11 +144,3 @@ def announce(config: ServerConfig) -> None:
     if sys.stdout.isatty():
         link = inspector_link(config.url, ensure_admin_key(config.engine.data_dir))
         print(f"\n  base_url   {config.url}/v1\n  inspector  {link}\n", flush=True)
-
-
-def _in_worker(make_app: Callable[[], ASGIApp], json_logs: bool) -> ASGIApp:
-    faulthandler.enable()
-    configure_logs(json_logs)
-    gc.set_threshold(*COLLECTION_THRESHOLDS)
-    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
-    return make_app()

@@ -13,74 +13,66 @@ import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from functools import partial
 from typing import BinaryIO
 
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.routing import Router
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from context_mode.engine.policies import Policies
 from context_mode.errors import ContextModeError
 from context_mode.server.app import create_app
 from context_mode.server.config import ServerConfig
-from context_mode.server.running import Server, listen
+from context_mode.server.running import app_for_process, listen, serve
 
 # The client has gone by then, so nobody waits for an answer that is still open.
 CLOSING_SECONDS = 1
 
 
-class AppByPort:
-    """Hands each request to its port's application, with `policy` unless it names another."""
+def _app_by_port(configs: Mapping[int, ServerConfig], policy: str) -> ASGIApp:
+    """Returns an application that hands each request to its port's own, with `policy` unless it names another."""
+    first_port, first = next(iter(configs.items()))
+    first_app, started = app_for_process(first), dict[int, Starlette]()
+    policy, _ = Policies.load(first.engine.policies).choose(policy, model="")
+    starting, running = asyncio.Lock(), AsyncExitStack()
 
-    def __init__(self, configs: Mapping[int, ServerConfig], policy: str) -> None:
-        self._configs = configs
-        self._first_port, first = next(iter(configs.items()))
-        self._policy, _ = Policies.load(first.engine.policies).choose(policy, model="")
-        self._first = create_app(first)
-        self._started: dict[int, Starlette] = {}
-        self._starting = asyncio.Lock()
-        self._running = AsyncExitStack()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            await Router(lifespan=self._lifespan)(scope, receive, send)
-            return
-        MutableHeaders(scope=scope).setdefault("x-context-policy", self._policy)
-        _, port = scope["server"]
-        app = self._started.get(port) or await self._start(port)
-        await app(scope, receive, send)
+    async def start(port: int) -> Starlette:
+        """Starts a port's application when it is first called, since most clients use only one of their upstreams."""
+        async with starting:
+            if port not in started:
+                app = first_app if port == first_port else create_app(configs[port])
+                await running.enter_async_context(app.router.lifespan_context(app))
+                started[port] = app
+        return started[port]
 
     @asynccontextmanager
-    async def _lifespan(self, _: object) -> AsyncIterator[None]:
-        async with self._running:
-            await self._start(self._first_port)
+    async def lifespan(_: object) -> AsyncIterator[None]:
+        async with running:
+            await start(first_port)
             yield
 
-    async def _start(self, port: int) -> Starlette:
-        """Starts a port's application when it is first called, since most clients use only one of their upstreams."""
-        async with self._starting:
-            if port not in self._started:
-                app = self._first if port == self._first_port else create_app(self._configs[port])
-                await self._running.enter_async_context(app.router.lifespan_context(app))
-                self._started[port] = app
-        return self._started[port]
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        MutableHeaders(scope=scope).setdefault("x-context-policy", policy)
+        _, port = scope["server"]
+        await (started.get(port) or await start(port))(scope, receive, send)
+
+    return Router(default=dispatch, lifespan=lifespan)
 
 
-def serve(configs: list[ServerConfig], policy: str, replies: BinaryIO) -> None:
-    """Replies with the address for each of `configs`, or with the error that stopped the start."""
+def main(configs: list[ServerConfig], policy: str, replies: BinaryIO) -> None:
+    """Replies with the address for each of `configs`, or with the error that stopped the start, and then serves."""
     with replies:
         try:
             listeners = [listen(config) for config in configs]
             ports = [listener.getsockname()[1] for listener in listeners]
             by_port = {port: replace(config, port=port) for port, config in zip(ports, configs, strict=True)}
-            server = Server(configs[0], partial(AppByPort, by_port, policy))
+            app = _app_by_port(by_port, policy)
         except ContextModeError as error:
             pickle.dump(error, replies)
             return
         pickle.dump([config.url for config in by_port.values()], replies)
-    server.serve(listeners, CLOSING_SECONDS)
+    serve(configs[0], app, listeners, CLOSING_SECONDS)
 
 
 def _stop_when_input_closes() -> None:
@@ -94,4 +86,4 @@ if __name__ == "__main__":
     os.dup2(2, 1)  # Whatever a library prints belongs in the log.
     given_configs, given_policy = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()
-    serve(given_configs, given_policy, reply_pipe)
+    main(given_configs, given_policy, reply_pipe)

@@ -1,7 +1,7 @@
 import re
 
 from context_mode.fallbacks import Fallback
-from context_mode.server.inspector.routes import STATIC
+from context_mode.server.inspector import STATIC
 from tests.support.conversations import user
 
 
