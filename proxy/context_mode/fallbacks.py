@@ -13,34 +13,44 @@ log = logging.getLogger(__name__)
 
 
 class Fallback(StrEnum):
-    """Shown in `X-Context-Degraded`, logged and counted. `docs/operations.md` explains each."""
+    """Its name is shown in `X-Context-Degraded`, logged and counted. Pages and commands also give its meaning."""
 
-    STORE_UNAVAILABLE = auto()
-    RECORD_DAMAGED = auto()
-    VECTORS_UNAVAILABLE = auto()
-    EMBEDDER_FAILED = auto()
-    KNOWLEDGE_UNAVAILABLE = auto()
-    SUMMARY_FAILED = auto()
-    SUMMARY_REJECTED = auto()
-    SUMMARY_LATE = auto()
-    HISTORY_REWRITTEN = auto()
-    RECALL_FAILED = auto()
-    REWRITE_FAILED = auto()
-    WINDOW_UNKNOWN = auto()
-    OVERFLOW_REFITTED = auto()
-    MAX_TOKENS_LOWERED = auto()
-    MESSAGE_EXCERPTED = auto()
-    ATTACHMENTS_LEFT_OUT = auto()
-    PINS_LEFT_OUT = auto()
-    CHECKPOINT_LOST = auto()
-    MODEL_FALLBACK = auto()
-    FIXED_REPLY = auto()
-    REASONING_LEFT_OUT = auto()
-    TOOLS_LEFT_OUT = auto()
-    ADDITION_REFUSED = auto()
-    HISTORY_NOT_MANAGED = auto()
-    HISTORY_UNMATCHED = auto()
-    SHADOW_SKIPPED = auto()
+    meaning: str
+
+    def __new__(cls, name: str, meaning: str = "") -> "Fallback":
+        member = str.__new__(cls, name)
+        member._value_, member.meaning = name, meaning
+        return member
+
+    STORE_UNAVAILABLE = auto(), "Redis or SQLite did not answer, so the prompt was built from the request alone."
+    RECORD_DAMAGED = auto(), "A stored record could not be read, so it was ignored."
+    VECTORS_UNAVAILABLE = auto(), "Chroma did not answer, so recall embedded again, and documents went by words."
+    EMBEDDER_FAILED = auto(), "The embedder failed, so the search went by words alone."
+    KNOWLEDGE_UNAVAILABLE = auto(), "The documents could not be searched, so the model got no passages."
+    SUMMARY_FAILED = auto(), "The summariser failed, so the summary only quotes the conversation."
+    SUMMARY_REJECTED = auto(), "The summariser's reply was of no use, so the summary only quotes the conversation."
+    SUMMARY_LATE = auto(), "The summariser missed its deadline, so the summary only quotes the conversation."
+    HISTORY_REWRITTEN = (
+        auto(),
+        "The client rewrites its history on every turn, so the summary only quotes the conversation.",
+    )
+    RECALL_FAILED = auto(), "A bug in the proxy stopped recall, so nothing was recalled."
+    REWRITE_FAILED = auto(), "A bug in the proxy stopped the rewrite, so the request was left as it came."
+    WINDOW_UNKNOWN = auto(), "The model's window is not known, so nothing was cut to fit it. Set --window."
+    OVERFLOW_REFITTED = auto(), "The model refused the prompt as too long, so a shorter one was sent."
+    MAX_TOKENS_LOWERED = auto(), "The limit on the answer's length left no room for the prompt, so it was lowered."
+    MESSAGE_EXCERPTED = auto(), "A message was too large to send whole, so the model got an excerpt."
+    ATTACHMENTS_LEFT_OUT = auto(), "The body was refused as too large, so the oldest images and files were left out."
+    PINS_LEFT_OUT = auto(), "The operator's or a checkpoint's pins did not all fit, so some were not sent."
+    CHECKPOINT_LOST = auto(), "The checkpoint that this conversation resumed is gone from the store."
+    MODEL_FALLBACK = auto(), "The model was busy or failed, so the route's next model was asked."
+    FIXED_REPLY = auto(), "The model gave no answer, so the client got the policy's fixed reply."
+    REASONING_LEFT_OUT = auto(), "The model refused its earlier reasoning, so the prompt was sent again without it."
+    TOOLS_LEFT_OUT = auto(), "The model cannot have a provider's built-in tool, and was told that it lacks it."
+    ADDITION_REFUSED = auto(), "The server refused a field that the proxy added, so it was sent again without it."
+    HISTORY_NOT_MANAGED = auto(), "The provider holds the history, so the request was passed on as it came."
+    HISTORY_UNMATCHED = auto(), "The messages did not match the stored history, so they were sent without it."
+    SHADOW_SKIPPED = auto(), "Too many requests were waiting for their trial in shadow mode, so this one got none."
 
 
 class Fallbacks(set[Fallback]):

@@ -4,3 +4,14 @@ Each action is one function that takes an `Admin`, and `server/admin_api.py` lis
 `sessions`, `edits`, `checkpoints`, `requests`, `memory`, `knowledge` and `stats`. Their answers are in the `*_types`
 modules, which the command line reads too.
 """
+
+from dataclasses import dataclass
+from typing import dataclass_transform
+
+
+@dataclass_transform(frozen_default=True)
+class Schema:
+    """The base of the admin API's types. Each is a frozen dataclass, and is sent as JSON field for field."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)

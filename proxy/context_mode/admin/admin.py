@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from math import inf
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
@@ -29,6 +30,8 @@ from context_mode.upstream.tokenizers import tokenizer_for
 Record = TypeVar("Record")
 Name = Annotated[str, Field(min_length=1)]
 Limit = Annotated[int, Field(ge=1, le=1000)]
+Listed = tuple[int, str, LatestRequest | None]
+"""A session's place in a list, its id, and its latest request unless that is damaged."""
 
 LONGEST_PIN = 2000
 LONGEST_ACTION_SECONDS = 60
@@ -63,19 +66,15 @@ class Admin:
             raise missing("session", session)
         return decode(LatestRequest, about[LATEST])
 
-    async def sessions(
-        self, ranking: str = ALL_SESSIONS, offset: int = 0
-    ) -> AsyncIterator[tuple[int, str, LatestRequest | None]]:
-        """Yields each session's place, id and latest request, the last used first. A damaged one has None."""
-        while listed := await self.store.top(ranking, LISTED_AT_ONCE, offset):
+    async def sessions(self, ranking: str = ALL_SESSIONS, offset: int = 0, most: float = inf) -> AsyncIterator[Listed]:
+        """Yields the sessions that still exist among the `most` that were last used, the newest first."""
+        while offset < most and (listed := await self.store.top(ranking, LISTED_AT_ONCE, offset)):
             for start in range(0, len(listed), READ_AT_ONCE):
-                batch = listed[start : start + READ_AT_ONCE]
-                found = await asyncio.gather(
-                    *(self.store.fields(session_key(id, Part.ABOUT), [LATEST]) for id in batch)
-                )
-                for place, (session, about) in enumerate(zip(batch, found, strict=True), offset + start):
+                keys = (session_key(session, Part.ABOUT) for session in listed[start : start + READ_AT_ONCE])
+                found = await asyncio.gather(*(self.store.fields(key, [LATEST]) for key in keys))
+                for place, about in enumerate(found, start):
                     if about:
-                        yield place, session, next(iter(_readable(LatestRequest, about)), None)
+                        yield offset + place, listed[place], next(iter(_readable(LatestRequest, about)), None)
             offset += len(listed)
 
     async def counters(self, session: str) -> dict[str, float]:

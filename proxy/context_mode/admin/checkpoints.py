@@ -90,7 +90,7 @@ def _detail(checkpoint: Checkpoint, history: Transcript) -> CheckpointDetail:
 
 
 def _on_demand(state: SessionState) -> Checkpoint:
-    transcript, latest = state.transcript, state.latest
+    transcript = state.transcript
     held = Draft(nominated=tuple(pin.text for pin in state.compaction.pins if pin.source == "summariser"))
     made = compact(transcript, Cut(len(transcript)), held, state.budget, Mode.COMPRESSED, ON_DEMAND)
     after = replace(made, summary=state.compaction.summary, spare_pins=())
@@ -99,9 +99,9 @@ def _on_demand(state: SessionState) -> Checkpoint:
         id=new_id(state.session),
         time=time.time(),
         reason=ON_DEMAND,
-        tenant=latest.tenant,
-        person=latest.person,
-        credential=latest.credential,
+        tenant=state.latest.tenant,
+        person=state.latest.person,
+        credential=state.latest.credential,
         request=state.last_sent.id if state.last_sent else "",
         length=len(transcript),
         prefix=transcript.prefixes[-1],
@@ -117,6 +117,7 @@ def _on_demand(state: SessionState) -> Checkpoint:
 
 def _imported(data: bytes, tenant: str, person: str | None) -> tuple[Checkpoint, Transcript]:
     file = _validated(data)
+    before, after = (built_from(stage, Compaction, cut=Cut(stage.cut)) for stage in (file.before, file.after))
     person = file.user if person is None else person
     folded = Transcript.read([said.message for said in file.folded], tokenizer_for(""))
     checkpoint = built_from(
@@ -128,8 +129,8 @@ def _imported(data: bytes, tenant: str, person: str | None) -> tuple[Checkpoint,
         request="",
         length=len(folded),
         prefix=folded.prefixes[-1],
-        before=_compaction_of(file.before),
-        after=_compaction_of(file.after),
+        before=before,
+        after=after,
         layers_before=file.before.layers,
         layers_after=file.after.layers,
         carried=replace(file.carried, pins=tuple(replace(pin, position=-1) for pin in file.carried.pins)),
@@ -139,10 +140,6 @@ def _imported(data: bytes, tenant: str, person: str | None) -> tuple[Checkpoint,
     if len(encode(checkpoint)) > LARGEST_IMPORTED_RECORD:
         raise _not_a_checkpoint(f"its pins and summaries take over {LARGEST_IMPORTED_RECORD:,} bytes")
     return checkpoint, folded
-
-
-def _compaction_of(stage: Stage) -> Compaction:
-    return Compaction(cut=Cut(stage.cut), pins=stage.pins, summary=stage.summary, working_state=stage.working_state)
 
 
 def _validated(data: bytes) -> CheckpointDetail:
@@ -168,8 +165,6 @@ def _not_a_checkpoint(problem: str) -> RequestError:
 
 def _placeholder_request(checkpoint: Checkpoint) -> LatestRequest:
     """Describes the session of an imported checkpoint, which has had no request."""
-    now, blank = time.time(), dict.fromkeys(("name", "project", "model", "mode"), "")
-    labels = {"title": "Imported checkpoint", "policy": DEFAULT, "resume": checkpoint.id, **blank}
-    return built_from(
-        checkpoint, LatestRequest, created=now, time=now, tokens=checkpoint.layers_after.total, turns=0, **labels
-    )
+    labels = {"title": "Imported checkpoint", "policy": DEFAULT, "name": "", "project": "", "model": "", "mode": ""}
+    figures = {"created": time.time(), "time": time.time(), "tokens": checkpoint.layers_after.total, "turns": 0}
+    return built_from(checkpoint, LatestRequest, resume=checkpoint.id, **labels, **figures)

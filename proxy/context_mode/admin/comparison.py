@@ -2,26 +2,30 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self, get_args
 
 from propcache.api import cached_property
 from pydantic import TypeAdapter
 
 from context_mode.admin.admin import Admin
-from context_mode.admin.memory import Quotes
+from context_mode.admin.memory import memory_row, person_memory
+from context_mode.admin.memory_types import MemoryRow
 from context_mode.admin.request_types import Block, ClientMessage, Fate, Origin, PromptMessage, QuotedPart
 from context_mode.admin.search import excerpt
 from context_mode.context.blocks import SEPARATOR, Label
 from context_mode.context.material.listing import Listing
+from context_mode.context.prompt.injected import Remembered
 from context_mode.context.prompt.render import Prompt, carrier, first_user, render
 from context_mode.context.prompt.tail import Tail, lasting_before
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Json
-from context_mode.memory.quoting import refilled
+from context_mode.memory.people import PersonMemory
+from context_mode.memory.quoting import Quote, refilled
 from context_mode.sessions.records import View
 from context_mode.sessions.texts import load_texts
 from context_mode.text.sentences import Span, sentences
@@ -38,54 +42,79 @@ _MESSAGE_LABEL = re.compile(r"^\[(\d+) ", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Comparison:
+    """One request's messages and prompt. Read it on a thread, since it works through the whole history."""
+
     view: View
     transcript: Transcript
     texts: Mapping[str, Any]
     """What each of the view's digests stands for."""
-    quotes: Quotes
+    memory: PersonMemory | None
+    """The person's memory as it now stands, if the request was shown any."""
     has_prompt: bool = True
     """It is False for a request that was never sent on."""
 
     @classmethod
-    async def load(cls, admin: Admin, session: str, view: View, quotes: Quotes, has_prompt: bool = True) -> Self:
+    async def load(cls, admin: Admin, session: str, view: View, has_prompt: bool = True) -> Self:
         blocks = [view.pins, view.summary, view.note, view.after, view.brought, *dict(view.added or ()).values()]
-        digests = [*view.system, *view.sent_system, *blocks, view.material, view.shortened]
-        texts = await load_texts(admin.store, session, digests)
+        lists = [view.material, view.shortened, view.remembered, view.tools, view.looked_up]
+        texts = await load_texts(admin.store, session, [*view.system, *view.sent_system, *blocks, *lists])
         texts |= await load_texts(admin.store, session, [digest for _, digest in texts.get(view.shortened, ())])
-        return cls(view, await admin.history(session, view.length, view.prefix), texts, quotes, has_prompt)
+        latest = await admin.latest(session) if view.remembered else None
+        memory = (await person_memory(admin, latest.tenant, latest.person))[0] if latest else None
+        return cls(view, await admin.history(session, view.length, view.prefix), texts, memory, has_prompt)
 
     @cached_property
     def material(self) -> list[Listing]:
         return TypeAdapter(list[Listing]).validate_python(self.texts.get(self.view.material, []))
 
+    @cached_property
     def sent(self) -> list[ClientMessage]:
-        """Returns the client's messages, each with what became of it."""
-        has_prompt = self.has_prompt
-        fate: Fate = "kept" if has_prompt else "left_out"
+        """The client's messages, each with what became of it."""
+        fate: Fate = "kept" if self.has_prompt else "left_out"
 
         def plain(at: int | None, raw: Json) -> ClientMessage:
             message = read_message(raw)
-            return ClientMessage(at, message.role, message.full_text, raw, fate, whole=has_prompt)
+            return ClientMessage(at, message.role, message.full_text, raw, fate, whole=self.has_prompt)
 
-        history = (self._with_fate(at) if has_prompt else plain(at, raw) for at, raw in enumerate(self.transcript.raw))
-        return [*(plain(None, self.texts[digest]) for digest in self.view.system), *history]
+        history = enumerate(self.transcript.raw)
+        system = [plain(None, self.texts[digest]) for digest in self.view.system]
+        return system + [self._with_fate(at) if self.has_prompt else plain(at, raw) for at, raw in history]
 
+    @cached_property
     def seen(self) -> list[PromptMessage]:
-        """Returns the prompt's messages, each with the blocks that the proxy added to it."""
+        """The prompt's messages, each with the blocks that the proxy added to it."""
         if not self.has_prompt:
             return []
         seen = [_unplaced(raw, "system") for raw in self._prompt.system]
         for at, raw in self._prompt.history:
             if at is not None:
-                own = read_message(self._shortened.get(at) or self.transcript.raw[at])
-                seen.append(
-                    PromptMessage(at, own.role, own.full_text, raw, self._blocks[at], at in self._shortened, "message")
-                )
+                own, is_short = read_message(self._shortened.get(at) or self.transcript.raw[at]), at in self._shortened
+                seen.append(PromptMessage(at, own.role, own.full_text, raw, self._blocks[at], is_short, "message"))
             elif raw == {"role": "user", "content": self._head_text}:
                 seen.append(PromptMessage(None, "user", "", raw, self._blocks[None], False, "head"))
             else:
                 seen.append(_unplaced(raw, "lasting"))
         return seen
+
+    @cached_property
+    def memories(self) -> list[MemoryRow]:
+        """The passages of earlier conversations that the prompt had, as far as they may still be recalled."""
+        by_handle = {each.handle: each for each in self.memory.conversations.values()} if self.memory else {}
+        rows = []
+        for quote in chain(*self._quotes.values()):
+            row = memory_row(by_handle[quote.source.conversation], quote.message)
+            rows.append(replace(row, text=quote.text, score=quote.source.score, signal=quote.source.signal))
+        return rows
+
+    @property
+    def memories_removed(self) -> int:
+        return sum(len(sources) for _, sources in self.texts.get(self.view.remembered, ())) - len(self.memories)
+
+    @cached_property
+    def _quotes(self) -> dict[int, Sequence[Quote]]:
+        """The passages from memory that are still there, by the position of their question."""
+        recorded = self.texts.get(self.view.remembered, ())
+        return {at: self.memory.quotes([Remembered(*each) for each in shown]) for at, shown in recorded if self.memory}
 
     def _with_fate(self, at: int) -> ClientMessage:
         message, view = self.transcript.messages[at], self.view
@@ -176,7 +205,7 @@ class Comparison:
     @cached_property
     def _brought(self) -> dict[int, str]:
         if self.view.added is not None:
-            return {at: refilled(self.texts[digest], self.quotes.get(at, ())) for at, digest in self.view.added}
+            return {at: refilled(self.texts[digest], self._quotes.get(at, ())) for at, digest in self.view.added}
         users = [at for at in self._tail.positions if self.transcript.messages[at].role == "user"]
         return {users[-1]: self.texts[self.view.brought]} if users and self.view.brought else {}
 

@@ -2,11 +2,10 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate, chain
-from typing import NamedTuple
 
 from context_mode.admin.admin import Admin, Limit, Name
 from context_mode.admin.memory_types import (
@@ -20,11 +19,9 @@ from context_mode.admin.memory_types import (
 )
 from context_mode.admin.session_types import Deleted
 from context_mode.context.policy import Policy
-from context_mode.context.prompt.injected import Remembered
 from context_mode.errors import EmbedderError, NotFoundError, RequestError
 from context_mode.jobs.computing import compute
 from context_mode.memory.people import PersonMemory
-from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import message_of
 from context_mode.memory.records import (
     OR_EARLIER,
@@ -36,27 +33,14 @@ from context_mode.memory.records import (
 )
 from context_mode.memory.store import Destination
 from context_mode.sessions.keys import owner_of
-from context_mode.sessions.records import View
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import session_id
-from context_mode.sessions.texts import load_texts
 from context_mode.text.search.dialogue import rank
 from context_mode.text.search.query import Query
 from context_mode.text.search.vectors import Floats
 
 MEMORY_POLICY = "memory"
 SESSIONS_READ = 500
-
-Quotes = Mapping[int, Sequence[Quote]]
-"""Passages from memory, by the position of the question that they were brought for."""
-
-
-class Shown(NamedTuple):
-    """What a request was shown of memory, as far as it may still be recalled."""
-
-    quotes: Quotes
-    rows: list[MemoryRow]
-    removed: int
 
 
 async def list_people(admin: Admin, tenant: str, limit: Limit = 100) -> PersonList:
@@ -67,9 +51,7 @@ async def list_people(admin: Admin, tenant: str, limit: Limit = 100) -> PersonLi
         if len(names) > limit:
             break
     # Version 0.1 kept no list, so those who have not spoken since are known only by their sessions.
-    async for place, _, latest in admin.sessions():
-        if place >= SESSIONS_READ:
-            break
+    async for _, _, latest in admin.sessions(most=SESSIONS_READ):
         if latest and latest.person and latest.tenant == tenant:
             names[owner_of(tenant, latest.person)] = latest.person
     rows = []
@@ -115,7 +97,7 @@ async def unhide_memory(admin: Admin, tenant: str, user: Name, id: str) -> Memor
         if not (hidden := [message for message in _with_id(writer.person, user, id) if message.is_hidden]):
             raise RequestError(f"The message {id[:200]!r} is not hidden.", code="not_hidden", status=409)
         await writer.mark(dict.fromkeys(hidden, HidingMark.UNDONE))
-    return _row(writer.person.conversations[id.rpartition(":")[0]], replace(hidden[0], mark=""))
+    return memory_row(writer.person.conversations[id.rpartition(":")[0]], replace(hidden[0], mark=""))
 
 
 async def import_conversation(
@@ -136,28 +118,6 @@ async def import_conversation(
     return Imported(id, len(messages), added)
 
 
-async def shown_in(admin: Admin, session: str, view: View) -> Shown:
-    """Returns what a recorded request was shown of its person's memory."""
-    if not view.remembered:
-        return Shown({}, [], 0)
-    latest, texts = await admin.latest(session), await load_texts(admin.store, session, [view.remembered])
-    sources = {at: [Remembered(*source) for source in its_sources] for at, its_sources in texts[view.remembered]}
-    return await shown_from(admin, latest.tenant, latest.person, sources)
-
-
-async def shown_from(admin: Admin, tenant: str, user: str, sources: Mapping[int, Sequence[Remembered]]) -> Shown:
-    if not sources:
-        return Shown({}, [], 0)
-    person, _ = await person_memory(admin, tenant, user)
-    quotes = {position: person.quotes(its_sources) for position, its_sources in sources.items()}
-    by_handle = {conversation.handle: conversation for conversation in person.conversations.values()}
-    rows = []
-    for quote in chain(*quotes.values()):
-        row = _row(by_handle[quote.source.conversation], quote.message)
-        rows.append(replace(row, text=quote.text, score=quote.source.score, signal=quote.source.signal))
-    return Shown(quotes, rows, sum(map(len, sources.values())) - len(rows))
-
-
 async def person_memory(admin: Admin, tenant: str, user: str) -> tuple[PersonMemory, Policy]:
     """Returns a person's memory, and the policy of their newest conversation, by which it is read."""
     memory, owner = admin.engine.memory, owner_of(tenant, user)
@@ -175,7 +135,7 @@ def _with_id(person: PersonMemory, user: str, id: str) -> list[MemoryMessage]:
     raise NotFoundError(f"{user[:200]!r} has no memory with the id {id[:200]!r}.", code="no_memory")
 
 
-def _row(conversation: PastConversation, message: MemoryMessage) -> MemoryRow:
+def memory_row(conversation: PastConversation, message: MemoryMessage) -> MemoryRow:
     info, hidden = conversation.info, message.mark if message.is_hidden else ""
     id = f"{conversation.id}:{message.digest}"
     return MemoryRow(id, info.session, info.product, message.role, message.date, message.text, hidden)
@@ -187,7 +147,7 @@ def _holding(person: PersonMemory, text: str, *, hidden: bool) -> Iterator[Memor
     for conversation in reversed(list(person.conversations.values())):
         for message in reversed(conversation.messages):
             if message.text and message.is_hidden == hidden and (found := wanted.search(message.text)):
-                row = _row(conversation, message)
+                row = memory_row(conversation, message)
                 yield replace(row, match=found.span(), signal="text") if text else row
 
 
@@ -197,7 +157,7 @@ def _matching(person: PersonMemory, query: Query, vector: Floats | None) -> Iter
         ranking = rank(index.dialogue, replace(query, looks_back=True), vector)
         for at in ranking.order.tolist():
             chunk = index.message(at).chunks[index.chunks["part"][at]]
-            row = _row(index.conversations[index.chunks["conversation"][at]], index.message(at))
+            row = memory_row(index.conversations[index.chunks["conversation"][at]], index.message(at))
             yield replace(row, match=(chunk.start, chunk.stop), score=round(ranking.scores.item(at), 3), signal="match")
 
 

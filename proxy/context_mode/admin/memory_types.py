@@ -1,18 +1,17 @@
 """Describes what the admin API answers about what outlives a conversation: memory, rules and documents."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from context_mode.admin import Schema
 from context_mode.context.passages import Passage
 from context_mode.knowledge.records import CollectionInfo, DocumentInfo
 
 MOST_IMPORTED_MESSAGES = 50_000
 
 
-@dataclass(frozen=True)
-class MemoryRow:
+class MemoryRow(Schema):
     """A remembered message, or the passage of one that a request was shown."""
 
     id: str
@@ -30,51 +29,44 @@ class MemoryRow:
     signal: str = ""
 
 
-@dataclass(frozen=True)
-class MemoryPage:
+class MemoryPage(Schema):
     conversations: int
     tokens: int
     memories: list[MemoryRow]
     hidden: list[MemoryRow]
 
 
-@dataclass(frozen=True)
-class PersonRow:
+class PersonRow(Schema):
     user: str
     conversations: int
     time: float
     """Of their newest message."""
 
 
-@dataclass(frozen=True)
-class PersonList:
+class PersonList(Schema):
     users: list[PersonRow]
     is_cut: bool
 
 
-@dataclass(frozen=True)
-class ImportedMessage:
+class ImportedMessage(Schema):
     role: Literal["user", "assistant"]
     text: str
     time: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
 
-@dataclass(frozen=True)
-class ConversationImport:
+class ConversationImport(Schema):
     id: Annotated[str, Field(min_length=1, max_length=256)]
     product: Annotated[str, Field(min_length=1, max_length=256)]
     messages: Annotated[list[ImportedMessage], Field(max_length=MOST_IMPORTED_MESSAGES)]
 
 
-@dataclass(frozen=True)
-class Imported:
+class Imported(Schema):
     session: str
     messages: int
     added: int
 
 
-@dataclass(frozen=True)
-class RuleRow:
+class RuleRow(Schema):
     id: str
     text: str
     time: float
@@ -82,44 +74,37 @@ class RuleRow:
     """Empty for a rule that was added by hand."""
 
 
-@dataclass(frozen=True)
-class RuleList:
+class RuleList(Schema):
     rules: list[RuleRow]
 
 
-@dataclass(frozen=True)
-class TenantRow:
+class TenantRow(Schema):
     name: str
     policies: dict[str, list[str]]
     """Each policy that its keys may use, with the collections that it searches."""
 
 
-@dataclass(frozen=True)
-class TenantList:
+class TenantList(Schema):
     """Lists the tenants that a request can come from. Without client keys there is only `default`."""
 
     tenants: list[TenantRow]
 
 
-@dataclass(frozen=True)
-class CollectionList:
+class CollectionList(Schema):
     collections: list[CollectionInfo]
 
 
-@dataclass(frozen=True)
-class NewDocument:
+class NewDocument(Schema):
     name: str
     text: str
     embedder: str | None = None
 
 
-@dataclass(frozen=True)
-class DocumentList:
+class DocumentList(Schema):
     documents: list[DocumentInfo]
 
 
-@dataclass(frozen=True)
-class Retrieved:
+class Retrieved(Schema):
     policy: str
     passages: list[Passage]
     message: str

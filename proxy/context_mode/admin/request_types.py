@@ -1,9 +1,9 @@
 """Describes what the admin API answers about requests and their messages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
+from context_mode.admin import Schema
 from context_mode.admin.memory_types import MemoryRow
 from context_mode.context.material.listing import Listing
 from context_mode.context.prompt.injected import Recalled
@@ -11,44 +11,15 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.message import Json
 from context_mode.sessions.records import Cited, Layers, Lost, Spending
 
-_INSTEAD = "so the summary only quotes the conversation"
-
-FALLBACK_WORDS: dict[str, str] = {
-    Fallback.STORE_UNAVAILABLE: "Redis or SQLite did not answer, so the prompt was built from the request alone.",
-    Fallback.RECORD_DAMAGED: "A stored record could not be read, so it was ignored.",
-    Fallback.VECTORS_UNAVAILABLE: "Chroma did not answer, so recall embedded again, and documents went by words.",
-    Fallback.EMBEDDER_FAILED: "The embedder failed, so the search went by words alone.",
-    Fallback.KNOWLEDGE_UNAVAILABLE: "The documents could not be searched, so the model got no passages.",
-    Fallback.SUMMARY_FAILED: f"The summariser failed, {_INSTEAD}.",
-    Fallback.SUMMARY_REJECTED: f"The summariser's reply was of no use, {_INSTEAD}.",
-    Fallback.SUMMARY_LATE: f"The summariser missed its deadline, {_INSTEAD}.",
-    Fallback.HISTORY_REWRITTEN: f"The client rewrites its history on every turn, {_INSTEAD}.",
-    Fallback.RECALL_FAILED: "A bug in the proxy stopped recall, so nothing was recalled.",
-    Fallback.REWRITE_FAILED: "A bug in the proxy stopped the rewrite, so the request was left as it came.",
-    Fallback.WINDOW_UNKNOWN: "The model's window is not known, so nothing was cut to fit it. Set --window.",
-    Fallback.OVERFLOW_REFITTED: "The model refused the prompt as too long, so a shorter one was sent.",
-    Fallback.MAX_TOKENS_LOWERED: "The limit on the answer's length left no room for the prompt, so it was lowered.",
-    Fallback.MESSAGE_EXCERPTED: "A message was too large to send whole, so the model got an excerpt.",
-    Fallback.ATTACHMENTS_LEFT_OUT: "The body was refused as too large, so the oldest images and files were left out.",
-    Fallback.PINS_LEFT_OUT: "The operator's or a checkpoint's pins did not all fit, so some were not sent.",
-    Fallback.CHECKPOINT_LOST: "The checkpoint that this conversation resumed is gone from the store.",
-    Fallback.MODEL_FALLBACK: "The model was busy or failed, so the route's next model was asked.",
-    Fallback.FIXED_REPLY: "The model gave no answer, so the client got the policy's fixed reply.",
-    Fallback.REASONING_LEFT_OUT: "The model refused its earlier reasoning, so the prompt was sent again without it.",
-    Fallback.TOOLS_LEFT_OUT: "The model cannot have a provider's built-in tool, and was told that it lacks it.",
-    Fallback.ADDITION_REFUSED: "The server refused a field that the proxy added, so it was sent again without it.",
-    Fallback.HISTORY_NOT_MANAGED: "The provider holds the history, so the request was passed on as it came.",
-    Fallback.SHADOW_SKIPPED: "Too many requests were waiting for their trial in shadow mode, so this one got none.",
-    Fallback.HISTORY_UNMATCHED: "The messages did not match the stored history, so they were sent without it.",
-}
-
+FALLBACK_WORDS = {fallback.value: fallback.meaning for fallback in Fallback}
 
 Fate = Literal["kept", "shortened", "quoted", "recalled", "pinned", "summarised", "left_out"]
 Origin = Literal["system", "message", "head", "lasting"]
+Delivery = Literal["answered", "refused", "failed", "abandoned", "cut", "trial"]
+"""Whether a model read a prompt. `cut` means that its server silently dropped a part, and a `trial` is never sent."""
 
 
-@dataclass(frozen=True)
-class MessageRow:
+class MessageRow(Schema):
     position: int | None
     """It counts from 0, and is None for the leading system text. Pages and prompts number a message from 1."""
     role: str
@@ -57,8 +28,7 @@ class MessageRow:
     message: Json
 
 
-@dataclass(frozen=True)
-class QuotedPart:
+class QuotedPart(Schema):
     """Words of a message that are in the prompt. The offsets are into its `text`, in code points."""
 
     start: int
@@ -66,7 +36,6 @@ class QuotedPart:
     by: Fate
 
 
-@dataclass(frozen=True)
 class ClientMessage(MessageRow):
     fate: Fate
     """The first that applies, in the order of `Fate`."""
@@ -84,8 +53,7 @@ class ClientMessage(MessageRow):
     """For a tool's result, the call that it answers."""
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Schema):
     kind: str
     """`pins`, `summary`, `material`, `note`, `rules`, `knowledge` or `recall`; any other is the name of its tag."""
     text: str
@@ -95,7 +63,6 @@ class Block:
     """It comes after the message's own text."""
 
 
-@dataclass(frozen=True)
 class PromptMessage(MessageRow):
     """A message of the prompt. `message` is what went upstream, which is the proxy's `blocks` around its `text`."""
 
@@ -105,13 +72,17 @@ class PromptMessage(MessageRow):
     """A `head` holds only blocks, where no user message could. `lasting` is what is still sent of folded ones."""
 
 
-@dataclass(frozen=True)
-class TrialRow:
+class Decision(Schema):
+    """What the proxy chose to do with a request, and why."""
+
     mode: str
     route: str
     reason: str
     recall_reason: str
     fallbacks: tuple[str, ...]
+
+
+class TrialRow(Decision):
     changed: bool
     compacted: bool
     rescued: bool
@@ -124,12 +95,7 @@ class TrialRow:
     """None where there was no reply to check, or nothing would have been cut."""
 
 
-Delivery = Literal["answered", "refused", "failed", "abandoned", "cut", "trial"]
-"""Whether a model read a prompt. `cut` means that its server silently dropped a part, and a `trial` is never sent."""
-
-
-@dataclass(frozen=True)
-class Place:
+class Place(Schema):
     """A text in a request. `kind` is a role, the kind of a block, `reasoning`, `tools` or `lookup`."""
 
     kind: str
@@ -138,27 +104,20 @@ class Place:
     marks: Sequence[tuple[int, int]] = ()
 
 
-@dataclass(frozen=True)
-class WordSearch:
+class WordSearch(Schema):
     verdict: str
     in_prompt: bool
     client: list[Place]
     prompt: list[Place]
 
 
-@dataclass(frozen=True)
-class RequestRow:
+class RequestRow(Decision):
     id: str
     time: float
     turn: int
     messages: int
     model: str
-    mode: str
     policy: str
-    route: str
-    reason: str
-    recall_reason: str
-    fallbacks: tuple[str, ...]
     status: int
     window: int | None
     tokens_before: int
@@ -181,12 +140,10 @@ class RequestRow:
     """How its newest message begins; in a search, the text around the words."""
 
 
-@dataclass(frozen=True)
-class RequestList:
+class RequestList(Schema):
     requests: list[RequestRow]
 
 
-@dataclass(frozen=True, kw_only=True)
 class RequestDetail(RequestRow):
     session: str
     delivery: Delivery
@@ -209,19 +166,13 @@ class RequestDetail(RequestRow):
     shadow_found: WordSearch | None = None
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(Decision):
     """What a request would send. In modes `off` and `shadow` nothing is counted, and the lists are empty."""
 
-    mode: str
-    route: str
-    reason: str
     body: Json
-    sent: list[ClientMessage]
-    seen: list[PromptMessage]
+    sent: Sequence[ClientMessage] = ()
+    seen: Sequence[PromptMessage] = ()
     policy: str = ""
-    recall_reason: str = ""
-    fallbacks: tuple[str, ...] = ()
     window: int | None = None
     tokens_before: int | None = None
     tokens_after: int | None = None
@@ -230,8 +181,7 @@ class Preview:
     material: Sequence[Listing] = ()
 
 
-@dataclass(frozen=True)
-class Rating:
+class Rating(Schema):
     """A rating of an answer. This form is stored, so a field is never renamed."""
 
     request: str
@@ -239,6 +189,5 @@ class Rating:
     time: float
 
 
-@dataclass(frozen=True)
-class FallbackList:
+class FallbackList(Schema):
     fallbacks: dict[str, str]

@@ -7,7 +7,7 @@ from itertools import chain
 
 from context_mode.admin.admin import Admin, built_from, missing
 from context_mode.admin.comparison import Comparison
-from context_mode.admin.memory import Shown, shown_from, shown_in
+from context_mode.admin.memory import person_memory
 from context_mode.admin.request_types import (
     FALLBACK_WORDS,
     Delivery,
@@ -31,10 +31,11 @@ from context_mode.engine.turn import UNMANAGED, Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
+from context_mode.memory.people import PersonMemory
 from context_mode.sessions.keys import Part, day_key, session_key
 from context_mode.sessions.records import UNSENT, RequestRecord, Trial
 from context_mode.sessions.session import session_of
-from context_mode.sessions.texts import Texts, load_texts
+from context_mode.sessions.texts import Texts
 from context_mode.storage.codec import encode
 from context_mode.storage.store import AddToFields, PutFields
 
@@ -61,38 +62,9 @@ async def show_request(admin: Admin, id: str, q: str = "") -> RequestDetail:
     session, record = session_of(id), await admin.record(RequestRecord, "request", id, Part.REQUESTS)
     earlier = await admin.records(RequestRecord, session, Part.REQUESTS, [record.follows])
     [row] = await _rows(admin, session, [*earlier, record], {id: ""})
-    shown = await shown_in(admin, session, record.view)
-    real = await Comparison.load(admin, session, record.view, shown.quotes, has_prompt=record.route != UNSENT)
-    sent, seen = await compute(real.sent), await compute(real.seen)
-
-    async def search(seen: list[PromptMessage], delivery: Delivery) -> WordSearch | None:
-        if not q.strip():
-            return None
-        texts = await load_texts(admin.store, session, [record.view.tools, record.view.looked_up])
-        tools = [Place("tools", None, text) for text in texts.get(record.view.tools, ())]
-        lookups = [Place("lookup", None, text) for text in texts.get(record.view.looked_up, ())]
-        client, prompt = chain(tools, places_in(sent)), chain(tools, places_in(seen), lookups)
-        return await compute(search_words, q, client, prompt if seen else [], delivery)
-
-    detail = RequestDetail(
-        **vars(row),
-        session=session,
-        delivery=_delivery(record),
-        sent=sent,
-        seen=seen,
-        material=real.material,
-        cited=record.view.cited,
-        memories=shown.rows,
-        memories_removed=shown.removed,
-        shadow_reply=record.trial.reply if record.trial else "",
-        found=await search(seen, _delivery(record)),
-    )
-    if not (view := record.trial and record.trial.view):
-        return detail
-    trial = await Comparison.load(admin, session, view, (await shown_in(admin, session, view)).quotes)
-    tried, prompt = await compute(trial.sent), await compute(trial.seen)
-    found = await search(prompt, "trial")
-    return replace(detail, shadow_sent=tried, shadow_seen=prompt, shadow_material=trial.material, shadow_found=found)
+    real = await Comparison.load(admin, session, record.view, has_prompt=record.route != UNSENT)
+    tried = await Comparison.load(admin, session, record.trial.view) if record.trial and record.trial.view else None
+    return await compute(_detail, row, record, real, tried, q)
 
 
 async def preview_request(admin: Admin, unsent: tuple[Request, Options]) -> Preview:
@@ -103,13 +75,14 @@ async def preview_request(admin: Admin, unsent: tuple[Request, Options]) -> Prev
     request, options = unsent
     if built := await admin.engine.build(request, options, dry=True):
         turn, prepared = built
-        sources = {blocks.position: blocks.remembered for blocks in prepared.past.added if blocks.remembered}
-        shown = await shown_from(admin, turn.options.tenant, turn.options.person, sources)
-        return await compute(_preview, turn, prepared, shown)
+        memory = None
+        if any(blocks.remembered for blocks in prepared.past.added):
+            memory, _ = await person_memory(admin, turn.options.tenant, turn.options.person)
+        return await compute(_preview, turn, prepared, memory)
     if request.held_by_provider:
-        return Preview(Mode.OFF.value, UNMANAGED, "the provider holds the history", request.body, [], [])
+        return Preview(Mode.OFF.value, UNMANAGED, "the provider holds the history", "", (), request.body)
     mode = Mode.OFF if options.choose(admin.engine.policies, request.model).mode is Mode.OFF else Mode.SHADOW
-    return Preview(mode.value, Mode.FULL.value, "sent unchanged", request.body, [], [])
+    return Preview(mode.value, Mode.FULL.value, "sent unchanged", "", (), request.body)
 
 
 async def rate_request(admin: Admin, id: str, rating: int, callers_tenant: str | None) -> Rating:
@@ -125,7 +98,7 @@ async def rate_request(admin: Admin, id: str, rating: int, callers_tenant: str |
     return given
 
 
-async def explain_fallbacks() -> FallbackList:
+async def explain_fallbacks(admin: Admin) -> FallbackList:
     return FallbackList(FALLBACK_WORDS)
 
 
@@ -159,6 +132,24 @@ def _trial_row(trial: Trial) -> TrialRow:
     return built_from(trial, TrialRow, tokens=trial.layers.total, cost=cost)
 
 
+def _detail(
+    row: RequestRow, record: RequestRecord, real: Comparison, trial: Comparison | None, q: str
+) -> RequestDetail:
+    tools = [Place("tools", None, text) for text in real.texts.get(record.view.tools, ())]
+    lookups = [Place("lookup", None, text) for text in real.texts.get(record.view.looked_up, ())]
+
+    def search(seen: list[PromptMessage], delivery: Delivery) -> WordSearch | None:
+        client, prompt = chain(tools, places_in(real.sent)), chain(tools, places_in(seen), lookups)
+        return search_words(q, client, prompt if seen else [], delivery) if q.strip() else None
+
+    session, delivery, reply = session_of(record.id), _delivery(record), record.trial.reply if record.trial else ""
+    detail = built_from(real, RequestDetail, **vars(row), session=session, delivery=delivery, cited=record.view.cited)
+    if trial:
+        detail = replace(detail, shadow_sent=trial.sent, shadow_seen=trial.seen, shadow_material=trial.material)
+    found, shadow_found = search(real.seen, delivery), search(trial.seen, "trial") if trial else None
+    return replace(detail, found=found, shadow_found=shadow_found, shadow_reply=reply)
+
+
 def _delivery(record: RequestRecord) -> Delivery:
     if record.route == UNSENT:
         return "abandoned" if record.status == CLIENT_LEFT else "refused"
@@ -169,26 +160,25 @@ def _delivery(record: RequestRecord) -> Delivery:
     return "cut" if record.trial and record.trial.too_long else "answered"
 
 
-def _preview(turn: Turn, prepared: Prepared, shown: Shown) -> Preview:
+def _preview(turn: Turn, prepared: Prepared, memory: PersonMemory | None) -> Preview:
     view = view_of(turn, prepared, texts := Texts())
-    read = {digest: json.loads(texts[digest]) for digest in texts}
-    comparison = Comparison(view, turn.transcript, read, shown.quotes)
+    compared = Comparison(view, turn.transcript, {digest: json.loads(texts[digest]) for digest in texts}, memory)
     return Preview(
         mode=turn.mode.value,
         route=prepared.route,
         reason=prepared.reason,
-        body=prepared.body,
-        sent=comparison.sent(),
-        seen=comparison.seen(),
-        policy=turn.policy_name,
         recall_reason=prepared.brought.reason,
         fallbacks=turn.fallbacks.names,
+        body=prepared.body,
+        sent=compared.sent,
+        seen=compared.seen,
+        policy=turn.policy_name,
         window=prepared.target.limits.window,
         tokens_before=prepared.tokens_before,
         tokens_after=prepared.layers.total,
         layers=prepared.layers,
         cited=view.cited,
-        material=comparison.material,
+        material=compared.material,
     )
 
 
@@ -206,11 +196,12 @@ def _cache_miss(record: RequestRecord, previous: RequestRecord | None) -> str | 
     if spending.cached_tokens >= SHARE_OF_A_HIT * shared:
         return None
     view, earlier, idle = record.view, previous.view, record.time - previous.time
+    pause = f"{idle / 60:,.0f} minutes" if idle >= 120 else f"{idle:.0f} seconds"
     head, earlier_head = ((each.pins, each.summary, each.note, each.sent_system) for each in (view, earlier))
     # They are in the order of the prompt, since a cache matches only up to the first change.
     causes = {
         f"the model changed from {previous.model}": record.model != previous.model,
-        f"the cache had gone cold after {_duration(idle)} without a request": idle > (record.cache_seconds or idle),
+        f"the cache had gone cold after {pause} without a request": idle > (record.cache_seconds or idle),
         "the client changed its tools": previous.schemas not in ("", record.schemas),
         "the client changed its system text": view.system != earlier.system,
         f"a compaction took effect: {record.reason}": record.compacted,
@@ -223,9 +214,3 @@ def _cache_miss(record: RequestRecord, previous: RequestRecord | None) -> str | 
         "the prompt extended the last one, so the provider has no cache for it or did not use it": True,
     }
     return next(cause for cause, applies in causes.items() if applies)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from propcache.api import cached_property
 
 from context_mode.admin.admin import Admin, built_from
-from context_mode.admin.session_types import Departure, FormerPin, PinRow
+from context_mode.admin.session_types import FormerPin, PinRow
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction, Head
 from context_mode.context.compaction.steering import Carried, Edit, Steering
@@ -154,8 +154,8 @@ class SessionState:
         winners |= {each.against: each.pin.text for each in conflicts if each.stands == "pin"}
         positions = {pin.text: _position(pin) for pin in (*self.compaction.pins, *rules)}
         for text in sorted(self.steering.removed):
-            reason: Departure = "lost_conflict" if text in winners else "removed"
-            former[text] = FormerPin(text, positions.get(text), reason, winners.get(text, ""))
+            by_text = winners.get(text, "")
+            former[text] = FormerPin(text, positions.get(text), "lost_conflict" if by_text else "removed", by_text)
         return [row for text, row in former.items() if text not in in_force]
 
 

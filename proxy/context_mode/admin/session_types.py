@@ -1,8 +1,9 @@
 """Describes what the admin API answers about sessions, their checkpoints and an operator's edits."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY
 from typing import Literal
 
+from context_mode.admin import Schema
 from context_mode.admin.request_types import MessageRow
 from context_mode.context.compaction.steering import Carried
 from context_mode.context.material.listing import Listing
@@ -13,8 +14,7 @@ from context_mode.sessions.records import Conflict, Layers
 CheckpointKind = Literal["compaction", "manual", "imported"]
 
 
-@dataclass(frozen=True)
-class CheckpointRow:
+class CheckpointRow(Schema):
     id: str
     time: float
     kind: CheckpointKind
@@ -29,8 +29,7 @@ class CheckpointRow:
     """Its messages are back in the prompt."""
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(Schema):
     """The prompt on one side of a checkpoint. The messages from position `cut` on are sent as they came."""
 
     pins: tuple[Pin, ...]
@@ -41,8 +40,7 @@ class Stage:
     working_state: str = ""
 
 
-@dataclass(frozen=True)
-class CheckpointDetail:
+class CheckpointDetail(Schema):
     """A checkpoint in full. This is also the file that is exported and imported."""
 
     format: Literal[1]
@@ -62,8 +60,7 @@ class CheckpointDetail:
     folded: list[MessageRow]
 
 
-@dataclass(frozen=True)
-class Restored:
+class Restored(Schema):
     checkpoint: str
     session: str
     fits: bool
@@ -75,14 +72,7 @@ class Restored:
     """False where the session already stands as it did then."""
 
 
-PinState = Literal["pinned", "in_tail", "spare"]
-
-
-Departure = Literal["taken_back", "removed", "lost_conflict"]
-
-
-@dataclass(frozen=True)
-class SessionRow:
+class SessionRow(Schema):
     id: str
     totals: Totals
     title: str = ""
@@ -107,21 +97,19 @@ class SessionRow:
     """In a search, the text around the words, if they are in a message."""
 
 
-@dataclass(frozen=True)
-class SessionPage:
+class SessionPage(Schema):
     sessions: list[SessionRow]
     next_offset: int | None
     """The `offset` of the next page, if there may be one."""
 
 
-@dataclass(frozen=True)
-class PinRow:
+class PinRow(Schema):
     id: str
     text: str
     kind: str
     source: str
     position: int | None
-    state: PinState
+    state: Literal["pinned", "in_tail", "spare"]
     """`pinned` is quoted in the head, `in_tail` is in a message that is still sent, and `spare` has no room."""
     speaker: str = ""
     date: str = ""
@@ -129,32 +117,29 @@ class PinRow:
     signals: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class FormerPin:
+class FormerPin(Schema):
     """A sentence that is no longer quoted, and why."""
 
     text: str
     position: int | None
-    reason: Departure
+    reason: Literal["taken_back", "removed", "lost_conflict"]
     by: str = ""
     """The words that took its place."""
     by_position: int | None = None
 
 
-@dataclass(frozen=True)
-class EditRow:
+class EditRow(Schema):
     action: str
     """`pin`, `unpin` or `summary`."""
     text: str
 
 
-@dataclass(frozen=True)
-class EditList:
+class EditList(Schema):
     edits: list[EditRow]
 
 
-@dataclass(frozen=True, kw_only=True)
 class SessionDetail(SessionRow):
+    _: KW_ONLY
     window: int | None
     pins: list[PinRow]
     former_pins: list[FormerPin]
@@ -170,18 +155,15 @@ class SessionDetail(SessionRow):
     conflicts: list[Conflict]
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(Schema):
     summary: str
 
 
-@dataclass(frozen=True)
-class ConflictList:
+class ConflictList(Schema):
     conflicts: list[Conflict]
 
 
-@dataclass(frozen=True)
-class Deleted:
+class Deleted(Schema):
     deleted: str
     sessions: int = 0
     rules: int = 0
@@ -189,8 +171,7 @@ class Deleted:
     """Conversations that left the person's memory."""
 
 
-@dataclass(frozen=True)
-class HandOver:
+class HandOver(Schema):
     """Two credentials, each as its id. A request may give the provider key itself instead."""
 
     old: str

@@ -49,9 +49,8 @@ async def list_sessions(
             continue
         if len(rows) == limit or unread <= 0:
             return SessionPage(rows, place)
-        in_labels = sought.found_in(
-            "\n".join([session, *((latest.name, latest.person, latest.project) if latest else ())])
-        )
+        labels = (latest.name, latest.person, latest.project) if latest else ()
+        in_labels = sought.found_in("\n".join([session, *labels]))
         found: str | None = ""
         if len(in_labels) < len(sought.patterns):
             messages = await StoredMessages.load(admin.store, session)
@@ -67,15 +66,11 @@ async def session_named(admin: Admin, name: str, only_tenant: str = "") -> str:
     if await admin.store.fields(session_key(name, Part.ABOUT), [LATEST]):
         return name
     named = {}
-    async for place, session, latest in admin.sessions():
-        if place >= MOST_NAMES_READ:
-            break
+    async for _, session, latest in admin.sessions(most=MOST_NAMES_READ):
         if latest and latest.name == name and only_tenant in ("", latest.tenant):
-            named[session] = latest
+            named[session] = f"{session} ({latest.person or latest.tenant})"
     if len(named) > 1:
-        some = (
-            f"{session} ({latest.person or latest.tenant})" for session, latest in islice(named.items(), NAMED_IN_ERROR)
-        )
+        some = islice(named.values(), NAMED_IN_ERROR)
         problem = f"{len(named):,} sessions are called {name[:200]!r}. Give an id: {', '.join(some)}."
         raise RequestError(problem, code="ambiguous_session", status=409)
     return next(iter(named), name)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
+from context_mode.admin import Schema
 from context_mode.costs.totals import Totals
 from context_mode.costs.verdict import CostComparison, Verdict
 from context_mode.sessions.records import Lost
@@ -12,8 +12,7 @@ from context_mode.sessions.records import Lost
 TrafficKind = Literal["live", "shadow"]
 
 
-@dataclass(frozen=True)
-class Distribution:
+class Distribution(Schema):
     count: int
     least: float
     median: float
@@ -29,8 +28,7 @@ class Distribution:
         return cls(len(ordered), ordered[0], median, p90, ordered[-1])
 
 
-@dataclass(frozen=True)
-class Distributions:
+class Distributions(Schema):
     """All but `recall_scores` have one value for each session."""
 
     turns: Distribution | None
@@ -43,8 +41,7 @@ class Distributions:
     """The best score of each request that recalled something."""
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(Schema):
     mode: str
     policy: str | None
     """None for all of the mode's policies together."""
@@ -54,8 +51,7 @@ class Group:
     mean_rating: float | None
 
 
-@dataclass(frozen=True)
-class Suggestion:
+class Suggestion(Schema):
     code: str
     message: str
     policy: str | None = None
@@ -63,8 +59,7 @@ class Suggestion:
     value: str | None = None
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Schema):
     """A request that is worth a look."""
 
     request: str
@@ -78,16 +73,14 @@ class Finding:
     error: str = ""
 
 
-@dataclass(frozen=True)
-class CostlySession:
+class CostlySession(Schema):
     session: str
     title: str
     requests: int
     cost: float
 
 
-@dataclass(frozen=True)
-class Traffic:
+class Traffic(Schema):
     """Either the live requests of a period or those in shadow mode. The two are never added up."""
 
     kind: TrafficKind
@@ -103,8 +96,7 @@ class Traffic:
     costliest: list[CostlySession]
 
 
-@dataclass(frozen=True)
-class Stats:
+class Stats(Schema):
     """Totals count every request of the last `days` UTC days. Lists come from the `sessions` last used in them."""
 
     days: int

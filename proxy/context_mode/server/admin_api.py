@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import wraps
 from importlib.metadata import version
 from inspect import signature
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from fastapi import Body, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -15,7 +15,7 @@ from fastapi.security import HTTPBearer
 from starlette.datastructures import State
 from starlette.exceptions import HTTPException
 
-from context_mode.admin import checkpoints, edits, knowledge, memory, requests, sessions, stats
+from context_mode.admin import Schema, checkpoints, edits, knowledge, memory, requests, sessions, stats
 from context_mode.admin.admin import Admin
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
@@ -79,17 +79,11 @@ HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
 
 
-@dataclass(frozen=True)
-class ErrorDetail:
+class ErrorDetail(Schema):
     message: str
     type: str
     param: str | None
     code: str
-
-
-@dataclass(frozen=True)
-class ErrorAnswer:
-    error: ErrorDetail
 
 
 def create_api(engine: Engine, access: Access, state: State) -> FastAPI:
@@ -105,7 +99,7 @@ def create_api(engine: Engine, access: Access, state: State) -> FastAPI:
         strict_content_type=False,
         # This only describes the key. `_AdminRoute` checks it, before any body is read.
         dependencies=[Depends(HTTPBearer(scheme_name="AdminKey", auto_error=False))],
-        responses={"default": {"model": ErrorAnswer, "description": "A refusal that names its cause."}},
+        responses={"default": {"model": dict[Literal["error"], ErrorDetail], "description": "A refusal."}},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((RequestValidationError, HTTPException, Exception), _pass_up),
     )
@@ -114,14 +108,13 @@ def create_api(engine: Engine, access: Access, state: State) -> FastAPI:
     for route, action in ROUTES.items():
         (method, path), area = route.split(), action.__module__.rpartition(".")[2]
         body = FILE_BODY if "file" in signature(action).parameters else None
-        api.add_api_route(path, _endpoint(action), methods=[method], tags=[area], openapi_extra=body)
+        api.add_api_route(path, _endpoint(action, state.admin), methods=[method], tags=[area], openapi_extra=body)
     return api
 
 
-def _endpoint(action: Action) -> Action:
+def _endpoint(action: Action, admin: Admin) -> Action:
     """Returns the action as FastAPI needs it: it says where each parameter comes from, and answers in JSON."""
     sources = {
-        "admin": Depends(_admin),
         "session": Depends(_session),
         "tenant": Depends(_tenant),
         "only_tenant": Query("", alias="tenant"),
@@ -136,11 +129,11 @@ def _endpoint(action: Action) -> Action:
 
     @wraps(action)
     async def endpoint(**arguments: Any) -> Response:
-        text = await compute(_as_json, await action(**arguments))
+        text = await compute(_as_json, await action(admin, **arguments))
         return Response(text, headers=HEADERS, media_type="application/json")
 
     # Any other parameter is read from the path or the query, or from the body if it is a dataclass.
-    declared = signature(action).parameters.values()
+    _, *declared = signature(action).parameters.values()
     sourced = [each.replace(kind=each.KEYWORD_ONLY, default=sources.get(each.name, each.default)) for each in declared]
     endpoint.__signature__ = signature(action).replace(parameters=sourced)  # type: ignore[attr-defined]
     return endpoint
@@ -149,10 +142,6 @@ def _endpoint(action: Action) -> Action:
 def _as_json(answer: object) -> str:
     """Writes an answer itself, since pydantic cannot write the half surrogate pairs that clients send."""
     return json.dumps(answer, default=lambda part: {each.name: getattr(part, each.name) for each in fields(part)})
-
-
-async def _admin(request: Request) -> Any:
-    return request.app.state.admin
 
 
 async def _session(request: Request, id: str, tenant: str = "") -> str:

@@ -1,28 +1,29 @@
 """Serves the routes under `/v1`, which applications call."""
 
+import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from starlette.requests import Request
 from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from context_mode.engine.engine import Completion, Engine
 from context_mode.engine.options import Options
 from context_mode.engine.record.tap import Tap
-from context_mode.errors import NotFoundError, RequestError
+from context_mode.errors import NotFoundError, RequestError, UpstreamError
 from context_mode.formats import FORMATS, RESPONSES
 from context_mode.formats.events import as_object, as_objects, decode_json, encode_json
+from context_mode.formats.replies import Replies
 from context_mode.formats.request import Request as ModelRequest
 from context_mode.jobs.computing import compute
-from context_mode.server.access import Access, Client
+from context_mode.server.access import Access, Client, TenantResponseIds
 from context_mode.server.bodies import parse_json, read_bytes
 from context_mode.server.headers import headers_of, options_of, span_attributes
-from context_mode.server.relay import relay
-from context_mode.server.response_ids import TenantResponseIds
 from context_mode.upstream.gateway import model_of
 from context_mode.upstream.reply import JSON_TYPE, Reply, overflow_of
 from context_mode.upstream.spans import TracedCall
@@ -34,6 +35,8 @@ STATELESS_PATHS = frozenset(
     | {"images/generations", "images/edits", "images/variations", "responses/compact", "responses/input_tokens"}
 )
 ONE_RESPONSE = re.compile(r"responses/([^/]+)(?:/cancel|/input_items)?")
+# These keep nginx and its like from holding chunks back.
+STREAM_HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
 
 
 @dataclass(frozen=True)
@@ -170,7 +173,7 @@ def model_routes(engine: Engine, access: Access) -> list[Route]:
                 problem = "This proxy has no WebSockets, which would leave the history with the provider. Use HTTP."
                 raise RequestError(problem, code="websocket_unsupported", status=426)
             call = _Call(engine, access, request, access.client(request), await read_bytes(request))
-            return partial(relay, partial(answer, call), call.client.caller.format.replies)
+            return partial(_relay, partial(answer, call), call.client.caller.format.replies)
 
         return Route(f"/v1/{path}", endpoint, methods=methods)
 
@@ -181,3 +184,45 @@ def model_routes(engine: Engine, access: Access) -> list[Route]:
         route("models", _Call.list_models, "GET"),
         route("{path:path}", _Call.pass_through, "GET", "POST", "PUT", "PATCH", "DELETE"),
     ]
+
+
+async def _relay(
+    fetch: Callable[[], Awaitable[Reply]], replies: Replies, scope: Scope, receive: Receive, send: Send
+) -> None:
+    """Sends the reply that `fetch` gives. A client that leaves, at any moment, ends the upstream call."""
+    reply, leaving = None, asyncio.timeout(None)
+    watching = asyncio.create_task(_expire_on_disconnect(receive, leaving))
+    try:
+        async with leaving:
+            await _send(reply := await fetch(), replies, send)
+    except TimeoutError:
+        if not leaving.expired():
+            raise
+    finally:
+        watching.cancel()
+        if reply:
+            await reply.aclose()
+
+
+async def _expire_on_disconnect(receive: Receive, leaving: asyncio.Timeout) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    with suppress(RuntimeError):
+        leaving.reschedule(0)
+
+
+async def _send(reply: Reply, replies: Replies, send: Send) -> None:
+    headers = {**reply.headers, **(STREAM_HEADERS if reply.stream else {"content-length": str(len(reply.body))})}
+    raw = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": reply.status, "headers": raw})
+    last = reply.body
+    if reply.stream is not None:
+        try:
+            async for events in reply.stream:
+                await send({"type": "http.response.body", "body": events, "more_body": True})
+        except UpstreamError as error:
+            if "event-stream" not in headers.get("content-type", ""):
+                # A file has no way to carry an error, so the connection is dropped short of its end.
+                return
+            last = replies.error_event(error)
+    await send({"type": "http.response.body", "body": last})

@@ -1,15 +1,18 @@
-"""Runs the application under uvicorn, in one process or several."""
+"""Runs the application under uvicorn, in one process or several, and sets up its log."""
 
 import asyncio
 import faulthandler
 import gc
+import json
 import logging
 import os
+import re
 import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,7 +27,6 @@ from context_mode.engine.metrics import SHARED_FOLDER_VARIABLE
 from context_mode.errors import ConfigError
 from context_mode.server.app import create_app
 from context_mode.server.config import URL_FILE, ServerConfig, ensure_admin_key, inspector_link
-from context_mode.server.logs import configure_logs
 
 # Longer than the idle time of the usual load balancers, which otherwise reuse a connection as it closes.
 KEEP_ALIVE_SECONDS = 75
@@ -33,6 +35,11 @@ THREAD_SWITCH_SECONDS = 0.0002
 # A long request makes thousands of objects and few cycles. At Python's defaults it would set off full collections.
 COLLECTION_THRESHOLDS = (20_000, 10, 50)
 CHECKS_PER_TIMEOUT = 4
+_BARE = re.compile(r"[\w.,:~>/-]+")
+# WebSockets are refused on purpose, and uvicorn's advice to install a library for them would mislead.
+_UPGRADE_WARNINGS = ("Unsupported upgrade request", "No supported WebSocket library")
+# uvicorn is handed a failed start as the text of its traceback.
+_FAILED_START = re.compile(r"Traceback .*\ncontext_mode\.[\w.]+Error: ([^\n]+)", re.DOTALL)
 
 
 class WatchedConnection(HttpToolsProtocol):
@@ -84,7 +91,11 @@ def run(config: ServerConfig, announce: Callable[[ServerConfig], None]) -> None:
 def app_for_process(config: ServerConfig) -> Starlette:
     """Sets this process up for serving, and builds its application."""
     faulthandler.enable()
-    configure_logs(config.json_logs)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_LogFormatter(config.json_logs))
+    handler.addFilter(lambda record: not str(record.msg).startswith(_UPGRADE_WARNINGS))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("context_mode").setLevel(logging.INFO)
     gc.set_threshold(*COLLECTION_THRESHOLDS)
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     return create_app(config)
@@ -144,3 +155,26 @@ def announce(config: ServerConfig) -> None:
     if sys.stdout.isatty():
         link = inspector_link(config.url, ensure_admin_key(config.engine.data_dir))
         print(f"\n  base_url   {config.url}/v1\n  inspector  {link}\n", flush=True)
+
+
+@dataclass
+class _LogFormatter(logging.Formatter):
+    """Writes an event on one line, as `key=value` text or JSON. No event holds a key or a message's text."""
+
+    as_json: bool
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level, event, fields = record.levelname.lower(), record.getMessage().strip(), getattr(record, "fields", {})
+        if failed := _FAILED_START.fullmatch(event):
+            event = failed[1]
+        if record.exc_info and record.exc_info[0]:
+            fields = fields | {"error": record.exc_info[0].__name__}
+        if self.as_json:
+            return json.dumps({"time": moment, "level": level, "event": event, **fields})
+        pairs = (f"{name}={_quoted(str(value))}" for name, value in fields.items() if value != "")
+        return " ".join([moment, level, event, *pairs])
+
+
+def _quoted(text: str) -> str:
+    return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)

@@ -13,7 +13,6 @@ import threading
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from typing import BinaryIO
 
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
@@ -60,9 +59,12 @@ def _app_by_port(configs: Mapping[int, ServerConfig], policy: str) -> ASGIApp:
     return Router(default=dispatch, lifespan=lifespan)
 
 
-def main(configs: list[ServerConfig], policy: str, replies: BinaryIO) -> None:
-    """Replies with the address for each of `configs`, or with the error that stopped the start, and then serves."""
-    with replies:
+def main() -> None:
+    """Replies with the address for each upstream, or with the error that stopped the start, and then serves."""
+    configs, policy = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_stop_when_input_closes, daemon=True).start()
+    with os.fdopen(os.dup(1), "wb") as replies:
+        os.dup2(2, 1)  # Whatever a library prints belongs in the log.
         try:
             listeners = [listen(config) for config in configs]
             ports = [listener.getsockname()[1] for listener in listeners]
@@ -82,8 +84,4 @@ def _stop_when_input_closes() -> None:
 
 
 if __name__ == "__main__":
-    reply_pipe = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # Whatever a library prints belongs in the log.
-    given_configs, given_policy = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_stop_when_input_closes, daemon=True).start()
-    main(given_configs, given_policy, reply_pipe)
+    main()
