@@ -48,7 +48,7 @@ class Fallback(StrEnum):
     REASONING_LEFT_OUT = auto(), "The model refused its earlier reasoning, so the prompt was sent again without it."
     TOOLS_LEFT_OUT = auto(), "The model cannot have a provider's built-in tool, and was told that it lacks it."
     ADDITION_REFUSED = auto(), "The server refused a field that the proxy added, so it was sent again without it."
-    HISTORY_NOT_MANAGED = auto(), "The provider holds the history, so the request was passed on as it came."
+    HISTORY_NOT_MANAGED = auto(), "The provider holds the history. To manage it, have the client send it whole."
     HISTORY_UNMATCHED = auto(), "The messages did not match the stored history, so they were sent without it."
     SHADOW_SKIPPED = auto(), "Too many requests were waiting for their trial in shadow mode, so this one got none."
 

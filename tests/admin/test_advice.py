@@ -16,7 +16,7 @@ def advise(sample, count=6, **counters):
 
 
 def sample(tokens, *, turns=60, window=10_000, compactions=0, mode="hybrid", topic_changes=0):
-    return SessionSample("default", mode, turns, tokens, window, compactions, topic_changes)
+    return SessionSample("default", mode, turns, tokens, window and tokens / window, compactions, topic_changes)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from statistics import median
 
+from context_mode.admin.request_types import FALLBACK_WORDS
 from context_mode.admin.stats_types import Distribution, Group, Suggestion
 from context_mode.context.compaction.cuts import opens_turn
 from context_mode.context.policy import Mode, Policy
@@ -35,20 +36,16 @@ LEAST_SHARED_TERMS = 0.2
 
 @dataclass(frozen=True)
 class SessionSample:
-    """The figures of one session. Its scores and topic changes are read only while the sample is small."""
+    """The figures of one session."""
 
     policy: str
     mode: str
     turns: int
     tokens: int
-    window: int | None
+    window_share: float | None
     compactions: int
-    topic_changes: int | None = None
-    recall_scores: tuple[float, ...] = ()
-
-    @property
-    def window_share(self) -> float | None:
-        return round(self.tokens / self.window, 3) if self.window else None
+    topic_changes: int | None
+    """It is None if the session's messages were not read."""
 
 
 def topic_changes(messages: Sequence[Message]) -> int:
@@ -67,7 +64,11 @@ def suggestions(
 ) -> list[Suggestion]:
     if not (samples or totals.requests or totals.fallbacks):
         return [Suggestion("no_traffic", "No requests have been recorded in this period.")]
-    found = [*_on_length(samples, totals, policies), *chain(*map(_on_group, groups)), *_on_fallbacks(totals)]
+    found = [*_on_length(samples, totals, policies), *chain(*map(_on_group, groups))]
+    for name, count in totals.fallbacks.items():
+        if count >= COMMON_FALLBACK * totals.requests and name != Fallback.WINDOW_UNKNOWN:
+            message = f"{count:,} of the requests took the fallback {name}. {FALLBACK_WORDS.get(name, '')}"
+            found.append(Suggestion("fallback", message))
     # A session in mode `shadow` is never compacted, whatever the thresholds.
     samples = [sample for sample in samples if sample.mode != Mode.SHADOW]
     for name, policy in policies.items():
@@ -145,18 +146,6 @@ def _on_group(group: Group) -> Iterator[Suggestion]:
     else:
         cause = "Cache misses and recall outweigh the tokens saved. A higher compaction.threshold compacts later."
         yield Suggestion("loss", f"{message} {cause}", policy)
-
-
-def _on_fallbacks(totals: Totals) -> Iterator[Suggestion]:
-    for name, count in totals.fallbacks.items():
-        if name == Fallback.HISTORY_NOT_MANAGED:
-            message = (
-                f"{count} requests were not managed, since their provider holds the history. "
-                "Have the client send it whole, without previous_response_id or conversation."
-            )
-            yield Suggestion("not_managed", message)
-        elif count >= COMMON_FALLBACK * totals.requests and name != "window_unknown":
-            yield Suggestion("fallback", f"{count} of {totals.requests} requests took the fallback {name}.")
 
 
 def _setting(code: str, message: str, policy: str | None, setting: str, value: str) -> Suggestion:

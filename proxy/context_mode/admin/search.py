@@ -115,14 +115,11 @@ class StoredMessages:
 
     def excerpt_with(self, sought: Words, known: set[str]) -> str | None:
         """Quotes the message with most of the words, if the messages hold every word that is not `known` already."""
-        best, most, found = "", 0, set(known)
         # A trimmed history has each message under many prefixes.
-        for prefix in {text: prefix for prefix, (_, text) in self.chain.items()}.values():
-            if (text := self._text(prefix)) and (words := sought.found_in(text)):
-                found |= words
-                if len(words) > most:
-                    best, most = text, len(words)
-        return sought.excerpt(best) if len(found) == len(sought.patterns) else None
+        texts = map(self._text, {text: prefix for prefix, (_, text) in self.chain.items()}.values())
+        matches = {text: words for text in texts if (words := sought.found_in(text))}
+        best = max(matches, key=lambda text: len(matches[text]), default="")
+        return sought.excerpt(best) if known.union(*matches.values()) == set(sought.patterns) else None
 
     def opening(self, record: RequestRecord) -> str:
         """Returns how a request's newest message begins: with a person's own words, or with the calls it answers."""
@@ -162,8 +159,8 @@ def places_in(messages: Iterable[MessageRow]) -> Iterator[Place]:
         if isinstance(each, PromptMessage):
             yield from (Place(block.kind, None, block.text) for block in each.blocks)
         yield Place(each.role, each.position, each.text)
-        yield from (Place("reasoning", each.position, text) for text in filter(None, [message.reasoning]))
-        yield from (Place("tools", each.position, text) for text in filter(None, [message.markup]))
+        others = {"reasoning": message.reasoning, "tools": message.markup}
+        yield from (Place(kind, each.position, text) for kind, text in others.items() if text)
 
 
 def search_words(query: str, client: Iterable[Place], prompt: Iterable[Place], delivery: Delivery) -> WordSearch:

@@ -74,7 +74,6 @@ async def show_stats(admin: Admin, days: Days = 30, sessions: SampleSize = 500) 
     live, shadow = (by_kind[kind].totals if kind in by_kind else totals_of({}) for kind in ("live", "shadow"))
     totals = replace(live, shadow=shadow.shadow) if live.requests or not shadow.requests else shadow
     groups = [_group(*key, counters) for key, counters in _by(lambda each: (each.mode, each.policy), counted).items()]
-    samples = [each.sample for each in read]
     return Stats(
         days=days,
         running=running,
@@ -83,8 +82,8 @@ async def show_stats(admin: Admin, days: Days = 30, sessions: SampleSize = 500) 
         by_mode=[_group(mode, None, counters) for mode, counters in _by(lambda each: each.mode, counted).items()],
         by_policy=groups,
         sessions=len(read),
-        spreads=_distributions(samples),
-        suggestions=suggestions(samples, groups, totals, admin.engine.policies.by_name),
+        spreads=_distributions(read),
+        suggestions=suggestions([each.sample for each in read], groups, totals, admin.engine.policies.by_name),
         may_have_lost=_findings(read, lambda record: bool(record.trial and record.trial.lost)),
     )
 
@@ -126,33 +125,28 @@ async def _counted_on(admin: Admin, moment: float) -> list[_Counted]:
 
 
 async def _read_sessions(admin: Admin, since: float, limit: int) -> list[_SessionRead]:
+    """Reads the sessions that were last used. Only the newest are read in full, and of the others what stands out."""
     read, unread = list[_SessionRead](), MOST_MESSAGES_READ
     async for _, session, latest in admin.sessions():
         # An imported checkpoint's session has had no request.
-        if latest and latest.request and latest.time >= since:
-            read.append(await _read_session(admin, session, latest, since, in_full=unread > 0))
-            unread -= latest.length
+        if not (latest and latest.request and latest.time >= since):
+            continue
+        totals, changes = totals_of(await admin.counters(session)), None
+        wants_all = unread > 0 or totals.failed or (totals.shadow and totals.shadow.may_have_lost)
+        records = await admin.records(RequestRecord, session, Part.REQUESTS, None if wants_all else [latest.request])
+        with suppress(DamagedRecordError):
+            if unread > 0:
+                history = await admin.history(session, latest.length, latest.prefix)
+                changes = await compute(topic_changes, history.messages)
+        window = records[-1].window if records else admin.window(latest.policy)
+        share = round(latest.tokens / window, 3) if window else None
+        figures = {"window_share": share, "compactions": totals.compactions, "topic_changes": changes}
+        sample = built_from(latest, SessionSample, **figures)
+        read.append(_SessionRead(session, latest, totals, [each for each in records if each.time >= since], sample))
+        unread -= latest.length
         if len(read) == limit:
             break
     return read
-
-
-async def _read_session(
-    admin: Admin, session: str, latest: LatestRequest, since: float, *, in_full: bool
-) -> _SessionRead:
-    totals = totals_of(await admin.counters(session))
-    has_findings = totals.failed or (totals.shadow and totals.shadow.may_have_lost)
-    wanted = None if in_full or has_findings else [latest.request]
-    records = await admin.records(RequestRecord, session, Part.REQUESTS, wanted)
-    window = records[-1].window if records else admin.window(latest.policy)
-    sample = SessionSample(latest.policy, latest.mode, latest.turns, latest.tokens, window, totals.compactions)
-    if in_full:
-        scores = [max(span.score for span in record.view.recalled) for record in records if record.view.recalled]
-        sample = replace(sample, recall_scores=tuple(scores))
-        with suppress(DamagedRecordError):
-            history = await admin.history(session, latest.length, latest.prefix)
-            sample = replace(sample, topic_changes=await compute(topic_changes, history.messages))
-    return _SessionRead(session, latest, totals, [record for record in records if record.time >= since], sample)
 
 
 def _kind(mode: str) -> TrafficKind:
@@ -193,12 +187,13 @@ def _findings(read: Iterable[_SessionRead], is_wanted: Callable[[RequestRecord],
     return findings
 
 
-def _distributions(samples: Sequence[SessionSample]) -> Distributions:
+def _distributions(read: Sequence[_SessionRead]) -> Distributions:
+    recalls = (record.view.recalled for each in read for record in each.records if record.view.recalled)
     return Distributions(
-        turns=Distribution.of(sample.turns for sample in samples),
-        tokens=Distribution.of(sample.tokens for sample in samples),
-        window_share=Distribution.of(sample.window_share for sample in samples),
-        topic_changes=Distribution.of(sample.topic_changes for sample in samples),
-        compactions=Distribution.of(sample.compactions for sample in samples),
-        recall_scores=Distribution.of(score for sample in samples for score in sample.recall_scores),
+        turns=Distribution.of(each.sample.turns for each in read),
+        tokens=Distribution.of(each.sample.tokens for each in read),
+        window_share=Distribution.of(each.sample.window_share for each in read),
+        topic_changes=Distribution.of(each.sample.topic_changes for each in read),
+        compactions=Distribution.of(each.sample.compactions for each in read),
+        recall_scores=Distribution.of(max(span.score for span in recalled) for recalled in recalls),
     )

@@ -129,7 +129,9 @@ def _endpoint(action: Action, admin: Admin) -> Action:
 
     @wraps(action)
     async def endpoint(**arguments: Any) -> Response:
-        text = await compute(_as_json, await action(admin, **arguments))
+        answer = await action(admin, **arguments)
+        # Pydantic cannot write the half surrogate pairs that clients send in their messages.
+        text = await compute(lambda: json.dumps(answer, default=_fields_of, separators=(",", ":")))
         return Response(text, headers=HEADERS, media_type="application/json")
 
     # Any other parameter is read from the path or the query, or from the body if it is a dataclass.
@@ -139,9 +141,8 @@ def _endpoint(action: Action, admin: Admin) -> Action:
     return endpoint
 
 
-def _as_json(answer: object) -> str:
-    """Writes an answer itself, since pydantic cannot write the half surrogate pairs that clients send."""
-    return json.dumps(answer, default=lambda part: {each.name: getattr(part, each.name) for each in fields(part)})
+def _fields_of(answer: Any) -> dict[str, Any]:
+    return {field.name: getattr(answer, field.name) for field in fields(answer)}
 
 
 async def _session(request: Request, id: str, tenant: str = "") -> str:
