@@ -8,7 +8,7 @@ from statistics import median
 
 from context_mode.admin.request_types import FALLBACK_WORDS
 from context_mode.admin.stats_types import Distribution, Group, Suggestion
-from context_mode.context.compaction.cuts import opens_turn
+from context_mode.context.agent.tasks import opens_turn
 from context_mode.context.policy import Mode, Policy
 from context_mode.costs.totals import Totals
 from context_mode.costs.verdict import dollars

@@ -94,6 +94,9 @@ class Transcript:
     def tokens(self, start: int = 0, stop: int | None = None) -> int:
         return self.offsets[-1 if stop is None else stop] - self.offsets[start]
 
+    def size(self, position: int) -> int:
+        return self.offsets[position + 1] - self.offsets[position]
+
     @cached_property
     def turns(self) -> Sequence[int]:
         """The turn number at each position. A turn opens each time that a person speaks; the first is 1."""

@@ -52,7 +52,7 @@ def test_a_chat_has_no_working_state():
 )
 def test_a_changed_file_is_told_from_one_that_was_only_read(step):
     text = state_after(called("Read", {"file_path": "/app/src/till.py"}, module("till")), step)
-    assert line_with(CHANGED, text).endswith(": src/till.py")
+    assert line_with(CHANGED, text).endswith(": /app/src/till.py")
     assert "till.py" not in line_with(READ, text)
 
 
@@ -272,3 +272,14 @@ def test_counts_that_the_tests_log_are_not_taken_for_the_runs_own():
 def test_a_switch_is_shown_with_its_name():
     state = state_after(called("Grep", {"pattern": "RATE", "-n": True}, "none"))
     assert "Grep(RATE, -n=True)" in state
+
+
+def test_ids_in_json_are_found_by_key_by_shape_and_as_keys():
+    found = 'Result: {"userId": "ana", "trips": ["ZKQWPL", "7HH2LM"], "cards": {"card_5512": {"limit": 3}}, "n": 12345}'
+    line = line_with("lookup", state_after(called("lookup", {}, found)))
+    assert all(text in line for text in ("userId: ana", "trips: ZKQWPL, 7HH2LM", "card_5512"))
+
+
+def test_a_nested_value_beside_an_id_keeps_the_name_of_its_field():
+    step = called("rooms", {}, '{"room_id": "R12", "free": {"double": 3}, "price": {"double": 90}}')
+    assert "room_id: R12 (free.double 3, price.double 90)" in state_after(step)

@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.context.agent.tasks import continues_task, files_in_use, task_before
+from context_mode.context.agent.tasks import files_in_use, opens_turn, task_before
 from context_mode.context.policy import AgentSettings
 from tests.support.agents import (
     EDITOR,
@@ -77,8 +77,8 @@ def test_nudges_that_are_taken_for_tasks_leave_the_real_one_quoted_whole(nudges)
 def test_a_cut_does_not_fall_before_a_nudge_to_an_agent_but_may_in_a_chat():
     working = transcript_of([*BEGUN, PAUSE, user("Go on.")]).messages
     chat = transcript_of([*small_talk(3), user("Go on.")]).messages
-    assert continues_task(working, len(working) - 1)
-    assert not continues_task(chat, len(chat) - 1)
+    assert not opens_turn(working, len(working) - 1)
+    assert opens_turn(chat, len(chat) - 1)
 
 
 def test_a_task_in_an_xml_completion_result_is_kept_whole_and_the_first_has_its_outcome():

@@ -11,13 +11,13 @@ FRAME = 60
 VENUES = "Three ideas:\n\n1. **The Corn Exchange**\n   - seats 80\n2. Lido Terrace\n3. Signal Box\n\nAny use?"
 
 
-def candidates(messages, cues=()):
-    return Candidates(transcript_of(messages), range(len(messages)), PinSettings(cues=cues))
+def candidates(messages, cues=(), outcome=""):
+    return Candidates(transcript_of(messages), dict.fromkeys(range(len(messages)), outcome), PinSettings(cues=cues))
 
 
 def block(messages, room=2000, **options):
     room -= FRAME
-    return render_pins(candidates(messages, **options).choose(room, room).pins)
+    return render_pins(candidates(messages, **options).choose(room, room)[0])
 
 
 def lines(messages, room=2000, **options):
@@ -171,25 +171,26 @@ def test_a_policys_cue_outranks_everything():
 
 
 def test_only_weighty_sentences_take_borrowed_room():
-    chosen = candidates(among_chatter("Never use sudo.")).choose(0, 2000)
-    assert [pin.text for pin in chosen.pins] == ["Never use sudo."]
+    pins, _ = candidates(among_chatter("Never use sudo.")).choose(0, 2000)
+    assert [pin.text for pin in pins] == ["Never use sudo."]
 
 
 def test_rules_that_do_not_fit_are_spare():
     rules = [f"Never rename the {name} module." for name in ("billing", "search", "export", "login")]
-    chosen = candidates(said(*rules)).choose(20, 20)
-    assert chosen.pins and chosen.spare and {pin.text for pin in (*chosen.pins, *chosen.spare)} == set(rules)
+    pins, spare = candidates(said(*rules)).choose(20, 20)
+    assert pins and spare and {pin.text for pin in (*pins, *spare)} == set(rules)
 
 
 def test_what_people_say_of_themselves_is_spare_though_no_word_marks_it_as_a_rule():
-    chosen = candidates(said("I get seasick on small boats.", "The ferry was late.")).choose(0, 0)
-    assert [pin.text for pin in chosen.spare] == ["I get seasick on small boats."]
+    _, spare = candidates(said("I get seasick on small boats.", "The ferry was late.")).choose(0, 0)
+    assert [pin.text for pin in spare] == ["I get seasick on small boats."]
 
 
 def test_a_finished_task_leaves_only_its_rules_and_those_with_the_outcome():
-    found = candidates(said("Send the newsletter to the whole list today. Never use my own address."))
-    found.set_aside("", {0: "It has gone out."})
-    assert render_pins(found.choose(500, 500).pins).splitlines()[2:-1] == [
+    found = candidates(
+        said("Send the newsletter to the whole list today. Never use my own address."), outcome="It has gone out."
+    )
+    assert render_pins(found.choose(500, 500)[0]).splitlines()[2:-1] == [
         '[1 user] Never use my own address. [the assistant\'s work on this ended with "It has gone out."]'
     ]
 
@@ -219,6 +220,6 @@ SAYINGS = [
 @given(st.lists(st.tuples(st.sampled_from(SAYINGS), st.sampled_from([VENUES, "Why?"]))), st.integers(0, 200))
 def test_every_pin_is_word_for_word_and_the_block_fits(turns, room):
     messages = [message for turn in turns for message in exchange(*turn)]
-    pins = candidates(messages).choose(room, room).pins
+    pins = candidates(messages).choose(room, room)[0]
     assert all(messages[pin.position]["content"].startswith(pin.text, pin.start) for pin in pins)
     assert tokenizer().count(render_pins(pins)) <= room + FRAME + len(pins)

@@ -1,11 +1,9 @@
-"""What an agent needs of the steps that a cut hides. It is read afresh each time, so no compaction wears it down.
+"""Keeps what an agent needs of the steps that a cut hides. It is read afresh each time, so it never wears down.
 
-steps        each call with its result, and what that result states
+steps        each call with its result
 tasks        the request in hand, and how earlier ones ended
 client_text  what the client said for the whole session: rule files, skills, the working directory
-files        which files a step changed or read
-file_text    a file's newest state, from its reads and edits
+files        the files that were changed or read, in their newest state
 material     the files, plans and reports that stay whole
-todos, ids   the to-do list; what later calls may need
-state, page  the working state: which lines fit the budget, and their text
+state        the working state, with its `todos` and `ids`
 """

@@ -1,149 +1,124 @@
-"""The ids and paths that later calls may need, each with what it is likely to be worth."""
+"""Ranks the ids and paths that later calls may need, by where and how lately each was mentioned."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import PurePosixPath
+from typing import Any, NamedTuple
 
 from context_mode.context.agent.steps import Step, read_call
-from context_mode.context.speakers import Kind, kind_at
-from context_mode.context.speakers.markup import request_text
-from context_mode.context.speakers.output import MAX_FINDS, Find, finds_in, leaves, read_output, shape_of
+from context_mode.context.speakers import Kind, kind_at, request_text
+from context_mode.context.speakers.output import leaves, read_output
 from context_mode.formats.message import Call, Message
+from context_mode.text.lines import one_line
 from context_mode.text.literals import identifiers, is_path
 from context_mode.text.pauses import pausing
 
-# What one mention is worth, by where it stands.
-AS_ARGUMENT = 110
-FROM_USER = 90
-FROM_ASSISTANT = 55
-IN_OUTPUT = 45
-IN_WRITTEN_TEXT = 30
-# An id among more than this many is worth less.
-CROWD = 12
-# So is one in a result, or a message, that is longer than this.
-TERSE_LENGTH = 200
-TYPED_LENGTH = 1000
-LONGEST_ARGUMENT = 300
+# What one mention is worth, by where it stands. An id that is worth less than the last is not listed.
+AS_ARGUMENT, FROM_USER, FROM_ASSISTANT, IN_OUTPUT, IN_CODE, LEAST_WORTH = 110, 90, 55, 45, 20, 4
+# An id among more than this many is worth less, and so is one in a longer log or message than these.
+CROWD, TERSE_LENGTH, TYPED_LENGTH = 12, 200, 1000
 # Of older messages only terse results are read. Other ids would not win a place, and recall can find them.
 RECENT_MESSAGES = 120
+MOST_IDS = 2000
 
-_NAME = re.compile(r"[a-z_0-9]{4,}")
-
-Mention = tuple[Find, float]
-
-
-@dataclass
-class Known:
-    """All the mentions of one id. The best one counts in full, and the others add a little."""
-
-    find: Find
-    best: float = 0
-    total: float = 0
-    worth: float = 0
-    position: int = 0
-    step: Step | None = None
-    """The one that turned it up."""
-    is_used: bool = False
-    """It stood somewhere other than in output."""
-
-    @property
-    def lasts(self) -> bool:
-        """It was an argument, a record's field, or the point of a message. Others matter only while they are recent."""
-        if self.is_used:
-            return self.best >= IN_OUTPUT
-        return not is_path(self.find.text) and (self.best >= IN_OUTPUT or bool(self.find.label))
+_ID_KEY = re.compile(r"(?i:(?:^|[_-])(?:id|uuid|key|code|number|no|ref|sku|slug|sha|handle|username)s?)$|[a-z]I[Dd]s?$")
 
 
-def known_ids(messages: Sequence[Message], steps: Sequence[Step]) -> dict[str, Known]:
-    known: dict[str, Known] = {}
-    for position, source, mentions in pausing(_mentions(messages, steps)):
-        for find, worth in mentions:
-            each = known.get(find.text) or known.setdefault(find.text, Known(find))
-            if source and (each.step is None or (find.details and not each.find.details)):
-                each.find = find
-                each.step = source
-            if worth >= each.best / 2:
-                each.position = position
-            each.is_used |= source is None
-            each.best = max(each.best, worth)
-            each.total += worth
-    speech = (messages[at] for at in range(len(messages))[-RECENT_MESSAGES:] if kind_at(messages, at) is Kind.SPEECH)
-    asked = frozenset[str]().union(*(message.derive(_names) for message in speech))
-    alike = Counter(map(shape_of, pausing(known)))
-    for text, each in pausing(known.items()):
-        each.worth = (each.best + min(each.total - each.best, 2 * each.best) / 4) * _weight(
-            each, asked, alike[shape_of(text)]
-        )
-    return known
+class Id(NamedTuple):
+    """Holds an id or a path. In JSON, `label` is its key and `details` are the short values beside it."""
+
+    text: str
+    label: str = ""
+    details: str = ""
 
 
-def _weight(known: Known, asked: frozenset[str], alike: int) -> float:
-    text = known.find.text
-    if known.is_used:
-        return 1
-    if is_path(text):
-        path = PurePosixPath(text)
-        return (3 if path.stem.lower() in asked else 1) * (1 if path.suffix else 0.5)
-    # The only voucher is more likely to be needed than one of ninety seats.
-    return math.sqrt(min(1, CROWD / alike))
+def ranked_ids(messages: Sequence[Message], steps: Sequence[Step]) -> list[tuple[Id, Step | None]]:
+    """Returns the ids, the likeliest to be needed first, each with the step that turned it up."""
+    worths: dict[str, float] = {}
+    sources: dict[str, tuple[Id, Step | None]] = {}
+    for position, step, mentions in pausing(_mentions(messages, steps)):
+        freshness = RECENT_MESSAGES / (RECENT_MESSAGES + len(messages) - position)
+        for found, worth in mentions.items():
+            worths[found.text] = max(worths.get(found.text, 0), worth * freshness)
+            known, source = sources.setdefault(found.text, (found, step))
+            if step and (source is None or (found.details and not known.details)):
+                sources[found.text] = found, step
+    # Among the hundreds of paths in a listing, those that the person has named stand out.
+    speech = (
+        messages[at].text for at in range(len(messages))[-RECENT_MESSAGES:] if kind_at(messages, at) is Kind.SPEECH
+    )
+    asked = {word for text in speech for word in re.findall(r"\w{4,}", text[:20_000].lower())}
+    worths |= {text: 3 * worth for text, worth in worths.items() if "/" in text and PurePosixPath(text).stem in asked}
+    return [sources[text] for text, worth in Counter(worths).most_common(MOST_IDS) if worth >= LEAST_WORTH]
 
 
-def _mentions(
-    messages: Sequence[Message], steps: Sequence[Step]
-) -> Iterator[tuple[int, Step | None, Sequence[Mention]]]:
+def ids_in(data: Any) -> Iterator[Id]:
+    """Yields the ids in parsed JSON, which are known by their key or by their shape."""
+    for key, value, holder in leaves(data):
+        text, label = str(value), key if key.isidentifier() and len(key) < 30 else ""
+        if _ID_KEY.search(key[-30:]) and not isinstance(value, bool | float) and re.fullmatch(r"\S{2,120}", text):
+            yield Id(text, label, _details(holder))
+        elif isinstance(value, str):
+            yield from (Id(word, label) for word in identifiers(text, symbols=" " not in text and text.isupper()))
+
+
+def _details(record: Any) -> str:
+    # Lists hold other records, whose values would pass for this one's.
+    fields = record.items() if isinstance(record, dict) and len(record) <= 30 else ()
+    found = ((name, *leaf) for name, value in fields if not isinstance(value, list) for leaf in leaves({name: value}))
+    beside = (
+        f"{key} {value}" if key == name or not name.isidentifier() else f"{name}.{key} {value}"
+        for name, key, value, _ in islice(found, 12)
+        if len(str(value)) <= 24 and not _ID_KEY.search(key[-30:])
+    )
+    return one_line(", ".join(islice(beside, 6)), 140)
+
+
+def _mentions(messages: Sequence[Message], steps: Sequence[Step]) -> Iterator[tuple[int, Step | None, dict[Id, float]]]:
     by_position = {step.position: step for step in steps}
     for at, message in enumerate(messages):
-        if at < len(messages) - RECENT_MESSAGES and not (at in by_position and len(message.text) <= TERSE_LENGTH):
-            continue
-        if step := by_position.get(at):
+        is_recent = at >= len(messages) - RECENT_MESSAGES
+        if (step := by_position.get(at)) and (is_recent or len(message.text) <= TERSE_LENGTH):
             yield at, None, step.caller.derive(_in_arguments, step.sent)
             yield at, step, message.derive(_in_output)
-        elif kind_at(messages, at) in {Kind.SPEECH, Kind.REPLY}:
+        elif is_recent and kind_at(messages, at) in {Kind.SPEECH, Kind.REPLY}:
             yield at, None, message.derive(_in_speech)
 
 
-def _names(message: Message) -> frozenset[str]:
-    return frozenset(_NAME.findall(message.text[:20_000].lower()))
-
-
-def _in_output(result: Message) -> list[Mention]:
-    """Records and listings are fetched for their ids. A long log's are incidental, and of code only paths count."""
+def _in_output(result: Message) -> dict[Id, float]:
+    """Weighs a result's ids. Records and listings are fetched for theirs, while a long log's are incidental."""
     output = result.derive(read_output)
-    if output.is_source:
-        return _weighed([find for find in output.finds if is_path(find.text)], IN_WRITTEN_TEXT / 3)
-    mentions = _weighed(output.finds, IN_OUTPUT)
-    in_log = 1 if output.is_json else _brevity(output.text, TERSE_LENGTH)
-    return [(find, worth if is_path(find.text) else worth * in_log) for find, worth in mentions]
+    if output.data is None:
+        return _in_text(
+            output.text, IN_CODE if output.is_source else IN_OUTPUT, 0 if output.is_source else TERSE_LENGTH
+        )
+    # The keys of nested records are often ids themselves.
+    keys = (Id(word) for key in re.findall(r'"([^"\s]{4,120})": ?[{\[]', output.text) for word in identifiers(key))
+    return _weighed(list(dict.fromkeys([*islice(ids_in(output.data), MOST_IDS), *keys])), IN_OUTPUT)
 
 
-def _in_speech(message: Message) -> list[Mention]:
-    text = request_text(message) if message.role == "user" else message.text
-    worth = FROM_USER if message.role == "user" else FROM_ASSISTANT
-    return _in_text(text, worth * _brevity(text, TYPED_LENGTH))
+def _in_speech(message: Message) -> dict[Id, float]:
+    text, worth = (request_text(message), FROM_USER) if message.role == "user" else (message.text, FROM_ASSISTANT)
+    return _in_text(text, worth, TYPED_LENGTH)
 
 
-def _in_arguments(caller: Message, call: Call) -> list[Mention]:
-    mentions: list[Mention] = []
-    _, arguments = caller.derive(read_call, call)
-    for key, value, _ in leaves(arguments):
-        if isinstance(value, str) and (len(value) > LONGEST_ARGUMENT or "\n" in value.strip()):
-            mentions += [mention for mention in _in_text(value, IN_WRITTEN_TEXT) if is_path(mention[0].text)]
-        else:
-            mentions += [(find, AS_ARGUMENT) for find in finds_in({key: value})]
+def _in_arguments(caller: Message, call: Call) -> dict[Id, float]:
+    mentions: dict[Id, float] = {}
+    for key, value, _ in leaves(caller.derive(read_call, call)[1]):
+        is_code = isinstance(value, str) and (len(value) > TERSE_LENGTH or "\n" in value.strip())
+        mentions |= _in_text(value, IN_CODE, 0) if is_code else dict.fromkeys(ids_in({key: value}), AS_ARGUMENT)
     return mentions
 
 
-def _brevity(text: str, usual: int) -> float:
-    return math.sqrt(usual / max(usual, len(text)))
+def _in_text(text: str, worth: float, usual_length: int) -> dict[Id, float]:
+    """Weighs a text's ids. All but paths count for less where it is longer than usual, and for nothing in code."""
+    brevity = math.sqrt(min(1, usual_length / max(1, len(text))))
+    mentions = _weighed([Id(word) for word in identifiers(text)[:MOST_IDS]], worth)
+    return {found: share if is_path(found.text) else share * brevity for found, share in mentions.items()}
 
 
-def _in_text(text: str, worth: float) -> list[Mention]:
-    return _weighed([Find(word) for word in identifiers(text)[:MAX_FINDS]], worth)
-
-
-def _weighed(finds: Sequence[Find], worth: float) -> list[Mention]:
-    share = worth * math.sqrt(CROWD / max(CROWD, len(finds)))
-    return [(find, share) for find in finds]
+def _weighed(ids: Sequence[Id], worth: float) -> dict[Id, float]:
+    return dict.fromkeys(ids, worth * math.sqrt(CROWD / max(CROWD, len(ids))))

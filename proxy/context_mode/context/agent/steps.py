@@ -1,8 +1,9 @@
-"""An agent's steps: each call with its result, whether the call was a tool call, XML or a fenced command."""
+"""Pairs each of an agent's calls with its result, whether the call was a tool call, XML or a fenced command."""
 
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -13,10 +14,11 @@ from propcache.api import cached_property
 
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.speakers.commands import call_answered
-from context_mode.context.speakers.output import Output, json_in, leaves, read_output
+from context_mode.context.speakers.output import Output, json_in, leaves, read_output, reports_error
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import RESULT_ROLES, Call, Message, valid_text
 from context_mode.text.lines import one_line
+from context_mode.text.literals import identifiers
 from context_mode.text.pauses import pausing
 
 VALUE_LENGTH = 100
@@ -45,7 +47,7 @@ _REMARK = re.compile(r'[^<]{0,160}<feedback>.+?</feedback>|\{"status": ?"approve
 @dataclass(frozen=True, eq=False)
 class Step:
     position: int
-    """Of the result."""
+    """The position of the result."""
     caller: Message
     sent: Call
     tool: str
@@ -59,13 +61,13 @@ class Step:
 
     @cached_property
     def refusal(self) -> str:
-        """The words with which the result opens, if they say that the call was not allowed."""
+        """Returns the words with which the result opens, if they say that the call was not allowed."""
         refused = _REFUSAL.match(self.output.text)
         return refused[0] if refused else ""
 
     @property
     def remark(self) -> str:
-        """A result's opening, if it says what was decided or typed when the client asked for approval."""
+        """Returns a result's opening, if it says what was decided or typed when the client asked for approval."""
         remarked = _REMARK.match(self.output.text)
         return self.output.text if self.refusal else remarked[0] if remarked else ""
 
@@ -73,31 +75,26 @@ class Step:
     def went_through(self) -> bool:
         return not self.remark and not self.output.failure
 
-    @property
-    def is_terse(self) -> bool:
-        """The result is a few lines of prose."""
-        return 0 < len(self.output.text) <= TERSE_RESULT and not self.output.is_source and not self.output.is_json
-
     @cached_property
     def plan(self) -> str:
-        """The plan that the call puts to the user, if it does."""
+        """Returns the plan that the call puts to the user, if it does."""
         plan = self.arguments.get("plan") if isinstance(self.arguments, dict) else None
         return valid_text(plan) if isinstance(plan, str) else ""
 
     @cached_property
     def skill(self) -> str:
-        """The name of the skill that the call loaded, if it did."""
+        """Returns the name of the skill that the call loaded, if it did."""
         if not _SKILL_TOOL.fullmatch(self.tool) or not self.went_through:
             return ""
         return next((one_line(value, 80) for _, value, _ in leaves(self.arguments) if isinstance(value, str)), "")
 
     def values(self, key: re.Pattern[str]) -> list[str]:
-        """The arguments under such a key, at any depth."""
+        """Returns the arguments under such a key, at any depth."""
         return [str(value) for name, value, _ in leaves(self.arguments) if key.fullmatch(name)]
 
     @cached_property
     def call(self) -> tuple[str, ...]:
-        """The tool and its values. Two calls that do the same are equal, however each was explained."""
+        """Returns the tool and its values. Two calls that do the same are equal, however each was explained."""
         if self.is_shell and self.command:
             return self.tool, self.command
         given = ((key, value) for key, value, _ in leaves(self.arguments) if key not in _INCIDENTAL_KEYS)
@@ -110,7 +107,7 @@ class Step:
 
     @cached_property
     def command(self) -> str:
-        """A shell's script, or an editor's verb."""
+        """Returns a shell's script, or an editor's verb."""
         parts = self.values(_COMMAND_KEY)
         return parts[-1] if parts[-2:-1] in (["-c"], ["-lc"]) else "\n".join(parts)
 
@@ -122,28 +119,26 @@ class Step:
         shown = dict.fromkeys(one_line(_shortened(value[:1000]), length) for value in short if value)
         return f"{one_line(self.tool, 64)}({one_line(', '.join(shown), LINE_LENGTH)})"
 
-    @property
-    def line(self) -> str:
-        return " → ".join(filter(None, [self.call_line, self._outcome()]))
-
-    def _outcome(self) -> str:
-        """What the result states, in its own words. It is empty where the result states nothing."""
-        output = self.output
+    def outcome(self, quotes_prose: bool) -> str:
+        """Returns what the result states, in its own words. It is empty where the result states nothing."""
+        output, longest = self.output, TERSE_RESULT if quotes_prose else SHORT_RESULT
         if self.refusal:
             return f"{one_line(self.refusal)}…"
         if output.failure or output.tally:
             return one_line(_shortened(output.failure or output.tally), LINE_LENGTH)
-        if len(output.text) <= SHORT_RESULT and not output.is_source and not (output.is_json and output.finds):
-            return one_line(_shortened(output.text))
-        if output.exit_code == 0:
+        if output.exit_code == 0 and len(output.text) > SHORT_RESULT:
             return "exit code 0"
-        last_error = output.errors[-1] if output.errors and not output.is_source else ""
-        ends_in_error = last_error and last_error in one_line(output.text[-2 * LINE_LENGTH :], 2 * LINE_LENGTH)
-        return f"… {one_line(_shortened(last_error), LINE_LENGTH)}" if ends_in_error else ""
+        # A record's ids are listed apart.
+        if output.is_source or (output.data and (len(output.text) > SHORT_RESULT or identifiers(output.text))):
+            return ""
+        if len(output.text) <= longest:
+            return one_line(_shortened(output.text))
+        error = next(filter(reports_error, output.last_lines[:2]), "")
+        return error and f"… {one_line(_shortened(error), LINE_LENGTH)}"
 
 
 def step_at(transcript: Transcript, position: int) -> Step | None:
-    """The step whose result is at `position`. Output that answers no call is none."""
+    """Returns the step whose result is at `position`, or None if that answers no call."""
     messages = transcript.messages
     if not position or kind_at(messages, position) is not Kind.RESULT:
         return None
@@ -162,41 +157,28 @@ def _with_steps(known: tuple[Step, ...], transcript: Transcript, positions: rang
 
 
 def read_call(_: Message, call: Call) -> tuple[str, Any]:
-    """The tool that really ran, and its arguments."""
+    """Returns the tool that really ran, and its arguments. Codex calls tools from JavaScript, as `tools.x({a: 1})`."""
     if call.arguments.lstrip().startswith("{") and (data := json_in(call.arguments)) is not None:
         return call.name, data
-    inner = _scripted_calls(call.arguments)
-    if len(inner) == 1 and inner[0][1] is not None:
-        return inner[0]
-    parsed = [arguments for _, arguments in inner if arguments is not None]
+    if not _SCRIPTED_CALL.search(call.arguments):
+        return call.name, call.arguments
+    script = _STRING_OR_BARE_KEY.sub(lambda match: match[1] or f'"{match[2]}"', call.arguments)
+    inner, parsed = list(islice(_SCRIPTED_CALL.finditer(script), MOST_VALUES)), []
+    for each in inner:
+        with suppress(ValueError, RecursionError):
+            parsed.append(json.JSONDecoder(strict=False).raw_decode(script, each.end())[0])
+    if len(inner) == len(parsed) == 1:
+        return inner[0][1], parsed[0]
     return call.name, [*parsed, call.arguments] if parsed else call.arguments
 
 
-def _scripted_calls(script: str) -> list[tuple[str, Any]]:
-    """Codex calls its tools from JavaScript, as `tools.name({key: "value"})`."""
-    if not _SCRIPTED_CALL.search(script):
-        return []
-    quoted = _STRING_OR_BARE_KEY.sub(lambda match: match[1] or f'"{match[2]}"', script)
-    return [(call[1], _literal_at(quoted, call.end())) for call in islice(_SCRIPTED_CALL.finditer(quoted), MOST_VALUES)]
-
-
-def _literal_at(script: str, start: int) -> Any:
-    try:
-        return json.JSONDecoder(strict=False).raw_decode(script, start)[0]
-    except (ValueError, RecursionError):
-        return None
-
-
 def _shortened(text: str) -> str:
-    """Paths are listed in full once, among the files."""
+    """Shortens long paths, which are listed in full among the files."""
     return _LONG_PATH.sub(r"…/\1", text)
 
 
 @lru_cache(maxsize=1024)
 def is_among(name: str, tools: tuple[str, ...]) -> bool:
-    """`AskUser`, `ask_user` and `ask-user` are one name, and `*` stands for any text."""
-    return any(fnmatchcase(_bare(name), _bare(tool)) for tool in tools)
-
-
-def _bare(name: str) -> str:
-    return name.lower().replace("_", "").replace("-", "")
+    """Says whether a policy's list names a tool. `AskUser` and `ask_user` are one name, and `*` is any text."""
+    bare, *patterns = (re.sub("[_-]", "", each.lower()) for each in (name, *tools))
+    return any(fnmatchcase(bare, pattern) for pattern in patterns)

@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from context_mode.context.agent.tasks import continues_task, files_in_use, task_before
+from context_mode.context.agent.tasks import files_in_use, opens_turn, task_before
 from context_mode.context.budget import Budget
 from context_mode.context.material.catalogue import Version
 from context_mode.context.material.use import in_use
@@ -16,7 +16,7 @@ from context_mode.context.speakers.kinds import Kind, is_typed, kind_at
 from context_mode.context.transcript import Transcript
 from context_mode.errors import ContextLengthError
 from context_mode.formats.entries import forbidden_places
-from context_mode.formats.message import SYSTEM_ROLES, Message
+from context_mode.formats.message import SYSTEM_ROLES
 from context_mode.text.pauses import pausing
 
 SMALLEST_EXCERPT = 64
@@ -145,11 +145,6 @@ def _refuse_if_needed_whole(transcript: Transcript, cut: Cut, budget: Budget, ro
 
 # How far back the work that a reply closes may lie, behind a few short exchanges.
 CLOSING_MESSAGES = 8
-
-
-def opens_turn(messages: Sequence[Message], at: int) -> bool:
-    """A person speaks, and not only to urge an agent on."""
-    return messages[at].role == "user" and kind_at(messages, at) is Kind.SPEECH and not continues_task(messages, at)
 
 
 def legal_places(transcript: Transcript, after: int = 0) -> list[int]:

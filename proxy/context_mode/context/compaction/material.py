@@ -46,10 +46,9 @@ def quoted_material(
     hidden = (each for each in wanted if not cut.shows(each.version.position) and each.version.position not in quoted)
     taken = {each.version.position for each in hidden if take(_quotation(each, transcript), room_if_needed)}
     listings = list(_listings(transcript, cut, wanted, lambda position: position in taken or position in quoted))
-    for each in tool_material(transcript, cut):
-        limit = room_if_needed if each.is_needed else room
-        if text := each.text() if used < limit else "":
-            listing = Listing(each.name, each.source, each.positions[-1:], count(text), "left_out", NO_ROOM)
+    for name, source, position, text, is_needed in tool_material(transcript, cut.at, used < room):
+        if used < (limit := room_if_needed if is_needed else room):
+            listing = Listing(name, source, (position,), count(text), "left_out", NO_ROOM)
             listings.append(replace(listing, fate="quoted", reason=IN_USE) if take(text, limit) else listing)
     listings.sort(key=lambda listing: listing.reason not in (IN_USE, NO_ROOM) or listing.source == "a file")
     return "\n\n".join(texts and [IN_HEAD, *texts]), tuple(listings[:MOST_LISTED])

@@ -16,7 +16,7 @@ from context_mode.context.compaction.writing import (
 )
 from context_mode.context.material.references import Reference, references
 from context_mode.context.material.use import in_use
-from context_mode.context.pins.changes import withdraws
+from context_mode.context.pins.changes import withdrawals
 from context_mode.context.policy import Mode
 from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.context.question import is_about_everything, is_high_risk
@@ -183,7 +183,7 @@ def _compact(
 def _remade(mode: Mode, transcript: Transcript, budget: Budget, standing: Compaction, free: int) -> Compact | None:
     """Returns a compaction that is needed because the standing one no longer serves, though it fits."""
     sentences = [pin for pin in standing.pins if pin.is_sentence]
-    if sentences and withdraws(transcript, standing.length, sentences):
+    if withdrawals(sentences, transcript, standing.length):
         return Compact("the user took back a pinned rule", standing.cut)
     whole = replace(standing.cut, excerpts=())
     if standing.cut.excerpts and transcript.tokens(whole.opening) + budget.working // 2 <= budget.room:

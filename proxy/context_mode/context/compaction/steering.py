@@ -10,7 +10,7 @@ from context_mode.context.budget import Budget
 from context_mode.context.compaction.stored import Compaction, Head
 from context_mode.context.pins.changes import still_standing
 from context_mode.context.pins.pin import Pin, fit_pins
-from context_mode.context.pins.ranking import ranks_in
+from context_mode.context.pins.ranking import ranked_at
 from context_mode.context.policy import PinSettings
 from context_mode.context.summary.corrections import ADDED, Amendment, amended, amendments_between
 from context_mode.context.transcript import Transcript
@@ -142,8 +142,8 @@ class Steering:
         def inherited(pin: Pin) -> Pin:
             if not pin.is_sentence and pin.position >= 0:
                 # It may have less room there, so a whole message weighs what its best sentence does.
-                ranks = ranks_in(transcript.messages[pin.position], settings) if pin.kind == "turn" else ()
-                pin = replace(pin, weight=max((rank.weight for rank in ranks), default=0))
+                sentences = ranked_at(transcript, pin.position, settings)
+                pin = replace(pin, weight=max((each.pin.weight for each in sentences), default=0))
             return pin if pin.source == "operator" else replace(pin, position=-1, source="checkpoint")
 
         head = self.head(compaction)

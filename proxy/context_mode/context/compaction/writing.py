@@ -7,7 +7,7 @@ from context_mode.context.agent.client_text import client_text
 from context_mode.context.agent.state import working_state
 from context_mode.context.budget import Budget
 from context_mode.context.compaction.cuts import fitted, with_material
-from context_mode.context.compaction.dialogue import Room, dialogue
+from context_mode.context.compaction.dialogue import Room, quoted_dialogue
 from context_mode.context.compaction.material import index, opening, quoted_material
 from context_mode.context.compaction.stored import (
     Compaction,
@@ -112,8 +112,8 @@ def compact(
     used = Head(summary=notes, working_state=work).tokens(tokenizer)
 
     room = _room_for_quotes(budget, mode, free - used, for_summary - used, used, allowance.replies)
-    chosen = dialogue(transcript, cut, room, budget.policy, draft.nominated, made.project_rules)
-    made = replace(made, pins=chosen.pins, spare_pins=chosen.spare, summary=notes, working_state=work)
+    pins, spare = quoted_dialogue(transcript, cut, room, budget.policy, draft.nominated)
+    made = replace(made, pins=pins, spare_pins=spare, summary=notes, working_state=work)
 
     size = made.tokens(transcript) + for_index + TAG_TOKENS
     span = budget.trigger(mode) - budget.fixed
@@ -124,7 +124,7 @@ def compact(
         length=max(draft.length, _depended_on(transcript, cut)),
         basis=max(draft.length, cut.horizon),
         reason=reason,
-        writer="model" if notes else "extractive" if work or (chosen.pins and mode.summarises) else "none",
+        writer="model" if notes else "extractive" if work or (pins and mode.summarises) else "none",
         note=index(transcript, cut, listings, for_index) if cut.at else "",
         material=material,
         listings=listings,

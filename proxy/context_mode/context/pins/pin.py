@@ -1,4 +1,4 @@
-"""A pin: something that was said and must outlive every cut. Its text is always word for word."""
+"""Holds a pin, which is a word-for-word quotation, and writes the blocks of pins in the prompt."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from context_mode.context.blocks import block
-from context_mode.formats.message import digest_of
+from context_mode.formats.message import Message, digest_of
+from context_mode.text.lines import one_line
 from context_mode.text.tokens import Tokenizer
 
 
 @dataclass(frozen=True, slots=True)
 class Pin:
-    """This form is stored, so a field is never renamed, and a new one has a default."""
+    """Holds one quotation. This form is stored, so a field is never renamed, and a new one has a default."""
 
     text: str
     position: int = -1
-    """Of the message that states it; -1 when it does not come from this transcript."""
+    """The position of the message that states it, or -1 if it does not come from this transcript."""
     kind: str = "rule"
     """`turn` is all that a person typed in a message, and `reply` is the assistant's. A sentence has what its wording
     suggests, which the model is never told: `rule`, `preference`, `decision` or `remark`."""
@@ -68,13 +69,15 @@ _LABEL = re.compile(
 def render_pins(pins: Sequence[Pin], *, after_task: bool = False) -> str:
     """Returns the blocks for `pins`, which are in conversation order."""
     quotes = [pin for pin in pins if pin.source not in {"operator", "knowledge"}]
-    blocks = (
-        [block("user_quotes", "\n".join([SINCE_TASK if after_task else QUOTES, *_lines(quotes)]))] if quotes else []
-    )
+    blocks = [block("user_quotes", "\n".join([SINCE_TASK if after_task else QUOTES, *_lines(quotes)]))] * bool(quotes)
     for source, lead_in in (("knowledge", LONG_TERM), ("operator", OPERATOR)):
         if rules := [f"- {pin.text}" for pin in pins if pin.source == source]:
             blocks.append(block("pinned_rules", "\n".join([lead_in, *rules])))
     return "\n\n".join(blocks)
+
+
+def speaker_of(message: Message) -> str:
+    return one_line(message.name.replace("]", ""), 40)
 
 
 def label(pin: Pin) -> str:
@@ -102,35 +105,27 @@ def outcome_note(pin: Pin) -> str:
 
 
 def _lines(pins: Sequence[Pin]) -> Iterator[str]:
-    """One for each message. An ellipsis stands where something between two of its sentences is left out."""
-    for _, group in groupby(
-        pins, key=lambda pin: (pin.position, pin.turn or pin.text, pin.speaker, pin.kind == "reply")
-    ):
-        together = list(group)
-        joined = [
-            (pin.gap if before.start + len(before.text) + len(pin.gap) == pin.start else " … ") + quoted(pin)
-            for before, pin in pairwise(together)
-        ]
-        outcome = outcome_note(together[-1])
-        yield "".join([label(max(together, key=lambda pin: pin.date)), quoted(together[0]), *joined, outcome])
+    """Yields a line for each message. An ellipsis stands where something between two of its sentences is left out."""
+    for _, group in groupby(pins, lambda pin: (pin.position, pin.turn or pin.text, pin.speaker, pin.kind == "reply")):
+        said = list(group)
+        line = label(max(said, key=lambda pin: pin.date)) + quoted(said[0])
+        for before, pin in pairwise(said):
+            line += (pin.gap if before.start + len(before.text + pin.gap) == pin.start else " … ") + quoted(pin)
+        yield line + outcome_note(said[-1])
 
 
 def fit_pins(pins: Sequence[Pin], budget: int, tokenizer: Tokenizer) -> tuple[list[Pin], list[Pin]]:
-    """Those whose blocks fit, in order, and the rest. None is cut short."""
+    """Returns the pins whose blocks fit, in order, and the rest. An operator's go first, and none is cut short."""
     if tokenizer.count(render_pins(pins)) <= budget:
         return list(pins), []
-    ranked = sorted(range(len(pins)), key=lambda at: (pins[at].source == "operator", pins[at].weight, at), reverse=True)
-    chosen = []
+    chosen: dict[Pin, None] = {}
     room = budget
-    opened = set()
-    for at in ranked:
-        pin = pins[at]
-        cost = tokenizer.count(f"{label(pin)}{quoted(pin)}\n" if pin.source in opened else render_pins([pin]) + "\n\n")
+    for pin in sorted(pins, key=lambda pin: (pin.source == "operator", pin.weight))[::-1]:
+        has_block = any(pin.source == each.source for each in chosen)
+        cost = tokenizer.count(f"{label(pin)}{quoted(pin)}\n" if has_block else f"{render_pins([pin])}\n\n")
         if cost <= room:
-            chosen.append(at)
-            opened.add(pin.source)
-            room -= cost
+            chosen[pin], room = None, room - cost
     # Lines can count for more together than apart, and escaping lengthens them.
-    while chosen and tokenizer.count(render_pins([pins[at] for at in sorted(chosen)])) > budget:
-        chosen.pop()
-    return [pins[at] for at in sorted(chosen)], [pins[at] for at in sorted(set(ranked) - set(chosen))]
+    while tokenizer.count(render_pins(kept := [pin for pin in pins if pin in chosen])) > budget and chosen:
+        chosen.popitem()
+    return kept, [pin for pin in pins if pin not in chosen]

@@ -172,3 +172,8 @@ def spoken_spans(message: Message) -> list[Span]:
 def spoken(message: Message) -> str:
     """Returns a message's text without its thinking."""
     return "".join(span.of(message.text) for span in spoken_spans(message)).strip()
+
+
+def after_thoughts(text: str) -> str:
+    """Returns the answer that a model gave once it had finished thinking."""
+    return "".join(span.of(text) for span in outside_thoughts(text)[-1:])

@@ -47,16 +47,9 @@ def test_talk_of_errors_is_not_one(line):
     assert not reports_error(line)
 
 
-def test_a_repeated_error_is_kept_once_and_a_bare_heading_takes_its_next_line():
-    text = "ERROR:\nno such table\n" + "".join(f"ERROR retry {n}\n" for n in range(50))
-    assert output_of(text).errors == ("ERROR: no such table", "ERROR retry 49")
-
-
-def test_ids_in_json_are_found_by_key_by_shape_and_as_keys():
-    text = (
-        'Result: {"userId": "ana", "trips": ["ZKQWPL", "7HH2LM"], "cards": {"card_5512": {"limit": 300}}, "n": 12345}'
-    )
-    assert [find.text for find in output_of(text).finds] == ["ana", "ZKQWPL", "7HH2LM", "card_5512"]
+def test_a_failed_command_is_told_by_its_last_error():
+    text = "".join(f"ERROR retry {n}\n" for n in range(50)) + "giving up\nexit code 3"
+    assert output_of(text).failure == "exit code 3: ERROR retry 49"
 
 
 @pytest.mark.parametrize(
@@ -80,8 +73,3 @@ def test_a_call_failed_only_if_its_result_says_so(text, failure):
 
 def test_a_result_that_its_client_marked_has_failed_in_any_words():
     assert read_output(Message("tool", "Ei löydy.", (), "digest", failed=True)).failure == "error: Ei löydy."
-
-
-def test_a_nested_value_beside_an_id_keeps_the_name_of_its_field():
-    [find] = output_of('{"room_id": "R12", "free": {"double": 3}, "price": {"double": 90}}').finds
-    assert find.with_details == "R12 (free.double 3, price.double 90)"

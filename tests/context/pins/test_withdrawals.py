@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.context.pins.changes import still_standing, withdraws
+from context_mode.context.pins.changes import still_standing, withdrawals
 from context_mode.context.pins.choosing import Candidates
 from context_mode.context.pins.pin import Pin
 from context_mode.context.policy import PinSettings
@@ -12,7 +12,9 @@ def conversation(*said):
 
 
 def quoted(transcript, stop):
-    return [pin.text for pin in Candidates(transcript, range(stop), PinSettings()).choose(900, 900).pins]
+    return [
+        pin.text for pin in Candidates(transcript, dict.fromkeys(range(stop), ""), PinSettings()).choose(900, 900)[0]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -31,7 +33,7 @@ def test_a_rule_that_the_user_plainly_names_leaves_even_from_the_tail(rule, late
     transcript = conversation(rule, "How do owls hunt?", later)
     assert quoted(conversation(rule), 2) == [rule]
     assert quoted(transcript, 2) == []
-    assert withdraws(transcript, 4, [Pin(rule, 0)]) and not withdraws(transcript, 5, [Pin(rule, 0)])
+    assert withdrawals([Pin(rule, 0)], transcript, 4) and not withdrawals([Pin(rule, 0)], transcript, 5)
 
 
 @pytest.mark.parametrize(

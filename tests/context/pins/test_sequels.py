@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.context.pins.changes import MOST_COMPARED, Changes
+from context_mode.context.pins.changes import Changes
 from tests.support.conversations import exchange, small_talk, transcript_of
 
 
@@ -30,8 +30,8 @@ def test_questions_and_other_subjects_change_nothing():
     assert later("The van is in bay 3.", 0, "The van is in bay 3.", "Is the van in bay 9?", "I have 9 hens.") == []
 
 
-def test_the_work_for_one_sentence_does_not_grow_with_the_history():
+def test_of_many_later_statements_only_the_newest_come():
     transcript = transcript_of([message for n in range(400) for message in exchange(f"The van is in bay {n}.")])
     changes = Changes.of(transcript, len(transcript))
-    assert len(changes.alike(changes.said[0].wording, 0)) == MOST_COMPARED
-    assert changes.later("The van is in bay 0.", 0)[-1].of(transcript) == "The van is in bay 399."
+    found = [sentence.of(transcript) for sentence in changes.later("The van is in bay 0.", 0)]
+    assert found == ["The van is in bay 398.", "The van is in bay 399."]
