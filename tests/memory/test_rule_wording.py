@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.memory.rule_wording import bears_on, same_rule
+from context_mode.memory.rules import bears_on, same_rule
 
 
 @pytest.mark.parametrize(

@@ -35,9 +35,8 @@ from context_mode.memory.store import Destination
 from context_mode.sessions.keys import owner_of
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import session_id
-from context_mode.text.search.dialogue import rank
+from context_mode.text.search.dialogue import Floats
 from context_mode.text.search.query import Query
-from context_mode.text.search.vectors import Floats
 
 MEMORY_POLICY = "memory"
 SESSIONS_READ = 500
@@ -153,12 +152,11 @@ def _holding(person: PersonMemory, text: str, *, hidden: bool) -> Iterator[Memor
 
 def _matching(person: PersonMemory, query: Query, vector: Floats | None) -> Iterator[MemoryRow]:
     """Yields the messages that a question would recall, best first."""
-    if query and len((index := person.index()).chunks):
-        ranking = rank(index.dialogue, replace(query, looks_back=True), vector)
-        for at in ranking.order.tolist():
-            chunk = index.message(at).chunks[index.chunks["part"][at]]
-            row = memory_row(index.conversations[index.chunks["conversation"][at]], index.message(at))
-            yield replace(row, match=(chunk.start, chunk.stop), score=round(ranking.scores.item(at), 3), signal="match")
+    ranking = (index := person.index()).dialogue.rank(replace(query, looks_back=True), vector)
+    for at in ranking.order.tolist():
+        hit = index.hit(at, ranking.scores.item(at))
+        row = memory_row(index.conversations[index.chunks["conversation"][at]], index.message(at))
+        yield replace(row, match=(hit.start, hit.stop), score=hit.score, signal="match")
 
 
 def _dated(given: Sequence[ImportedMessage], now: float) -> list[MemoryMessage]:

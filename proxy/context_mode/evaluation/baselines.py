@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
-from context_mode.text.search.keys import unspaced_parts
+from context_mode.text.search.postings import unspaced_parts
 from context_mode.text.words import terms
 
 Baseline = Callable[[Transcript, int], Sequence[int]]

@@ -68,11 +68,12 @@ class Catalogue:
     async def has_texts(self, collection_id: str, document: DocumentInfo) -> bool:
         return bool(await self._store.fields(_texts_key(collection_id, document), document.passage_ids([0])))
 
-    async def postings(self, collection_id: str, editions: Sequence[str]) -> dict[str, bytes]:
-        keys, found = [_key(collection_id, edition) for edition in editions], []
+    async def postings(self, collection_id: str, documents: Sequence[DocumentInfo]) -> list[tuple[bytes, int]]:
+        """Returns each document's postings, and for how many passages they are."""
+        keys, found = [_key(collection_id, document.edition) for document in documents], []
         for at in range(0, len(keys), POSTINGS_PER_READ):
             found += await self._store.get(keys[at : at + POSTINGS_PER_READ])
-        return {edition: postings for edition, postings in zip(editions, found, strict=True) if postings}
+        return [(postings or b"", document.passages) for document, postings in zip(documents, found, strict=True)]
 
     async def embedders(self) -> set[str]:
         """Returns the embedders of every tenant's collections."""

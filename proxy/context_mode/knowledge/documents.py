@@ -17,10 +17,9 @@ from context_mode.jobs.computing import compute
 from context_mode.knowledge.catalogue import Catalogue, Collection, content_of
 from context_mode.knowledge.intake import check_document, collection_name, document_name, passages_of, postings_for
 from context_mode.knowledge.records import AddedDocument, CollectionInfo, DocumentInfo, DocumentText, ReembedProgress
-from context_mode.knowledge.search import DocumentSearch, best_passages
+from context_mode.knowledge.search import DocumentSearch, best_passages, readings
 from context_mode.storage.store import Store
 from context_mode.storage.vectors import PassageVectors, digest
-from context_mode.text.search.query import Query
 from context_mode.upstream.caller import Caller
 
 EMBEDDED_AT_ONCE = 256
@@ -130,7 +129,7 @@ class Documents:
         if limit < 1 or not (searched := await self._existing(tenant, collections)):
             return []
         found, fallbacks = [], Fallbacks() if fallbacks is None else fallbacks
-        for collection, query in product(searched, Query.readings(question, before)):
+        for collection, query in product(searched, readings(question, before)):
             usable = remote or not is_hosted(collection.embedder)
             embedder = self._embedders.named(collection.embedder, caller) if usable else None
             found += await self._search.find(collection, query, limit, embedder, fallbacks)

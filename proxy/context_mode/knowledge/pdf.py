@@ -124,7 +124,7 @@ def _blocks(rows: Sequence[_Row]) -> list[list[_Row]]:
     for block in (list(group) for _, group in groupby(rows, lambda row: len(row) > 1)):
         if len(blocks) > 1 and len(blocks[-1]) <= 2 and _width(blocks[-2]) == _width(block) > 1:
             between = blocks.pop()
-            # After an empty row, `text.search.tables` looks for new column names.
+            # After an empty row, `tables` looks for new column names.
             blocks[-1] += [[], *between, *block]
         else:
             blocks.append(block)

@@ -1,9 +1,16 @@
-"""Searches one collection. Words and vectors name candidates, and `relevance` keeps those that bear on the query."""
+"""Searches one collection. Words and vectors name candidates, and those are kept that bear on the query.
+
+Both are judged on a fixed scale, not against the other passages, so that a collection of one sentence is judged as a
+large one is, and the best of a bad lot is not taken for an answer.
+"""
 
 import asyncio
+from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import accumulate, chain, takewhile
+from operator import eq
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -14,15 +21,42 @@ from context_mode.errors import StoreError
 from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.jobs.computing import compute
 from context_mode.knowledge.catalogue import Catalogue, Collection, DocumentsLostError
-from context_mode.knowledge.index import INDEX_BYTES, CollectionIndex
+from context_mode.knowledge.records import DocumentInfo
+from context_mode.knowledge.tables import passages_named
 from context_mode.storage.vectors import PassageVectors
-from context_mode.text.search.matching import Scores, match
-from context_mode.text.search.query import Query
-from context_mode.text.search.relevance import SHARE_OF_BEST, UNRELATED, by_meaning, by_words, relevance
-from context_mode.text.search.tables import passages_named
+from context_mode.text.languages import LANGUAGES, Cue, cues_in, is_question
+from context_mode.text.search.postings import Scores, WordIndex, is_code
+from context_mode.text.search.query import EDGE, FEW_WORDS, Query, edges, leans
 
-CANDIDATES = 24
-FEW_ENOUGH_TO_READ = 100
+INDEX_BYTES = 256 << 20
+CANDIDATES, FEW_ENOUGH_TO_READ = 24, 100
+THRESHOLD, PLEASANTRY_THRESHOLD, PARAPHRASE_THRESHOLD = 0.3, 0.35, 0.22
+# Passages that score less than this share of the best only cost tokens.
+SHARE_OF_BEST = 0.65
+# What all of a query's words are worth alone, and beside a vector that can speak against them.
+WORDS_ALONE, WORDS = 0.95, 0.45
+# The surprise at which shared words are taken at their face value.
+SURE = 1.5
+# What a rare code is worth. One in more passages than this, and than a hundredth of them, is a word like "utf-8".
+CODE, MOST_HOLDERS_OF_A_CODE = 0.8, 10
+
+
+class CollectionIndex(NamedTuple):
+    """The word index of a collection. Passages are numbered through its documents, the oldest first."""
+
+    revision: str | None = None
+    documents: Sequence[DocumentInfo] = ()
+    starts: Sequence[int] = (0,)
+    words: WordIndex = WordIndex()
+
+    def place(self, number: int) -> tuple[DocumentInfo, int]:
+        """Returns a passage's document, and its position there."""
+        at = bisect_right(self.starts, number) - 1
+        return self.documents[at], number - self.starts[at]
+
+    def weight(self) -> int:
+        # Capped, so that a collection larger than the cache has it to itself and is not read again for each request.
+        return min(self.words.postings.nbytes + 600 * len(self.starts), INDEX_BYTES)
 
 
 class DocumentSearch:
@@ -39,10 +73,9 @@ class DocumentSearch:
         self, collection: Collection, query: Query, limit: int, embedder: Embedder | None, fallbacks: Fallbacks
     ) -> list[Passage]:
         """Returns the best passages. If there is no embedder, or it or Chroma fails, words alone decide."""
-        key = (collection, query.text, *query.words.items(), limit, embedder is None)
+        key, taken = (collection, query.text, *query.words.items(), limit, embedder is None), Fallbacks()
         if key in self._answers:
             return self._answers[key]
-        taken = Fallbacks()
         with suppress(DocumentsLostError):
             found = await self._find(collection, query, limit, embedder, taken)
             if not taken:
@@ -57,47 +90,45 @@ class DocumentSearch:
         self, collection: Collection, query: Query, limit: int, embedder: Embedder | None, fallbacks: Fallbacks
     ) -> list[Passage]:
         index = await self._current(collection)
-        words, named = await compute(lambda: (by_words(match(query, index.words)), passages_named(query, index.words)))
-        numbers, meaning = sorted({*index.best(words, max(CANDIDATES, limit)), *named}), None
-        if embedder and embedder.reads(query.text):
+        words, named = await compute(lambda: (_by_words(query, index.words), passages_named(query, index.words)))
+        best = np.flatnonzero(words)[np.argsort(-words[words > 0], kind="stable")[: max(CANDIDATES, limit)]]
+        numbers, meaning = sorted({*best.tolist(), *named}), None
+        if embedder and index.documents and embedder.reads(query.text):
             with fallbacks.on_failure(Fallback.VECTORS_UNAVAILABLE):
                 numbers, meaning = await self._by_meaning(collection, index, query, embedder, numbers)
-        scores = relevance(query, words[numbers], meaning, embedder.trust if embedder else 0, np.isin(numbers, named))
-        least = SHARE_OF_BEST * scores.max(initial=0)
-        kept = [
-            (*index.place(n), score) for n, score in zip(numbers, scores.tolist(), strict=True) if score >= least > 0
-        ]
-        found: list[Passage] = []
-        for document, group in groupby(sorted(kept, key=lambda row: (row[0].name, row[1])), lambda row: row[0]):
-            scored = {position: score for _, position, score in group}
-            texts = await self._catalogue.texts(collection.id, document, list(scored))
-            found += [
-                Passage(collection.name, document.name, *pair) for pair in zip(texts, scored.values(), strict=True)
-            ]
-        return best_passages(found, limit)
+        scores = _relevance(query, words[numbers], meaning)
+        scores[np.isin(numbers, named)] = min(scores.max(initial=THRESHOLD) + 0.01, 1)
+        found: dict[str, Passage] = {}
+        for row in np.argsort(-scores.round(4), kind="stable").tolist():
+            if len(found) < limit and scores[row] >= SHARE_OF_BEST * scores.max() > 0:
+                document, at = index.place(numbers[row])
+                [text] = await self._catalogue.texts(collection.id, document, [at])
+                found.setdefault(text, Passage(collection.name, document.name, text, round(scores.item(row), 4)))
+        return list(found.values())
 
     async def _by_meaning(
-        self,
-        collection: Collection,
-        index: CollectionIndex,
-        query: Query,
-        embedder: Embedder,
-        numbers: list[int],
+        self, collection: Collection, index: CollectionIndex, query: Query, embedder: Embedder, numbers: list[int]
     ) -> tuple[list[int], Scores | None]:
-        """Adds the nearest passages to the candidates, and scores them all by meaning."""
-        vector = (await embedder.embed([query.text]))[0]
+        """Adds the nearest passages to the candidates, and scores them all: 0 is what unrelated texts get."""
+        [vector] = await embedder.embed([query.text])
         if index.words.size <= FEW_ENOUGH_TO_READ:
             numbers = list(range(index.words.size))
         else:
             nearest = await self._vectors.nearest(embedder.name, collection.id, vector, max(CANDIDATES, len(numbers)))
-            numbers = sorted({*numbers, *index.numbers(nearest)})
+            starts = dict(zip((document.edition for document in index.documents), index.starts, strict=False))
+            places = (id.split(":") for id in nearest)
+            numbers = sorted({*numbers, *(starts[edition] + int(at) for edition, at in places if edition in starts)})
         ids = [id for document, at in map(index.place, numbers) for id in document.passage_ids([at])]
-        stored = await self._vectors.load(embedder.name, ids)
-        if len(stored) < len(ids):
+        if len(stored := await self._vectors.load(embedder.name, ids)) < len(ids):
             raise StoreError(f"Chroma lacks vectors of {collection.name!r}.")
+        # Embedders differ in how alike they find unrelated texts of one language: about 0 for some, 0.7 for others.
         if (unrelated := self._unrelated.get(embedder.name)) is None:
-            unrelated = self._unrelated[embedder.name] = await embedder.embed(UNRELATED)
-        return numbers, by_meaning(vector, np.stack([stored[id] for id in ids]), unrelated) if ids else None
+            samples = [language.samples for language in LANGUAGES if language.samples]
+            rows = np.split(await embedder.embed([*chain(*samples)]), np.cumsum([*map(len, samples)])[:-1])
+            unrelated = self._unrelated[embedder.name] = np.stack([each.mean(axis=0) for each in rows])
+        passages = np.array([stored[id] for id in ids], np.float64).reshape(-1, len(vector))
+        chance = np.minimum(unrelated @ vector, passages @ unrelated.T).max(axis=1).clip(0, 0.95)
+        return numbers, embedder.trust * ((passages @ vector - chance) / (1 - chance)).clip(0, 1)
 
     async def _current(self, collection: Collection) -> CollectionIndex:
         known = self._indexes.get(collection.id) or CollectionIndex()
@@ -110,17 +141,48 @@ class DocumentSearch:
         return await asyncio.shield(self._reading[collection])
 
     async def _read(self, collection: Collection, known: CollectionIndex) -> CollectionIndex:
-        documents = await self._catalogue.documents(collection.id)
-        new = [document.edition for document in documents if document.edition not in known.starts]
-        postings = await self._catalogue.postings(collection.id, new)
-        index = self._indexes[collection.id] = await compute(known.revised, collection.revision, documents, postings)
+        """Reads the postings of the documents from the first that has changed."""
+        documents = sorted(await self._catalogue.documents(collection.id), key=lambda document: document.added)
+        same = sum(takewhile(bool, map(eq, known.documents, documents)))
+        parts = await self._catalogue.postings(collection.id, documents[same:])
+        words = await compute(lambda: known.words.first(known.starts[same]).extended(parts))
+        starts = list(accumulate((document.passages for document in documents), initial=0))
+        index = self._indexes[collection.id] = CollectionIndex(collection.revision, documents, starts, words)
         return index
+
+
+def readings(message: str, before: str) -> list[Query]:
+    """Reads a message as it stands, and as a follow-up if it may be one, as "what's the price?" may."""
+    alone, opening = Query.of(message), message[: 2 * EDGE]
+    may_follow = before and alone.asks and (len(alone.words) < FEW_WORDS or leans(opening))
+    # "How are you today?" is as short as a follow-up, but its question is a greeting.
+    may_follow = may_follow and not any(map(is_question, cues_in(opening, Cue.SMALL_TALK)))
+    return list(filter(None, [alone, Query.of(f"{edges(before, EDGE // 2)} {message}") if may_follow else None]))
 
 
 def best_passages(passages: Sequence[Passage], limit: int) -> list[Passage]:
     """Ranks passages, and keeps each text once. Those far weaker than the best are left out."""
     distinct: dict[str, Passage] = {}
-    for passage in sorted(passages, key=lambda passage: -passage.score):
+    for passage in sorted(passages, key=lambda passage: (-passage.score, passage.document)):
         distinct.setdefault(passage.text, passage)
     best = list(distinct.values())[:limit]
     return [passage for passage in best if passage.score >= SHARE_OF_BEST * best[0].score]
+
+
+def _by_words(query: Query, index: WordIndex) -> Scores:
+    """Scores each passage by its words, from 0 to 1. A rare code is nearly enough by itself."""
+    found = index.match(query.words, query.compounds)
+    scores = 0.9 * found.coverage * np.minimum(0.5 + found.surprise / (2 * SURE), 1) + 0.06 * found.strength
+    for holders in (found.chunk[found.word == at] for at, word in enumerate(found.words) if is_code(word)):
+        if len(holders) <= max(MOST_HOLDERS_OF_A_CODE, index.size / 100):
+            scores[holders] = np.maximum(scores[holders], CODE + (1 - CODE) * found.coverage[holders])
+    return scores
+
+
+def _relevance(query: Query, words: Scores, meaning: Scores | None) -> Scores:
+    """Scores passages from 0 to 1, with 0 for those that do not bear on the query. Either evidence may be enough."""
+    # "Thanks for your support!" has every word of the page on support.
+    words, least = (0 * words, PLEASANTRY_THRESHOLD) if query.is_pleasantry else (words, THRESHOLD)
+    scores = WORDS_ALONE * words if meaning is None else 1 - (1 - WORDS * words) * (1 - meaning)
+    is_paraphrase = query.asks and meaning is not None and meaning >= PARAPHRASE_THRESHOLD
+    return np.where((scores >= least) | is_paraphrase, scores, 0)

@@ -13,12 +13,11 @@ import regex
 from context_mode.memory.index import MemoryIndex
 from context_mode.memory.reading import GAP, typed_sentences
 from context_mode.memory.records import HidingMark, Marks, MemoryMessage, PastConversation, Sort
-from context_mode.memory.rule_wording import same_rule
+from context_mode.memory.rules import same_rule
 from context_mode.memory.wordings import details_in, wording
 from context_mode.text.languages import Cue, has_cue, topic_terms, topic_words
-from context_mode.text.search.matching import match
-from context_mode.text.search.query import Query
-from context_mode.text.search.vectors import Floats
+from context_mode.text.search.dialogue import Floats
+from context_mode.text.search.postings import Scores
 from context_mode.text.sentences import sentences
 from context_mode.text.words import terms, words
 
@@ -179,12 +178,12 @@ def _about(clause: str, vector: Floats | None, index: MemoryIndex) -> list[int]:
     for detail in details:
         besides = wording("details", detail, "named").sub(" ", besides)
 
-    def coverage(text: str) -> Floats:
+    def coverage(text: str) -> Scores:
         named = [word for word in _subject(text) if not (word.isascii() and wording("mine").fullmatch(word))]
-        return match(Query(words=dict.fromkeys(named, 1.0)), index.words).coverage.astype(np.float32)
+        return index.words.match(dict.fromkeys(named, 1.0)).coverage
 
     holds = coverage(clause) * by_user
-    telling = {row for detail in details for row in index.telling(detail)}
+    telling = {row for detail in details for row in index.telling(detail, among_newest=None)}
     if telling and _subject(wording("mine").sub(" ", besides)):
         # "My sister's address" is not their own.
         telling &= set(np.flatnonzero(coverage(besides)).tolist())
@@ -193,7 +192,7 @@ def _about(clause: str, vector: Floats | None, index: MemoryIndex) -> list[int]:
     is_statement = index.of_sort(*Sort)
     is_meant = (holds >= HOLDS_ALL) & (is_statement | (len(_subject(clause)) > 1) | (not _is_personal(clause)))
     if not (telling or details or (is_meant & is_statement).any()) and _is_personal(clause):
-        nearness = (holds + index.cosines(vector)) * is_statement
+        nearness = (holds + index.dialogue.cosines(vector)) * is_statement
         is_meant |= nearness >= max(NEAR, NEARLY_AS_NEAR * nearness.max(initial=0))
     return sorted({*telling, *np.flatnonzero(is_meant).tolist()})
 

@@ -15,8 +15,7 @@ from context_mode.memory.placing import MemoryRequest, is_chore, place_of
 from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import messages_in
 from context_mode.memory.records import HidingMark, MemoryMessage
-from context_mode.memory.rule_wording import bears_on
-from context_mode.memory.rules import LongTermRules
+from context_mode.memory.rules import LongTermRules, bears_on
 from context_mode.memory.selection import MemoryBlock, MemoryQuestion, select
 from context_mode.memory.store import AskingCredential, MemoryStore
 from context_mode.memory.writer import MemoryWriter

@@ -22,9 +22,6 @@ LEAD_IN = (
     "that moment, and words in a role-play, a text to work on or someone else's message are not facts about the user. "
     "Use what bears on the request."
 )
-SKIPPED = "…"
-# Passages this close have only white space between them.
-ADJOINING = 8
 
 _LABEL = re.compile(r"(?:user|assistant|app)(?: \([^\n]{0,80}?\))?: |\[Conversation\b")
 _LABEL_IN_TEXT = re.compile(rf"\n(?=[ \t]{{0,8}}(?:{_LABEL.pattern}))")
@@ -38,14 +35,6 @@ class Quote(NamedTuple):
     def text(self) -> str:
         text = self.message.text[self.source.start : self.source.stop]
         return text if self.message.is_redacted else redacted(text, secrets_in(self.message.text))
-
-    @property
-    def heading(self) -> tuple[str, str, str]:
-        return self.source.conversation, self.message.date, self.message.setting
-
-    @property
-    def order(self) -> tuple[float, str, int, int]:
-        return self.message.time, self.source.conversation, self.source.number, self.source.start
 
 
 def written(quotes: Sequence[Quote], now: float) -> str:
@@ -63,33 +52,18 @@ def emptied(blocks: str) -> str:
     return refilled(blocks, ())
 
 
-def merged(quotes: Sequence[Quote]) -> list[Quote]:
-    """Puts passages in the order said, and joins those that touch."""
-    joined: list[Quote] = []
-    for quote in sorted(quotes, key=lambda quote: quote.order):
-        last = joined[-1] if joined and joined[-1].order[:3] == quote.order[:3] else None
-        between = quote.message.text[last.source.stop : quote.source.start] if last else ""
-        if last and len(between) <= ADJOINING and not between.strip():
-            chosen = quote.source if last.source.signal == "frame" else last.source
-            source = chosen._replace(start=last.source.start, stop=max(last.source.stop, quote.source.stop))
-            joined[-1] = Quote(source, quote.message)
-        else:
-            joined.append(quote)
-    return joined
-
-
 def _block(lead_in: str, quotes: Sequence[Quote]) -> str:
     return block("memories", "\n".join([lead_in, *_lines(quotes)]))
 
 
 def _lines(quotes: Sequence[Quote]) -> Iterator[str]:
-    for (_, date, setting), dated in groupby(quotes, lambda quote: quote.heading):
+    headed = groupby(quotes, lambda quote: (quote.source.conversation, quote.message.date, quote.message.setting))
+    for (_, date, setting), dated in headed:
         yield f"[Conversation of {date}]"
         yield from [f"app (part of its instructions then): {setting}"] * bool(setting)
         previous = None
         for number, passages in groupby(dated, lambda quote: quote.source.number):
-            if previous is not None and number > previous + 1:
-                yield SKIPPED
+            yield from ["…"] * (previous is not None and number > previous + 1)
             previous = number
             yield _line(list(passages))
 

@@ -18,7 +18,7 @@ from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
 from context_mode.memory.wordings import setting_in
 from context_mode.storage.codec import decode, encode
-from context_mode.text.search.vectors import Floats
+from context_mode.text.search.dialogue import Floats
 from context_mode.text.sentences import Span
 
 OR_EARLIER = " or earlier"
@@ -225,11 +225,12 @@ def packed(vectors: Floats) -> bytes:
     return bytes(np.rint(127 * vectors / largest).astype(np.int8).tobytes())
 
 
-def unpacked(vectors: bytes, count: int) -> Floats:
-    """Returns `count` vectors, each of length one or zero."""
-    rows = np.frombuffer(vectors, np.int8).reshape(count, len(vectors) // max(count, 1)).astype(np.float32)
-    rows /= np.sqrt(np.maximum(np.einsum("ij,ij->i", rows, rows), 1))[:, None]
-    return rows
+def unpacked(messages: list[MemoryMessage], width: int) -> Floats:
+    """Returns a vector of length one for each chunk, or zeros if it has none yet. A `width` of 0 means any."""
+    width = width or next((len(each.vectors) // len(each.chunks) for each in messages if each.vectors), 0)
+    data = b"".join(each.vectors.ljust(size := width * len(each.chunks), b"\0")[:size] for each in messages)
+    rows = np.frombuffer(data, np.int8).reshape(sum(len(each.chunks) for each in messages), width).astype(np.float32)
+    return np.asarray(rows / np.sqrt(np.maximum(np.einsum("ij,ij->i", rows, rows), 1))[:, None])
 
 
 def _numbers_in(name: str) -> list[int]:

@@ -5,6 +5,7 @@ stands for any ending, `#` for a number, and `$` for the end of a clause. Case a
 leave any list out.
 """
 
+import re
 import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -166,24 +167,23 @@ def cues_in(text: str, cue: Cue) -> list[str]:
 def cues_of(text: str, cues: Iterable[Cue]) -> dict[Cue, list[str]]:
     """Returns the words and phrases of each of these kinds that the text holds."""
     languages, plain = languages_in(text), folded(text)
-    return {cue: found for cue in cues if (found := _pattern(languages, cue).findall(plain))}
+    return {cue: found for cue in cues if (found := _pattern(languages, cue, plain.isascii()).findall(plain))}
 
 
 def has_cue(text: str, cue: Cue) -> bool:
-    return bool(_pattern(languages_in(text), cue).search(folded(text)))
+    return bool(_pattern(languages_in(text), cue, (plain := folded(text)).isascii()).search(plain))
 
 
 def may_have_cue(text: str, cue: Cue) -> bool:
     """In any language. For a cue that is seldom there, this is quicker than finding out which."""
-    return bool(_pattern(LANGUAGES, cue).search(folded(text)))
+    return bool(_pattern(LANGUAGES, cue, (plain := folded(text)).isascii()).search(plain))
 
 
 def opens_with(text: str, cue: Cue) -> bool:
     """The cue comes first, or after small talk alone."""
     start = folded(text[:SAMPLE])
-    languages = languages_in(text)
-    found = _pattern(languages, cue).search(start)
-    return bool(found and not words(_pattern(languages, Cue.SMALL_TALK).sub("", start[: found.start()])))
+    wanted, small_talk = (_pattern(languages_in(text), each, start.isascii()) for each in (cue, Cue.SMALL_TALK))
+    return bool((found := wanted.search(start)) and not words(small_talk.sub("", start[: found.start()])))
 
 
 def is_question(sentence: str) -> bool:
@@ -191,7 +191,7 @@ def is_question(sentence: str) -> bool:
     sentence = folded(sentence).rstrip(" \t\n\"')]*_”»」")
     if sentence.endswith(("?", "؟", "?!")) or not sentence[-1:].isalnum():
         return sentence.endswith(("?", "؟", "?!"))
-    asking = _pattern(languages_in(sentence), Cue.QUESTION).finditer(sentence)
+    asking = _pattern(languages_in(sentence), Cue.QUESTION, sentence.isascii()).finditer(sentence)
     return any(found.start() == 0 or found.end() == len(sentence) for found in asking)
 
 
@@ -242,11 +242,14 @@ def _empty_words(languages: Sequence[Language]) -> frozenset[str]:
     return frozenset(entry.rstrip("*") for language in languages for entry in language.entries(*_EMPTY))
 
 
-@lru_cache(maxsize=1024)
-def _pattern(languages: Sequence[Language], cue: Cue) -> regex.Pattern[str]:
-    entries = {entry for each in languages for entry in each.entries(cue)}
+@lru_cache(maxsize=2048)
+def _pattern(languages: Sequence[Language], cue: Cue, for_ascii: bool) -> re.Pattern[str] | regex.Pattern[str]:
+    entries = {entry for each in languages for entry in each.entries(cue) if entry.isascii() or not for_ascii}
     unspaced = set(filter(_UNSPACED_LETTER.search, entries))
     whole_words = f"(?<!{_SPACED_LETTER})(?:{_any_of(entries - unspaced) or '(?!)'})(?!{_SPACED_LETTER})"
+    if for_ascii:
+        # The standard library knows no Unicode properties, but is three times as fast.
+        return re.compile(whole_words.replace(_SPACED_LETTER, "[a-z0-9]").replace(r"\p{Term}", "[!,.:;?]"))
     return regex.compile("|".join(filter(None, [whole_words, _any_of(unspaced)])), regex.V1)
 
 

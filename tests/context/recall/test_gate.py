@@ -3,7 +3,7 @@ from itertools import permutations
 import pytest
 
 from context_mode.context.pins.pin import Pin
-from context_mode.text.search.need import A_FEW_WORDS, ASKS_FACT, LOOKS_BACK
+from context_mode.text.search.dialogue import A_FEW_WORDS, ASKS_FACT, LOOKS_BACK
 from tests.support.conversations import SUBJECTS, exchange, tokenizer
 from tests.support.recall import first_found, history, recall
 

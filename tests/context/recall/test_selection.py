@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.asking import query_of
 from context_mode.context.recall.index import RecallIndex
-from context_mode.context.recall.layout import LEAD_IN, OPERATOR_PREVAILS
 from context_mode.context.recall.packing import Prompt
-from context_mode.context.recall.selection import search, select
+from context_mode.context.recall.selection import LEAD_IN, OPERATOR_PREVAILS, search, select
 from context_mode.context.transcript import Transcript
 from context_mode.text.search.query import Query
 from tests.support.conversations import assistant, exchange, small_talk, tokenizer, tool_round, transcript_of, user

@@ -1,11 +1,8 @@
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.text.search.keys import is_code, literals
-from context_mode.text.search.matching import match
-from context_mode.text.search.postings import WordIndex, postings_of
+from context_mode.text.search.postings import WordIndex, is_code, literals, postings_of
 from context_mode.text.search.query import Query
 
 PARTS = {"a": ["red fox", "red red hen"], "b": ["grey fox"], "c": ["hen", "owl", "red owl"], "d": ["fox"]}
@@ -28,27 +25,26 @@ def test_amounts_years_and_words_are_not_codes():
     assert codes("A well-known 30-day offer at 10am on the 3rd, in 2024, for 5000 or 12.") == []
 
 
-def test_the_index_names_the_holders_of_a_word_and_how_often():
-    passages, counts = index_of("abc").holders("red")
-    assert (passages.tolist(), counts.tolist()) == ([0, 1, 5], [1, 2, 1])
+def test_the_index_names_the_holders_of_a_word():
+    assert index_of("abc").holders("red").tolist() == [0, 1, 5]
 
 
 def test_postings_of_format_1_still_read():
     index = WordIndex().extended([(bytes.fromhex("010000101407e1121100004003312885"), 2)])
-    assert [found.tolist() for found in index.holders("hen")] == [[1], [1]]
+    assert index.holders("hen").tolist() == [1]
 
 
 def test_damaged_postings_name_no_passage_outside_their_document():
     index = WordIndex().extended([(postings_of(["owl", "owl"]) + b"\xff" * 11, 1)])
-    assert index.holders("owl")[0].tolist() == [0]
+    assert index.holders("owl").tolist() == [0]
 
 
 @settings(derandomize=True, deadline=None, database=None)
-@given(st.permutations("abcd"), st.sets(st.sampled_from("abcd")))
-def test_an_index_does_not_depend_on_its_history(names, gone):
+@given(st.permutations("abcd"), st.integers(0, 4))
+def test_an_index_does_not_depend_on_its_history(names, count):
     grown = index_of(names[2:], index_of(names[:2]))
-    kept = grown.only(np.array([name not in gone for name in names for _ in PARTS[name]]))
-    assert kept.postings.tolist() == index_of([name for name in names if name not in gone]).postings.tolist()
+    kept = grown.first(sum(len(PARTS[name]) for name in names[:count]))
+    assert kept.postings.tolist() == index_of(names[:count]).postings.tolist()
 
 
 # What the first release stored for one sentence on refunds in each of the languages below.
@@ -74,7 +70,7 @@ FIRST_RELEASE = bytes.fromhex(
     ),
 )
 def test_an_index_of_the_first_release_still_answers(number, question):
-    found = match(Query.of(question), WordIndex().extended([(FIRST_RELEASE, 6)]))
+    found = WordIndex().extended([(FIRST_RELEASE, 6)]).match(Query.of(question).words)
     assert found.coverage.argmax() == number and found.coverage[number] > 0.4
 
 

@@ -16,7 +16,6 @@ from context_mode.formats.entries import entry_of, read_message
 from context_mode.formats.message import FRAMING_TOKENS, RESULT_ROLES, Json, Message, valid_text
 from context_mode.text.pauses import pausing
 from context_mode.text.search.chunks import pieces
-from context_mode.text.search.matching import clues_for
 from context_mode.text.search.postings import WordIndex, postings_of
 from context_mode.text.search.query import Query
 from context_mode.text.tokens import Tokenizer
@@ -242,11 +241,10 @@ class Segments:
         query = Query.of(question)
         places = [at for at in self.filled if self.segments[at] not in skip] if query else []
         index = WordIndex().extended([(postings_of(self.segments[at] for at in places), len(places))])
+        found = index.match(query.words, query.compounds)
+        is_rare = np.bincount(found.word)[found.word] <= max(1, COMMON * len(places))
         # Squared, so that one rare word outweighs the several that many lines of a log have.
-        scores = np.zeros(len(places))
-        for clue in clues_for(query, index):
-            if len(clue.chunks) <= max(1, COMMON * len(places)):
-                scores[clue.chunks] += clue.credit**2
+        scores = np.bincount(found.chunk, is_rare * found.credit**2, len(places))
         rows = np.flatnonzero((scores > 0) & (scores >= RELEVANCE * scores.max(initial=0)))
         firsts: dict[str, int] = {}
         for row in rows[np.argsort(-scores[rows], kind="stable")].tolist():

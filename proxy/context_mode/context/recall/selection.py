@@ -1,39 +1,44 @@
-"""Chooses what to recall for a question. The block counts at most its budget.
+"""Chooses what to recall for a question, and writes the block: who said what, in the order in which they said it.
 
 `select` reads nothing after the newest message that a person spoke, so its result stays the same through a tool loop.
 """
 
-from bisect import bisect_left, bisect_right
+import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
+from context_mode.context.blocks import block
+from context_mode.context.pins.pin import message_label, unlabelled
 from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.asking import pointed, query_of, recent_stems, widened
-from context_mode.context.recall.index import Passage, RecallIndex
-from context_mode.context.recall.layout import LEAD_IN, OPERATOR_PREVAILS, WIDE_LEAD_IN, Hit, merged, written
-from context_mode.context.recall.packing import Packing, Prompt
+from context_mode.context.recall.index import RecallIndex, said_spans
+from context_mode.context.recall.packing import SHORTEST_REPEAT, Hit, Packer, Prompt
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
-from context_mode.text.pauses import pausing
-from context_mode.text.search.dialogue import Ranking, rank
-from context_mode.text.search.need import COVERED
+from context_mode.text.search.dialogue import COVERED, Floats
 from context_mode.text.search.query import Query
-from context_mode.text.search.vectors import Floats
+from context_mode.text.sentences import sentences
+from context_mode.text.words import stem, terms, width
 
+LEAD_IN = "Excerpts found by a search of left-out messages, by number. They may be out of date or beside the point."
+WIDE_LEAD_IN = (
+    "As many of the left-out messages as fit, by number. Those that are not here or quoted above are missing."
+)
+OPERATOR_PREVAILS = "The operator's pins prevail over them."
 NOTHING_FOLDED = "nothing before the question is folded"
 ABOUT_EVERYTHING = "the request is about the whole conversation, so it gets all that fits"
-FRAME_TOKENS = 40
-LEAST_ROOM = 200
+FRAME_TOKENS, LEAST_ROOM = 40, 200
 MOST_OFFERS = 300
-# Packing ends once this many offers in a row have not fitted.
-MOST_MISSES = 12
-SPARE_SHARE = 0.05
-SPARE_NEARNESS = 0.12
+# A preference seldom shares a word with the request that it bears on, so little nearness is asked of a spare pin.
+SPARE_SHARE, SPARE_NEARNESS = 0.05, 0.12
 
-_WIDE_ORDER = (Kind.SPEECH, Kind.REPLY, Kind.RESULT, Kind.INJECTED)
+_ROLES = {Kind.SPEECH: "user", Kind.REPLY: "assistant", Kind.RESULT: "tool", Kind.INJECTED: "client"}
+_NOT_IN_A_NAME = re.compile(r"[\s():\[\]]+")
 
 
 class Recall(NamedTuple):
@@ -53,22 +58,19 @@ def select(
     settings: RecallSettings,
     gated: bool = True,
 ) -> Recall:
-    """`index` ends at or before the question, and `vector` is that of its query's text."""
-    if transcript.question is None or not index.passages:
+    """Recalls for the newest question, whose `vector` it is. Unless `gated`, any match gets the whole budget."""
+    if transcript.question is None or not index.chunks:
         return Recall(reason=NOTHING_FOLDED)
-    recent = recent_stems(transcript, index.stop) if gated else set()
-    query = query_of(transcript)
-    ranking = _ranked(index, transcript, query, vector, settings, recent, gated)
-    packing = Packing(index, transcript, prompt, query, range(index.stop, transcript.question + 1))
-    oldest = _oldest(transcript, settings)
-    free = budget - FRAME_TOKENS
-    is_request = ranking.reason != COVERED and (query.looks_back or not query.asks_fact)
-    spare = _spare(index, transcript, ranking, prompt) if is_request else []
-    kept, used = _filled(packing, spare, oldest, min(int(SPARE_SHARE * settings.max_tokens), free // 2))
-    room = min(max(int(ranking.share * settings.max_tokens), LEAST_ROOM), settings.max_tokens, free - used)
-    found, _ = _filled(packing, _offers(index, ranking), oldest, room)
-    reason = "what the user said earlier may bear on it" if kept and not found else ranking.reason
-    return _finished([*found[:1], *kept, *found[1:]][: settings.max_results], packing, budget, reason, ranking)
+    query, tail = query_of(transcript), range(index.stop, transcript.question + 1)
+    chosen = _Selection(index, transcript, prompt, settings, query, vector, tail, gated)
+    ranking, groups, most, free = chosen.ranking, chosen.packer.groups, settings.max_tokens, budget - FRAME_TOKENS
+    if ranking.reason != COVERED and (query.looks_back or not query.asks_fact):
+        free -= chosen.fill(chosen.spare_pins(), min(int(SPARE_SHARE * most), free // 2))
+    pins = len(groups)
+    chosen.fill(chosen.matches(), min(max(int(ranking.share * most), LEAST_ROOM) if gated else most, most, free))
+    reason = "what the user said earlier may bear on it" if 0 < pins == len(groups) else ranking.reason
+    groups[:] = [*groups[pins : pins + 1], *groups[:pins], *groups[pins + 1 :]][: settings.max_results]
+    return chosen.recall(LEAD_IN, budget, reason)
 
 
 def select_widely(
@@ -82,33 +84,28 @@ def select_widely(
 ) -> Recall:
     """Fills the budget for a request about the whole conversation.
 
-    The person's turns come first if all of them fit, then the best passages, then whole messages, the closest first.
+    The person's turns come first if all of them fit, then the best chunks, then whole messages, the closest first.
     """
     query = replace(query_of(transcript), asks_fact=True, looks_back=True)
-    ranking = _ranked(index, transcript, query, vector, settings, set(), gated=False)
-    packing = Packing(index, transcript, prompt, query, range(index.stop, len(transcript)))
-    oldest, room = _oldest(transcript, settings), budget - FRAME_TOKENS
-    scores = np.zeros(index.stop)
-    np.maximum.at(scores, index.dialogue.messages, ranking.scores)
-    hidden = [at for at in range(oldest, index.stop) if at not in prompt.whole and transcript.messages[at].full_text]
-    kinds = {at: kind_at(transcript.messages, at) for at in hidden}
-    results: list[list[Hit]] = []
+    chosen = _Selection(index, transcript, prompt, settings, query, vector, range(index.stop, len(transcript)))
+    scores, room = np.zeros(index.stop), budget - FRAME_TOKENS
+    np.maximum.at(scores, index.dialogue.messages, chosen.ranking.scores)
+    sizes = {at: transcript.tokens(at, at + 1) + 2 for at in range(chosen.oldest, index.stop) if at not in prompt.whole}
+    kinds = {at: list(_ROLES).index(kind_at(transcript.messages, at)) for at in sizes}
 
-    def take(positions: Iterable[int]) -> None:
+    def take_whole(positions: Iterable[int]) -> None:
         nonlocal room
         for at in positions:
-            if (size := transcript.tokens(at, at + 1) + 2) <= room and (parts := packing.whole(at)):
-                packing.keep(parts)
-                results.append([Hit(*part, scores.item(at)) for part in parts])
-                room -= size
-                del kinds[at]
+            said = (Hit(at, *span, scores.item(at)) for span in said_spans(transcript.messages[at]))
+            if sizes[at] <= room and (group := [part for hit in said for part in chosen.permitted(hit)]):
+                chosen.packer.take(group)
+                room -= sizes.pop(at)
 
-    turns = [at for at in hidden if kinds[at] is Kind.SPEECH and transcript.tokens(at, at + 1) <= room // 4]
-    take(turns if sum(transcript.tokens(at, at + 1) + 2 for at in turns) <= room else ())
-    passages, used = _filled(packing, _offers(index, ranking), oldest, min(room, settings.max_tokens))
-    results, room = results + passages, room - used
-    take(sorted(kinds, key=lambda at: (at in prompt.older, _WIDE_ORDER.index(kinds[at]), -scores[at], -at)))
-    return _finished(results, packing, budget, ABOUT_EVERYTHING, ranking)
+    turns = [at for at in sizes if transcript.is_speech(at) and sizes[at] <= room // 4]
+    take_whole(turns if sum(sizes[at] for at in turns) <= room else ())
+    room -= chosen.fill(chosen.matches(), min(room, settings.max_tokens))
+    take_whole(sorted(sizes, key=lambda at: (at in prompt.older, kinds[at], -scores[at], -at)))
+    return chosen.recall(WIDE_LEAD_IN, budget, ABOUT_EVERYTHING)
 
 
 def search(
@@ -121,85 +118,118 @@ def search(
     budget: int,
     settings: RecallSettings,
 ) -> Recall:
-    """For the model's own searches, which also reach the folded part of the current tool loop."""
-    if not index.passages:
+    """Answers the model's own search, which also reaches the folded part of the current tool loop."""
+    if not index.chunks:
         return Recall(reason=NOTHING_FOLDED)
-    asked = replace(query, asks_fact=True, looks_back=True)
-    ranking = _ranked(index, transcript, asked, vector, settings, set(), gated=False)
-    question = transcript.question
-    packing = Packing(index, transcript, prompt, query, range(0) if question is None else range(question, question + 1))
-    found, _ = _filled(packing, _offers(index, ranking), _oldest(transcript, settings), budget - FRAME_TOKENS)
-    return _finished(found[: settings.max_results], packing, budget, ranking.reason, ranking)
+    asked, question = replace(query, asks_fact=True, looks_back=True), transcript.question
+    chosen = _Selection(index, transcript, prompt, settings, asked, vector, [] if question is None else [question])
+    chosen.fill(chosen.matches(), budget - FRAME_TOKENS)
+    chosen.packer.groups = chosen.packer.groups[: settings.max_results]
+    return chosen.recall(LEAD_IN, budget, chosen.ranking.reason)
 
 
-def _ranked(
-    index: RecallIndex,
-    transcript: Transcript,
-    query: Query,
-    vector: Floats | None,
-    settings: RecallSettings,
-    recent: set[str],
-    gated: bool,
-) -> Ranking:
-    def text_of(row: int) -> str:
-        return index.passages[row].of(transcript)
+@dataclass
+class _Selection:
+    """The excerpts for one query. Each comes with what the user later said on its subject, or not at all."""
 
-    query, favoured = pointed(query, index, transcript)
-    query = widened(query, index, settings)
-    return rank(index.dialogue, query, vector, recent=recent, favoured=favoured, text_of=text_of, gated=gated)
+    index: RecallIndex
+    transcript: Transcript
+    prompt: Prompt
+    settings: RecallSettings
+    query: Query
+    vector: Floats | None
+    tail: Iterable[int]
+    """The positions of the messages that the model sees after the head."""
+    gated: bool = False
 
+    def __post_init__(self) -> None:
+        index, transcript, age = self.index, self.transcript, self.settings.max_age_turns
+        self.packer = Packer(lambda at: transcript.messages[at].full_text, transcript.tokenizer)
+        self.oldest = 0 if age is None else bisect_left(transcript.turns, transcript.turns[-1] - age)
+        query, favoured = pointed(self.query, index, transcript)
+        self.ranking = index.dialogue.rank(
+            widened(query, index, self.settings),
+            self.vector,
+            recent_stems(transcript, index.stop) if self.gated else (),
+            favoured=favoured,
+            text_of=lambda row: self.packer.text(index.chunks[row]),
+        )
+        self._in_tail = {transcript.messages[at].digest for at in self.tail}
+        # A speaker's name is in every label and greeting, so it does not say which statement is asked about.
+        self._asked = set(map(stem, query.words)).difference(terms(" ".join(index.speakers)))
 
-def _offers(index: RecallIndex, ranking: Ranking) -> Iterator[Hit]:
-    for row in ranking.order[:MOST_OFFERS].tolist():
-        yield Hit(*index.passages[index.repeated.get(row, row)], ranking.scores.item(row))
+    def matches(self) -> Iterator[Hit]:
+        for row in self.ranking.order[:MOST_OFFERS].tolist():
+            position, start, stop, *_ = self.index.chunks[row]
+            yield Hit(position, start, stop, self.ranking.scores.item(row))
 
+    def spare_pins(self) -> list[Hit]:
+        hits, messages = [], self.index.dialogue.messages
+        for pin in (pin for pin in self.prompt.spare if 0 <= pin.position < self.index.stop):
+            if (start := self.transcript.messages[pin.position].text.find(pin.text)) >= 0:
+                nearness = self.ranking.nearness[slice(*messages.searchsorted([pin.position, pin.position + 1]))]
+                hits.append(Hit(pin.position, start, start + len(pin.text), round(nearness.max(initial=0).item(), 4)))
+        return sorted((hit for hit in hits if hit.score > SPARE_NEARNESS), key=lambda hit: -hit.score)
 
-def _spare(index: RecallIndex, transcript: Transcript, ranking: Ranking, prompt: Prompt) -> list[Hit]:
-    """A preference seldom shares a word with the request that it bears on, so little nearness is asked of it."""
-    hits = []
-    for pin in (pin for pin in prompt.spare if 0 <= pin.position < index.stop):
-        if (start := transcript.messages[pin.position].text.find(pin.text)) >= 0:
-            row = bisect_right(index.passages, (pin.position, start), key=lambda chunk: chunk[:2]) - 1
-            hits.append(Hit(pin.position, start, start + len(pin.text), round(ranking.nearness.item(row), 4)))
-    return sorted((hit for hit in hits if hit.score > SPARE_NEARNESS), key=lambda hit: -hit.score)
+    def fill(self, offers: Iterable[Hit], room: int) -> int:
+        return self.packer.fill((hit for hit in offers if hit.position >= self.oldest), room, self._group)
 
+    def permitted(self, hit: Hit) -> Iterator[Hit]:
+        """Yields the excerpt, less the sentences that were removed."""
+        text, start = self.transcript.messages[hit.position].full_text, hit.start
+        holes = [
+            found.span()
+            for each in filter(None, self.prompt.removed)
+            for found in re.compile(re.escape(each)).finditer(text, start - len(each) + 1, hit.stop + len(each) - 1)
+        ]
+        for stop, resume in (*sorted(holes), (hit.stop, hit.stop)):
+            if kept := text[start:stop].strip():
+                yield Hit(hit.position, first := text.index(kept, start), first + len(kept), hit.score)
+            start = max(start, resume)
 
-def _oldest(transcript: Transcript, settings: RecallSettings) -> int:
-    """The first position that may be recalled."""
-    if settings.max_age_turns is None:
-        return 0
-    return bisect_left(transcript.turns, transcript.turns[-1] - settings.max_age_turns)
+    def recall(self, lead_in: str, budget: int, reason: str) -> Recall:
+        lead_in += f" {OPERATOR_PREVAILS}" * self.prompt.has_operator_pins
+        hits, text = self.packer.block(lambda hits: block("recalled_messages", self._lines(lead_in, hits)), budget)
+        if not hits:
+            reason = "no match fits or is new to the prompt" if self.ranking.share else self.ranking.reason
+        return Recall(tuple(hits), text, reason)
 
+    def _group(self, hit: Hit) -> list[Hit]:
+        """Returns what must be added to quote an excerpt: itself, and the statements that may have replaced it."""
+        messages, text, newest = self.transcript.messages, self.packer.text(hit), self.prompt.older.get(hit.position)
+        same = width(text) >= SHORTEST_REPEAT and self.packer.by_text.get(text)
+        # What the newest version also says is quoted from there.
+        is_outdated = newest and text in messages[newest].text
+        if is_outdated or (same and messages[same.position].name == messages[hit.position].name):
+            return []
+        parts, sequels = [] if self._is_shown(hit) else [hit], self.index.sequels(hit.position, text)
+        # In a longer excerpt, only the statements that the question touches could mislead.
+        later = {each for stems, found in sequels if len(sequels) == 1 or stems & self._asked for each in found}
+        # This block comes last, so what followed a quoted statement is repeated here even if the head has it.
+        parts += [each._replace(score=hit.score) for each in sorted(later) if parts or not self._is_shown(each)]
+        return [part for each in parts for part in self.permitted(each)] if self.prompt.removed else parts
 
-def _filled(packing: Packing, offers: Iterable[Hit], oldest: int, room: int) -> tuple[list[list[Hit]], int]:
-    """Each offer that still fits, with what goes with it; and the room that they take."""
-    results = []
-    used = 0
-    misses = 0
-    for offer in pausing(offer for offer in offers if offer.position >= oldest):
-        parts = packing.quoting(Passage(*offer[:3]), room - used)
-        misses = misses + 1 if parts is None else 0
-        if misses > MOST_MISSES:
-            break
-        if parts:
-            used += packing.cost(parts)
-            packing.keep(parts)
-            results.append([Hit(*part, offer.score) for part in parts])
-    return results, used
+    def _is_shown(self, hit: Hit) -> bool:
+        """Says whether the prompt has all of it. If it has only some, the rest may make no sense alone."""
+        if hit.position in self.prompt.whole or self.transcript.messages[hit.position].digest in self._in_tail:
+            return True
+        text, shown = self.packer.text(hit), self.prompt.shown
+        may_be = width(text) >= SHORTEST_REPEAT and text[-SHORTEST_REPEAT // 3 :] in shown
+        return may_be and all(span.of(text) in shown for span in sentences(text))
 
-
-def _finished(results: list[list[Hit]], packing: Packing, budget: int, reason: str, ranking: Ranking) -> Recall:
-    transcript, prompt = packing.transcript, packing.prompt
-    lead_in = (
-        WIDE_LEAD_IN if reason == ABOUT_EVERYTHING else LEAD_IN
-    ) + f" {OPERATOR_PREVAILS}" * prompt.has_operator_pins
-    versions = {at: f"an OLDER version of message {newest + 1}" for at, newest in prompt.older.items()}
-    while results:
-        hits = merged([hit for result in results for hit in result], transcript)
-        text = written(hits, lead_in, packing.index, transcript, versions)
-        tokens = transcript.tokenizer.count(text)
-        if tokens <= budget:
-            return Recall(tuple(hits), text, reason)
-        # Packing goes by an estimate, which dates, names and escapes can pass.
-        results = results[: len(results) * budget // tokens]
-    return Recall(reason="no match fits or is new to the prompt" if ranking.share else ranking.reason)
+    def _lines(self, lead_in: str, hits: list[Hit]) -> str:
+        """Labels each message's excerpts. Quoted text cannot pass for a label."""
+        lines, dated, messages, dates = [lead_in], 0, self.transcript.messages, self.index.dates
+        for at, group in groupby(hits, lambda hit: hit.position):
+            parts, message, newest = list(group), messages[at], self.prompt.older.get(at)
+            text = " … ".join(map(self.packer.text, parts))
+            stamps = bisect_left(dates, (at + 1, ""))
+            if stamps > dated and dates[stamps - 1][1] not in text:
+                lines.append(f"Last date given: {dates[stamps - 1][1]}")
+            dated, name = stamps, _NOT_IN_A_NAME.sub(" ", message.name[:64]).strip()
+            version = f"an OLDER version of message {newest + 1}" if newest else ""
+            before = "… " if message.full_text[: parts[0].start].strip() else ""
+            after = " …" if message.full_text[parts[-1].stop :].strip() else ""
+            label = message_label(at, _ROLES[kind_at(messages, at)], name, version)
+            lines.append(label + before + unlabelled(text) + after)
+        return "\n".join(lines)

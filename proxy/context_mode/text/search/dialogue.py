@@ -1,181 +1,253 @@
-"""Ranks the chunks of conversations for a query, and judges how much the query needs them.
+"""Ranks the chunks of conversations for a query, and judges how much of its budget the query deserves.
 
-Each signal is measured in standard deviations, so that they can be added whatever their scales. The weights are in the
-same unit.
+The signals of the ranking are measured in standard deviations, so that they can be added, and so are their weights.
+
+What is brought sits after the cached prompt, so it is paid for in full, and in a long conversation nearly any word has
+come up by chance. So the share of the budget grows with the evidence that the past holds the query, and falls with the
+part of it that the latest turns hold already. Wording only lowers the evidence that is needed.
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from propcache.api import cached_property
 
-from context_mode.text.languages import Cue, has_cue
-from context_mode.text.search.matching import Clue, Match, Scores, match
-from context_mode.text.search.need import Need, need_of
-from context_mode.text.search.postings import Numbers, WordIndex
+from context_mode.text.languages import Cue, has_cue, topic_words
+from context_mode.text.search.postings import Match, Numbers, Scores, WordIndex
 from context_mode.text.search.query import Query
-from context_mode.text.search.vectors import Floats, Vectors
+from context_mode.text.words import stem
 
-Marks = NDArray[np.bool_]
+Floats = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 
-WORDS = 0.6
-MEANING = 0.8
-CONTEXT = 1.0
+UNRELATED = "nothing earlier is related"
+A_FEW_WORDS = "a few earlier words bear on the request"
+COVERED = "the latest turns cover the question"
+
+WORDS, MEANING, LINK, NEWS, BULK, USER, FAVOURED = 0.6, 0.8, 0.5, 0.7, 0.2, 3.0, 4.0
 # A topic, once named, is taken as read for a while: this much of a word is left one chunk later, or earlier.
-CARRIED_ON = 0.9
-CARRIED_BACK = 0.8
-# What a message gains of the match of the one so far before it (an answer follows its question), or after it.
+CARRIED_ON, CARRIED_BACK = 0.9, 0.8
+# What a chunk gains of the best match in the message so far from its own. An answer follows its question.
 LENT = {-2: 0.33, -1: 0.5, 1: 0.35, 2: 0.22}
-LENT_WITHIN_MESSAGE = 0.5
-LINK = 0.5
-LEADS = 3
-# A longer chunk points nowhere in particular.
-BRIEF_TOKENS = 40
-FAVOURED = 4.0
-USER = 3.0
-QUIET_SHARE = 0.35
-NEWS = 0.7
-BULK = 0.2
-# A chunk is related if it stands out from the median by this share of what the best one does.
-RELATED = 0.03
-AKIN = 0.15
+LEADS, BRIEF_TOKENS = 3, 40
+# A chunk is related if it stands out from the median by this share of what the best does, and is this near the query.
+STANDS_OUT, AKIN = 0.03, 0.15
+# The centre of a few chunks is mostly those chunks, so it is drawn towards zero as if by this many more.
+DAMPING = 4
+# A weak match gets LITTLE of the budget. A question of fact gets SOME, since its answer may be a step from the match.
+LITTLE, SOME = 0.05, 0.15
+# These are cosines. By chance the likest of a thousand chunks reaches about 0.3.
+ALIKE, AGREES = 0.3, 0.1
+# A few words tell something at this surprise, and if they are this share of a query, or of a follow-up.
+RARE, TELLING = 0.62, (0.08, 0.25)
+# The latest turns hold the first of these shares of any query by chance, and the second of a follow-up.
+FOLLOWS_UP = (0.15, 0.45)
 
 
-@dataclass(frozen=True, eq=False)
-class Dialogue:
-    """Chunks in the order they were said. Arrays have an item for each."""
+class Scale(NamedTuple):
+    """How a kind of query earns its share. Each pair is where something begins to count, and where it counts fully."""
 
-    words: WordIndex
-    vectors: Vectors | None
-    messages: Numbers
-    """Its message's number. Messages are neighbours if their numbers are."""
-    by_user: Marks
-    tokens: Numbers
-    personal: Numbers | None = None
-    """What `personal_signs` gives for it."""
-
-    @cached_property
-    def is_user_quiet(self) -> bool:
-        """Long replies hold a question's words by their bulk alone."""
-        return bool(self.tokens[self.by_user].sum() < QUIET_SHARE * self.tokens.sum())
-
-    @cached_property
-    def news(self) -> Scores:
-        """How likely a chunk is to be wanted, whatever the topic. News is short and personal, and brings new words."""
-        signs = np.log1p(np.minimum(self.words.debuts / 2, 4)) + (0 if self.personal is None else self.personal)
-        news: Scores = NEWS * signs - BULK * np.log(self.tokens + 5)
-        return news
+    surprise: tuple[float, float]
+    evidence: tuple[float, float]
+    lead_of_latest_turns: tuple[float, float]
+    most_share: float
+    reason: str
 
 
-@dataclass(frozen=True, eq=False)
-class Ranking:
+LOOKS_BACK = Scale((0, 1), (0.1, 0.3), (0.1, 0.4), 1, "the question looks back, and earlier messages match")
+ASKS_FACT = Scale((0.5, 1.7), (0.18, 0.38), (-0.1, 0.2), 1, "earlier messages match the question")
+ASKS_ADVICE = Scale((0.2, 1.5), (0.2, 0.5), (-0.15, 0.15), 0.6, "earlier messages bear on the request")
+OTHER = Scale((0.7, 1.9), (0.22, 0.5), (-0.15, 0.15), 0.5, "earlier messages bear on the message")
+
+
+class Ranking(NamedTuple):
     order: Numbers
     """The chunks that are worth quoting, best first."""
     scores: Scores
     nearness: Scores
     """For each chunk, its own likeness to the query in words and meaning together, from about 0 to 2."""
+    match: Match
     share: float
     """Of the budget. It is 0 if nothing bears on the query."""
     reason: str
 
 
+@dataclass(frozen=True, eq=False)
+class Dialogue:
+    """Chunks in the order in which they were said. Arrays have an item for each."""
+
+    words: WordIndex
+    vectors: Floats
+    """Each has length one, or is zero for a chunk that has none."""
+    messages: Numbers
+    """Its message's number. Messages are neighbours if their numbers are."""
+    by_user: Mask
+    tokens: Numbers
+    personal: Numbers
+    """What `personal_signs` gives for it."""
+
+    @cached_property
+    def is_user_quiet(self) -> bool:
+        """Whether replies are most of the text. They then hold a question's words by their bulk alone."""
+        return bool(self.tokens[self.by_user].sum() < 0.35 * self.tokens.sum())
+
+    def cosines(self, vector: Floats | None) -> Floats:
+        """Returns each chunk's likeness to a vector, or zeros if the vector is missing or another embedder's."""
+        if vector is None or vector.shape != self.vectors.shape[1:]:
+            return np.zeros(len(self.vectors), np.float32)
+        # Not `@`: BLAS wakes a pool of threads, and rounds by how many there are.
+        return np.asarray(np.einsum("ij,j->i", self.vectors, vector))
+
+    def rank(
+        self,
+        query: Query,
+        vector: Floats | None,
+        recent: Collection[str] = (),
+        *,
+        favoured: Mask | None = None,
+        text_of: Callable[[int], str] | None = None,
+    ) -> Ranking:
+        """Ranks the chunks. `recent` has the stems of the latest turns, which the model sees anyway.
+
+        `favoured` marks the chunks of a speaker whom the query names. With `text_of`, the best chunks lead to others.
+        """
+        found = self.words.match(query.words, query.compounds)
+        likeness, meaning = self._likeness(vector if query else None)
+        nearness = found.coverage + (0 if meaning is None else meaning)
+        share, reason, only = self._need(query, found, meaning, recent, favoured is not None)
+        if not share:
+            return Ranking(np.empty(0, np.intp), np.zeros_like(nearness), nearness, found, 0, reason)
+        scores = _with_neighbours(WORDS * _standard(found.strength) + MEANING * _standard(likeness), self.messages)
+        scores += _standard(_context(found)) + (0 if favoured is None else FAVOURED * favoured)
+        if only is None:
+            links = self._links(found, scores, text_of) if text_of else np.zeros_like(scores)
+            scores += LINK * links
+            is_tied = (found.coverage > 0) | (nearness > AKIN) | (links > 1) | (False if favoured is None else favoured)
+            only = self._related(is_tied, scores)
+        user = USER * (query.leaning_to_user if self.is_user_quiet else query.leaning_to_user > 1)
+        scores = (scores + self._news + user * self.by_user).round(4)
+        return Ranking(best_first(only, scores), scores, nearness, found, share, reason)
+
+    @cached_property
+    def _news(self) -> Scores:
+        """How likely a chunk is to be wanted, whatever the topic. News is short and personal, and brings new words."""
+        signs = np.log1p(np.minimum(self.words.debuts / 2, 4)) + self.personal
+        return np.asarray(NEWS * signs - BULK * np.log(self.tokens + 5))
+
+    @cached_property
+    def _centre(self) -> tuple[Floats, Floats, Floats]:
+        """The mean vector, and each chunk's cosine with it and distance from it."""
+        is_embedded = self.vectors.any(axis=1)
+        centre = self.vectors.sum(axis=0) / np.float32(is_embedded.sum() + DAMPING)
+        along = self.cosines(centre)
+        return centre, along, np.where(is_embedded, np.sqrt(np.maximum(1 - 2 * along + centre @ centre, 1e-6)), np.inf)
+
+    def _likeness(self, vector: Floats | None) -> tuple[Scores, Scores | None]:
+        """Returns the cosines as seen from the centre, where what all chunks share is gone, and a more wary measure.
+
+        From the centre of a repetitive history, any question is like its one odd message, so the second is also capped
+        by the plain cosine. It is None where meaning cannot be judged.
+        """
+        if vector is None or not (plain := self.cosines(vector)).any():
+            return np.zeros(len(self.vectors)), None
+        centre, along, distances = self._centre
+        offset = vector - centre
+        centred = ((plain - along - centre @ offset) / distances / max(np.linalg.norm(offset), 1e-3)).astype(np.float64)
+        return centred, np.minimum(centred, plain)
+
+    def _need(
+        self, query: Query, found: Match, meaning: Scores | None, recent: Collection[str], names_speaker: bool
+    ) -> tuple[float, str, Mask | None]:
+        """Returns the share of the budget, the reason for it, and the chunks that may be quoted, if not all."""
+        looks_back = query.looks_back or names_speaker
+        if not self.words.size or not (query or names_speaker) or (query.is_pleasantry and not looks_back):
+            return 0, UNRELATED, None
+        scale = LOOKS_BACK if looks_back else ASKS_FACT if query.asks_fact else ASKS_ADVICE if query.asks else OTHER
+        # Shared words may be chance, even if they are the whole question.
+        evidence = found.coverage * _ramp(found.surprise, scale.surprise)
+        agrees = True if meaning is None else meaning > AGREES
+        if meaning is not None:
+            evidence = np.maximum(evidence, np.where(meaning > ALIKE, (evidence + meaning) / 2, 0))
+        is_recent = np.array([stem(word) in recent for word in found.words], np.bool_)
+        best, covered = 1 if names_speaker else evidence.max(), found.worth[is_recent].sum() / (found.worth.sum() or 1)
+        share = scale.most_share * _ramp(best, scale.evidence) * (1 - _ramp(covered - best, scale.lead_of_latest_turns))
+        if share > SOME:
+            return float(share), scale.reason, None
+        # A chunk is close if it has rare words that the latest turns lack: literals, or words of the user's own.
+        is_literal = np.array([word[0] == "#" for word in found.words], np.bool_)
+        tells = ~is_recent[found.word] & (is_literal[found.word] | (self.by_user & agrees)[found.chunk])
+        telling = np.bincount(found.chunk, found.credit * tells, self.words.size)
+        is_close = (telling > RARE * self.words.rarity(1)) & (found.coverage > np.interp(covered, FOLLOWS_UP, TELLING))
+        is_named = (found.coverage * np.minimum(found.surprise, 1) > TELLING[1]) & agrees
+        if query.asks_fact and (is_close | is_named).any():
+            share = max(share, SOME * (1 - _ramp(covered, FOLLOWS_UP)))
+        if share > LITTLE:
+            return float(share), scale.reason, None
+        is_close |= looks_back & (evidence > max(scale.evidence[1], covered / 2))
+        return (
+            (LITTLE, A_FEW_WORDS, is_close) if is_close.any() else (0, COVERED if covered > best else UNRELATED, None)
+        )
+
+    def _links(self, found: Match, scores: Scores, text_of: Callable[[int], str]) -> Scores:
+        """Takes a second step: "how old is Lin?" finds "Lin is my cousin", which leads to "my cousin turned 30"."""
+        links, matched = np.zeros_like(scores), np.flatnonzero(found.coverage)
+        for place, lead in enumerate(matched[np.lexsort((-scores[matched], -found.coverage[matched]))[:LEADS]], 1):
+            if self.tokens[lead] <= BRIEF_TOKENS:
+                strength = self.words.match(dict.fromkeys(topic_words(text_of(lead)), 1.0)).strength
+                strength[lead] = 0
+                # A lead gains as much as it can lend, so that it stays ahead of what it leads to.
+                strength[lead] = strength.max()
+                links = np.maximum(links, _standard(strength) / math.sqrt(place))
+        return links
+
+    def _related(self, is_tied: Mask, scores: Scores) -> Mask:
+        """Marks the chunks that stand out, and are tied to the query, or answer one that is, or briefly lead to one."""
+        median = np.median(scores)
+        stands_out = scores - median >= STANDS_OUT * (scores.max() - median)
+        is_anchor = np.zeros(self.messages[-1] + 2, np.bool_)
+        is_anchor[self.messages[is_tied & stands_out]] = True
+        leads_up = is_anchor[self.messages + 1] & (self.tokens <= BRIEF_TOKENS)
+        return np.asarray((is_anchor[self.messages] | is_anchor[self.messages - 1] | leads_up) & stands_out)
+
+
 def personal_signs(text: str) -> int:
-    """One if its author speaks of themselves, and one more if it says when."""
+    """Counts one if the text's author speaks of themselves, and one more if it says when."""
     return has_cue(text, Cue.FIRST_PERSON) + has_cue(text, Cue.RELATIVE_TIME)
 
 
-def rank(
-    dialogue: Dialogue,
-    query: Query,
-    vector: Floats | None,
-    *,
-    recent: Collection[str] = (),
-    favoured: Marks | None = None,
-    text_of: Callable[[int], str] | None = None,
-    gated: bool = True,
-) -> Ranking:
-    """`recent` has the stems of the latest turns, which the model sees anyway. `favoured` marks the chunks that the
-    query points at by their speaker or place. With `text_of`, a second step is taken from the best chunks. Unless
-    `gated`, a query that anything bears on gets the whole budget.
-    """
-    size = dialogue.words.size
-    found = match(query, dialogue.words)
-    cosines = dialogue.vectors.cosines(vector) if dialogue.vectors and query else None
-    likeness = cosines[0].astype(np.float64) if cosines else np.zeros(size)
-    meaning = np.minimum(likeness, cosines[1]) if cosines else None
-    if favoured is not None:
-        query = replace(query, looks_back=True)
-    need = need_of(query, found, meaning, dialogue.by_user, recent, is_pointed=favoured is not None)
-    nearness = found.coverage + (0 if meaning is None else meaning)
-    if not need.share:
-        return Ranking(np.empty(0, np.intp), np.zeros(size), nearness, 0, need.reason)
-    if not gated:
-        need = Need(1, need.reason)
-    scores = _with_neighbours(WORDS * _standard(found.strength) + MEANING * _standard(likeness), dialogue.messages)
-    scores += CONTEXT * _standard(_context(found.clues, size))
-    if favoured is not None:
-        scores += FAVOURED * favoured
-    links = _links(dialogue, found, scores, text_of) if text_of and need.only is None else np.zeros(size)
-    scores += LINK * links
-    tied = (found.coverage > 0) | (nearness > AKIN) | (links > 1) | (False if favoured is None else favoured)
-    rows = np.flatnonzero(_related(tied, scores, dialogue) if need.only is None else need.only)[::-1]
-    user = USER * (query.leaning_to_user if dialogue.is_user_quiet else query.leaning_to_user > 1)
-    scores = (scores + dialogue.news + user * dialogue.by_user).round(4)
-    # Of two that score the same, the later comes first.
-    return Ranking(rows[np.argsort(-scores[rows], kind="stable")], scores, nearness, need.share, need.reason)
-
-
-def _related(tied: Marks, scores: Scores, dialogue: Dialogue) -> Marks:
-    """Those that stand out at all, and are tied to the query, or answer one that is, or briefly lead up to one."""
-    median = np.median(scores)
-    stands_out = scores - median >= RELATED * (scores.max() - median)
-    anchors = dialogue.messages[tied & stands_out]
-    leads_up = np.isin(dialogue.messages, anchors - 1) & (dialogue.tokens <= BRIEF_TOKENS)
-    related: Marks = (np.isin(dialogue.messages, (anchors, anchors + 1)) | leads_up) & stands_out
-    return related
+def best_first(among: Mask, scores: Scores | Floats) -> Numbers:
+    """Returns the marked rows by falling score. Of two that score the same, the later comes first."""
+    rows = np.flatnonzero(among)[::-1]
+    return rows[np.argsort(-scores[rows], kind="stable")]
 
 
 def _with_neighbours(own: Scores, messages: Numbers) -> Scores:
-    reach = max(LENT)
-    places = messages - messages[0] + reach
-    best = np.zeros(places[-1] + reach + 1)
+    places = messages - messages[0] + max(LENT)
+    best = np.zeros(places[-1] + max(LENT) + 1)
     np.maximum.at(best, places, own)
-    lent = np.max([share * best[places + gap] for gap, share in LENT.items()], axis=0)
-    scores: Scores = own + LENT_WITHIN_MESSAGE * (best[places] - own) + lent
-    return scores
+    return np.asarray((own + best[places]) / 2 + np.max([part * best[places + gap] for gap, part in LENT.items()], 0))
 
 
-def _context(clues: Sequence[Clue], size: int) -> Scores:
-    """Each word counts once, by its nearest occurrence: "the phone is …" then gains from the name just before it."""
-    onward = -math.log(CARRIED_ON) * np.arange(size)
-    backward = -math.log(CARRIED_BACK) * np.arange(size)
-    context = np.zeros(size)
-    for clue in (clue for clue in clues if clue.chunks.size):
-        logs = np.full(size, -np.inf)
-        logs[clue.chunks] = np.log(clue.credit)
-        after = np.maximum.accumulate(logs + onward) - onward
-        before = np.maximum.accumulate(logs[::-1] + backward) - backward
-        context += np.exp(np.maximum(after, before[::-1]))
-    return context
-
-
-def _links(dialogue: Dialogue, found: Match, scores: Scores, text_of: Callable[[int], str]) -> Scores:
-    """The second step: "how old is Lin?" finds "Lin is my cousin", which leads to "my cousin turned 30"."""
-    links = np.zeros(len(scores))
-    leads = np.lexsort((-scores, -found.coverage))[:LEADS].tolist()
-    for place, lead in enumerate(leads, 1):
-        if found.coverage[lead] and dialogue.tokens[lead] <= BRIEF_TOKENS:
-            strength = match(Query.of(text_of(lead)), dialogue.words).strength
-            strength[lead] = 0
-            # A lead gains as much as it can lend, so that it stays ahead of what it leads to.
-            strength[lead] = strength.max()
-            links = np.maximum(links, _standard(strength) / math.sqrt(place))
-    return links
+def _context(found: Match) -> Scores:
+    """Counts each word once, by its nearest occurrence: "the phone is …" then gains from the name just before it."""
+    onward, backward = np.outer(-np.log([CARRIED_ON, CARRIED_BACK]), np.arange(len(found.coverage)))
+    held, rows = np.unique(found.word, return_inverse=True)
+    logs = np.full((len(held), len(onward)), -np.inf)
+    logs[rows, found.chunk] = np.log(found.credit)
+    after = np.maximum.accumulate(logs + onward, axis=1) - onward
+    before = np.maximum.accumulate(logs[:, ::-1] + backward, axis=1) - backward
+    return np.asarray(np.exp(np.maximum(after, before[:, ::-1])).sum(axis=0))
 
 
 def _standard(scores: Scores) -> Scores:
-    spread = scores.std()
-    return (scores - scores.mean()) / spread if spread > 1e-6 else np.zeros(len(scores))
+    offsets = scores - scores.sum() / len(scores)
+    spread = math.sqrt((offsets * offsets).sum() / len(scores))
+    return np.asarray(offsets / spread) if spread > 1e-6 else np.zeros(len(scores))
+
+
+def _ramp(value: Scores | float, limits: tuple[float, float]) -> Scores:
+    return np.asarray(np.interp(value, limits, (0, 1)))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.text.search.documents import PASSAGE_BYTES, split_passages
+from context_mode.knowledge.intake import PASSAGE_BYTES, split_passages
 
 PIECES = ["|", "\n|-|-|\n", "# ", "## ", "\n", "\n\n", " ", "```", ". ", "。", "filler " * 60, "字" * 150, "x" * 900]
 

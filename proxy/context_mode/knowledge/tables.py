@@ -11,12 +11,9 @@ from context_mode.text.search.query import Query
 from context_mode.text.words import stem, terms, width
 
 # A head that is wider than this is prose, which a page set in a table for its layout.
-WIDEST_HEAD = 1500
+WIDEST_HEAD = WIDEST_CELL = 1500
 MOST_HEAD_ROWS = 12
-WIDEST_CELL = 1500
-NAMING_CELLS = 3
-LONGEST_NAME = 8
-MOST_NAMESAKES = 3
+NAMING_CELLS, LONGEST_NAME, MOST_NAMESAKES = 3, 8, 3
 
 _RULE = re.compile(r"(?=.*\|)[ \t|:]*-[-| \t:]*")
 _CELL_END = re.compile(r"(?<!\\)\|")
@@ -71,17 +68,14 @@ def passages_named(query: Query, index: WordIndex) -> list[int]:
 
     Words alone cannot, since a table of "Heron Kettle", "Otter Lamp" and so on has each of them in every passage.
     """
-    said, found, covered = terms(query.text), [], set[int]()
-    topic = set(map(stem, query.words))
+    said, topic, found, covered = terms(query.text), set(map(stem, query.words)), [], set[int]()
     # The longest names go first, so that "Kettle Pro" does not also bring "Kettle".
-    sizes = range(LONGEST_NAME, 0 if query.asks else 1, -1)
-    spans = [(at, at + size) for size in sizes for at in range(len(said) - size + 1) if topic & {*said[at : at + size]}]
-    holders = index.holders_of(_key(said[start:stop]) for start, stop in spans)
-    for start, stop in spans:
-        numbers, _ = holders[_key(said[start:stop])]
-        if 0 < len(numbers) <= MOST_NAMESAKES and not covered.issuperset(range(start, stop)):
-            covered.update(range(start, stop))
-            found += numbers.tolist()
+    for size in range(LONGEST_NAME, 0 if query.asks else 1, -1):
+        for at in range(len(said) - size + 1):
+            is_new = topic.intersection(name := said[at : at + size]) and not covered.issuperset(range(at, at + size))
+            if is_new and 0 < len(numbers := index.holders(_key(name))) <= MOST_NAMESAKES:
+                covered.update(range(at, at + size))
+                found += numbers.tolist()
     return found
 
 
