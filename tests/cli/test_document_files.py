@@ -1,6 +1,6 @@
 import pytest
 
-from context_mode.cli.document_files import files_under
+from context_mode.cli.knowledge import files_under
 from context_mode.errors import RequestError
 
 

@@ -144,7 +144,7 @@ def test_the_client_still_compacts_if_the_person_asks_or_the_proxy_leaves_it_at_
 def test_what_the_client_attaches_again_after_compacting_is_only_in_its_own_history(tmp_path):
     (conversation,) = Reading([save(tmp_path / "again.jsonl", ClaudeSession().work(1).compact("auto").work(1).lines)])
     recording = conversation.recording
-    alone, whole = (json.dumps(recording.history(len(recording.items), made)) for made in (recording.compactions, []))
+    alone, whole = (str(recording.request(recording.calls[-1], made).body) for made in (recording.compactions, []))
     assert ATTACHED_AGAIN in alone and ATTACHED_AGAIN not in whole
 
 
@@ -156,9 +156,24 @@ def test_a_forked_rollout_is_read_whole_and_no_call_is_paid_for_twice(tmp_path):
 
     save(tmp_path / f"archived_sessions/rollout-{THREAD}.jsonl", parent)
     (whole,) = Reading([fork])
-    assert [each["content"][0]["text"] for each in whole.recording.items] == ["First.", "Done.", "Second.", "Done."]
+    said = [each["content"][0]["text"] for each in whole.recording.body["input"]]
+    assert said == ["First.", "Done.", "Second.", "Done."]
     assert savings(fork)["sessions"][0]["calls"] == 2
     assert sorted(each["calls"] for each in savings(tmp_path)["sessions"]) == [1, 2]
+
+
+@pytest.mark.parametrize("unfinished", [b'{"type": "user", "mess', '{"text": "仓'.encode()[:-1]])
+def test_the_transcript_of_a_running_session_is_read_up_to_its_unfinished_line(tmp_path, unfinished):
+    base = {"thread_id": THREAD, "end_ordinal_exclusive": 5}
+    files = [
+        save(tmp_path / "claude.jsonl", ClaudeSession().work(1, reads=1).lines),
+        save(tmp_path / f"rollout-{THREAD}.jsonl", codex_lines(0, "First.")),
+        save(tmp_path / "rollout-fork.jsonl", codex_lines(5, "Second.", history_base=base)),
+    ]
+    whole = savings(tmp_path)
+    for file in files:
+        file.write_bytes(file.read_bytes() + unfinished)
+    assert savings(tmp_path) == whole and len(whole["sessions"]) == 3
 
 
 def test_with_nothing_to_go_by_it_says_what_it_needs(tmp_path):

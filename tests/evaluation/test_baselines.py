@@ -1,4 +1,4 @@
-from context_mode.evaluation.baselines import bm25, sliding_window
+from context_mode.evaluation.contenders import bm25, sliding_window
 from tests.support.conversations import exchange, small_talk, transcript_of, user
 
 

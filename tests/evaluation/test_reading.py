@@ -28,7 +28,7 @@ def said(conversation):
 
 
 def body_of(conversation):
-    return conversation.request("any", len(conversation.messages)).body
+    return conversation.request(conversation.messages, model="any").body
 
 
 def talk(name, turns):

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from context_mode.context.blocks import block
-from context_mode.evaluation.scoring import share_answered, share_kept
+from context_mode.evaluation.scores import share_answered, share_kept
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,12 @@ def test_a_bad_line_is_reported_with_its_number_and_cause(saved, line, cause):
     assert cause in str(raised.value)
 
 
+def test_a_file_of_cases_whose_last_line_is_unfinished_is_a_mistake(saved):
+    for first in (CASE, user("Hello")):
+        with pytest.raises(ConfigError, match="line 2: "):
+            read_cases(saved(lines(first) + '{"role": "us'))
+
+
 def test_a_bad_item_of_an_array_is_reported_with_its_number(saved):
     with pytest.raises(ConfigError, match=r"item 2: messages\[1\].content must be a string"):
         read_conversation(saved(json.dumps([user("Hi"), assistant(7)])))
@@ -118,7 +124,7 @@ def test_a_small_archive_of_a_huge_file_is_refused(saved, monkeypatch):
 
 def test_a_request_is_made_wherever_the_model_spoke_next(saved):
     messages = [SYSTEM, assistant("Hello."), user("Build"), *tool_round("one", "two"), assistant("Done."), user("Ta")]
-    assert read_conversation(saved(json.dumps(messages))).request_lengths() == [3, 6, 8]
+    assert read_conversation(saved(json.dumps(messages))).requests() == {"1": 3, "1.2": 6, "2": 8}
 
 
 KEYS = "role content messages probes ask upto evidence window tools qa conversation session_1 haystack_sessions"

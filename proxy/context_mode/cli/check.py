@@ -1,11 +1,11 @@
-"""The `context-mode check` command."""
+"""Defines `context-mode check`."""
 
 import os
 from pathlib import Path
 
 import click
 
-from context_mode.cli.flags import policies_flag, routing_flags
+from context_mode.cli.flags import FILE_OR_FOLDER, policies_flag, routing_flags
 from context_mode.cli.printing import counted
 from context_mode.engine.policies import SUFFIXES, Policies
 from context_mode.errors import ConfigError
@@ -14,7 +14,7 @@ from context_mode.upstream.route_file import load_routes
 
 
 @click.command("check")
-@click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
+@click.argument("path", required=False, type=FILE_OR_FOLDER)
 @policies_flag
 @routing_flags
 def command(

@@ -1,17 +1,28 @@
-"""The `context-mode eval` command."""
+"""Defines `context-mode eval`, which prints a row for each contender, what it missed, and how far to trust that."""
 
+import asyncio
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from context_mode.cli.conversations import conversation_flags, conversations_from
-from context_mode.cli.flags import FILE, TOKENS, flag, policies_flag
-from context_mode.cli.replay import MODE
-from context_mode.context.policy import Mode
+from context_mode.cli.conversations import MODE, conversation_flags, conversations_from
+from context_mode.cli.flags import TOKENS, json_flag, model_flags, policies_flag
+from context_mode.cli.printing import as_json, counted, echo, opening, progress, section, table
 from context_mode.engine.config import Config
+from context_mode.engine.standalone import DEFAULT_MODEL
+from context_mode.errors import ConfigError
+from context_mode.evaluation.comparison import Comparison, Coverage
+from context_mode.evaluation.contenders import contenders_for
+from context_mode.evaluation.scores import Score
+
+MISSES_SHOWN = 5
+LIMITS = """The evidence is what each real reply took, in the same words, from folded text alone. It misses
+paraphrases and rules that were obeyed in silence, and search by words finds it more easily than those.
+So a high score does not show that nothing was lost, and a miss is a turn to read."""
 
 
 def _per_cent(text: str) -> float:
@@ -29,52 +40,121 @@ def _per_cent(text: str) -> float:
 
 @click.command("eval")
 @conversation_flags
-@click.option(
-    "--policy", "names", metavar="NAME", multiple=True, help="Repeatable. Default: the one that suits the files."
-)
-@click.option("--mode", "modes", type=MODE, multiple=True, help="Repeatable. Default: each policy's own.")
+@click.option("--policy", metavar="NAME", multiple=True, help="Repeatable. Default: the one that suits the files.")
+@click.option("--mode", type=MODE, multiple=True, help="Repeatable. Default: each policy's own.")
 @policies_flag
 @click.option("--window", type=TOKENS, help="Such as 8192 or 128k. Default: the file's, else its model's, else 8192.")
 @click.option("--turns", type=click.IntRange(0), default=60, show_default=True, help="Last requests to replay.")
 @click.option("--model", metavar="NAME", help="Also ask this model every probe, and score its answers.")
-@flag("--upstream", "The model's OpenAI-compatible base URL, which ends in /v1.", metavar="URL")
-@flag("--routes", "A file with a LiteLLM model_list.", type=FILE)
+@model_flags
 @click.option("--max-tokens", type=click.IntRange(1), default=256, show_default=True, help="Room for an answer.")
 @click.option("--min", "least", type=_per_cent, metavar="SHARE", help="Fail if a policy keeps less: 90 or 90%.")
 @click.option("--agreement", is_flag=True, help="On labelled cases: how well a reply alone shows what was lost.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every probe.")
-def command(
-    names: tuple[str, ...],
-    modes: tuple[str, ...],
-    policies: Path | None,
-    window: int | None,
-    turns: int,
-    model: str | None,
-    upstream: str | None,
-    routes: Path | None,
-    max_tokens: int,
-    least: float | None,
-    agreement: bool,
-    as_json: bool,
-    **sources: Any,
-) -> None:
+@json_flag
+def command(least: float | None, is_json: bool, **flags: Any) -> None:
     """Score policies and modes on your own conversations, beside a sliding window and BM25.
 
     FILES are files, folders or zips that hold anything that `replay` reads, or labelled cases. A conversation with
     no labels is scored by what its real replies used. Without --model, nothing leaves this machine.
     """
-    # The engine takes a while to load, and `--help` has no need of it.
-    from context_mode.cli.eval_report import report
-    from context_mode.engine.standalone import DEFAULT_MODEL
-    from context_mode.evaluation.run import Evaluation, contenders_for
+    run = _comparison(**flags)
+    with progress("Scoring", run.steps) as advance:
+        scores = asyncio.run(run.run(advance))
+    cases = [one for one in run.conversations if one.is_case]
+    probes, skipped = sum(len(case.probes or ()) for case in cases), sum(case.skipped for case in cases)
+    plain, agreement = len(run.conversations) - len(cases), _agreement(scores) if run.checks_agreement else None
+    if is_json:
+        counts = {"cases": len(cases), "probes": probes, "skipped": skipped, "conversations": plain}
+        echo(as_json(counts | {"coverage": run.coverage if plain else None, "agreement": agreement, "scores": scores}))
+    else:
+        counts = {"Cases": len(cases), "Probes": probes} if cases else {}
+        counts |= {"Skipped, with no evidence to keep": skipped} if skipped else {}
+        if plain:
+            counts |= {"Conversations": plain, "Turns": run.coverage.turns, "With folded text": run.coverage.folded}
+            counts["With evidence in it"] = run.coverage.with_evidence
+        echo(" ".join(f"{name}: {count:,}." for name, count in counts.items()), "", *_scores(scores, run.model))
+        echo(*_trust(run.coverage, scores) if plain else (), *[_agreement_line(**agreement)] if agreement else ())
+    if least and (short := [score for score in scores if not score.baseline and (score.kept or 0) < least]):
+        kept = (one.name + (" had no turn to score" if one.kept is None else f" kept {one.kept:.2f}%") for one in short)
+        raise click.ClickException(f"Under --min {least:g}%: {', '.join(kept)}.")
 
-    config = Config(window=window, policies=policies, calls_models=False)
-    if model:
-        config = replace(config, upstream=upstream, routes=routes, calls_models=True)
-    elif ParameterSource.COMMANDLINE in map(click.get_current_context().get_parameter_source, ("upstream", "routes")):
+
+def _comparison(model: str | None, max_tokens: int, turns: int, agreement: bool, **flags: Any) -> Comparison:
+    """Sets up the run that the flags ask for, and refuses any that cannot apply."""
+    config = Config(window=flags.pop("window"), policies=flags.pop("policies"), calls_models=bool(model))
+    routing = {name: flags.pop(name) for name in ("upstream", "routes")}
+    policies, modes = flags.pop("policy"), flags.pop("mode")
+    if not model and ParameterSource.COMMANDLINE in map(click.get_current_context().get_parameter_source, routing):
         raise click.UsageError("--upstream and --routes say where a model is. Name the one to ask with --model.")
-    conversations = conversations_from(**sources)
-    suited = list(dict.fromkeys(conversation.policy for conversation in conversations))
-    contenders = contenders_for(config, model or DEFAULT_MODEL, names or suited, list(map(Mode, modes)))
-    evaluation = Evaluation(conversations, contenders, config, model, max_tokens, turns, agreement)
-    report(evaluation, least, as_json)
+    talks = conversations_from(**flags)
+    if agreement and not any(talk.probes for talk in talks):
+        raise click.UsageError("--agreement needs labelled cases, and these conversations have no probes.")
+    if all(talk.probes == [] for talk in talks):
+        raise ConfigError("The cases hold no probe with evidence, so there is nothing to score.")
+    if not (turns or all(talk.is_case for talk in talks)):
+        raise click.UsageError("A conversation with no probes is scored on its replayed turns. Leave --turns 0 out.")
+    suited = dict.fromkeys(talk.policy for talk in talks)
+    contenders = contenders_for(config, model or DEFAULT_MODEL, policies or suited, modes)
+    config = replace(config, **routing) if model else config
+    return Comparison(talks, contenders, config, model, max_tokens, turns, agreement)
+
+
+def _scores(scores: Sequence[Score], model: str | None) -> Iterator[str]:
+    def share(per_cent: float | None) -> str | None:
+        return None if per_cent is None else f"{per_cent:.1f}%"
+
+    rows = []
+    for one in scores:
+        figures = *[share(one.answered)] * bool(model), one.tokens and round(one.tokens), share(one.cache_hit)
+        rows.append((one.name, share(one.kept), *figures, one.missed, one.stale_only, one.failed))
+    headings = *["answered"] * bool(model), "tokens", "cache hit", "missed", "stale only", "failed"
+    yield from table(("policy/mode", "kept", *headings), rows, rule="─")
+    for score in scores:
+        if fallbacks := sorted(Counter(name for result in score.probes for name in result.fallbacks).items()):
+            yield f"\n{score.name} fell back: " + ", ".join(f"{name} ({count})" for name, count in fallbacks)
+        yield from section(f"{score.name} missed:", _misses(score))
+
+
+def _misses(score: Score) -> Iterator[str]:
+    missed = [result for result in score.probes if result.error or (result.kept < 100 and not score.baseline)]
+    for one in sorted(missed, key=lambda result: result.kept)[:MISSES_SHOWN]:
+        where = f"turn {one.turn}" if one.turn else f"probe {one.probe}"
+        yield f"{opening(one.case, 100)}, {where}, kept {int(one.kept)}%: {opening(one.question, 70)}"
+        yield f"  failed: {opening(one.error, 300)}" if one.error else f"  lost: {opening(one.lost[0], 140)}"
+    if len(missed) > MISSES_SHOWN:
+        yield f"and {len(missed) - MISSES_SHOWN:,} more, which --json lists"
+
+
+def _trust(coverage: Coverage, scores: Sequence[Score]) -> list[str]:
+    if not coverage.turns:
+        return ["\nNo request has a reply after it, so no turn could be scored."]
+    if not coverage.folded:
+        return ["\nNothing was folded, so no turn could be scored. A smaller --window shows what would be kept."]
+    lines, chance = [LIMITS], "Give several conversations to see how often evidence turns up by chance."
+    for score in scores:
+        if not score.baseline and score.kept_interval:
+            likely = "likely between {:.0f}% and {:.0f}%".format(*score.kept_interval)
+            lines.append(f"With {counted(len(score.probes), 'turn')} to go by, what {score.name} keeps is {likely}.")
+    if coverage.swapped:
+        chance = (
+            f"With other conversations in place of the folded text, {coverage.by_chance:,} of "
+            f"{counted(coverage.swapped, 'turn')} ({coverage.by_chance / coverage.swapped:.0%}) still seemed to have "
+            f"evidence, against {coverage.with_evidence / coverage.folded:.0%} with their own."
+        )
+    return section("How far to trust this", [*lines, chance])
+
+
+def _agreement(scores: Sequence[Score]) -> dict[str, int]:
+    """Counts labelled prompts by what their labels say, and by whether the reply alone shows a loss."""
+    judged = [(one.kept, one.flagged) for score in scores for one in score.probes if one.flagged is not None]
+    lost, whole = [flag for kept, flag in judged if kept < 100], [flag for kept, flag in judged if kept == 100]
+    return {"lost": len(lost), "lost_and_flagged": sum(lost), "whole": len(whole), "whole_but_flagged": sum(whole)}
+
+
+def _agreement_line(lost: int, lost_and_flagged: int, whole: int, whole_but_flagged: int) -> str:
+    if not (lost or whole):
+        return "\nAgreement: no probe has an `answer`, or a reply after its `upto`."
+    return (
+        f"\nAgreement: going by the reply alone, a loss shows in {lost_and_flagged:,} of the {lost:,} "
+        f"prompts that lost labelled evidence, and in {whole_but_flagged:,} of the {whole:,} that did not."
+    )

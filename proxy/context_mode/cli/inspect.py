@@ -1,13 +1,11 @@
-"""The `context-mode inspect` command."""
+"""Defines `context-mode inspect`."""
 
 import asyncio
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import click
 
-from context_mode.admin.session_types import SessionPage, SessionRow
 from context_mode.cli.api import Api
 from context_mode.cli.flags import policies_flag, store_flags
 from context_mode.engine.config import Config
@@ -27,11 +25,8 @@ def command(session: str | None, **flags: Any) -> None:
     """
     engine = Config(only_inspects=True, **flags)
     try:
-        with closing(Api(None, engine.data_dir)) as api:
-            if session:
-                api.ask(SessionRow, "GET", "sessions", session)
-            else:
-                api.ask(SessionPage, "GET", "sessions", query={"limit": 1})
+        api = Api(None, engine.data_dir)
+        api.ask(dict, "GET", "sessions", *filter(None, [session]), limit=1)
     except ConfigError:
         _serve(engine, session, is_only_server=True)
     except RequestError:

@@ -1,113 +1,107 @@
-"""The `context-mode savings` command."""
+"""Defines `context-mode savings`."""
 
 import asyncio
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from textwrap import fill
+from typing import Any
 
 import click
-from rich.table import Column
 
 from context_mode.cli.conversations import tell_passed_over
-from context_mode.cli.flags import TOKENS, policies_flag
-from context_mode.cli.printing import counted, echo, echo_json, echo_table, figures, opening, plain_table, progress
-from context_mode.costs.savings import PURPOSES, Savings
-from context_mode.costs.verdict import difference
+from context_mode.cli.flags import FILE_OR_FOLDER, TOKENS, json_flag, policies_flag
+from context_mode.cli.printing import as_json, counted, echo, opening, progress, table
+from context_mode.costs.totals import summed
+from context_mode.costs.verdict import LEAST_DIFFERENCE, Verdict, difference, dollars
+from context_mode.engine.config import Config
 from context_mode.errors import ConfigError
+from context_mode.evaluation.reading.shapes import Reading
+from context_mode.evaluation.savings import PURPOSES, SessionSavings, play_sessions
+from context_mode.exports.files import sources_in
 
 SESSIONS_SHOWN = 5
 WIDTH = 80
 
 
 @click.command("savings")
-@click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.argument("paths", nargs=-1, type=FILE_OR_FOLDER)
 @click.option("--policy", metavar="NAME", help="Default: coding-agent.")
 @policies_flag
 @click.option("--window", type=TOKENS, help="Such as 200k. Default: each session's own.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every session.")
-def command(
-    paths: Sequence[Path], policy: str | None, policies: Path | None, window: int | None, as_json: bool
-) -> None:
+@json_flag
+def command(paths: Sequence[Path], policy: str | None, is_json: bool, **settings: Any) -> None:
     """Say what the proxy would have saved on your coding sessions. Needs no key and no network, and stores nothing.
 
     PATHS are transcripts of Claude Code or Codex, or folders of them. Default: those in your home folder.
     """
-    # The engine takes a while to load, and `--help` has no need of it.
-    from context_mode.evaluation.reading.shapes import Reading
-    from context_mode.evaluation.savings import SavingsReplay
-    from context_mode.exports.files import sources_in
-
-    paths = paths or _usual_folders()
+    reading = Reading(paths := paths or _usual_folders())
     with progress("Replaying transcripts", sum(1 for _ in sources_in(paths))) as advance:
-        reading = Reading(paths, on_file=advance)
-        sessions, left_out = asyncio.run(SavingsReplay(policies, policy, window).run(reading.found()))
+        played = asyncio.run(play_sessions(reading.found(advance), Config(calls_models=False, **settings), policy))
     tell_passed_over(reading.passed_over)
-    if not sessions:
-        lack = "has both recorded usage and a model with a known price" if left_out else "was found"
+    priced = sorted((one for one in played if any(one.paid.values())), key=lambda one: -sum(one.paid.values()))
+    # Shares of unknown prices cannot be added to dollars.
+    if not (sessions := [one for one in priced if one.in_dollars] or priced):
+        lack = "has both recorded usage and a model with a known price" if played else "was found"
         raise ConfigError(f"No session of Claude Code or Codex in {reading.name} {lack}. For chats, use `replay`.")
-    savings = Savings.of(sessions, left_out)
-    if as_json:
-        rows = [asdict(session) | {"cost_share": session.cost_share} for session in savings.sessions]
-        echo_json(asdict(savings) | {"sessions": rows})
-    else:
-        _print(savings)
+    paid, ours = summed(one.paid for one in sessions), summed(one.with_proxy for one in sessions)
+    before, after, left_out = sum(paid.values()), sum(ours.values()), len(played) - len(sessions)
+    verdict = _verdict(sessions, before, after)
+    if is_json:
+        totals = {"paid": before, "with_proxy": after} if sessions[0].in_dollars else {"paid": None, "with_proxy": None}
+        by_purpose = {key: (paid[key] / before, ours[key] / before) for key in PURPOSES}
+        shares = {"cost_share": after / before, "by_purpose": by_purpose}
+        return echo(as_json({"verdict": verdict, **totals, **shares, "sessions": sessions, "left_out": left_out}))
+
+    def amount(cost: float) -> str:
+        return f"${cost:,.2f}" if sessions[0].in_dollars else f"{cost / before:.0%}"
+
+    rows = [(label, amount(paid[key]), amount(ours[key])) for key, label in PURPOSES.items() if paid[key] or ours[key]]
+    rows.append(("In all", amount(before), amount(after)))
+    echo(fill(str(verdict), WIDTH, break_on_hyphens=False), "", *table(("what for", "paid", "with the proxy"), rows))
+    if len(sessions) > 1:
+        costliest = (
+            (opening(one.title or one.id, 44), one.calls, amount(sum(one.paid.values())), difference(one.cost_share))
+            for one in sessions[:SESSIONS_SHOWN]
+        )
+        echo("", *table(("costliest sessions", "calls", "paid", "with the proxy"), costliest))
+    return echo("", *(fill(note, WIDTH) for note in _notes(sessions, left_out)))
 
 
 def _usual_folders() -> list[Path]:
-    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    codex = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-    folders = [claude / "projects", codex / "sessions", codex / "archived_sessions"]
-    if not (found := list(filter(Path.is_dir, folders))):
-        raise ConfigError(
-            f"There are no transcripts in {folders[0]} or {folders[1]}. Name the folder that holds yours."
-        )
+    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "projects")
+    codex = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex", "sessions")
+    if not (found := list(filter(Path.is_dir, [claude, codex, codex.with_name("archived_sessions")]))):
+        raise ConfigError(f"There are no transcripts in {claude} or {codex}. Name the folder that holds yours.")
     return found
 
 
-def _print(savings: Savings) -> None:
-    def amount(share: float) -> str:
-        return f"{share:.0%}" if savings.paid is None else f"${share * savings.paid:,.2f}"
-
-    echo(fill(str(savings.verdict), WIDTH, break_on_hyphens=False) + "\n")
-    purposes = plain_table(Column("what for"), *figures("paid", "with the proxy"))
-    for name, shares in savings.by_purpose.items():
-        if any(shares):
-            purposes.add_row(PURPOSES[name], *map(amount, shares))
-    purposes.add_row("In all", amount(1), amount(savings.cost_share))
-    echo_table(purposes)
-    if len(savings.sessions) > 1:
-        all_paid = sum(sum(session.paid.values()) for session in savings.sessions)
-        costliest = plain_table(Column("costliest sessions"), *figures("calls", "paid", "with the proxy"))
-        for session in savings.sessions[:SESSIONS_SHOWN]:
-            paid, title = amount(sum(session.paid.values()) / all_paid), opening(session.title or session.id, 44)
-            costliest.add_row(title, f"{session.calls:,}", paid, difference(session.cost_share))
-        echo("")
-        echo_table(costliest)
-    echo("\n".join(["", *(fill(note, WIDTH) for note in _notes(savings))]))
+def _verdict(sessions: Sequence[SessionSavings], paid: float, cost: float) -> Verdict:
+    these = "this session" if len(sessions) == 1 else f"these {len(sessions):,} sessions"
+    amounts = f"{dollars(cost)} in place of {dollars(paid)}: " if sessions[0].in_dollars else ""
+    figures = f"With it, {these} would have cost about {amounts}{difference(cost / paid)}."
+    if cost / paid <= 1 - LEAST_DIFFERENCE:
+        step = f"To use it, run `context-mode run -- {sessions[0].client}`."
+        return Verdict("worth_it", "The proxy is worth it.", figures, step)
+    is_short, costs_more = not any(one.proxy_compactions for one in sessions), cost / paid >= 1 + LEAST_DIFFERENCE
+    step = "None was long enough to compact. " * is_short + "Keep using your client as it is."
+    return Verdict("costs_more" if costs_more else "not_worth_it", "The proxy is not worth it for you.", figures, step)
 
 
-def _notes(savings: Savings) -> Iterator[str]:
-    def total(name: str) -> int:
-        return sum(getattr(session, name) for session in savings.sessions)
-
-    ours, theirs = (counted(total(name), "time") for name in ("proxy_compactions", "client_compactions"))
-    yield f"The proxy would have compacted {ours}, where the clients did {theirs}."
-    if edits := total("edits"):
-        lost = total("edits_without_text")
+def _notes(sessions: Sequence[SessionSavings], left_out: int) -> Iterator[str]:
+    ours, theirs = sum(one.proxy_compactions for one in sessions), sum(one.client_compactions for one in sessions)
+    yield f"The proxy would have compacted {counted(ours, 'time')}, where the clients did {counted(theirs, 'time')}."
+    if edits := sum(one.edits for one in sessions):
+        lost = sum(one.edits_without_text for one in sessions)
         yield f"Of {counted(edits, 'edit')}, {lost:,} would have lacked their file's text and needed another read."
-    dearer = [session.cost_share for session in savings.sessions if session.cost_share >= 1.01]
-    if dearer and len(savings.sessions) > 1:
+    if len(sessions) > 1 and (dearer := [one.cost_share for one in sessions if one.cost_share >= 1.01]):
         yield f"{counted(len(dearer), 'session')} would have cost more, at worst {difference(max(dearer))}."
-    if refused := total("refused"):
+    if refused := sum(one.refused for one in sessions):
         yield f"The policy would have refused {counted(refused, 'call')}, counted here at what was paid."
-    if savings.left_out:
-        yield f"Left out: {counted(savings.left_out, 'session')} with no recorded usage or no known price."
-    for model, earlier in {m: e for session in savings.sessions for m, e in session.priced_as.items()}.items():
+    if left_out:
+        yield f"Left out: {counted(left_out, 'session')} with no recorded usage or no known price."
+    for model, earlier in dict(pair for one in sessions for pair in one.priced_as.items()).items():
         yield f"{model} has no listed price, so it is priced as {earlier}."
-    prices = (
-        "These are list prices." if savings.paid is not None else "The model has no listed price, so these are shares."
-    )
-    plan = " On a subscription, you save usage and not money." * bool(total("has_subscription"))
-    yield f"{prices}{plan} This assumes the same replies."
+    basis = "list prices" if sessions[0].in_dollars else "shares, since the model has no listed price"
+    plan = " On a subscription, you save usage and not money." * any(one.has_subscription for one in sessions)
+    yield f"These are {basis}.{plan} This assumes the same replies."

@@ -1,56 +1,33 @@
-"""The `context-mode serve` command."""
+"""Defines `context-mode serve`, and the flags that `run` shares with it."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from context_mode.cli.flags import SECONDS, Command, flag, policies_flag, routing_flags, store_flags, window_flag
+from context_mode.cli.flags import PORT, SECONDS, TOKENS, flag, policies_flag, routing_flags, store_flags, together
 from context_mode.engine.config import Config
 from context_mode.server.config import ServerConfig
 
-PORT = click.IntRange(1, 65535)
+server_flags = together(
+    routing_flags,
+    flag("--window", "The models' window, such as 8192 or 128k. Default: found out.", type=TOKENS),
+    policies_flag,
+    flag("--shadow", "Send every request as it came, and record what the policy would have done.", is_flag=True),
+    store_flags,
+    flag("--workers", "How many processes.", type=click.IntRange(1), default=1),
+    flag("--allow-origin", "A web origin whose pages may call the proxy. Repeatable.", multiple=True, metavar="URL"),
+    flag("--timeout", "How long to wait for an upstream's answer.", type=SECONDS, default="600s"),
+    flag("--stall-timeout", "How long a stream may go silent.", type=SECONDS, default="120s"),
+    flag("--log-format", "The form of log lines.", type=click.Choice(["text", "json"], False), default="text"),
+)
 
 
-def server_flags(command: Command) -> Command:
-    """Adds all of a server's flags but its address. `server_config` takes their values."""
-    for add in (
-        flag("--log-format", "The form of log lines.", type=click.Choice(["text", "json"], False), default="text"),
-        flag("--stall-timeout", "How long a stream may go silent.", type=SECONDS, default="120s"),
-        flag("--timeout", "How long to wait for an upstream's answer.", type=SECONDS, default="600s"),
-        flag(
-            "--allow-origin",
-            "A web origin whose pages may call the proxy. May be repeated.",
-            multiple=True,
-            metavar="URL",
-        ),
-        flag("--workers", "How many processes.", type=click.IntRange(1), default=1),
-        store_flags,
-        flag("--shadow", "Send every request as it came, and record what the policy would have done.", is_flag=True),
-        policies_flag,
-        window_flag,
-        routing_flags,
-    ):
-        command = add(command)
-    return command
-
-
-def server_config(
-    host: str,
-    port: int,
-    workers: int,
-    keys: Path | None,
-    allow_origin: tuple[str, ...],
-    log_format: str,
-    one_tenant: bool,
-    **engine: Any,
-) -> ServerConfig:
-    origins = tuple(
-        origin.strip().rstrip("/").lower() for given in allow_origin for origin in given.split(",") if origin
-    )
-    return ServerConfig(
-        Config(**engine), host, port, workers, keys, origins, log_format == "json", one_tenant=one_tenant
-    )
+def server_config(**flags: Any) -> ServerConfig:
+    """Divides the flags between the server and its engine."""
+    own = {name: flags.pop(name) for name in ("host", "port", "workers", "keys", "one_tenant")}
+    origins = tuple(one.strip().rstrip("/").lower() for one in ",".join(flags.pop("allow_origin")).split(",") if one)
+    json_logs = flags.pop("log_format") == "json"
+    return ServerConfig(Config(**flags), allowed_origins=origins, json_logs=json_logs, **own)
 
 
 @click.command("serve")

@@ -1,257 +1,199 @@
-"""The `context-mode sessions` commands."""
+"""Defines `context-mode sessions`."""
 
 import sys
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
+from context_mode.admin import session_types as types
 from context_mode.admin.request_types import Preview, Rating, RequestDetail, RequestList
-from context_mode.admin.session_types import (
-    CheckpointDetail,
-    ConflictList,
-    Deleted,
-    EditList,
-    HandOver,
-    PinRow,
-    Restored,
-    SessionDetail,
-    SessionPage,
-    Summary,
-)
-from context_mode.cli import request_reports
-from context_mode.cli import session_reports as reports
-from context_mode.cli.api import Api, tenant_option, through_api
-from context_mode.cli.document_files import text_of_file
-from context_mode.cli.flags import FILE
-from context_mode.cli.printing import as_json, counted
+from context_mode.cli import reports
+from context_mode.cli.api import Api, api_command, limit_flag, tenant_flag
+from context_mode.cli.flags import FILE, together
+from context_mode.cli.knowledge import text_of_file
+from context_mode.cli.printing import as_json, counted, opening, table, when
 from context_mode.errors import RequestError
 from context_mode.sessions.records import Conflict
 
 _YES = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+_HEADERS = ("mode", "policy", "session", "user", "resume")
+
+command = click.Group(
+    "sessions", help="See, steer and undo what was done in a session. SESSION is an id, or its client's name for it."
+)
 
 
-@dataclass(frozen=True)
-class Written:
-    checkpoint: str
-    file: str
-
-
-@click.group("sessions")
-def command() -> None:
-    """See, steer and undo what was done in a session. SESSION is an id, or the name that its client gave."""
-
-
-@command.command("list")
-@click.argument("q", metavar="[WORDS]", required=False)
-@click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True, help="How many.")
+@api_command(command, "list [WORDS]", limit_flag(20), click.option("--user", help="Only this person's."), tenant_flag)
 @click.option("--offset", type=click.IntRange(0), default=0, help="Where to start, as the last page said.")
-@click.option("--user", help="Only this person's.")
-@tenant_option
-@through_api(reports.session_list)
-def list_sessions(api: Api, **query: object) -> SessionPage:
+def list_sessions(api: Api, words: str | None, **query: Any) -> Iterator[str]:
     """List sessions, the last used first. WORDS may be in a message, a name, an id, a user or a project."""
-    return api.ask(SessionPage, "GET", "sessions", query=query)
+    page, rows = api.ask(types.SessionPage, "GET", "sessions", q=words, **query), []
+    for row in page.sessions:
+        title = "(damaged)" if row.damaged else row.found or row.title
+        rows.append((row.id, when(row.time), row.user, row.mode, row.turns, row.tokens, row.totals.compactions, title))
+    headings = ("session", "last used", "user", "mode", "turns", "tokens", "compactions", "opening")
+    yield from table(headings, rows, "No sessions.")
+    if page.next_offset is not None:
+        yield f"For more, add --offset {page.next_offset}."
 
 
-@command.command()
-@click.argument("session")
-@through_api(reports.session)
-def show(api: Api, session: str) -> SessionDetail:
+@api_command(command, "show SESSION")
+def show(api: Api, session: str) -> Iterator[str]:
     """Show a session's pins, summary, checkpoints and totals."""
-    return api.ask(SessionDetail, "GET", "sessions", session)
+    return reports.session(api.ask(types.SessionDetail, "GET", "sessions", session))
 
 
-@command.command()
-@click.argument("session")
-@click.argument("words", required=False)
-@through_api(request_reports.request_list)
-def requests(api: Api, session: str, words: str | None) -> RequestList:
+@api_command(command, "requests SESSION [WORDS]")
+def requests(api: Api, session: str, words: str | None) -> list[str]:
     """List a session's requests, or those that brought a message with WORDS."""
-    return api.ask(RequestList, "GET", "sessions", session, "requests", query={"q": words})
+    rows = []
+    for row in api.ask(RequestList, "GET", "sessions", session, "requests", q=words).requests:
+        reason = ", ".join([opening(row.error) or row.reason + " (compacted)" * row.compacted, *row.fallbacks])
+        figures = row.tokens_before, row.tokens_after, row.rating
+        rows.append((row.id, row.messages, row.status, row.route, *figures, opening(row.opening, 50), reason))
+    headings = ("request", "message", "status", "route", "before", "after", "rating", "text", "reason")
+    return table(headings, rows, "No requests.")
 
 
-@command.command()
-@click.argument("request")
-@click.argument("words", required=False)
-@through_api(request_reports.comparison)
-def request(api: Api, request: str, words: str | None) -> RequestDetail:
+@api_command(command, "request REQUEST [WORDS]")
+def request(api: Api, request: str, words: str | None) -> Iterator[str]:
     """Show what the client sent and what the model saw, or only whether it saw WORDS."""
-    return api.ask(RequestDetail, "GET", "requests", request, query={"q": words})
+    detail = api.ask(RequestDetail, "GET", "requests", request, q=words)
+    searches = (search.verdict for search in (detail.found, detail.shadow_found) if search)
+    return searches if detail.found else reports.request(detail)
 
 
-@command.command()
-@click.argument("body", type=click.File("rb"))
-@click.option("--mode", help="As X-Context-Mode.")
-@click.option("--policy", help="As X-Context-Policy.")
-@click.option("--session", help="As X-Context-Session.")
-@click.option("--user", help="As X-Context-User.")
-@click.option("--resume", help="As X-Context-Resume.")
-@tenant_option
-@through_api(request_reports.comparison)
-def preview(api: Api, body: BinaryIO, **options: str | None) -> Preview:
+@api_command(command, "preview", click.argument("body", type=click.File("rb")), tenant_flag)
+@together(*(click.option(f"--{name}", help=f"As X-Context-{name.title()}.") for name in _HEADERS))
+def preview(api: Api, body: BinaryIO, **options: str | None) -> Iterator[str]:
     """Show what a request would send, without calling the model. BODY is a JSON file, or - for standard input."""
     headers = {f"X-Context-{name}": value.strip().encode(errors="replace") for name, value in options.items() if value}
-    return api.ask(Preview, "POST", "preview", content=body.read(), headers=headers)
+    return reports.request(api.ask(Preview, "POST", "preview", body=body.read(), headers=headers))
 
 
-@command.command()
-@click.argument("session")
-@click.argument("text")
-@through_api(reports.pinned)
-def pin(api: Api, session: str, text: str) -> PinRow:
+@api_command(command, "pin SESSION TEXT")
+def pin(api: Api, session: str, text: str) -> Iterator[str]:
     """Add a pin, which the session's next request will have."""
-    return api.ask(PinRow, "POST", "sessions", session, "pins", body={"text": text})
+    added = api.ask(types.PinRow, "POST", "sessions", session, "pins", body={"text": text})
+    yield f"Pinned as {added.id}."
+    if added.state == "spare":
+        yield "It is past the room that added pins have in this window, and will not be sent. Shorten or remove one."
 
 
-@command.command()
-@click.argument("session")
-@click.argument("pin")
-@through_api(lambda answer: [f"Removed the pin {answer.deleted}."])
-def unpin(api: Api, session: str, pin: str) -> Deleted:
+@api_command(command, "unpin SESSION PIN")
+def unpin(api: Api, session: str, pin: str) -> Iterator[str]:
     """Remove a pin by its id."""
-    return api.ask(Deleted, "DELETE", "sessions", session, "pins", pin)
+    yield f"Removed the pin {api.ask(types.Deleted, 'DELETE', 'sessions', session, 'pins', pin).deleted}."
 
 
-@command.command()
-@click.argument("session")
-@click.argument("text", required=False)
-@click.option("--file", type=FILE, help="Read the text from a file.")
+@api_command(command, "summary SESSION [TEXT]", click.option("--file", type=FILE, help="Read the text from a file."))
 @click.option("--withdraw", is_flag=True, help="Go back to the summary that the proxy wrote.")
-@through_api(lambda answer: [answer.summary] if answer.summary else [])
-def summary(api: Api, session: str, text: str | None, file: Path | None, withdraw: bool) -> Summary:
+def summary(api: Api, session: str, text: str | None, file: Path | None, withdraw: bool) -> list[str]:
     """Print the summary, or replace it with TEXT."""
     if (text is not None) + bool(file) + withdraw > 1:
         raise click.UsageError("Give only one of TEXT, --file and --withdraw.")
     if withdraw:
-        return api.ask(Summary, "DELETE", "sessions", session, "summary")
-    if (text := text_of_file(file) if file else text) is not None:
-        return api.ask(Summary, "PUT", "sessions", session, "summary", body={"text": text})
-    return api.ask(Summary, "GET", "sessions", session)
+        answer = api.ask(types.Summary, "DELETE", "sessions", session, "summary")
+    elif (text := text_of_file(file) if file else text) is not None:
+        answer = api.ask(types.Summary, "PUT", "sessions", session, "summary", body={"text": text})
+    else:
+        answer = api.ask(types.Summary, "GET", "sessions", session)
+    return [answer.summary] if answer.summary else []
 
 
-@command.command()
-@click.argument("session")
-@through_api(lambda answer: [f"Moved {counted(len(answer.edits), 'edit')} to the present branch."])
-def adopt(api: Api, session: str) -> EditList:
+@api_command(command, "adopt SESSION")
+def adopt(api: Api, session: str) -> Iterator[str]:
     """Apply the edits that were made on a branch that the user has left."""
-    return api.ask(EditList, "POST", "sessions", session, "edits", "adopt")
+    moved = api.ask(types.EditList, "POST", "sessions", session, "edits", "adopt").edits
+    yield f"Moved {counted(len(moved), 'edit')} to the present branch."
 
 
-@command.command()
-@click.argument("session")
-@through_api(reports.resumable)
-def save(api: Api, session: str) -> CheckpointDetail:
+@api_command(command, "save SESSION")
+def save(api: Api, session: str) -> Iterator[str]:
     """Take a checkpoint now, for a new conversation to start from."""
-    return api.ask(CheckpointDetail, "POST", "sessions", session, "checkpoints")
+    return reports.how_to_resume(api.ask(types.CheckpointDetail, "POST", "sessions", session, "checkpoints"))
 
 
-@command.command()
-@click.argument("checkpoint")
-@through_api(reports.checkpoint)
-def checkpoint(api: Api, checkpoint: str) -> CheckpointDetail:
+@api_command(command, "checkpoint CHECKPOINT")
+def checkpoint(api: Api, checkpoint: str) -> Iterator[str]:
     """Show a checkpoint's before and after, and what was folded."""
-    return api.ask(CheckpointDetail, "GET", "checkpoints", checkpoint)
+    return reports.checkpoint(api.ask(types.CheckpointDetail, "GET", "checkpoints", checkpoint))
 
 
-@command.command()
-@click.argument("checkpoint")
-@_YES
-@through_api(reports.restored)
-def restore(api: Api, checkpoint: str, yes: bool) -> Restored:
+@api_command(command, "restore CHECKPOINT", _YES)
+def restore(api: Api, checkpoint: str, yes: bool) -> Iterator[str]:
     """Undo a checkpoint's compaction, and any after it."""
-    plan = api.ask(Restored, "GET", "checkpoints", checkpoint, "restore")
-    if not plan.fits:
-        _confirm(f"{plan.message} Go on?", yes)
-    return api.ask(Restored, "POST", "checkpoints", checkpoint, "restore")
+    plan = api.ask(types.Restored, "GET", "checkpoints", checkpoint, "restore")
+    _confirm(f"{plan.message} Go on?", yes or plan.fits)
+    done = api.ask(types.Restored, "POST", "checkpoints", checkpoint, "restore")
+    yield f"{'Restored' if done.fits and done.changes else 'Not restored'}. {done.message}"
 
 
-@command.command()
-@click.argument("checkpoint")
-@click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
-@through_api(lambda answer: [f"Wrote {answer.file}." if isinstance(answer, Written) else as_json(asdict(answer))])
-def export(api: Api, checkpoint: str, file: Path | None) -> CheckpointDetail | Written:
+@api_command(command, "export CHECKPOINT [FILE]")
+def export(api: Api, checkpoint: str, file: str | None) -> list[str]:
     """Write a checkpoint as JSON, to FILE or to standard output."""
-    exported = api.ask(CheckpointDetail, "GET", "checkpoints", checkpoint)
+    exported = api.ask(types.CheckpointDetail, "GET", "checkpoints", checkpoint)
     if file is None:
-        return exported
+        return [as_json(exported)]
     try:
-        file.write_text(as_json(asdict(exported)) + "\n", "utf-8")
+        Path(file).write_text(as_json(exported) + "\n", "utf-8")
     except OSError as error:
         raise RequestError(f"Cannot write {file}: {error.strerror}.") from None
-    return Written(exported.id, str(file))
+    api.result = {"checkpoint": exported.id, "file": file}
+    return [f"Wrote {file}."]
 
 
-@command.command("import")
-@click.argument("file", type=click.File("rb"))
+@api_command(command, "import", click.argument("file", type=click.File("rb")), tenant_flag)
 @click.option("--user", help='Who may resume it; "" for anyone in the tenant. Default: as in the file.')
-@tenant_option
-@through_api(reports.resumable)
-def import_checkpoint(api: Api, file: BinaryIO, user: str | None) -> CheckpointDetail:
+def import_checkpoint(api: Api, file: BinaryIO, user: str | None) -> Iterator[str]:
     """Read an exported checkpoint, so that it can be resumed."""
-    return api.ask(CheckpointDetail, "POST", "checkpoints", "import", query={"user": user}, content=file.read())
+    imported = api.ask(types.CheckpointDetail, "POST", "checkpoints", "import", body=file.read(), user=user)
+    return reports.how_to_resume(imported)
 
 
-@command.command()
-@click.argument("session")
-@through_api(reports.conflicts)
-def conflicts(api: Api, session: str) -> ConflictList:
+@api_command(command, "conflicts SESSION")
+def conflicts(api: Api, session: str) -> list[str]:
     """List the replies and new rules that contradict a pin."""
-    return api.ask(ConflictList, "GET", "sessions", session, "conflicts")
+    found = api.ask(types.ConflictList, "GET", "sessions", session, "conflicts").conflicts
+    return list(reports.conflicts(found)) or ["No conflicts."]
 
 
-@command.command()
-@click.argument("conflict")
-@click.argument("stands", type=click.Choice(["pin", "new"], case_sensitive=False))
-@through_api(lambda conflict: reports.conflicts(ConflictList([conflict])))
-def settle(api: Api, conflict: str, stands: str) -> Conflict:
+@api_command(command, "settle CONFLICT", click.argument("stands", type=click.Choice(["pin", "new"], False)))
+def settle(api: Api, conflict: str, stands: str) -> Iterator[str]:
     """Choose which side of a conflict stands."""
-    return api.ask(Conflict, "POST", "conflicts", conflict, body={"stands": stands})
+    return reports.conflicts([api.ask(Conflict, "POST", "conflicts", conflict, body={"stands": stands})])
 
 
-@command.command()
-@click.argument("request")
-@click.argument("rating", type=click.IntRange(1, 5))
-@through_api(lambda answer: [f"Rated {answer.rating} of 5."])
-def rate(api: Api, request: str, rating: int) -> Rating:
+@api_command(command, "rate REQUEST", click.argument("rating", type=click.IntRange(1, 5)))
+def rate(api: Api, request: str, rating: int) -> Iterator[str]:
     """Rate a request's answer from 1 (bad) to 5 (good)."""
-    return api.ask(Rating, "POST", "requests", request, "rating", body={"rating": rating})
+    yield f"Rated {api.ask(Rating, 'POST', 'requests', request, 'rating', body={'rating': rating}).rating} of 5."
 
 
-@command.command()
-@click.argument("session")
-@_YES
-@through_api(lambda answer: [f"Deleted the session {answer.deleted}."])
-def delete(api: Api, session: str, yes: bool) -> Deleted:
+@api_command(command, "delete SESSION", _YES)
+def delete(api: Api, session: str, yes: bool) -> Iterator[str]:
     """Delete a session from every store."""
     _confirm(f"Delete the session {session!r}? This cannot be undone.", yes)
-    return api.ask(Deleted, "DELETE", "sessions", session)
+    yield f"Deleted the session {api.ask(types.Deleted, 'DELETE', 'sessions', session).deleted}."
 
 
-def _user_deleted(gone: Deleted) -> list[str]:
-    memory = [f"{counted(gone.remembered, 'conversation')} left their memory."] if gone.remembered else []
-    return [f"Deleted {counted(gone.sessions, 'session')} and {counted(gone.rules, 'rule')}.", *memory]
-
-
-@command.command("delete-user")
-@click.argument("user")
-@_YES
-@tenant_option
-@through_api(_user_deleted)
-def delete_user(api: Api, user: str, yes: bool) -> Deleted:
+@api_command(command, "delete-user USER", _YES, tenant_flag)
+def delete_user(api: Api, user: str, yes: bool) -> Iterator[str]:
     """Delete all of one person's sessions, memory and long-term rules."""
     _confirm(f"Delete all the data of {user!r}? This cannot be undone.", yes)
-    return api.ask(Deleted, "DELETE", "users", user)
+    gone = api.ask(types.Deleted, "DELETE", "users", user)
+    yield f"Deleted {counted(gone.sessions, 'session')} and {counted(gone.rules, 'rule')}."
+    if gone.remembered:
+        yield f"{counted(gone.remembered, 'conversation')} left their memory."
 
 
-@command.command("hand-over")
-@click.argument("old")
-@click.argument("new")
-@through_api(lambda done: [f"The credential {done.new} may now read all that was stored under {done.old}."])
-def hand_over(api: Api, old: str, new: str) -> HandOver:
+@api_command(command, "hand-over OLD NEW")
+def hand_over(api: Api, old: str, new: str) -> Iterator[str]:
     """Let a rotated provider key read what was stored under the old one. Give each as the key, or as its id."""
-    return api.ask(HandOver, "POST", "credentials", "hand-over", body={"old": old, "new": new})
+    done = api.ask(types.HandOver, "POST", "credentials", "hand-over", body={"old": old, "new": new})
+    yield f"The credential {done.new} may now read all that was stored under {done.old}."
 
 
 def _confirm(question: str, yes: bool) -> None:

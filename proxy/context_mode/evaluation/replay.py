@@ -1,9 +1,9 @@
 """Sends conversations through the engine, request by request, as their clients once did. No model is called."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
 
 from context_mode.context.material.listing import Listing
 from context_mode.context.policy import Mode
@@ -11,23 +11,42 @@ from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.engine.standalone import DEFAULT_MODEL, build, standalone
-from context_mode.engine.turn import Prepared, Turn
 from context_mode.errors import ConfigError, ContextLengthError
-from context_mode.evaluation.cases import Conversation
-from context_mode.formats.entries import entry_of, read_message
+from context_mode.evaluation.conversations import Conversation
+from context_mode.evaluation.recordings import prompt_tokens
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
 from context_mode.sessions.records import Layers
 from context_mode.upstream.routes import Route
-from context_mode.upstream.tokenizers import tokenizer_for
 from context_mode.upstream.traits import Catalog
 
 DEFAULT_WINDOW = 4096
 
+_catalog = cache(Catalog.read)
+
+
+def listed_window(model: str | None) -> int | None:
+    """Returns the model's window in LiteLLM's table."""
+    provider, _, name = (model or "").rpartition("/")
+    return _catalog().entry(Route(model, name, provider or "openai")).get("max_input_tokens") if model else None
+
+
+class Engines(AsyncExitStack):
+    """Starts one temporary engine for each configuration that is asked for, and stops them all on exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._started: dict[Config, Engine] = {}
+
+    async def get(self, config: Config) -> Engine:
+        if config not in self._started:
+            self._started[config] = await self.enter_async_context(standalone(config))
+        return self._started[config]
+
 
 @dataclass(frozen=True)
 class ReplayStep:
-    """One request. In a tool loop a turn has several: `12`, `12.2`, `12.3`."""
+    """What the proxy made of one request."""
 
     turn: str
     length: int
@@ -40,104 +59,70 @@ class ReplayStep:
     layers: Layers = field(default_factory=Layers)
     compacted: bool = False
     folded: int = 0
-    pins: tuple[str, ...] = ()
-    recalled_turns: tuple[int, ...] = ()
-    fallbacks: tuple[str, ...] = ()
-    material: tuple[Listing, ...] = ()
+    pins: Sequence[str] = ()
+    recalled_turns: Sequence[int] = ()
+    fallbacks: Sequence[str] = ()
+    material: Sequence[Listing] = ()
 
 
-@dataclass(frozen=True)
-class Replayed:
+@dataclass
+class Replay:
     conversation: Conversation
     model: str
-    options: Options
-    steps: list[ReplayStep]
-    prompt: list[Json]
-    """What the last step sends."""
-
-    @property
-    def window(self) -> int | None:
-        return next(filter(None, (step.window for step in self.steps)), None)
+    policy: str
+    mode: Mode
+    steps: list[ReplayStep] = field(default_factory=list)
+    last_prompt: list[Json] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Replayer:
     """Replays conversations. A setting that is None is taken from each conversation."""
 
+    config: Config
     model: str | None
-    window: int | None
-    policies: Path | None
     policy: str | None
     mode: Mode | None
+    last_turn: str | None
 
-    async def run(
-        self, conversations: Sequence[Conversation], on_step: Callable[[], object], last_turn: str | None = None
-    ) -> list[Replayed]:
-        done: dict[int, Replayed] = {}
-        windows = list(map(self._window, conversations))
-        for window in dict.fromkeys(windows):
-            async with standalone(Config(window=window, policies=self.policies, calls_models=False)) as engine:
-                for number in (number for number, own in enumerate(windows) if own == window):
-                    done[number] = await self._walk(engine, conversations[number], number, on_step, last_turn)
-        return [done[number] for number in sorted(done)]
+    async def run(self, conversations: Sequence[Conversation], on_step: Callable[[], object]) -> list[Replay]:
+        async with Engines() as engines:
+            # Under a tenant of its own, no other conversation's compactions serve it.
+            return [await self._replay(engines, one, f"replay-{at}", on_step) for at, one in enumerate(conversations)]
 
-    def _window(self, conversation: Conversation) -> int | None:
-        """Returns the window to replay in, or None to leave it to the policy and the model."""
-        if window := self.window or conversation.window:
-            return window
-        return None if self.model or listed_window(conversation.model or "") else DEFAULT_WINDOW
-
-    async def _walk(
-        self, engine: Engine, conversation: Conversation, number: int, on_step: Callable[[], object], last: str | None
-    ) -> Replayed:
-        model = self.model or conversation.model or DEFAULT_MODEL
-        name, policy = engine.policies.choose(self.policy or conversation.policy, model)
-        # Under a tenant of its own, no other conversation's compactions serve it.
-        options = Options(f"replay-{number}", policy=name, mode=self.mode or policy.mode)
-        steps = []
-        prompt: list[Json] = []
-        for turn, length in requests_in(conversation):
-            step = ReplayStep(turn, length, conversation.newest_text(length)[:200])
-            step, prompt = await _sent(engine, conversation.request(model, length), options, step)
-            steps.append(step)
+    async def _replay(self, engines: Engines, talk: Conversation, tenant: str, on_step: Callable[[], object]) -> Replay:
+        window = self.config.window or talk.window
+        if not (window or self.model or listed_window(talk.model)):
+            window = DEFAULT_WINDOW
+        engine = await engines.get(replace(self.config, window=window))
+        model = self.model or talk.model or DEFAULT_MODEL
+        name, policy = engine.policies.choose(self.policy or talk.policy, model)
+        replay = Replay(talk, model, name, self.mode or policy.mode)
+        options = Options(tenant, policy=name, mode=replay.mode)
+        for turn, length in talk.requests().items():
+            step = ReplayStep(turn, length, talk.newest_text(length))
+            request = talk.request(talk.messages[:length], model=model)
+            step, replay.last_prompt = await _send(engine, request, options, step)
+            replay.steps.append(step)
             on_step()
-            if turn == last:
+            if turn == self.last_turn:
                 break
-        return Replayed(conversation, model, options, steps, prompt)
+        return replay
 
 
-_catalog = cache(Catalog.read)
-
-
-def listed_window(model: str) -> int | None:
-    """Returns the model's window in LiteLLM's table."""
-    provider, _, name = model.rpartition("/")
-    return _catalog().entry(Route(model, name, provider or "openai")).get("max_input_tokens")
-
-
-def requests_in(conversation: Conversation) -> Iterator[tuple[str, int]]:
-    """Yields each request's name and length."""
-    turn = step = counted = 0
-    for length in conversation.request_lengths():
-        opened = sum(entry_of(message).role == "user" for message in conversation.messages[counted:length])
-        turn, step, counted = turn + opened, 1 if opened else step + 1, length
-        yield (str(turn) if step == 1 else f"{turn}.{step}"), length
-
-
-async def _sent(engine: Engine, request: Request, options: Options, step: ReplayStep) -> tuple[ReplayStep, list[Json]]:
+async def _send(engine: Engine, request: Request, options: Options, step: ReplayStep) -> tuple[ReplayStep, list[Json]]:
+    """Returns the step with what the engine did, and the prompt that it would have sent."""
     try:
         built = await build(engine, request, options)
     except ContextLengthError as error:
         return replace(step, reason=str(error)), []
-    if built:
-        return _described(step, *built), built[1].prompt.messages
-    return _forwarded(step, engine, request), request.messages
-
-
-def _described(step: ReplayStep, turn: Turn, prepared: Prepared) -> ReplayStep:
+    if not built:
+        size = prompt_tokens(request, engine.reader)
+        step = replace(step, tokens_before=size, tokens_after=size, layers=Layers(tail=size))
+        return replace(step, route="off", reason="forwarded untouched"), request.messages
+    turn, prepared = built
     if prepared.target.limits.window is None:
-        raise ConfigError(f"The window of {turn.request.model!r} is not known. Give it with --window.")
-    compaction, hits = prepared.compaction, prepared.brought.recalled
+        raise ConfigError(f"The window of {request.model!r} is not known. Give it with --window.")
     return replace(
         step,
         route=prepared.route,
@@ -147,18 +132,9 @@ def _described(step: ReplayStep, turn: Turn, prepared: Prepared) -> ReplayStep:
         tokens_after=prepared.layers.total,
         layers=prepared.layers,
         compacted=prepared.compacted,
-        folded=compaction.cut.at,
-        pins=tuple(pin.text for pin in prepared.head.pins),
-        recalled_turns=tuple(sorted({turn.transcript.turns[hit.position] for hit in hits})),
+        folded=prepared.compaction.cut.at,
+        pins=[pin.text for pin in prepared.head.pins],
+        recalled_turns=sorted({turn.transcript.turns[hit.position] for hit in prepared.brought.recalled}),
         fallbacks=turn.fallbacks.names,
-        material=tuple(prepared.material),
-    )
-
-
-def _forwarded(step: ReplayStep, engine: Engine, request: Request) -> ReplayStep:
-    tokenizer = tokenizer_for(request.model)
-    sizes = (read_message(message, engine.reader).size(tokenizer) for message in request.messages)
-    size = request.schema_tokens(tokenizer) + sum(sizes)
-    return replace(
-        step, route="off", reason="forwarded untouched", tokens_before=size, tokens_after=size, layers=Layers(tail=size)
-    )
+        material=prepared.material,
+    ), prepared.prompt.messages

@@ -3,149 +3,182 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
-from context_mode.costs.prices import Tier
-from context_mode.costs.savings import USUAL_CALL_TOKENS, USUAL_READ_TOKENS, Account, SessionSavings
+from context_mode.costs.prices import Prices, Tier
+from context_mode.costs.totals import share
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.engine.shadow.trials import Forwarded, TrialResult
-from context_mode.engine.standalone import standalone
-from context_mode.evaluation.cases import Conversation
+from context_mode.evaluation.conversations import Conversation
 from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, RecordedSession
+from context_mode.evaluation.replay import Engines
 from context_mode.formats.answer import Answer, Usage
-from context_mode.formats.content import as_arguments, with_marker
+from context_mode.formats.content import as_arguments
 from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_objects, as_text
 from context_mode.formats.message import Call, Json
 from context_mode.formats.messages import SUBSCRIPTION_PREFIX
-from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
 
-_PATCHED_FILE = re.compile(r"\*\*\* Update File: (.+)\n((?:(?!\*\*\* ).*\n)*)")
-# The engine treats a subscriber differently, and knows one by these headers. Nothing is sent anywhere.
-_SUBSCRIBERS = {"claude": {"x-api-key": SUBSCRIPTION_PREFIX}, "codex": {"chatgpt-account-id": "recorded"}}
+PURPOSES = {
+    "reading_prefix": "Reading the system text and tools",
+    "reading_history": "Reading the history",
+    "new_messages": "Sending new messages",
+    "cache_misses": "Sending it all again, after a pause or a compaction",
+    "replies": "Replies",
+    "summaries": "Summaries",
+    "reading_again": "Reading files again",
+}
+# A model that has lost a file's text reads the file again, in one more call.
+USUAL_READ_TOKENS, USUAL_CALL_TOKENS = 2000, 100
 # A shorter line, such as a bracket, is found anywhere.
 SHORTEST_LINE = 10
 NEAR_LIMIT = 0.95
 
+_PATCHED_FILE = re.compile(r"\*\*\* Update File: (.+)\n((?:(?!\*\*\* ).*\n)*)")
+# The engine treats a subscriber differently, and knows one by these headers. Nothing is sent anywhere.
+_SUBSCRIBERS = {"claude": {"x-api-key": SUBSCRIPTION_PREFIX}, "codex": {"chatgpt-account-id": "recorded"}}
+
 
 @dataclass
-class SavingsReplay:
-    policies: Path | None
-    policy: str | None
-    window: int | None
-    _seen: set[str] = field(default_factory=set)
+class SessionSavings:
+    id: str
+    title: str
+    client: str
+    has_subscription: bool
+    in_dollars: bool = True
+    """False if only the proportions of its prices are known."""
+    priced_as: dict[str, str] = field(default_factory=dict)
+    """For each of its models that has no listed price, the earlier version whose prices were used."""
+    calls: int = 0
+    paid: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PURPOSES, 0.0))
+    with_proxy: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PURPOSES, 0.0))
+    cost_share: float = 1
+    client_compactions: int = 0
+    proxy_compactions: int = 0
+    edits: int = 0
+    """Edits whose old text the client's own prompt held."""
+    edits_without_text: int = 0
+    refused: int = 0
+    """Calls that the policy could not have made fit. They are counted at what was paid."""
 
-    async def run(self, conversations: Iterable[Conversation]) -> tuple[list[SessionSavings], int]:
-        """Returns each session's figures, and the number of sessions that could not be priced."""
-        sessions, left_out, engines = [], 0, dict[int | None, Engine]()
-        async with AsyncExitStack() as stack:
-            for number, conversation in enumerate(conversations):
-                if (window := self.window or conversation.window) not in engines:
-                    config = Config(window=window, policies=self.policies, calls_models=False)
-                    engines[window] = await stack.enter_async_context(standalone(config))
-                recording = conversation.recording
-                if not (recording and recording.calls and conversation.model):
-                    left_out += 1
-                elif not self._seen.issuperset(call.id for call in recording.calls):
-                    session = await self._session(engines[window], conversation, recording, f"savings-{number}")
-                    sessions += [session] if any(session.paid.values()) else []
-                    left_out += not any(session.paid.values())
-        return sessions, left_out
 
-    async def _session(
-        self, engine: Engine, about: Conversation, recording: RecordedSession, tenant: str
-    ) -> SessionSavings:
-        caller = Caller.of(
-            _SUBSCRIBERS[recording.client] if recording.has_subscription else {}, format=recording.format
-        )
-        options = Options(tenant, session="recorded", shadow=True, policy=self.policy or about.policy, caller=caller)
-        tally = _Tally(recording, SessionSavings(about.id, about.heading, recording.client, recording.has_subscription))
-        for call, following in zip(recording.calls, [*recording.calls[1:], None], strict=True):
-            # A fork is played from its start, for the sake of the proxy's state, but a call is paid for once.
-            is_new = call.id not in self._seen
-            tally.begin(call)
-            whole, own = (_request(recording, call, made) for made in (tally.behind_proxy, recording.compactions))
-            reply = recording.items[call.length : following.length if following else None]
+async def play_sessions(talks: Iterable[Conversation], config: Config, policy: str | None) -> list[SessionSavings]:
+    """Returns each session's figures. Nothing is paid in one without recorded usage or without a known price."""
+    sessions, seen = [], set[str]()
+    async with Engines() as engines:
+        for number, talk in enumerate(talks):
+            if not ((recording := talk.recording) and recording.calls and talk.model):
+                sessions.append(SessionSavings(talk.id, talk.heading, "", False))
+            elif not seen.issuperset(call.id for call in recording.calls):
+                headers = _SUBSCRIBERS[recording.client] if recording.has_subscription else {}
+                options = Options(f"savings-{number}", session="recorded", shadow=True, policy=policy or talk.policy)
+                options = replace(options, caller=Caller.of(headers, format=recording.format))
+                engine = await engines.get(replace(config, window=config.window or talk.window))
+                session = SessionSavings(talk.id, talk.heading, recording.client, recording.has_subscription)
+                await _Player(recording, session).play(engine, options, seen)
+                sessions.append(session)
+    return sessions
+
+
+@dataclass
+class _Account:
+    """Divides the cost of one session's calls by purpose."""
+
+    costs: dict[str, float]
+    prefix_tokens: int = 0
+    last_prompt_tokens: int = 0
+
+    def add_call(self, usage: Usage, prices: Prices) -> None:
+        self.prefix_tokens = self.prefix_tokens or usage.prompt_tokens
+        prefix, uncached = min(usage.cached_tokens, self.prefix_tokens), usage.prompt_tokens - usage.cached_tokens
+        missed = max(0, min(self.last_prompt_tokens, usage.prompt_tokens) - usage.cached_tokens) / max(1, uncached)
+        replies = usage.completion_tokens * prices.output
+        sending = prices.cost(usage) - usage.cached_tokens * prices.read - replies
+        self.costs["reading_prefix"] += prefix * prices.read
+        self.costs["reading_history"] += (usage.cached_tokens - prefix) * prices.read
+        self.costs["cache_misses"] += sending * missed
+        self.costs["new_messages"] += sending * (1 - missed)
+        self.costs["replies"] += replies
+        self.last_prompt_tokens = usage.prompt_tokens
+
+    def call_on_top(self, new_tokens: int, reply_tokens: int) -> Usage:
+        """Returns the usage of a call that adds `new_tokens` to the last prompt, which is still cached."""
+        return Usage(self.last_prompt_tokens + new_tokens, reply_tokens, self.last_prompt_tokens, new_tokens)
+
+
+class _Player:
+    """Plays one session's calls, and adds up its figures in `session`."""
+
+    def __init__(self, recording: RecordedSession, session: SessionSavings) -> None:
+        self.recording, self.session = recording, session
+        self.paid, self.ours = _Account(session.paid), _Account(session.with_proxy)
+        self.behind_proxy: list[RecordedCompaction] = []
+        """The client's own compactions that it would have made behind the proxy too."""
+        self.read_again: set[str] = set()
+
+    async def play(self, engine: Engine, options: Options, seen: set[str]) -> None:
+        """Plays a fork from its start, for the sake of the proxy's state, but counts no call that has been `seen`."""
+        recording, lengths = self.recording, [0, *(call.length for call in self.recording.calls), None]
+        for call, start, end in zip(recording.calls, lengths, lengths[2:], strict=False):
+            compactions = [each for each in recording.compactions if (start or 0) < each.length <= call.length]
+            # The client compacts anyway if the proxy has cut no more than it would.
+            is_full = self.ours.last_prompt_tokens >= self.paid.last_prompt_tokens * NEAR_LIMIT
+            self.behind_proxy += [each for each in compactions if each.is_manual or is_full]
+            whole, own = (recording.request(call, made) for made in (self.behind_proxy, recording.compactions))
+            choice = options.choose(engine.policies, whole.model)
+            route = replace(engine.routes(whole)[0], takes_caller_key=True)
             answer = Answer(usage=call.usage, finish_reason="stop")
-            choice, route = (
-                options.choose(engine.policies, whole.model),
-                replace(engine.routes(whole)[0], takes_caller_key=True),
-            )
             given = own if len(own.messages) != len(whole.messages) else None
-            result = await engine.trials.run(
-                Forwarded(whole, options, choice, "", call.time, route, answer, given=given)
-            )
+            sent = Forwarded(whole, options, choice, "", call.time, route, answer, given=given)
+            result = await engine.trials.run(sent)
             await engine.resources.recordings.settle()
-            tally.add(call, result, own, reply, is_new)
-            self._seen.add(call.id)
-        return replace(tally.session, paid=dict(tally.paid.costs), with_proxy=dict(tally.ours.costs))
-
-
-@dataclass
-class _Tally:
-    """One session's figures so far."""
-
-    recording: RecordedSession
-    session: SessionSavings
-    paid: Account = field(default_factory=Account)
-    ours: Account = field(default_factory=Account)
-    length: int = 0
-    read_again: set[str] = field(default_factory=set)
-    behind_proxy: list[RecordedCompaction] = field(default_factory=list)
-    """The client's own compactions that it would have made behind the proxy too."""
-    client_summaries: list[tuple[Usage, Usage]] = field(default_factory=list)
-    """The client's calls for a summary just before the newest request, alone and behind the proxy."""
-
-    def begin(self, call: RecordedCall) -> None:
-        """Notes the compactions since the last call. The client makes one anyway if the proxy cut no more than it."""
-        self.client_summaries = []
-        for each in (each for each in self.recording.compactions if self.length < each.length <= call.length):
-            is_kept = each.is_manual or self.ours.last_prompt_tokens >= self.paid.last_prompt_tokens * NEAR_LIMIT
-            self.behind_proxy += [each] * is_kept
-            behind = self.ours.call_on_top(0, each.summary_tokens) if is_kept else Usage()
-            self.client_summaries.append((each.usage or self.paid.call_on_top(0, each.summary_tokens), behind))
-        self.length = call.length
-
-    def add(self, call: RecordedCall, result: TrialResult, own: Request, reply: Sequence[Json], is_new: bool) -> None:
-        session = self.session
-        prices, tier, prepared = result.target.traits.price_list, Tier.of(call.fields), result.prepared
-        usage = result.bill.with_proxy if result.bill and prepared else call.usage
-        if not is_new:
+            usage = result.bill.with_proxy if result.bill and result.prepared else call.usage
+            if call.id not in seen:
+                prompt = result.prepared.prompt.messages if result.prepared else own.messages
+                lacking = self._edits_without_text(recording.entries(call.length, end), own.messages, prompt)
+                self._count(call, usage, result, compactions, list(lacking))
+            seen.add(call.id)
             self.paid.last_prompt_tokens, self.ours.last_prompt_tokens = call.usage.prompt_tokens, usage.prompt_tokens
-            return
-        for usage_alone, usage_behind in self.client_summaries:
-            self.paid.add_other("summaries", usage_alone, prices, tier)
-            self.ours.add_other("summaries", usage_behind, prices, tier)
-            session.client_compactions += 1
-        self.paid.add_call(call.usage, prices, tier)
-        self.ours.add_call(usage, prices, tier)
+        self.session.cost_share = share(sum(self.ours.costs.values()), sum(self.paid.costs.values())) or 1
+
+    def _count(
+        self, call: RecordedCall, usage: Usage, result: TrialResult, made: list[RecordedCompaction], lacking: list[str]
+    ) -> None:
+        """Counts a call, the compactions that the client `made` before it, and the files that it was `lacking`."""
+        session, price_list, tier = self.session, result.target.traits.price_list, Tier.of(call.fields)
+
+        def cost(usage: Usage) -> float:
+            return price_list.at(usage.prompt_tokens, tier).cost(usage)
+
+        for each in made:
+            session.paid["summaries"] += cost(each.usage or self.paid.call_on_top(0, each.summary_tokens))
+            if each in self.behind_proxy:
+                session.with_proxy["summaries"] += cost(self.ours.call_on_top(0, each.summary_tokens))
         for summary in result.trial.summaries:
-            self.ours.costs["summaries"] += summary.cost or summary.relative_cost * prices.at(0).fresh
-        session.calls += 1
-        session.in_dollars &= prices.in_dollars or bool(prices.borrowed_from)
-        if prices.borrowed_from:
-            session.priced_as[own.model] = prices.borrowed_from
-        session.refused += prepared is None
-        session.proxy_compactions += result.trial.compacted
+            session.with_proxy["summaries"] += summary.cost or summary.relative_cost * price_list.at(0).fresh
+        for account, used in ((self.paid, call.usage), (self.ours, usage)):
+            account.add_call(used, price_list.at(used.prompt_tokens, tier))
         if result.trial.compacted:
             self.read_again.clear()
-        for path in self._edits_without_text(reply, own, prepared.prompt.messages if prepared else own.messages):
-            session.edits_without_text += 1
-            if path not in self.read_again:
-                self.read_again.add(path)
-                again = self.ours.call_on_top(USUAL_READ_TOKENS, USUAL_CALL_TOKENS)
-                self.ours.add_other("reading_again", again, prices, tier)
+        reading = cost(self.ours.call_on_top(USUAL_READ_TOKENS, USUAL_CALL_TOKENS))
+        session.with_proxy["reading_again"] += reading * len(set(lacking) - self.read_again)
+        self.read_again.update(lacking)
+        session.calls += 1
+        session.client_compactions += len(made)
+        session.proxy_compactions += result.trial.compacted
+        session.edits_without_text += len(lacking)
+        session.refused += result.prepared is None
+        session.in_dollars &= price_list.in_dollars or bool(price_list.borrowed_from)
+        if price_list.borrowed_from:
+            session.priced_as[call.fields.get("model", self.recording.model)] = price_list.borrowed_from
 
-    def _edits_without_text(self, reply: Sequence[Json], own: Request, prompt: Sequence[Json]) -> Iterator[str]:
+    def _edits_without_text(self, reply: list[Json], own: Sequence[Json], prompt: Sequence[Json]) -> Iterator[str]:
         """Yields the file of each edit whose old text was in the client's own prompt, and is not in the proxy's."""
-        entries = own.format.entries({own.format.history_key: list(reply)})
-        edits = [edit for entry in entries for call in read_message(entry).calls for edit in _edits(call) if edit[1]]
-        theirs, ours = (_text_of(each) if edits else "" for each in (own.messages, prompt))
+        edits = [edit for entry in reply for call in read_message(entry).calls for edit in _edits(call) if edit[1]]
+        theirs, ours = ("\n".join(read_message(one).full_text for one in each if edits) for each in (own, prompt))
         for path, text in edits:
             lines = [line for line in map(str.strip, text.split("\n")) if len(line) >= SHORTEST_LINE]
             if lines and _holds(theirs, lines):
@@ -153,29 +186,15 @@ class _Tally:
                 yield from [] if _holds(ours, lines) else [path]
 
 
-def _request(recording: RecordedSession, call: RecordedCall, compactions: Sequence[RecordedCompaction]) -> Request:
-    format = recording.format
-    body = recording.body | call.fields | {format.history_key: recording.history(call.length, compactions)}
-    if "cache_control" in body and body.get("system"):
-        # Claude Code marks the end of its system text too.
-        body["system"] = with_marker(body["system"], {"cache_control": body["cache_control"]}, "text")
-    return Request(body, format=format)
-
-
 def _edits(call: Call) -> Iterator[tuple[str, str]]:
     """Yields the file and the old text of each edit in a call, in the shapes of Claude Code and of Codex."""
-    arguments = as_arguments(call.arguments)
+    arguments, patch = as_arguments(call.arguments), call.arguments
     for edit in (arguments, *as_objects(arguments.get("edits"))):
         yield as_text(arguments.get("file_path")), as_text(edit.get("old_string"))
-    patch = call.arguments
     if not patch.startswith("*** "):
         patch = patch.replace("\\n", "\n").replace('\\"', '"').replace("\\\\", "\\")
     for path, hunks in _PATCHED_FILE.findall(patch):
         yield path, "\n".join(line[1:] for line in hunks.split("\n") if line.startswith(("-", " ")))
-
-
-def _text_of(entries: Sequence[Json]) -> str:
-    return "\n".join(read_message(entry).full_text for entry in entries)
 
 
 def _holds(prompt: str, lines: Sequence[str]) -> bool:

@@ -1,14 +1,19 @@
-"""Holds what each contender scored. Shares are in per cent, and None where nothing was measured."""
+"""Scores a prompt or an answer, and adds the results up. Figures are in per cent, or None if nothing was measured."""
 
+import html
 import math
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 
-from context_mode.formats.message import Json
+from context_mode.text.words import terms
 
 NORMAL_95 = 1.96
+
+_SENTENCE_END = re.compile(r"[.!?]\s|[。！？]")
+_NUMBER_DRESSING = re.compile(r"(?<=\d)(?:,(?=\d{3})|(?:st|nd|rd|th)\b)")
+_FILLERS = frozenset({"a", "an", "the", "and", "or", "of", "to"})
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class Result:
     probe: int
     question: str
     kept: float = 0
-    lost: tuple[str, ...] = ()
+    lost: Sequence[str] = ()
     """The evidence that did not reach the model whole."""
     stale_only: bool = False
     tokens: int | None = None
@@ -28,107 +33,80 @@ class Result:
     fallbacks: tuple[str, ...] = ()
     error: str | None = None
     turn: str | None = None
-    """As `replay` names it. Only a plain conversation's results have one."""
+    """Its name in `replay`. Only a plain conversation's results have one."""
     flagged: bool | None = None
-    """With `--agreement`: going by the reply alone, something was lost."""
-
-
-@dataclass
-class Score:
-    name: str
-    is_baseline: bool
-    results: list[Result] = field(default_factory=list)
-    replayed_tokens: int = 0
-    cached_tokens: int = 0
-
-    @property
-    def kept(self) -> float | None:
-        return _mean(result.kept for result in self.results)
-
-    @property
-    def likely_kept(self) -> tuple[float, float] | None:
-        """Wilson's 95% interval, as if the results were independent. Those of one conversation are not quite."""
-        if self.kept is None:
-            return None
-        share = self.kept / 100
-        pull = NORMAL_95**2 / len(self.results)
-        reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-        low, high = (100 * (share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
-        return max(0, low), min(100, high)
-
-    @property
-    def answered(self) -> float | None:
-        return _mean(result.answered for result in self.results)
-
-    @property
-    def tokens(self) -> float | None:
-        return _mean(result.tokens for result in self.results)
-
-    @property
-    def cache_hit(self) -> float | None:
-        return 100 * self.cached_tokens / self.replayed_tokens if self.replayed_tokens else None
-
-    @property
-    def missed(self) -> list[Result]:
-        return [result for result in self.results if result.kept < 100]
-
-    @property
-    def stale_only(self) -> int:
-        return sum(result.stale_only for result in self.results)
-
-    @property
-    def failed(self) -> int:
-        return sum(result.error is not None for result in self.results)
-
-    @property
-    def fallbacks(self) -> Counter[str]:
-        return Counter(name for result in self.results for name in result.fallbacks)
-
-    def as_json(self) -> Json:
-        figures = {"kept": self.kept, "answered": self.answered, "tokens": self.tokens, "cache_hit": self.cache_hit}
-        return {
-            "name": self.name,
-            "baseline": self.is_baseline,
-            **{name: None if figure is None else round(figure, 2) for name, figure in figures.items()},
-            "kept_interval": self.likely_kept and [round(bound, 2) for bound in self.likely_kept],
-            "missed": len(self.missed),
-            "stale_only": self.stale_only,
-            "failed": self.failed,
-            "probes": [asdict(result) for result in self.results],
-        }
-
-
-@dataclass
-class Coverage:
-    """Counts how much of the plain conversations their replies could judge."""
-
-    turns: int = 0
-    """Requests that have a real reply."""
-    folded: int = 0
-    """Those of which a policy left something out."""
-    with_evidence: int = 0
-    swapped: int = 0
-    """Folded turns that were measured again, with other conversations in place of their folded text."""
-    by_chance: int = 0
-    """Those that seemed to have evidence even so."""
+    """With `--agreement`, whether the reply alone shows that something was lost."""
 
 
 @dataclass(frozen=True)
-class Agreement:
-    """Counts labelled prompts by what their labels say, and by whether the reply alone shows a loss."""
+class Score:
+    """One contender's row in the report."""
 
-    lost: int
-    lost_and_flagged: int
-    whole: int
-    whole_but_flagged: int
+    name: str
+    baseline: bool
+    kept: float | None
+    kept_interval: list[float] | None
+    answered: float | None
+    tokens: float | None
+    cache_hit: float | None
+    missed: int
+    stale_only: int
+    failed: int
+    probes: list[Result]
 
     @classmethod
-    def of(cls, scores: Iterable[Score]) -> "Agreement":
-        judged = [result for score in scores for result in score.results if result.flagged is not None]
-        lost = [bool(result.flagged) for result in judged if result.kept < 100]
-        whole = [bool(result.flagged) for result in judged if result.kept == 100]
-        return cls(len(lost), sum(lost), len(whole), sum(whole))
+    def of(cls, name: str, is_baseline: bool, results: list[Result], cached: int, replayed: int) -> "Score":
+        kept = _mean(result.kept for result in results)
+        return cls(
+            name,
+            is_baseline,
+            kept,
+            kept_interval=None if kept is None else _interval(kept / 100, len(results)),
+            answered=_mean(result.answered for result in results),
+            tokens=_mean(result.tokens for result in results),
+            cache_hit=round(100 * cached / replayed, 2) if replayed else None,
+            missed=sum(result.kept < 100 for result in results),
+            stale_only=sum(result.stale_only for result in results),
+            failed=sum(result.error is not None for result in results),
+            probes=results,
+        )
 
 
 def _mean(figures: Iterable[float | None]) -> float | None:
-    return fmean(measured) if (measured := [figure for figure in figures if figure is not None]) else None
+    return round(fmean(measured), 2) if (measured := [figure for figure in figures if figure is not None]) else None
+
+
+def _interval(share: float, count: int) -> list[float]:
+    """Returns Wilson's 95% interval, as if the results were independent. Those of one conversation are not quite."""
+    pull = NORMAL_95**2 / count
+    reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return [abs(round(100 * (share + pull / 2 + side * reach) / (1 + pull), 2)) for side in (-1, 1)]
+
+
+def share_kept(evidence: Sequence[str], prompt: str) -> float:
+    """Returns the share of the evidence that is there word for word. An item's sentences count by their length."""
+    seen, shares = _plain_text(prompt), []
+    for item in evidence:
+        sentences = [_plain_text(line) for line in _SENTENCE_END.sub("\\g<0>\n", item).split("\n")]
+        lost = sum(len(sentence) for sentence in sentences if sentence not in seen)
+        shares.append(1 - lost / max(1, sum(map(len, sentences))))
+    return fmean(shares)
+
+
+def _plain_text(text: str) -> str:
+    """Removes differences in spacing, and the escapes that keep quoted text inside its block."""
+    return " ".join(html.unescape(text).split())
+
+
+def share_answered(key_points: Sequence[str], answer: str) -> float:
+    """Returns the share of the key points' words in the answer. A point that lacks a number counts nothing."""
+    said, shares = _words(answer), []
+    for point in key_points:
+        wanted = _words(point) - _FILLERS or _words(point)
+        lacks_number = any(character.isdigit() for word in wanted - said for character in word)
+        shares.append(0 if lacks_number else len(wanted & said) / len(wanted) if wanted else point.strip() in answer)
+    return fmean(shares)
+
+
+def _words(text: str) -> set[str]:
+    return set(terms(_NUMBER_DRESSING.sub("", text)))

@@ -11,14 +11,14 @@ from typing import Any
 
 import click
 
-from context_mode.cli.flags import flag
+from context_mode.cli.flags import PORT, flag
 from context_mode.cli.run.clients import client_for
 from context_mode.cli.run.clients.client import ClientProgram
 from context_mode.cli.run.foreground import Foreground
 from context_mode.cli.run.ledger import Ledger
 from context_mode.cli.run.report import print_report
 from context_mode.cli.run.sidecar import Sidecar
-from context_mode.cli.serve import PORT, server_config, server_flags
+from context_mode.cli.serve import server_config, server_flags
 from context_mode.errors import ConfigError
 from context_mode.server.config import ServerConfig
 from context_mode.upstream.deployment import checked_url

@@ -10,9 +10,9 @@ import click
 from click.core import ParameterSource
 
 from context_mode.cli.printing import counted, inert
+from context_mode.cli.reports import totals
 from context_mode.cli.run.ledger import Entry
 from context_mode.cli.run.sidecar import Sidecar
-from context_mode.cli.totals import totals
 from context_mode.costs.totals import summed, totals_of
 
 NO_REQUEST = "no request was managed. If the client did call a model, see docs/agents.md for what goes past the proxy."

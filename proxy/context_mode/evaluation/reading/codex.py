@@ -1,6 +1,6 @@
 """Reads a Codex transcript, or rollout: the items of Responses, among lines about the session."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +8,11 @@ from pydantic import Field, NonNegativeInt
 
 from context_mode.costs.client_compaction import CODEX_SUMMARY_TOKENS
 from context_mode.errors import ConfigError
-from context_mode.evaluation.cases import Conversation
+from context_mode.evaluation.conversations import Conversation, checked_entries
+from context_mode.evaluation.reading import read_each
 from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, RecordedSession
-from context_mode.exports.checking import Lenient, Moment, fields_of, located
-from context_mode.exports.files import records_in, sources_in
+from context_mode.exports.checking import Lenient, Moment, fields_of
+from context_mode.exports.files import Record, records_in, sources_in
 from context_mode.formats import RESPONSES
 from context_mode.formats.answer import Usage
 from context_mode.formats.entries import read_message
@@ -51,49 +52,38 @@ def is_codex(value: Any) -> bool:
     return "payload" in fields and fields.get("type") in ("session_meta", "response_item")
 
 
-def conversation_of(own_lines: Sequence[RolloutLine], file: Path) -> Conversation | None:
-    lines = _with_parents(own_lines, file)
+def conversation_of(records: Sequence[Record], file: Path) -> Conversation | None:
+    lines, about = _with_parents(records, file)
     items, calls, compactions = _played(lines)
     if not items:
         return None
-    about = _about(own_lines)
     body = {"model": _last(lines, "model"), "input": items}
     # With some models the instructions are among the items, and with others they are sent beside them.
     instructions = as_text(as_object(about.get("base_instructions")).get("text"))
-    entries = Conversation.of_body(body, RESPONSES).messages
+    entries = checked_entries(body, RESPONSES)
     if not any(instructions.strip() in read_message(entry).text for entry in entries if entry["role"] in SYSTEM_ROLES):
         body["instructions"] = instructions
     has_plan = any(as_object(line.payload.get("rate_limits")).get("plan_type") for line in lines)
     recording = RecordedSession("codex", RESPONSES, body, calls, compactions, has_plan).with_prefix("instructions")
-    conversation = Conversation.of_recording(recording, _last(lines, "model_context_window"))
     times = [line.timestamp for line in lines if line.timestamp]
-    return conversation.described(as_text(about.get("id")), "", min(times, default=None), max(times, default=None))
+    return Conversation.of_recording(recording, _last(lines, "model_context_window"), times, id=about.get("id"))
 
 
-def _about(lines: Sequence[RolloutLine]) -> Json:
-    return next((line.payload for line in lines if line.type == "session_meta"), {})
-
-
-def _with_parents(lines: Sequence[RolloutLine], file: Path, seen: Sequence[str] = ()) -> Sequence[RolloutLine]:
-    """Puts back the lines that a fork inherits. Its own file only names the rollout that holds them."""
-    if not (named := _about(lines).get("history_base")):
-        return lines
-    base = HistoryBase.model_validate(named)
-    homes = [folder.parent for folder in file.absolute().parents if folder.name in _FOLDERS]
+def _with_parents(records: Iterable[Record], file: Path, seen: Sequence[str] = ()) -> tuple[list[RolloutLine], Json]:
+    """Returns the lines, after those that a fork inherits from another file, and what they say about the session."""
+    lines = read_each(records, RolloutLine.model_validate)
+    about = next((line.payload for line in lines if line.type == "session_meta"), {})
+    if not about.get("history_base"):
+        return lines, about
+    base = HistoryBase.model_validate(about["history_base"])
+    folders = (one.parent / name for one in file.absolute().parents if one.name in _FOLDERS for name in _FOLDERS)
     pattern = f"*{base.thread_id}.jsonl*"
-    found = [
-        *file.parent.glob(pattern),
-        *(one for home in homes for name in _FOLDERS for one in (home / name).rglob(pattern)),
-    ]
+    found = [*file.parent.glob(pattern), *(one for folder in folders for one in folder.rglob(pattern))]
     if not found or base.thread_id in seen:
         problem = f"it is a fork, and its start is in the rollout of {base.thread_id}, which was not found"
         raise ConfigError(f"{file}: {problem}. Put that file beside it.")
-    inherited = []
-    for record in records_in(next(sources_in(found))):
-        with located(record.place):
-            inherited.append(RolloutLine.model_validate(record.value))
-    inherited = list(_with_parents(inherited, found[0], [*seen, base.thread_id]))
-    return [*(line for line in inherited if line.ordinal < base.end_ordinal_exclusive), *lines]
+    inherited, _ = _with_parents(records_in(next(sources_in(found))), found[0], [*seen, base.thread_id])
+    return [*(line for line in inherited if line.ordinal < base.end_ordinal_exclusive), *lines], about
 
 
 def _played(lines: Sequence[RolloutLine]) -> tuple[list[Json], list[RecordedCall], list[RecordedCompaction]]:

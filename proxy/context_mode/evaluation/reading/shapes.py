@@ -1,24 +1,20 @@
 """Tells what a file holds from its records, and never from its name. A mistake is a `ConfigError` that says where."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from context_mode.errors import ConfigError
-from context_mode.evaluation.cases import Case, Conversation, read_raw_message
-from context_mode.evaluation.reading import claude_code, codex
-from context_mode.evaluation.reading.bodies import is_other_call, logged_in
-from context_mode.evaluation.reading.published import Locomo, LongMemEval
-from context_mode.evaluation.reading.sharegpt import ShareGpt
-from context_mode.evaluation.reading.threads import Threads
-from context_mode.exports.chats import ExportedChat
+from context_mode.evaluation.conversations import Conversation, checked_message
+from context_mode.evaluation.reading import claude_code, codex, read_each
+from context_mode.evaluation.reading.datasets import read_locomo, read_longmemeval, read_sharegpt
+from context_mode.evaluation.reading.logs import Log, is_logged
 from context_mode.exports.checking import fields_of, located
-from context_mode.exports.files import Record, Source, records_in, sources_in
+from context_mode.exports.files import CutOffError, Record, Source, records_in, sources_in
 from context_mode.exports.known import chat_of, is_export
 from context_mode.formats import RESPONSES
-
-Line = TypeVar("Line")
 
 KEYS_SHOWN = 6
 WANTED = """Write each conversation like this, one to a line or all in an array:
@@ -32,13 +28,12 @@ Messages and Responses requests; transcripts of Claude Code and Codex; and LoCoM
 class Reading:
     """The conversations in some files, folders and zips. One with no id gets its number."""
 
-    def __init__(self, paths: Sequence[Path], on_file: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, paths: Sequence[Path]) -> None:
         self.name = ", ".join(map(str, paths))
         self.passed_over: list[str] = []
         """What was not read, and why. It grows as the conversations are taken."""
         self._paths = paths
-        self._on_file = on_file
-        self._threads = Threads()
+        self._log = Log(self.passed_over)
 
     def __iter__(self) -> Iterator[Conversation]:
         number = 0
@@ -47,123 +42,93 @@ class Reading:
         if not number:
             raise ConfigError("\n".join([f"{self.name} holds no conversation.", *self.passed_over[:3], WANTED]))
 
-    def found(self) -> Iterator[Conversation]:
+    def found(self, on_file: Callable[[], object] = lambda: None) -> Iterator[Conversation]:
         """Yields the conversations as they are read. Unlike the iterator, it may find none."""
         for source in sources_in(self._paths):
             try:
-                yield from self._in_file(source)
+                yield from filter(None, self._in_file(source))
             except ConfigError as error:
                 if source.is_named:
                     raise
                 self.passed_over.append(str(error).partition("\n")[0])
-            self._on_file()
-        yield from self._threads.conversations()
+            on_file()
+        yield from self._log.conversations()
 
-    def _in_file(self, source: Source) -> Iterator[Conversation]:
+    def _in_file(self, source: Source) -> Iterator[Conversation | None]:
         records = records_in(source)
         if (first := next(records, None)) is None:
             return
-        if not _is_whole(first.value):
-            yield from filter(None, (_of_lines(lines, source.name) for lines in _runs([first, *records])))
+        if not self._reader_of(first):
+            yield from (_of_lines(lines, source.name) for lines in _by_conversation(chain([first], records)))
             return
-        is_labelled = "probes" in fields_of(first.value)
         for record in chain([first], records):
-            if not _is_whole(record.value):
+            if not (read := self._reader_of(record)):
                 raise _unknown(record)
             with located(record.place):
-                conversation = _labelled(record.value, is_labelled) or self._plain(record)
-            if conversation:
-                yield conversation
+                if "probes" in fields_of(first.value) and fields_of(record.value).get("probes") is None:
+                    raise ValueError("probes: is missing")
+                conversation = read(record.value)
+            yield conversation
 
-    def _plain(self, record: Record) -> Conversation | None:
-        """Reads a record without labels. Returns None if it is empty, or a request that waits for its thread."""
-        if chat := chat_of(record.value):
-            return _of_chat(chat)
-        if _is_sharegpt(record.value):
-            return ShareGpt.model_validate(record.value).as_conversation()
-        if is_other_call(record.value) or not (logged := logged_in(record.value)):
-            return None
-        if not logged.is_request:
-            return logged.conversation()
-        if not self._threads.add(logged):
-            self.passed_over.append(f"{record.place}: the provider holds this request's history, and the log does not.")
+    def _reader_of(self, record: Record) -> Callable[[Any], Conversation | None] | None:
+        """Returns the reader of a whole conversation or a request. A record that is only one line of one has none."""
+        fields = fields_of(record.value)
+        for key, read in {"haystack_sessions": read_longmemeval, "qa": read_locomo}.items():
+            if key in fields:
+                return read
+        if "probes" in fields:
+            return Conversation.of_body
+        if is_export(record.value):
+            return _of_export
+        if "messages" not in fields and isinstance(fields.get("conversations", fields.get("conversation")), list):
+            return read_sharegpt
+        return partial(self._log.add, record.place) if is_logged(fields) else None
+
+
+def _of_export(value: Any) -> Conversation | None:
+    if not (chat := chat_of(value)) or not chat.said:
         return None
+    conversation = Conversation(messages=chat.messages, id=chat.id, title=chat.title)
+    return conversation.model_copy(update={"created": chat.created, "updated": chat.updated})
 
 
-def _is_whole(value: Any) -> bool:
-    """Returns whether the record is a conversation or a request, and not one line of one."""
-    is_case = not {"probes", "qa", "haystack_sessions"}.isdisjoint(fields_of(value))
-    return _is_sharegpt(value) or is_case or is_export(value) or is_other_call(value) or logged_in(value) is not None
-
-
-def _is_sharegpt(value: Any) -> bool:
-    fields = fields_of(value)
-    is_listed = any(isinstance(fields.get(key), list) for key in ("conversations", "conversation"))
-    return is_listed and "messages" not in fields
-
-
-def _labelled(value: Any, is_expected: bool) -> Case | None:
-    """Reads a record that has labels. In a file of cases, one without probes is a mistake."""
-    fields = fields_of(value)
-    if "haystack_sessions" in fields:
-        return LongMemEval.model_validate(value).as_case()
-    if "qa" in fields:
-        return Locomo.model_validate(value).as_case()
-    return Case.model_validate(value) if is_expected or "probes" in fields else None
-
-
-def _of_chat(chat: ExportedChat) -> Conversation | None:
-    if not chat.said:
-        return None
-    return Conversation(messages=chat.messages).described(chat.id, chat.title, chat.created, chat.updated)
-
-
-def _runs(records: Sequence[Record]) -> list[list[Record]]:
-    """Groups the lines by conversation. A file holds one, unless it holds several arrays."""
-    if not all(isinstance(record.value, list) for record in records):
-        return [list(run) for _, run in groupby(records, lambda record: record.array)]
-    return [[Record(value, record.place) for value in record.value] for record in records if record.value]
+def _by_conversation(records: Iterator[Record]) -> list[list[Record]]:
+    """Groups a file's lines. It holds one conversation, unless it holds several arrays."""
+    lines: list[Record] = []
+    try:
+        lines += records
+    except CutOffError:
+        # The session may still be running.
+        if not any(claude_code.is_claude_code(line.value) or codex.is_codex(line.value) for line in lines):
+            raise
+    if all(isinstance(line.value, list) for line in lines):
+        return [[Record(value, line.place) for value in line.value] for line in lines if line.value]
+    return [list(run) for _, run in groupby(lines, lambda line: line.array)]
 
 
 def _of_lines(records: Sequence[Record], name: str) -> Conversation | None:
-    values = [record.value for record in records]
+    values, first = [record.value for record in records], fields_of(records[0].value)
     with located(name):
         if any(map(claude_code.is_claude_code, values)):
-            return claude_code.conversation_of(_each(records, claude_code.TranscriptLine.model_validate))
+            return claude_code.conversation_of(records)
         if any(map(codex.is_codex, values)):
-            return codex.conversation_of(_each(records, codex.RolloutLine.model_validate), Path(name))
-        if any(map(_is_item, values)):
+            return codex.conversation_of(records, Path(name))
+        # Only Responses has items without a role: calls, results and reasoning.
+        items = (one for one in map(fields_of, values) if "type" in one and "role" not in one)
+        if any("call_id" in item or item["type"] == "reasoning" for item in items):
             return Conversation.of_body({"input": values}, RESPONSES)
-        if _is_message(values[0]):
+        if "role" in first:
             numbers = iter(range(len(records)))
-            return Conversation(messages=_each(records, lambda value: read_raw_message(value, next(numbers))))
-        if {"from", "value"} <= fields_of(values[0]).keys():
-            return ShareGpt.model_validate({"conversations": values}).as_conversation()
+            return Conversation(messages=read_each(records, lambda value: checked_message(value, next(numbers))))
+        if {"from", "value"} <= first.keys():
+            return read_sharegpt({"conversations": values})
     raise _unknown(records[0])
-
-
-def _each(records: Iterable[Record], read: Callable[[Any], Line]) -> list[Line]:
-    lines = []
-    for record in records:
-        with located(record.place):
-            lines.append(read(record.value))
-    return lines
-
-
-def _is_message(value: Any) -> bool:
-    return "role" in fields_of(value)
-
-
-def _is_item(value: Any) -> bool:
-    """Returns whether it is an item that only Responses has: a call, a result or reasoning."""
-    fields = fields_of(value)
-    return "role" not in fields and "type" in fields and ("call_id" in fields or fields["type"] == "reasoning")
 
 
 def _unknown(record: Record) -> ConfigError:
     if not isinstance(record.value, dict):
         found = "this must be a JSON object"
-    elif _is_message(record.value):
+    elif "role" in fields_of(record.value):
         found = "this is a message, where a whole conversation is wanted"
     else:
         keys = [repr(key[:30]) for key in list(record.value)[:KEYS_SHOWN]]
