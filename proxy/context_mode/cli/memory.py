@@ -49,7 +49,7 @@ def search(api: Api, user: str, words: tuple[str, ...], limit: int) -> Iterator[
 
 
 def _excerpt(row: MemoryRow) -> str:
-    start = max(0, row.match[0] - BEFORE_MATCH) if row.match and row.match[1] > SHOWN else 0
+    start = max(0, row.match[0] - BEFORE_MATCH) if row.match and row.match[1] > SHOWN // 2 else 0
     return ("…" if start else "") + opening(row.text[start:], SHOWN)
 
 

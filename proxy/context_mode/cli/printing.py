@@ -68,9 +68,9 @@ def section(title: str, texts: Iterable[str]) -> list[str]:
     return ["", title, *lines] if (lines := indented(texts)) else []
 
 
-def opening(text: str, characters: int = 80) -> str:
-    line = inert(" ".join(text[: 4 * characters].split()))
-    return line if len(line) <= characters else f"{line[: characters - 1]}…"
+def opening(text: str, width: int = 80) -> str:
+    line = inert(" ".join(text[: 4 * width].split()))
+    return line if cell_len(line) <= width else f"{set_cell_size(line, width - 1)}…"
 
 
 def when(moment: float) -> str:
