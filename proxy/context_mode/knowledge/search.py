@@ -42,7 +42,7 @@ CODE, MOST_HOLDERS_OF_A_CODE = 0.8, 10
 
 
 class CollectionIndex(NamedTuple):
-    """The word index of a collection. Passages are numbered through its documents, the oldest first."""
+    """The word index of a collection. Passages are numbered through its documents by name, so replicas agree."""
 
     revision: str | None = None
     documents: Sequence[DocumentInfo] = ()
@@ -142,7 +142,7 @@ class DocumentSearch:
 
     async def _read(self, collection: Collection, known: CollectionIndex) -> CollectionIndex:
         """Reads the postings of the documents from the first that has changed."""
-        documents = sorted(await self._catalogue.documents(collection.id), key=lambda document: document.added)
+        documents = await self._catalogue.documents(collection.id)
         same = sum(takewhile(bool, map(eq, known.documents, documents)))
         parts = await self._catalogue.postings(collection.id, documents[same:])
         words = await compute(lambda: known.words.first(known.starts[same]).extended(parts))
