@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 
 from context_mode.formats import CHAT
-from context_mode.upstream.gateway import Caller, Gateway
+from context_mode.upstream.caller import Caller
+from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.route_file import load_routes
 from tests.support.anthropic import ScriptedAnthropic
 from tests.support.gemini import ScriptedGemini

@@ -7,6 +7,7 @@ import pytest
 
 from context_mode.errors import NotFoundError, RequestError, UpstreamError
 from context_mode.formats import CHAT
+from context_mode.formats.events import DONE
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.route_file import load_routes
 from tests.support.conversations import user
@@ -140,3 +141,17 @@ async def test_embeddings_come_in_the_order_of_their_texts(way, tmp_path):
             link.server.pages["/v1/embeddings"] = page
             with pytest.raises(UpstreamError):
                 await link.gateway.embed("smart", ["one", "two"], Caller())
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_gateways_own_headers_go_back_only_to_the_owner_of_the_account(gateway, model, stream):
+    labels = {"x-litellm-call-id": "1", "helicone-id": "2"}
+    account = {"x-litellm-key-spend": "3.5", "helicone-cache": "HIT", "openai-organization": "org"}
+    never = {"set-cookie": "a=b", "access-control-allow-origin": "*", "x-context-session": "s", "x-hop": "1"}
+    body, kind = (DONE, "text/event-stream") if stream else ({}, "application/json")
+    headers = labels | account | never | {"connection": "close, X-Hop", "content-type": kind}
+    model.script = lambda call: Raw(200, body, headers)
+    for name, shown in ("any", labels | account), ("alias", labels):
+        reply = await chat(gateway, Caller.of(HEADERS), model=name, stream=stream)
+        await reply.aclose()
+        assert reply.headers == shown | {"content-type": kind}

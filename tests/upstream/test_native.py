@@ -6,7 +6,6 @@ from context_mode.errors import NotFoundError
 from context_mode.formats import MESSAGES, RESPONSES
 from context_mode.upstream import streams
 from context_mode.upstream.caller import Caller
-from context_mode.upstream.native import as_relay
 from context_mode.upstream.route_file import load_routes
 from tests.support.anthropic import KEY, ScriptedAnthropic, error
 from tests.support.conversations import user
@@ -43,7 +42,7 @@ async def send(gateway, format, **fields):
 )
 def test_with_no_flags_a_format_goes_to_its_own_provider_with_the_callers_key(format, model, url):
     [route] = load_routes(None, None, {}).resolve(model, format)
-    assert (as_relay(route, format).base_url, route.model) == (url, model)
+    assert (route.relayed(format).base_url, route.model) == (url, model)
     assert caller(format).key_for(route) == KEY
 
 

@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from context_mode.errors import UpstreamError
+from context_mode.formats import CHAT
 from context_mode.formats.events import DONE, encode_event
 from context_mode.upstream import streams
+from context_mode.upstream.reply import Reply
 from tests.support.gateways import drained
 
 KEY = "sk-operator-0123456789abcdefghij"
@@ -21,8 +23,13 @@ async def opened(*chunks):
     queue = asyncio.Queue()
     for chunk in chunks:
         queue.put_nowait(chunk)
-    stream = streams.EventStream(queue.get, lambda: asyncio.sleep(0), secrets=[KEY], timeout=10, stall=10)
-    return await stream.reply({}), queue
+
+    async def pieces():
+        while piece := await queue.get():
+            yield piece
+
+    stream = streams.EventStream(Reply(200, stream=pieces()), CHAT, secrets=[KEY], timeout=10, stall=10)
+    return await stream.reply(), queue
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=50)

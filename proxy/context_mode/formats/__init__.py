@@ -2,9 +2,7 @@
 
 A `Format` splits a body into *entries*, one for each message as the decisions see it: a system text, a person's
 words, one step of the model, or one tool result. An entry is JSON that holds the client's own objects, so what is
-not edited goes back into the body as it came.
-
-To add a protocol, write its folder and list its `Format` here.
+not edited goes back into the body as it came. To add a protocol, write its folder and list its `Format` here.
 """
 
 from context_mode.formats.chat import Chat

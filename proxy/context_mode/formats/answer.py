@@ -1,9 +1,8 @@
-"""What the model said and what it used, in terms that belong to no format."""
+"""Describes what the model said and what it used, in terms that belong to no format."""
 
-import json
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from context_mode.formats.events import as_objects, as_text
 from context_mode.formats.message import Json
 
 
@@ -37,18 +36,12 @@ class Usage:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class ToolCall:
+class ToolCall(NamedTuple):
     """Describes a call that the client is to carry out. `arguments` is JSON, or a custom tool's free text."""
 
     id: str
     name: str
     arguments: str
-
-    @classmethod
-    def of(cls, call_id: object, name: object, arguments: object) -> "ToolCall":
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
-        return cls(as_text(call_id), as_text(name), text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,16 +57,3 @@ class Answer:
     """It holds more than reasoning and white space: text, a call, a refusal, sound or a compaction."""
     id: str = ""
     """The id under which the provider holds it, in a format that has such ids."""
-
-
-@dataclass(frozen=True, slots=True)
-class Envelope:
-    """Identifies a reply that the proxy wrote itself."""
-
-    id: str
-    model: str
-    created: int
-
-
-def text_of_parts(content: object) -> str:
-    return "".join(as_text(part.get("text")) for part in as_objects(content))

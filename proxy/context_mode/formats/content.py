@@ -1,14 +1,16 @@
-"""A message's content: a string, or a list of parts. The formats differ only in the names of the parts' types."""
+"""Reads and edits a message's content: a string, or a list of parts. Formats differ only in the names of the types."""
 
 import json
-from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
+from context_mode.formats.events import as_object, decode_json, without
 from context_mode.formats.message import Json, valid_text
 
 SEPARATOR = "\n\n"
 TEXT_TYPES = frozenset({"text", "input_text", "output_text"})
+THINKING_TYPES = ("thinking", "redacted_thinking")
+READ_TYPES = TEXT_TYPES | {"refusal", "tool_use", "tool_result", *THINKING_TYPES}
+"""The parts whose words are counted. The size of any other is a guess."""
 MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 IMAGE_TOKENS = 765
 LOW_DETAIL_IMAGE_TOKENS = 85
@@ -18,7 +20,6 @@ CHARACTERS_PER_TOKEN = 4
 LARGEST_STORED_PART = 100_000
 
 _IMAGE_TYPES = frozenset({"image_url", "image", "input_image", "computer_screenshot"})
-_READ_ELSEWHERE = TEXT_TYPES | {"refusal", "thinking", "redacted_thinking", "tool_use", "tool_result"}
 # These pair with another part, or the provider needs them back, so an excerpt keeps them.
 _FIXED_TYPES = frozenset(
     {"server_tool_use", "mcp_tool_use", "mcp_tool_listing", "tool_reference", "tool_addition", "tool_removal"}
@@ -46,48 +47,29 @@ def _is_part(part: Any) -> bool:
     return kind not in TEXT_TYPES or isinstance(part.get("text"), str)
 
 
-def texts_in(parts: Sequence[Json]) -> list[str]:
-    return [part["text"] for part in parts if part.get("type") in TEXT_TYPES]
-
-
-def breaks_between(texts: Sequence[str]) -> tuple[int, ...]:
-    """Returns where each text after the first begins, once they are joined by line breaks."""
-    return tuple(accumulate(len(text) + 1 for text in texts[:-1]))
-
-
-def media_in(parts: Sequence[Json]) -> list[Json]:
-    """Returns the parts whose size is a guess."""
-    return [part for part in parts if part.get("type") not in _READ_ELSEWHERE]
-
-
 def is_attachment(part: Json) -> bool:
     """Tells whether the part is an image or a file, which an excerpt may leave out."""
     kind = part.get("type") or ""
-    return not (kind in _READ_ELSEWHERE or kind in _FIXED_TYPES or kind.endswith("_tool_result"))
+    return not (kind in READ_TYPES or kind in _FIXED_TYPES or kind.endswith("_tool_result"))
 
 
 def attachment_name(part: Json) -> str:
-    file = part.get("file")
-    name = (file if isinstance(file, dict) else part).get("filename") or part.get("title")
+    name = (as_object(part.get("file")) or part).get("filename") or part.get("title")
     return valid_text(str(name or part.get("type") or "file").removeprefix("input_").removesuffix("_url"))
 
 
 def identity(part: Json) -> str:
+    """Returns a text that is equal for parts which differ only in key order, null fields or cache markers."""
     said = {key: value for key, value in part.items() if key not in MARKER_KEYS and value is not None}
     return json.dumps(said, sort_keys=True)
 
 
 def guessed_tokens(part: Json) -> int:
-    kind = part.get("type")
-    if kind in _IMAGE_TYPES:
-        image = part.get("image_url")
-        detail = (image if isinstance(image, dict) else part).get("detail")
+    if part.get("type") in _IMAGE_TYPES:
+        detail = (as_object(part.get("image_url")) or part).get("detail")
         return LOW_DETAIL_IMAGE_TOKENS if detail == "low" else IMAGE_TOKENS
-    source = part.get("source")
-    holds_text = kind == "search_result" or (isinstance(source, dict) and source.get("type") in ("text", "content"))
-    if holds_text or not is_attachment(part):
-        return len(written(part)) // CHARACTERS_PER_TOKEN
-    return ATTACHMENT_TOKENS
+    holds_text = part.get("type") == "search_result" or as_object(part.get("source")).get("type") in ("text", "content")
+    return len(written(part)) // CHARACTERS_PER_TOKEN if holds_text or not is_attachment(part) else ATTACHMENT_TOKENS
 
 
 def sealed_tokens(seal: Any) -> int:
@@ -96,39 +78,22 @@ def sealed_tokens(seal: Any) -> int:
 
 
 def written(value: Any) -> str:
+    """Returns a string as it is, and any other value as compact JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def as_text_part(part: Json, text_type: str) -> Json:
     """Writes a part or an item as JSON, for a model that has no other way to read it. What is encrypted is left out."""
-    return {"type": text_type, "text": written(_readable(part))}
 
+    def readable(fields: Json) -> Json:
+        return without(fields, *MARKER_KEYS, *(key for key in fields if "encrypted" in key))
 
-def _readable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _readable(each) for key, each in without_marker(value).items() if "encrypted" not in key}
-    return list(map(_readable, value)) if isinstance(value, list) else value
+    return {"type": text_type, "text": written(json.loads(json.dumps(part), object_hook=readable))}
 
 
 def as_arguments(text: str) -> Json:
     """Turns text into the arguments of a call, where those must be an object."""
-    try:
-        value = json.loads(text)
-    except ValueError:
-        value = None
-    return value if isinstance(value, dict) else {"note": text}
-
-
-def prefixed(content: Any, text: str, text_type: str) -> Any:
-    if isinstance(content, list):
-        return [{"type": text_type, "text": text}, *content]
-    return text + SEPARATOR + (content or "")
-
-
-def appended(content: Any, text: str, text_type: str) -> Any:
-    if isinstance(content, list):
-        return [*content, {"type": text_type, "text": text}]
-    return (content or "") + SEPARATOR + text
+    return value if isinstance(value := decode_json(text), dict) else {"note": text}
 
 
 def with_text(content: Any, text: str, text_type: str, attachments: int | None) -> Any:
@@ -138,12 +103,10 @@ def with_text(content: Any, text: str, text_type: str, attachments: int | None) 
     texts = [at for at, part in enumerate(content) if part.get("type") in TEXT_TYPES]
     attached = [at for at, part in enumerate(content) if is_attachment(part)]
     dropped = {*texts, *(() if attachments is None else attached[attachments:])}
-    merged = (content[texts[-1]] if texts else {"type": text_type}) | {"text": text}
-    for at in sorted(dropped):
-        merged |= {key: content[at][key] for key in MARKER_KEYS if content[at].get(key)}
-    place = texts[-1] if texts else len(content)
-    kept = [(at, part) for at, part in enumerate(content) if at not in dropped]
-    return [*(part for at, part in kept if at < place), merged, *(part for at, part in kept if at > place)]
+    markers = {key: content[at][key] for at in sorted(dropped) for key in MARKER_KEYS if content[at].get(key)}
+    place, last = (texts[-1], content[texts[-1]]) if texts else (len(content), {"type": text_type})
+    kept = {at: part for at, part in enumerate(content) if at not in dropped} | {place: last | {"text": text} | markers}
+    return [kept[at] for at in sorted(kept)]
 
 
 def with_marker(content: Any, marker: Json, text_type: str) -> list[Json]:
@@ -151,20 +114,10 @@ def with_marker(content: Any, marker: Json, text_type: str) -> list[Json]:
     return [*earlier, last | marker]
 
 
-def without_marker(part: Json) -> Json:
-    return {key: value for key, value in part.items() if key not in MARKER_KEYS}
-
-
-def without_bulk(content: Any, text_type: str) -> Any:
-    """Replaces large attachments with a note, for a session's record."""
-    if not isinstance(content, list):
-        return content
-    return [_without_bulk(part, text_type) for part in content]
-
-
-def _without_bulk(part: Json, text_type: str) -> Json:
-    if part.get("type") == "tool_result" and "content" in part:
-        return part | {"content": without_bulk(part["content"], text_type)}
+def without_bulk(part: Json, text_type: str) -> Json:
+    """Replaces a large attachment with a note, for a session's record."""
+    if part.get("type") == "tool_result" and isinstance(part.get("content"), list):
+        return part | {"content": [without_bulk(inner, text_type) for inner in part["content"]]}
     if not is_attachment(part) or len(json.dumps(part)) <= LARGEST_STORED_PART:
         return part
     return {"type": text_type, "text": f"[{part.get('type')}: too large to keep a copy]"}

@@ -1,4 +1,4 @@
-"""JSON and server-sent events on the wire. Reading never raises: what is not a JSON object is passed over."""
+"""Reads and writes JSON and server-sent events. Reading never raises: what is not a JSON object is passed over."""
 
 import json
 from collections.abc import Iterator
@@ -16,11 +16,6 @@ def encode_json(value: object) -> bytes:
 
 def encode_event(event: Json) -> bytes:
     return b"data: " + encode_json(event) + b"\n\n"
-
-
-def named_event(kind: str, /, **fields: Any) -> bytes:
-    """Encodes an event whose type is given twice: as its name, and in its data."""
-    return b"event: " + encode_json(kind)[1:-1] + b"\n" + encode_event({"type": kind, **fields})
 
 
 def decode_json(data: bytes | str) -> Any:
@@ -46,16 +41,18 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
+def nested(value: object, outer: str, inner: str) -> Any:
+    """Returns `value[outer][inner]`, or None if there is no such field."""
+    return as_object(as_object(value).get(outer)).get(inner)
+
+
+def without(fields: Json, *keys: str) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}
+
+
 def first_count(*values: object) -> int:
     """Returns the first value that is a count above zero, or 0."""
     return next(filter(None, map(as_count, values)), 0)
-
-
-def has_event(data: bytes, kind: str) -> bool:
-    """Tells whether an event has this type. Events before its first mention are not parsed."""
-    if (at := data.find(f'"{kind}"'.encode())) < 0:
-        return False
-    return any(event.get("type") == kind for event in events_of(data[data.rfind(b"\n\n", 0, at) + 1 :].lstrip()))
 
 
 def events_of(data: bytes) -> Iterator[Json]:

@@ -1,16 +1,19 @@
-"""The interface of a protocol. A body is never changed in place, and is not copied unless it changes."""
+"""Defines the interface of a protocol. A body is never changed in place, and is not copied unless it changes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from context_mode.errors import RequestError
+from context_mode.formats.answer import Answer
 from context_mode.formats.content import is_content
-from context_mode.formats.entry import CONTINUES, ITEMS
-from context_mode.formats.events import as_count, as_object
+from context_mode.formats.entries import CONTINUES, SHAPES
+from context_mode.formats.events import as_object, first_count, nested, without
 from context_mode.formats.message import Json
 from context_mode.formats.replies import Replies, Splice
 
+MOST_MESSAGES = 100_000
+LONGEST_ROLE = 32
 LEAST_THINKING_BUDGET = 1024
 # In any format, these fields are part of the cached prompt, or choose the cache and the place that serve it.
 _PROMPT_FIELDS = frozenset(
@@ -55,6 +58,8 @@ class Conversion(Protocol):
 
 
 class Format(ABC):
+    """Reads and edits the requests of one protocol."""
+
     name: ClassVar[str]
     vendor: ClassVar[str]
     """The provider that defines it, whose key its clients hold."""
@@ -68,15 +73,17 @@ class Format(ABC):
     required_headers: ClassVar[Mapping[str, str]] = {}
     holds_replies: ClassVar[bool] = False
     """Its provider stores replies, which a later request may cite by their ids."""
+    needs_bridge: ClassVar[bool] = True
+    """Not every route takes it. For one that does not, `convert` turns it into chat."""
     history_key: ClassVar[str]
     output_keys: ClassVar[tuple[str, ...]]
     """The names of the limit on the answer."""
-    prompt_fields: ClassVar[frozenset[str]]
-    """Its own fields that are part of the cached prompt."""
+    style_key: ClassVar[str] = ""
+    """The object that holds the answer's `format`, beside settings that are part of the cached prompt."""
+    prompt_fields: ClassVar[tuple[str, ...]]
+    """Its other fields that are part of the cached prompt."""
     replies: ClassVar[Replies]
     splice: ClassVar[type[Splice]]
-    needs_bridge: ClassVar[bool] = True
-    """Not every route takes it. For one that does not, `convert` turns it into chat."""
 
     @abstractmethod
     def check(self, body: Json) -> None:
@@ -102,13 +109,16 @@ class Format(ABC):
         """Appends `text` as the user's turn, in a way that leaves all before it cached."""
 
     @abstractmethod
+    def with_results(self, body: Json, answer: Answer, results: Sequence[str]) -> Json:
+        """Appends `answer` to the body, with the result of each of its calls."""
+
+    @abstractmethod
     def with_low_effort(self, body: Json) -> Json: ...
 
     def entries_of_reply(self, items: list[Json]) -> list[Json]:
         """Returns a reply as the next request would hold it, or nothing if the upstream's items are not valid."""
-        body = {self.history_key: items}
         try:
-            self.check(body)
+            self.check(body := {self.history_key: items})
         except RequestError:
             return []
         return self.entries(body)
@@ -119,6 +129,10 @@ class Format(ABC):
     def takes_tools(self, body: Json, markers: str | None) -> bool:
         """Tells whether the model would take a tool in this request."""
         return True
+
+    def without_calls(self, body: Json) -> Json:
+        """Forbids calls. The tools stay, since the cache and the reasoning are bound to them."""
+        return body | {"tool_choice": "none"}
 
     def takes_breakpoint(self, entry: Json) -> bool:
         return True
@@ -172,7 +186,9 @@ class Format(ABC):
 
     def prompt_of(self, body: Json) -> Json:
         """Returns the body without what shapes the client's own answer, such as sampling, stops and metadata."""
-        return {key: value for key, value in body.items() if key in _PROMPT_FIELDS or key in self.prompt_fields}
+        prompt = {key: value for key, value in body.items() if key in _PROMPT_FIELDS or key in self.prompt_fields}
+        style = without(as_object(body.get(self.style_key)), "format")
+        return prompt | ({self.style_key: style} if style else {})
 
     def output_additions(self, tokens: int, model: str, like: Json) -> Additions:
         """Returns the limit on the answer to one of the proxy's own requests."""
@@ -186,11 +202,7 @@ def cited_id(cited: object) -> str:
 
 
 def thinking_budget(body: Json) -> int:
-    return as_count(as_object(body.get("thinking")).get("budget_tokens")) or 0
-
-
-MOST_MESSAGES = 100_000
-LONGEST_ROLE = 32
+    return first_count(nested(body, "thinking", "budget_tokens"))
 
 
 def to_check(history: Any, key: str) -> Iterator[tuple[int, Any]]:
@@ -204,20 +216,12 @@ def to_check(history: Any, key: str) -> Iterator[tuple[int, Any]]:
 
 
 def check_role_and_content(message: Any, where: str) -> None:
-    if not isinstance(message, dict) or not isinstance(role := message.get("role"), str):
-        raise mistake(where, "an object with a role")
-    if not (role.isascii() and len(role) <= LONGEST_ROLE):
-        raise mistake(f"{where}.role", "a role such as user or assistant")
-    if ITEMS in message or CONTINUES in message:
-        raise mistake(where, "free of keys that begin with context_mode")
-    if not is_content(message.get("content")):
-        raise mistake(f"{where}.content", "a string or a list of content parts")
+    expect(isinstance(role := as_object(message).get("role"), str), where, "an object with a role")
+    expect(str(role).isascii() and len(str(role)) <= LONGEST_ROLE, f"{where}.role", "a role such as user or assistant")
+    expect(CONTINUES not in message and SHAPES.keys().isdisjoint(message), where, "free of context_mode's own keys")
+    expect(is_content(message.get("content")), f"{where}.content", "a string or a list of content parts")
 
 
 def expect(holds: bool, where: str, what: str) -> None:
     if not holds:
-        raise mistake(where, what)
-
-
-def mistake(where: str, what: str) -> RequestError:
-    return RequestError(f"{where} must be {what}.", param=where if where.islower() else None)
+        raise RequestError(f"{where} must be {what}.", param=where if where.islower() else None)

@@ -1,4 +1,4 @@
-"""One message, reduced to what it says.
+"""Reduces a message to what it says.
 
 Messages that say the same have the same digest, whatever their key order, null fields, cache
 markers or call ids, and whether their content is a string or one text part.

@@ -1,4 +1,4 @@
-"""A request's body, in any format. Only what the proxy itself reads is checked; the rest is the upstream's business."""
+"""Holds a request's body, in any format."""
 
 from dataclasses import dataclass
 from typing import Any

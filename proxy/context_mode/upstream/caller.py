@@ -1,4 +1,4 @@
-"""The part of a client's request that goes upstream beside its body.
+"""Chooses what goes upstream of a client's request beside its body.
 
 With its own key, a caller's end-to-end headers go along, as through any reverse proxy. Any of them might steer a
 gateway, so with the operator's key only those go that are known to be labels or part of the protocol.
@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from typing import Any, Self
 
 from context_mode.errors import RequestError, UpstreamError
 from context_mode.formats import CHAT
@@ -15,7 +16,7 @@ from context_mode.formats.format import Format
 from context_mode.formats.messages import SUBSCRIPTION_PREFIX
 from context_mode.upstream.routes import Route
 
-# The first kind that matches a header's name decides where it goes.
+# The first kind that matches a header's name decides where it goes. Each is a field of `Caller`.
 _KINDS = re.compile(
     # These are about the connection, the bytes of the body, the page that called, or the proxy itself.
     r"(?P<dropped>connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|host|via|accept|accept-encoding"
@@ -58,40 +59,25 @@ class Caller:
     """The one body that its idempotency key may go with unchanged."""
 
     @classmethod
-    def of(
-        cls,
-        headers: Mapping[str, str],
-        forward_key: bool = True,
-        format: Format = CHAT,
-        query: str = "",
-    ) -> "Caller":
+    def of(cls, headers: Mapping[str, str], forward_key: bool = True, format: Format = CHAT, query: str = "") -> Self:
         given = {name.lower(): value for name, value in headers.items()}
         hop_by_hop = given.get("connection", "").lower().replace(",", " ").split()
-        kinds: dict[str, Headers] = {}
+        left_out = ("dropped",) if forward_key else ("dropped", "account", "credentials", "others")
+        kinds: dict[str, Any] = {}
         for name, value in given.items():
             kind = (match := _KINDS.fullmatch(name)) and match.lastgroup
-            if kind and name not in hop_by_hop and _is_plain(value):
+            if kind and kind not in left_out and name not in hop_by_hop and _is_plain(value):
                 kinds[kind] = (*kinds.get(kind, ()), (name, value))
-        own = kinds if forward_key else {}
-        return cls(
-            key=_key_in(given) if forward_key else None,
-            account=own.get("account", ()),
-            credentials=own.get("credentials", ()),
-            labels=kinds.get("labels", ()),
-            protocol=kinds.get("protocol", ()),
-            others=own.get("others", ()),
-            idempotency=kinds.get("idempotency", ()),
-            format=format,
-            hops=given.get("via", "").count(_HOP),
-            query=query,
-        )
+        key = (bearer_token(given) or given.get("api-key") or given.get("x-api-key") or "") if forward_key else ""
+        if not _is_plain(key := key.strip()):
+            problem = f"The API key must be printable ASCII, {_LONGEST_VALUE} characters at most. Copy it again."
+            raise RequestError(problem, code="invalid_api_key", status=401)
+        return cls(key or None, **kinds, format=format, hops=given.get("via", "").count(_HOP), query=query)
 
     def pays_for(self, route: Route) -> bool:
         """Tells whether its key is the one in use."""
-        if route.caller_vendor not in ("", self.format.vendor):
-            return False
-        prefix = route.caller_key_prefix
-        return route.takes_caller_key or bool(prefix and self.key and self.key.startswith(prefix))
+        is_providers = bool(route.caller_key_prefix and self.key and self.key.startswith(route.caller_key_prefix))
+        return route.caller_vendor in ("", self.format.vendor) and (route.takes_caller_key or is_providers)
 
     def key_for(self, route: Route) -> str | None:
         return self.key if self.pays_for(route) else route.key
@@ -105,10 +91,7 @@ class Caller:
         return is_chatgpt or not self.allows_own_calls(route)
 
     def query_for(self, route: Route, format: Format) -> str:
-        """Returns the query to send.
-
-        A query can steer a gateway too, so the operator's key takes only the parameters that name a version.
-        """
+        """Returns the query to send. It can steer a gateway too, so with the operator's key only a version goes."""
         given = self.query.split("&") if format is self.format else []
         return "&".join(each for each in given if self.pays_for(route) or each.startswith(("beta=", "api-version=")))
 
@@ -134,14 +117,6 @@ class Caller:
 def bearer_token(headers: Mapping[str, str]) -> str:
     scheme, _, token = headers.get("authorization", "").strip().partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
-
-
-def _key_in(headers: Mapping[str, str]) -> str | None:
-    key = (bearer_token(headers) or headers.get("api-key") or headers.get("x-api-key") or "").strip()
-    if not _is_plain(key):
-        problem = f"The API key must be printable ASCII, {_LONGEST_VALUE} characters at most. Copy it again."
-        raise RequestError(problem, code="invalid_api_key", status=401)
-    return key or None
 
 
 def _is_plain(value: str) -> bool:

@@ -1,4 +1,4 @@
-"""One entry of a LiteLLM `model_list`, made into a route. A mistake raises `ConfigError` naming the key and its fix."""
+"""Makes one entry of a LiteLLM `model_list` into a route. A mistake raises `ConfigError` naming the key and its fix."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from context_mode.context.settings import Seconds, Tokens
 from context_mode.errors import ConfigError
-from context_mode.formats.events import as_object
+from context_mode.formats.events import as_object, as_objects, without
 from context_mode.formats.message import Json
 from context_mode.upstream import providers
 from context_mode.upstream.routes import Route
@@ -33,73 +33,87 @@ _INFO = frozenset(
     {"translate", "base_model", "max_input_tokens", "max_output_tokens", "max_tokens", "context_window"}
     | {"input_cost_per_token", "output_cost_per_token"}
 )
+# `max_tokens` is LiteLLM's old name for either limit, so it is not trusted to be the window.
+_WINDOW_KEYS = ("max_input_tokens", "context_window")
 _SECRET_NAME = re.compile(r"key|secret|token$|password|credential|authorization", re.IGNORECASE)
 
 
-def read_deployment(entry: object, environ: Mapping[str, str]) -> Route:
+def read_deployment(entry: object, environ: Mapping[str, str], credentials: object = None) -> tuple[Route, Json]:
+    """Returns the route, and by their paths the entry's settings that did not go into it."""
     fields = section(entry, "the entry", _ENTRY)
-    name = _text(_expand(fields.get("model_name"), environ, "model_name"), "model_name")
-    params, info = (
-        _expand(section(fields.get(key), key, known), environ, key)
-        for key, known in (("litellm_params", _CONNECTION | _ROUTER | _LITELLM_ONLY | _BODY), ("model_info", _INFO))
+    if misplaced := min(fields.keys() & (_CONNECTION | _INFO), default=None):
+        place = "model_info" if misplaced in _INFO else "litellm_params"
+        raise ConfigError(f"{misplaced} belongs under {place}; move it there")
+    given = section(fields.get("litellm_params"), "litellm_params", _CONNECTION | _ROUTER | _LITELLM_ONLY | _BODY)
+    params = _expand(
+        _credential(given.pop("litellm_credential_name", None), credentials) | given, environ, "litellm_params"
     )
-    if key := min(fields.keys() & (_CONNECTION | _INFO), default=None):
-        raise ConfigError(f"{key} belongs under {'model_info' if key in _INFO else 'litellm_params'}; move it there")
+    info = _expand(section(fields.get("model_info"), "model_info", _INFO), environ, "model_info")
+    route = _route(_name(_expand(fields.get("model_name"), environ, "model_name"), "model_name"), params, info, environ)
+    used = (*route.info, *_CONNECTION, *route.params, "extra_body", "order")
+    unused = {f"litellm_params.{key}": value for key, value in without(given, *used).items()}
+    unused |= {f"model_info.{key}": info[key] for key in without(info, *route.info, "translate", *_WINDOW_KEYS)}
+    return route, without(fields, *_ENTRY) | unused
+
+
+def _route(name: str, params: Json, info: Json, environ: Mapping[str, str]) -> Route:
     provider, model = _provider_and_model(params)
-    base_url = params.get("api_base") or params.get("base_url") or providers.usual_base_url(provider, environ)
-    translate = _read(bool, info.get("translate", False), "model_info.translate")
+    translate = _read(bool, info, "translate", "model_info")
     # Only Ollama's own API takes `num_ctx`.
     relay = provider in {*providers.HOSTED_RELAYS, *providers.SELF_HOSTED} and not translate and "num_ctx" not in params
     key = checked_key(params.get("api_key") or providers.usual_key(provider, environ), f"the key for {provider}")
-    headers = _headers(params)
-    _check_reachable(provider, base_url, key)
-    base_url = _base_url(provider, base_url, relay)
-    extra_body: Json = _read(dict[str, Any], params.get("extra_body") or {}, "litellm_params.extra_body")
+    url = params.get("api_base") or params.get("base_url") or providers.usual_base_url(provider, environ)
+    if provider in providers.SELF_HOSTED and not url:
+        raise ConfigError("litellm_params.api_base is missing; write one such as http://localhost:8000/v1")
+    if provider in providers.NEED_KEY and not key and url == providers.HOSTED_RELAYS.get(provider):
+        raise ConfigError(
+            f"litellm_params.api_key is missing; add it, or export {providers.key_variables(provider)[0]}"
+        )
+    url = checked_url(url, "litellm_params.api_base") if url else None
+    if url and provider in providers.OLLAMA:
+        url = url.removesuffix("/v1") + ("/v1" if relay else "")
+    headers = {"openai-organization": params["organization"]} if params.get("organization") else {}
+    for each in ("headers", "extra_headers"):
+        headers |= _read(dict[str, str | int], params, each) or {}
+    headers = {header.lower(): str(value).strip() for header, value in headers.items()}
+    named = {**params, **headers, "api_key": key}
+    secrets = (value for each, value in named.items() if isinstance(value, str) and _SECRET_NAME.search(each))
+    extra_body = _read(dict[str, Any], params, "extra_body") or {}
+    rest = without(params, *_CONNECTION, *_ROUTER, *(each for each in params if "_cost" in each))
+    both = params | info
+    prices = {
+        each: _read(float, both, each, "model_info") or 0.0 for each in both if "_cost" in each and "token" in each
+    }
+    windows = [*(_read(Tokens, info, each, "model_info") for each in _WINDOW_KEYS), _read(Tokens, params, "num_ctx")]
     return Route(
         name=name,
         model=model,
         provider=provider,
-        base_url=base_url,
+        base_url=url,
         relay=relay,
-        native_urls={"messages": providers.messages_url(base_url)} if provider == "anthropic" and not translate else {},
-        window=_window(params, info),
-        timeout=_read(Seconds, params["timeout"], "litellm_params.timeout") if params.get("timeout") else None,
+        native_urls={"messages": providers.messages_url(url)} if provider == "anthropic" and not translate else {},
+        window=next(filter(None, windows), None),
+        timeout=_read(Seconds, params, "timeout"),
         key=key,
-        secrets=_secrets({**params, **headers, "api_key": key}),
+        secrets=tuple(dict.fromkeys(secret.removeprefix("Bearer ") for secret in secrets)),
         headers=headers,
-        params=_params(params, extra_body, relay),
+        params=without(rest, *_LITELLM_ONLY, "extra_body") | extra_body if relay else rest,
         extra_body=extra_body,
-        info=_prices(params | info),
+        info=prices | ({"base_model": str(both["base_model"])} if both.get("base_model") else {}),
     )
 
 
-def unused_in(entry: Json, route: Route) -> dict[str, Any]:
-    """Returns the settings of an entry that did not go into its route, by their paths."""
-    used = {
-        "litellm_params": {*_CONNECTION, *route.params, *route.info, "extra_body", "order", "litellm_credential_name"},
-        "model_info": {*route.info, "translate", "max_input_tokens", "context_window"},
-    }
-    unused = {str(key): value for key, value in entry.items() if key not in _ENTRY}
-    for name, keys in used.items():
-        unused |= {f"{name}.{key}": value for key, value in as_object(entry.get(name)).items() if key not in keys}
-    return unused
-
-
 def section(value: object, where: str, known: Collection[str]) -> Json:
-    """Reads a mapping, and refuses a typo.
-
-    LiteLLM has more keys than are known here, so only one that is very like a known key counts as a typo.
-    """
-    if value is None:
-        return {}
-    if not isinstance(value, dict):
+    """Reads a mapping, and refuses a typo. LiteLLM has more keys, so only one very like a known key counts as one."""
+    if not isinstance(value, dict | None):
         raise ConfigError(f"{where} must be a mapping, such as `{min(known)}: ...`")
-    for key in map(str, value):
+    fields = {str(key): item for key, item in (value or {}).items()}
+    for key in fields:
         nearest = [] if key in known else get_close_matches(key.lower(), known, n=1, cutoff=0.85)
         # Prices come in many near-identical kinds.
         if nearest and not (key.startswith(("input_cost_per_", "output_cost_per_")) and len(key) >= len(nearest[0])):
             raise ConfigError(f"unknown key {key!r} in {where}; did you mean {nearest[0]!r}?")
-    return {str(key): item for key, item in value.items()}
+    return fields
 
 
 def checked_url(url: object, where: str) -> str:
@@ -122,97 +136,52 @@ def checked_key(given: object, where: str) -> str | None:
     return key or None
 
 
+def _credential(name: object, credentials: object) -> Json:
+    found = [each for each in as_objects(credentials) if each.get("credential_name") == name]
+    if name and not found:
+        raise ConfigError(f"litellm_credential_name {name!r} is not in credential_list; add it there")
+    return as_object(found[0].get("credential_values")) if name else {}
+
+
 def _expand(value: Any, environ: Mapping[str, str], where: str) -> Any:
+    """Replaces each `os.environ/NAME` with the variable's value."""
     if isinstance(value, dict):
         return {key: _expand(item, environ, f"{where}.{key}") for key, item in value.items()}
-    if isinstance(value, str) and value.startswith("os.environ/"):
-        variable = value.removeprefix("os.environ/").strip()
-        if not environ.get(variable):
-            raise ConfigError(f"{where} reads the environment variable {variable}, which is not set; export it")
-        return environ[variable]
-    return value
+    if not (isinstance(value, str) and value.startswith("os.environ/")):
+        return value
+    if not environ.get(variable := value.removeprefix("os.environ/").strip()):
+        raise ConfigError(f"{where} reads the environment variable {variable}, which is not set; export it")
+    return environ[variable]
 
 
-def _text(value: object, where: str) -> str:
+def _name(value: object, where: str) -> str:
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise ConfigError(f"{where} is missing; write a name such as openai/gpt-4o")
     return str(value).strip()
 
 
-def _read(kind: Any, value: object, where: str) -> Any:
+def _read(kind: Any, fields: Json, key: str, where: str = "litellm_params") -> Any:
+    """Returns a setting as the given type, or None if it is absent or empty."""
     try:
-        return TypeAdapter(kind).validate_python(value)
+        return TypeAdapter(kind).validate_python(fields[key]) if fields.get(key) else None
     except ValidationError as error:
-        raise ConfigError(f"{where}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+        raise ConfigError(f"{where}.{key}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
 
 
 def _provider_and_model(params: Json) -> tuple[str, str]:
-    name = _text(params.get("model"), "litellm_params.model")
+    name = _name(params.get("model"), "litellm_params.model")
     if given := params.get("custom_llm_provider"):
         name = f"{given}/{name.removeprefix(f'{given}/')}"
     prefix, slash, rest = name.partition("/")
     provider, model = providers.split_model(f"{prefix.lower()}/{rest}" if slash else name)
     if slash and not provider:
         nearest = get_close_matches(prefix.lower(), providers.provider_names(), n=1, cutoff=0.8)
-        fix = f"did you mean {nearest[0]!r}? " if nearest else ""
-        raise ConfigError(
-            f"litellm_params.model: unknown provider {prefix!r}; {fix}"
-            f"For an OpenAI-compatible server write openai/{name}"
-        )
+        fix = (
+            f"did you mean {nearest[0]!r}? " if nearest else ""
+        ) + f"For an OpenAI-compatible server write openai/{name}"
+        raise ConfigError(f"litellm_params.model: unknown provider {prefix!r}; {fix}")
     if not provider and (params.get("api_base") or params.get("base_url")):
         return "openai", model
     if not provider and "*" in model and model != "*":
         raise ConfigError(f"litellm_params.model: a wildcard needs its provider, as in openai/{model}")
     return provider, model
-
-
-def _check_reachable(provider: str, base_url: str | None, key: str | None) -> None:
-    if provider in providers.SELF_HOSTED and not base_url:
-        raise ConfigError("litellm_params.api_base is missing; write one such as http://localhost:8000/v1")
-    if provider in providers.NEED_KEY and not key and base_url == providers.HOSTED_RELAYS.get(provider):
-        raise ConfigError(
-            f"litellm_params.api_key is missing; add it, or export {providers.key_variables(provider)[0]}"
-        )
-
-
-def _base_url(provider: str, given: str | None, relay: bool) -> str | None:
-    if not given:
-        return None
-    url = checked_url(given, "litellm_params.api_base")
-    return url.removesuffix("/v1") + ("/v1" if relay else "") if provider in providers.OLLAMA else url
-
-
-def _window(params: Json, info: Json) -> int | None:
-    # In `model_info`, `max_tokens` is LiteLLM's old name for either limit, so it is not trusted to be the window.
-    for where, source, key in (
-        ("model_info", info, "max_input_tokens"),
-        ("model_info", info, "context_window"),
-        ("litellm_params", params, "num_ctx"),
-    ):
-        if source.get(key):
-            return int(_read(Tokens, source[key], f"{where}.{key}"))
-    return None
-
-
-def _headers(params: Json) -> dict[str, str]:
-    given = {"openai-organization": params["organization"]} if params.get("organization") else {}
-    for key in ("headers", "extra_headers"):
-        given |= _read(dict[str, str | int], params.get(key) or {}, f"litellm_params.{key}")
-    return {name.lower(): str(value).strip() for name, value in given.items()}
-
-
-def _secrets(values: Json) -> tuple[str, ...]:
-    found = (value for name, value in values.items() if isinstance(value, str) and _SECRET_NAME.search(name))
-    return tuple(dict.fromkeys(value.removeprefix("Bearer ") for value in found))
-
-
-def _params(params: Json, extra_body: Json, relay: bool) -> Json:
-    rest = {key: value for key, value in params.items() if key not in _CONNECTION | _ROUTER and "_cost" not in key}
-    if not relay:
-        return rest
-    return {key: value for key, value in rest.items() if key not in _LITELLM_ONLY and key != "extra_body"} | extra_body
-
-
-def _prices(given: Json) -> Json:
-    prices = {key: _read(float, value, key) for key, value in given.items() if "_cost" in key and "token" in key}
-    return prices | ({"base_model": str(given["base_model"])} if given.get("base_model") else {})

@@ -1,4 +1,4 @@
-"""The settings of a pasted LiteLLM config that make no route. None that guards access is dropped without a word.
+"""Sorts the settings of a pasted LiteLLM config that make no route. None that guards access is dropped in silence.
 
 They are known by their paths, such as `general_settings.master_key`. Their values may be secrets, and are never shown.
 """
@@ -14,7 +14,6 @@ from context_mode.errors import ConfigError
 
 ACCEPTED = "context_mode_ignores"
 """The key under which the operator lists the guards that may go unenforced."""
-MASTER_KEY = "master_key"
 MASTER_KEY_VARIABLE = "LITELLM_MASTER_KEY"
 
 # LiteLLM adds settings all the time, so they are known by their words and not from a list.
@@ -41,46 +40,32 @@ class Pasted:
     master_key: str = field(default="", repr=False)
     """As written, so it may name an environment variable."""
 
-    @classmethod
-    def of(
-        cls, path: Path, unused: Mapping[str, Any], accepted: Collection[str], variables: Mapping[str, str]
-    ) -> "Pasted":
-        """Raises `ConfigError` for a guard that nothing here can stand in for."""
-        if MASTER_KEY_VARIABLE in variables:
-            unused = {**unused, f"environment_variables.{MASTER_KEY_VARIABLE}": variables[MASTER_KEY_VARIABLE]}
-        in_force = {
-            name: value
-            for name, value in unused.items()
-            if value not in _OFF and name not in accepted and _last_part(name) not in accepted
-        }
-        if guards := [name for name, value in in_force.items() if _is_guard(_key(name), value)]:
-            raise cls(path).refusal(guards, "Leave them to a LiteLLM proxy that stays on the way to the model")
-        sign_ins = [name for name in in_force if _SIGN_IN.fullmatch(_key(name))]
-        master = next((name for name in in_force if _is_master_key(_key(name))), "")
-        key = str(in_force.get(master, ""))
-        variable = key.removeprefix("os.environ/") if key.startswith("os.environ/") else ""
-        ignored = [name for name in unused if name not in (master, *sign_ins)]
-        return cls(path, ignored, sign_ins, master, variables.get(variable, key))
-
     def refusal(self, names: Sequence[str], remedy: str) -> ConfigError:
-        keys = ", ".join(dict.fromkeys(map(_last_part, names)))
+        keys = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in names))
         return ConfigError(
             f"{self.path}: these settings guard access, and this proxy would not enforce them: {', '.join(names)}. "
             f"{remedy}. To start without them, remove them or add `{ACCEPTED}: [{keys}]` to the file."
         )
 
 
-def _last_part(name: str) -> str:
-    return name.rpartition(".")[2]
-
-
-def _key(name: str) -> str:
-    return _last_part(name).strip().lower().replace("-", "_")
-
-
-def _is_master_key(key: str) -> bool:
-    """Recognises the master key even if it is misspelt, since it was meant to guard the proxy all the same."""
-    return bool(get_close_matches(key, [MASTER_KEY, MASTER_KEY_VARIABLE.lower()], cutoff=0.9))
+def read_pasted(path: Path, unused: dict[str, Any], accepted: Collection[str], variables: Mapping[str, str]) -> Pasted:
+    """Sorts the unused settings, and raises `ConfigError` for a guard that nothing here can stand in for."""
+    if MASTER_KEY_VARIABLE in variables:
+        unused = unused | {f"environment_variables.{MASTER_KEY_VARIABLE}": variables[MASTER_KEY_VARIABLE]}
+    in_force = {
+        name: key.strip().lower().replace("-", "_")
+        for name, value in unused.items()
+        if value not in _OFF and name not in accepted and (key := name.rpartition(".")[2]) not in accepted
+    }
+    if guards := [name for name, key in in_force.items() if _is_guard(key, unused[name])]:
+        raise Pasted(path).refusal(guards, "Leave them to a LiteLLM proxy that stays on the way to the model")
+    sign_ins = [name for name, key in in_force.items() if _SIGN_IN.fullmatch(key)]
+    # A misspelt master key counts, since it was meant to guard the proxy all the same.
+    spellings = ["master_key", MASTER_KEY_VARIABLE.lower()]
+    master = next((name for name, key in in_force.items() if get_close_matches(key, spellings, cutoff=0.9)), "")
+    if (value := str(unused.get(master, ""))).startswith("os.environ/"):
+        value = variables.get(value.removeprefix("os.environ/"), value)
+    return Pasted(path, [name for name in unused if name not in (master, *sign_ins)], sign_ins, master, value)
 
 
 def _is_guard(key: str, value: Any) -> bool:

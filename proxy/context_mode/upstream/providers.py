@@ -1,4 +1,4 @@
-"""Each provider's name and key variable, and whether it can be relayed, known without importing LiteLLM."""
+"""Knows each provider's name and key variable, and whether it can be relayed, without importing LiteLLM."""
 
 import json
 import re
@@ -20,18 +20,13 @@ HOSTED_RELAYS: Mapping[str, str] = {
     "together_ai": "https://api.together.xyz/v1",
     "xai": "https://api.x.ai/v1",
 }
-ANTHROPIC_URL = "https://api.anthropic.com"
-ANTHROPIC_KEY_PREFIX = "sk-ant-"
 OLLAMA = frozenset({"ollama", "ollama_chat"})
 OLLAMA_URL = "http://localhost:11434"
 SELF_HOSTED = OLLAMA | {"hosted_vllm", "openai_like", "custom_openai", "litellm_proxy", "lm_studio", "llamafile"}
 NEED_KEY = frozenset({*HOSTED_RELAYS, "anthropic", "gemini", "mistral"})
+NATIVE_FORMATS = {"messages": ("openrouter",), "responses": ("openai", "openrouter", "xai")}
+"""The hosted relays that speak each format beside chat."""
 
-_OTHER_FORMATS: Mapping[str, tuple[str, ...]] = {
-    "openai": ("responses",),
-    "openrouter": ("messages", "responses"),
-    "xai": ("responses",),
-}
 _OTHER_KEY_VARIABLES: Mapping[str, tuple[str, ...]] = {
     "gemini": ("GOOGLE_API_KEY",),
     "together_ai": ("TOGETHERAI_API_KEY", "TOGETHER_API_KEY"),
@@ -66,16 +61,11 @@ def provider_names() -> frozenset[str]:
     listed = json.loads(litellm_file("provider_endpoints_support_backup.json").read_bytes())["providers"]
     compatible = json.loads(litellm_file("llms/openai_like/providers.json").read_bytes())
     built_in = (path.name for path in litellm_file("llms").iterdir() if path.name[0] != "_" and not path.suffix)
-    return frozenset(
-        {*listed, *compatible, *built_in, *SELF_HOSTED, *_OTHER_KEY_VARIABLES, "vertex_ai_beta", "sagemaker_nova"}
-    )
+    return SELF_HOSTED.union(listed, compatible, built_in, _OTHER_KEY_VARIABLES, ["vertex_ai_beta", "sagemaker_nova"])
 
 
 def split_model(name: str) -> tuple[str, str]:
-    """Returns the provider and the model in a LiteLLM model name.
-
-    The provider is empty where the name does not tell.
-    """
+    """Returns the provider and the model in a LiteLLM model name. The provider is empty if the name does not tell."""
     prefix, slash, rest = name.partition("/")
     if slash:
         return (prefix, rest) if prefix in provider_names() else ("", name)
@@ -96,13 +86,9 @@ def usual_base_url(provider: str, environ: Mapping[str, str]) -> str | None:
     return given or (OLLAMA_URL if provider in OLLAMA else HOSTED_RELAYS.get(provider))
 
 
-def formats_of(hosted_relay: str) -> tuple[str, ...]:
-    return "chat", *_OTHER_FORMATS.get(hosted_relay, ())
-
-
 def messages_url(base_url: str | None) -> str:
     """Returns the base URL for Messages. LiteLLM takes Anthropic's address with or without its path."""
-    parts = urlsplit(base_url or ANTHROPIC_URL)
+    parts = urlsplit(base_url or "https://api.anthropic.com")
     return parts._replace(path=parts.path.removesuffix("/messages").removesuffix("/v1") + "/v1").geturl()
 
 

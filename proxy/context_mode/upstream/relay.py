@@ -1,9 +1,9 @@
-"""HTTP to a server that speaks the client's format. Bytes pass as they are, with no retry and no redirect."""
+"""Calls a server that speaks the client's format. Bytes pass as they are, with no retry and no redirect."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
-from functools import lru_cache, partial
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache
 from urllib.parse import parse_qsl
 from urllib.request import getproxies, proxy_bypass
 
@@ -16,7 +16,7 @@ from context_mode.formats.events import as_object, decode_json, encode_json
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json
 from context_mode.upstream.caller import Caller
-from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, overflow_of, scrub, scrub_answer
+from context_mode.upstream.reply import JSON_TYPE, SHORTEST_KEY_IN_ANSWER, Reply, client_headers, overflow_of, scrub
 from context_mode.upstream.routes import Route
 from context_mode.upstream.streams import EventStream
 
@@ -28,75 +28,109 @@ _IDLE_SECONDS = 4
 class Relay:
     def __init__(self, timeout: float, stall_timeout: float) -> None:
         self._timeout, self._stall_timeout = timeout, stall_timeout
-        self._session = aiohttp.ClientSession(
+        self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
         )
 
-    async def aclose(self) -> None:
-        await self._session.close()
-
     async def send(self, route: Route, format: Format, data: bytes, caller: Caller, *, streamed: bool) -> Reply:
-        timeout = route.timeout or self._timeout
+        """Asks a model, and reads an overflow from its refusal."""
+
+        def is_stream(kind: str) -> bool:
+            return kind == "text/event-stream" or (streamed and "json" not in kind)
+
         url = url_of(route, format.path, caller.query_for(route, format))
         # llama.cpp hangs up after a stream without saying so, which would fail the next request on that connection.
         # Without TLS a new one costs next to nothing.
         headers = dict(JSON_TYPE) | ({"connection": "close"} if streamed and url.scheme == "http" else {})
-        with _faults(route):
-            async with asyncio.timeout(timeout):
-                response = await self._open("POST", url, route, headers | caller.headers_for(route, format, data), data)
-                kind = response.content_type
-                if response.status != 200 or not (kind == "text/event-stream" or (streamed and "json" not in kind)):
-                    return _checked(await _whole(response, route, caller), route)
-        read, close = partial(_read, response, route), partial(_release, response)
-        stream = EventStream(read, close, route.secrets, timeout, self._stall_timeout, format)
-        return await stream.reply(client_headers(response.headers))
+        headers |= caller.headers_for(route, format, data)
+        reply = await self._call("POST", url, route, caller, headers, data, is_stream)
+        if reply.stream:
+            timeouts = route.timeout or self._timeout, self._stall_timeout
+            return await EventStream(reply, format, route.secrets, *timeouts).reply()
+        if reply.status != 200:
+            reply.overflow = overflow_of(reply.status, reply.body)
+        elif not reply.body.lstrip().startswith(b"{"):
+            raise UpstreamError(f"{route.host} answered with something other than JSON. Does its address end in /v1?")
+        elif b'"error"' in reply.body and as_object(decode_json(reply.body)).get("error"):
+            overflow = overflow_of(200, body := scrub(reply.body, route.secrets))
+            return Reply(400 if overflow else 200, reply.headers, body, overflow=overflow)
+        return reply
 
     async def fetch(
         self, route: Route, url: URL, caller: Caller, body: Json | None = None, format: Format = CHAT
     ) -> Reply:
         """Makes a GET, or a POST of `body`, and reads the reply whole."""
         method, headers, data = ("GET", {}, None) if body is None else ("POST", JSON_TYPE, encode_json(body))
-        with _faults(route):
-            async with asyncio.timeout(route.timeout or self._timeout):
-                headers = {**headers, **caller.headers_for(route, format)}
-                return await _whole(await self._open(method, url, route, headers, data), route, caller)
+        headers = {**headers, **caller.headers_for(route, format)}
+        return await self._call(method, url, route, caller, headers, data, lambda _: False)
 
     async def forward(
         self, method: str, url: URL, route: Route, caller: Caller, headers: Mapping[str, str], data: bytes
     ) -> Reply:
         """Passes any request on as the caller made it. Audio, files and events are streamed."""
+
+        async def watched(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+            try:
+                while chunk := await asyncio.wait_for(anext(chunks, b""), self._stall_timeout):
+                    yield scrub(chunk, route.secrets, SHORTEST_KEY_IN_ANSWER)
+            except TimeoutError as error:
+                raise network_fault([error], route) from None
+
         headers = {**headers, **caller.headers_for(route, caller.format, data)}
-        with _faults(route):
+        reply = await self._call(method, url, route, caller, headers, data, lambda kind: kind != "application/json")
+        return replace(reply, stream=watched(reply.stream)) if reply.stream else reply
+
+    async def _call(
+        self,
+        method: str,
+        url: URL,
+        route: Route,
+        caller: Caller,
+        headers: Mapping[str, str],
+        data: bytes | None,
+        is_stream: Callable[[str], bool],
+    ) -> Reply:
+        """Makes the request. The reply is read whole, unless `is_stream` holds of its content type."""
+
+        async def chunks() -> AsyncIterator[bytes]:
+            try:
+                while chunk := await response.content.readany():
+                    yield chunk
+            except (aiohttp.ClientError, OSError) as error:
+                raise network_fault([error], route) from None
+
+        async def close() -> None:
+            response.release()
+
+        try:
             async with asyncio.timeout(route.timeout or self._timeout):
-                response = await self._open(method, url, route, headers, data or None)
-                if response.status != 200 or response.content_type == "application/json":
-                    return await _whole(response, route, caller)
-        stream = self._chunks(response, route)
-        return Reply(200, client_headers(response.headers), stream=stream, close=partial(_release, response))
-
-    async def _open(
-        self, method: str, url: URL, route: Route, headers: Mapping[str, str], data: bytes | None
-    ) -> aiohttp.ClientResponse:
-        response = await self._session.request(
-            method,
-            url,
-            data=data,
-            headers=headers,
-            allow_redirects=False,
-            proxy=_proxy_for(url.scheme, url.host or ""),
-        )
+                options: Json = {"allow_redirects": False, "proxy": _proxy_for(url.scheme, url.host or "")}
+                response = await self.session.request(method, url, data=data or None, headers=headers, **options)
+                shown = client_headers(response.headers, caller.pays_for(route))
+                if response.status == 200 and is_stream(response.content_type):
+                    return Reply(200, shown, stream=chunks(), close=close)
+                async with response:
+                    body = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise network_fault([error], route) from None
         if 300 <= response.status < 400:
-            response.close()
             raise UpstreamError(f"{route.host} answered with a redirect. Give the proxy the address that it leads to.")
-        return response
+        if response.ok:
+            return Reply(response.status, shown, scrub(body, route.secrets, SHORTEST_KEY_IN_ANSWER))
+        return Reply(response.status, shown, scrub(body, (*route.secrets, caller.key or "")))
 
-    async def _chunks(self, response: aiohttp.ClientResponse, route: Route) -> AsyncIterator[bytes]:
-        with _faults(route):
-            async with response:
-                while chunk := await asyncio.wait_for(response.content.readany(), self._stall_timeout):
-                    yield scrub_answer(chunk, route.secrets)
+
+def network_fault(causes: Iterable[BaseException], route: Route) -> UpstreamError:
+    """Says why no answer came. Errors are known by name, since they come from aiohttp, httpx and OpenAI's client."""
+    kinds = {kind.__name__ for cause in causes for kind in type(cause).__mro__}
+    if kinds & {"TimeoutError", "TimeoutException"}:
+        return UpstreamError(f"{route.host} did not answer in time.", code="upstream_timeout", status=504)
+    if kinds & {"ConnectError", "ClientConnectorError", "ConnectionRefusedError"}:
+        cause = "its TLS handshake failed" if "ClientSSLError" in kinds else "is it running?"
+        return UpstreamError(f"Cannot connect to {route.host}: {cause}", code="upstream_unreachable")
+    return UpstreamError(f"The connection to {route.host} broke off.")
 
 
 def url_of(route: Route, path: str, query: str = "") -> URL:
@@ -115,45 +149,3 @@ def _joined(base_url: str, path: str) -> URL:
 def _proxy_for(scheme: str, host: str) -> str | None:
     """Looks the HTTP proxy up once. aiohttp's own `trust_env` would do so, and read ~/.netrc, for each request."""
     return None if host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host) else getproxies().get(scheme)
-
-
-@contextmanager
-def _faults(route: Route) -> Iterator[None]:
-    try:
-        yield
-    except TimeoutError:
-        raise UpstreamError(f"{route.host} did not answer in time.", code="upstream_timeout", status=504) from None
-    except aiohttp.ClientConnectorError as error:
-        cause = "its TLS handshake failed" if isinstance(error, aiohttp.ClientSSLError) else "is it running?"
-        raise UpstreamError(f"Cannot connect to {route.host}: {cause}", code="upstream_unreachable") from None
-    except (aiohttp.ClientError, OSError) as error:
-        raise UpstreamError(f"The connection to {route.host} broke off ({type(error).__name__}).") from None
-
-
-async def _read(response: aiohttp.ClientResponse, route: Route) -> bytes:
-    with _faults(route):
-        return await response.content.readany()
-
-
-async def _release(response: aiohttp.ClientResponse) -> None:
-    """Releases the connection, which is reused only if its response was read to the end."""
-    response.release()
-
-
-async def _whole(response: aiohttp.ClientResponse, route: Route, caller: Caller) -> Reply:
-    async with response:
-        body = await response.read()
-    body = scrub_answer(body, route.secrets) if response.ok else scrub(body, (*route.secrets, caller.key or ""))
-    return Reply(response.status, client_headers(response.headers), body)
-
-
-def _checked(reply: Reply, route: Route) -> Reply:
-    if reply.status != 200:
-        reply.overflow = overflow_of(reply.status, reply.body)
-    elif not reply.body.lstrip().startswith(b"{"):
-        raise UpstreamError(f"{route.host} answered with something other than JSON. Does its address end in /v1?")
-    elif b'"error"' in reply.body and as_object(decode_json(reply.body)).get("error"):
-        reply.body = scrub(reply.body, route.secrets)
-        reply.overflow = overflow_of(200, reply.body)
-        reply.status = 400 if reply.overflow else 200
-    return reply

@@ -1,9 +1,9 @@
-"""An upstream's response, holding only what may reach the client: no cookie, no account name and no key."""
+"""Holds an upstream's response, without what may not reach the client, and reads what a refusal says."""
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import AnyStr
+from typing import NamedTuple
 
 from context_mode.formats.answer import Answer
 from context_mode.formats.events import as_count, as_object, decode_json
@@ -11,12 +11,29 @@ from context_mode.formats.format import Additions
 from context_mode.formats.message import Json
 from context_mode.formats.replies import Replies
 
-# Some servers quote the request after the message, where it could say anything.
+JSON_TYPE: Mapping[str, str] = {"content-type": "application/json"}
+STREAM_TYPE: Mapping[str, str] = {"content-type": "text/event-stream"}
+# Servers that need no key are given words such as "none" or "sk-no-key-required", which an answer may well hold.
+SHORTEST_KEY_IN_ERROR = 7
+SHORTEST_KEY_IN_ANSWER = 20
+
+# These say nothing of an account but its rate limits.
+_HARMLESS_HEADER = re.compile(
+    r"content-(?:type|disposition)|x-should-retry|(?:x-|apim-)?request-id|x-models-etag|x-reasoning-included"
+    r"|openai-(?:model|processing-ms|version|poll-after-ms)|x-litellm-call-id|helicone-id|x-portkey-trace-id"
+    r"|(?:retry-after|(?:x-|anthropic-)?ratelimit|x-codex-).*"
+)
+# The exceptions are about the connection, the bytes of the body, the upstream's own site, or another context-mode.
+_END_TO_END_HEADER = re.compile(
+    r"(?!(?:connection|keep-alive|trailer|transfer-encoding|upgrade|date|server|etag|(?:repr-)?digest|set-cookie|alt-svc"
+    r"|strict-transport-security|(?:content-(?!type|disposition)|proxy-|access-control-|x-context-).*)$).*"
+)
+
+# Only this much of an error is read. Some servers go on to quote the request, which could say anything.
 _READ = 2000
-_STATUSES = frozenset({200, 400, 413, 422, 500})
 _N = r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,9})(?!\d)"
-_ZHIPU_CODE = "1261"
-_CODES = ("context_length_exceeded", "exceed_context_size_error", "model_context_window_exceeded", _ZHIPU_CODE)
+# The last code is Zhipu's.
+_CODES = ("context_length_exceeded", "exceed_context_size_error", "model_context_window_exceeded", "1261")
 _RATE_LIMIT = re.compile(r"rate.?limit|per (?:min|hour|day)|\b[tr]p[md]\b|quota|throttl|resource.exhausted")
 _WORDING = re.compile(
     r"maximum context length|exceeds? the configured limit|context length is only|maximum model length"
@@ -34,7 +51,6 @@ _SIGNS = (
 _ANOTHER_SIZE = re.compile(
     r"\w\[\d|\b(?:bytes?|[km]b|images?|files?|audio|pages?|array|string|tools?|stop|timeout|deadline)\b"
 )
-_SENTENCE_END = re.compile(r"\.\s")
 _LIMIT = re.compile(
     rf"(?:context length is(?: only)?|configured limit of|model length of|prompt length is|token limit:) {_N}"
     rf"|(?:tokens allowed|context size|context length|model length) \(?{_N}"
@@ -49,60 +65,11 @@ _PROMPT = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Overflow:
+class Overflow(NamedTuple):
     """Gives the window and the prompt's size in the server's own tokens, each only if it was stated exactly."""
 
     limit: int | None = None
     prompt_tokens: int | None = None
-
-
-def error_of(body: bytes) -> Json:
-    """Returns the error object, however it is wrapped. Its `message` is text."""
-    value = decode_json(body)
-    outer = as_object(value[0] if isinstance(value, list) and value else value)
-    inner = outer.get("error") or outer.get("detail") or outer
-    error = inner if isinstance(inner, dict) else {"message": inner}
-    return error | {"message": str(error.get("message") or body[:_READ].decode(errors="replace"))}
-
-
-def overflow_of(status: int, body: bytes) -> Overflow | None:
-    """Reads an overflow from an error's body. Pass status 200 for an error that came inside a stream."""
-    if status not in _STATUSES:
-        return None
-    error = error_of(body)
-    # OpenRouter keeps the provider's own words in `metadata.raw`.
-    text = f"{error['message'][:_READ]} {as_object(error.get('metadata')).get('raw', '')}"[:_READ].lower()
-    labels = [str(error.get(key)).lower() for key in ("code", "type", "status")]
-    if "429" in labels or _RATE_LIMIT.search(" ".join([text, *labels])):
-        return None
-    if not (_WORDING.search(text) or any(label in _CODES for label in labels) or _has_the_signs(text)):
-        return None
-    limit = as_count(error.get("n_ctx")) or _number(_LIMIT, text)
-    return Overflow(limit, as_count(error.get("n_prompt_tokens")) or _number(_PROMPT, text))
-
-
-def _has_the_signs(text: str) -> bool:
-    sentences = (each for each in _SENTENCE_END.split(text) if not _ANOTHER_SIZE.search(each))
-    return any(all(sign.search(sentence) for sign in _SIGNS) for sentence in sentences)
-
-
-def _number(pattern: re.Pattern[str], text: str) -> int | None:
-    match = pattern.search(text)
-    return (int(match[match.lastindex or 0].replace(",", "")) or None) if match else None
-
-
-JSON_TYPE: Mapping[str, str] = {"content-type": "application/json"}
-STREAM_TYPE: Mapping[str, str] = {"content-type": "text/event-stream"}
-_PASSED = frozenset(
-    {"content-type", "content-disposition", "x-should-retry", "request-id", "x-request-id", "apim-request-id"}
-    | {"openai-model", "openai-processing-ms", "openai-version", "openai-poll-after-ms"}
-    | {"x-models-etag", "x-reasoning-included"}
-)
-_PASSED_PREFIXES = ("retry-after", "x-ratelimit", "ratelimit", "anthropic-ratelimit", "x-codex-")
-# Servers that need no key are given words such as "none" or "sk-no-key-required", which an answer may well hold.
-_SHORTEST_KEY_IN_ERROR = 7
-_SHORTEST_KEY_IN_ANSWER = 20
 
 
 @dataclass(slots=True)
@@ -122,17 +89,11 @@ class Reply:
     @property
     def stale_reasoning(self) -> bool:
         """Tells whether Anthropic refused a thinking block because what came before it has changed."""
-        return self.status == 400 and is_stale_reasoning(self.body)
-
-    @property
-    def refuses_a_field(self) -> bool:
-        """Tells whether the server may have objected to a field of the body."""
-        return self.status in (400, 422) and not (self.overflow or self.stale_reasoning)
+        return self.status == 400 and "bound to a different conversation" in error_of(self.body)["message"]
 
     def with_events(self, change: Callable[[bytes], bytes]) -> "Reply":
         """Returns the reply with `change` applied to each piece of its stream, if it has one."""
-        changed = self.stream and (shown async for events in self.stream if (shown := change(events)))
-        return replace(self, stream=changed)
+        return replace(self, stream=self.stream and (shown async for data in self.stream if (shown := change(data))))
 
     async def answer(self, replies: Replies) -> Answer:
         """Reads the reply to its end, and closes it."""
@@ -150,27 +111,49 @@ class Reply:
             await close()
 
 
-def is_stale_reasoning(error_body: bytes) -> bool:
-    return "bound to a different conversation" in error_of(error_body)["message"]
+def client_headers(headers: Mapping[str, str], is_callers_account: bool = False) -> dict[str, str]:
+    """Returns the headers that go back to the client. Any might tell of the account, so only its owner gets all."""
+    passes = (_END_TO_END_HEADER if is_callers_account else _HARMLESS_HEADER).fullmatch
+    hop_by_hop = headers.get("connection", "").lower().replace(",", " ").split()
+    lowered = ((name.lower(), value) for name, value in headers.items())
+    return {name: value for name, value in lowered if passes(name) and value.isascii() and name not in hop_by_hop}
 
 
-def client_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value
-        for given, value in headers.items()
-        if ((name := given.lower()) in _PASSED or name.startswith(_PASSED_PREFIXES)) and value.isascii()
-    }
-
-
-def scrub(data: AnyStr, keys: Iterable[str], shortest: int = _SHORTEST_KEY_IN_ERROR) -> AnyStr:
+def scrub(data: bytes, keys: Iterable[str], shortest: int = SHORTEST_KEY_IN_ERROR) -> bytes:
     for key in keys:
         if len(key) >= shortest:
-            data = data.replace(key, "[key]") if isinstance(data, str) else data.replace(key.encode(), b"[key]")
+            data = data.replace(key.encode(), b"[key]")
     return data
 
 
-def scrub_answer(data: bytes, keys: Iterable[str]) -> bytes:
-    return scrub(data, keys, _SHORTEST_KEY_IN_ANSWER)
+def error_of(body: bytes) -> Json:
+    """Returns the error object, however it is wrapped. Its `message` is text."""
+    value = decode_json(body)
+    outer = as_object(value[0] if isinstance(value, list) and value else value)
+    inner = outer.get("error") or outer.get("detail") or outer
+    error = inner if isinstance(inner, dict) else {"message": inner}
+    return error | {"message": str(error.get("message") or body[:_READ].decode(errors="replace"))}
+
+
+def overflow_of(status: int, body: bytes) -> Overflow | None:
+    """Reads an overflow, and never a rate limit, from an error's body. Status 200 is for an error inside a stream."""
+    if status not in (200, 400, 413, 422, 500):
+        return None
+    error = error_of(body)
+    # OpenRouter keeps the provider's own words in `metadata.raw`.
+    text = f"{error['message'][:_READ]} {as_object(error.get('metadata')).get('raw', '')}"[:_READ].lower()
+    labels = [str(error.get(key)).lower() for key in ("code", "type", "status")]
+    sentences = (each for each in re.split(r"\.\s", text) if not _ANOTHER_SIZE.search(each))
+    has_signs = any(all(sign.search(sentence) for sign in _SIGNS) for sentence in sentences)
+    is_rate_limit = "429" in labels or _RATE_LIMIT.search(" ".join([text, *labels]))
+    if is_rate_limit or not (has_signs or _WORDING.search(text) or any(label in _CODES for label in labels)):
+        return None
+
+    def number(key: str, pattern: re.Pattern[str]) -> int | None:
+        match = pattern.search(text)
+        return as_count(error.get(key)) or (match and int(match[match.lastindex or 0].replace(",", ""))) or None
+
+    return Overflow(number("n_ctx", _LIMIT), number("n_prompt_tokens", _PROMPT))
 
 
 def with_additions(body: Json, additions: Additions, left_out: Collection[str]) -> tuple[Json, list[str]]:
@@ -197,7 +180,8 @@ async def send_with_additions(
     while True:
         sent, made = with_additions(body, additions, left_out)
         reply = await send(sent)
-        error = error_of(reply.body) if reply.refuses_a_field else None
+        refuses_a_field = reply.status in (400, 422) and not (reply.overflow or reply.stale_reasoning)
+        error = error_of(reply.body) if refuses_a_field else None
         earlier, refusal = refusal, f"{error['message'][:2000]} {error.get('param')}" if error else ""
         if name and refusal != earlier and (name in earlier or not error):
             blamed.add(name)

@@ -1,106 +1,113 @@
-"""Reads a LiteLLM config file. What says nothing of routes goes to `pasted`, so that one can be pasted whole."""
+"""Makes the routes from the flags, the environment and a LiteLLM config file, which may be pasted whole."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from context_mode.errors import ConfigError
-from context_mode.formats.events import as_object, as_objects
+from context_mode.formats.events import as_object, nested
 from context_mode.formats.message import Json
 from context_mode.upstream import providers
-from context_mode.upstream.deployment import checked_key, checked_url, read_deployment, section, unused_in
-from context_mode.upstream.pasted import ACCEPTED, Pasted
-from context_mode.upstream.routes import UPSTREAM_KEY, Route, RouteFile, Routes, _is_open
+from context_mode.upstream.deployment import checked_key, checked_url, read_deployment, section
+from context_mode.upstream.pasted import ACCEPTED, read_pasted
+from context_mode.upstream.routes import UPSTREAM_KEY, Route, Routes, is_open
 from context_mode.yaml_files import load_yaml
 
-_SECTIONS = ("model_list", "router_settings", "litellm_settings", "environment_variables", "credential_list")
-# A slip in one of these names would drop its guards without a word.
-_TOP = (*_SECTIONS, "general_settings", "guardrails", ACCEPTED)
+_SECTIONS = ("model_list", "router_settings", "litellm_settings", "environment_variables", "credential_list", ACCEPTED)
 _WITH_SETTINGS = ("litellm_settings", "router_settings")
 _SETTINGS = ("fallbacks", "default_fallbacks", "model_group_alias", "drop_params")
-# LiteLLM's own, though they look like slips for one of those.
-_NO_TYPOS = ("callbacks",)
 
 
-def read_route_file(path: Path, environ: Mapping[str, str]) -> RouteFile:
+def load_routes(path: Path | None, upstream: str | None, environ: Mapping[str, str]) -> Routes:
+    routes = _read_file(path, environ) if path else Routes()
+    if upstream:
+        parts, key = urlsplit(checked_url(upstream, "--upstream")), checked_key(environ.get(UPSTREAM_KEY), UPSTREAM_KEY)
+        url = parts._replace(path=parts.path or "/v1").geturl()
+        route = Route("*", "*", providers.provider_at(url) or "openai", url, takes_caller_key=not key)
+        routes.upstream = replace(route, key=key, secrets=(key,)) if key else route
+    if not (path or upstream) or any(is_open(route) for listed in routes.deployments.values() for route in listed):
+        for provider in sorted(providers.provider_names() - providers.SELF_HOSTED):
+            if providers.usual_key(provider, environ):
+                entry = {"model_name": "*", "litellm_params": {"model": f"{provider}/*"}}
+                routes.hosted[provider] = read_deployment(entry, environ)[0]
+    if not (path or upstream):
+        routes.hosted.setdefault("openai", _on_callers_key("openai", environ))
+        # A client that has logged in at Anthropic keeps paying its own way.
+        anthropic = routes.hosted.get("anthropic") or _on_callers_key("anthropic", environ)
+        anthropic = replace(anthropic, caller_key_prefix="sk-ant-", caller_vendor="anthropic")
+        routes.homes = {"responses": routes.hosted["openai"], "messages": anthropic}
+    for name in [*routes.aliases.values(), *(name for names in routes.fallbacks.values() for name in names)]:
+        if not routes.find(name):
+            raise ConfigError(f"{path}: the fallback or alias {name!r} is not in model_list; {routes.hint(name)}")
+    return routes
+
+
+def _on_callers_key(vendor: str, environ: Mapping[str, str]) -> Route:
+    given = providers.usual_base_url(vendor, environ)
+    url = given and checked_url(given, f"{vendor.upper()}_API_BASE")
+    url = providers.messages_url(url) if vendor == "anthropic" else url
+    return Route("*", "*", vendor, url, takes_caller_key=True, caller_vendor=vendor)
+
+
+def _read_file(path: Path, environ: Mapping[str, str]) -> Routes:
     document = load_yaml(path, holds_secrets=True)
     try:
-        config = section({"model_list": document} if isinstance(document, list) else document, "the file", _TOP)
-        file, unused = _read(config, environ)
+        # A slip in the name of a section would drop its guards without a word.
+        known = (*_SECTIONS, "general_settings", "guardrails")
+        config = section({"model_list": document} if isinstance(document, list) else document, "the file", known)
+        variables = {str(name): str(value) for name, value in as_object(config.get("environment_variables")).items()}
+        given = {name: value for name, value in variables.items() if not value.startswith("os.environ/")}
+        routes, unused = _read_models(config, {**environ, **given})
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
-    unused |= _unused(config) | _included(config, path)
-    return replace(file, pasted=Pasted.of(path, unused, _listed(config.get(ACCEPTED)), _variables(config)))
+    unused |= _unused(config, _SETTINGS)
+    # No setting of an included file makes a route, but one may guard access.
+    for name in _listed(config.get("include")):
+        if (file := path.parent / name).is_file():
+            settings = _unused(as_object(load_yaml(file, holds_secrets=True)), ())
+            unused |= {f"include[{name}].{key}": value for key, value in settings.items()}
+    routes.pasted = read_pasted(path, unused, _listed(config.get(ACCEPTED)), variables)
+    return routes
 
 
-def _read(config: Json, environ: Mapping[str, str]) -> tuple[RouteFile, Json]:
-    """Returns the routes, and the settings of their entries that were not used."""
-    if not isinstance(config.get("model_list"), list) or not config["model_list"]:
+def _read_models(config: Json, environ: Mapping[str, str]) -> tuple[Routes, Json]:
+    """Returns the routes, and by their paths the settings of their entries that were not used."""
+    if not isinstance(entries := config.get("model_list"), list) or not entries:
         raise ConfigError("model_list must list at least one entry, each with model_name and litellm_params")
-    variables = _variables(config)
-    environ = {**environ, **{name: value for name, value in variables.items() if not value.startswith("os.environ/")}}
-    unused: Json = {}
-    settings: Json = {}
-    for name in _WITH_SETTINGS:
-        settings |= section(config.get(name), name, (*_SETTINGS, *_NO_TYPOS))
-    deployments: dict[str, list[Route]] = {}
-    for at, entry in sorted(enumerate(config["model_list"]), key=lambda numbered: _order(numbered[1])):
+    # `callbacks` is LiteLLM's own, though it looks like a slip for `fallbacks`.
+    sections = (section(config.get(name), name, (*_SETTINGS, "callbacks")) for name in _WITH_SETTINGS)
+    settings = {key: value for each in sections for key, value in each.items()}
+    routes, unused = Routes(aliases=_aliases(settings), fallbacks=_fallbacks(settings)), dict[str, Any]()
+    orders = [nested(entry, "litellm_params", "order") for entry in entries]
+    for at in sorted(range(len(entries)), key=lambda at: orders[at] if isinstance(orders[at], int) else inf):
         try:
-            route = read_deployment(_with_credentials(entry, config), environ)
+            route, left = read_deployment(entries[at], environ, config.get("credential_list"))
         except ConfigError as error:
             raise ConfigError(f"model_list[{at}]: {error}") from None
-        unused |= {f"model_list[{at}].{key}": value for key, value in unused_in(entry, route).items()}
+        unused |= {f"model_list[{at}].{key}": value for key, value in left.items()}
         if "drop_params" in settings and not route.relay:
             route = replace(route, params={"drop_params": bool(settings["drop_params"]), **route.params})
-        deployments.setdefault(route.name, []).append(route)
-    return RouteFile(deployments, _aliases(settings), _fallbacks(settings)), unused
+        routes.deployments.setdefault(route.name, []).append(route)
+    return routes, unused
 
 
-def _variables(config: Json) -> dict[str, str]:
-    return {str(name): str(value) for name, value in as_object(config.get("environment_variables")).items()}
-
-
-def _unused(config: Json, used_settings: Collection[str] = _SETTINGS) -> Json:
+def _unused(config: Json, used_settings: Collection[str]) -> Json:
     """Returns, by their paths, the settings outside `model_list` that have no effect on routes."""
     unused: Json = {}
     for name, value in config.items():
         if str(name).endswith("_settings") and isinstance(value, dict):
             used = used_settings if name in _WITH_SETTINGS else ()
             unused |= {f"{name}.{key}": setting for key, setting in value.items() if key not in used}
-        elif name not in (*_SECTIONS, ACCEPTED):
+        elif name not in _SECTIONS:
             unused[str(name)] = value
-    return unused
-
-
-def _included(config: Json, path: Path) -> Json:
-    """Returns the settings of included files. None makes a route, but one may guard access."""
-    unused: Json = {}
-    for name in _listed(config.get("include")):
-        if (file := path.parent / name).is_file():
-            settings = _unused(as_object(load_yaml(file, holds_secrets=True)), used_settings=())
-            unused |= {f"include[{name}].{key}": value for key, value in settings.items()}
     return unused
 
 
 def _listed(value: Any) -> list[str]:
     return list(map(str, value if isinstance(value, list) else filter(None, [value])))
-
-
-def _order(entry: object) -> float:
-    order = as_object(as_object(entry).get("litellm_params")).get("order")
-    return order if isinstance(order, int) else float("inf")
-
-
-def _with_credentials(entry: object, config: Json) -> object:
-    params = dict(as_object(as_object(entry).get("litellm_params")))
-    if not (name := params.pop("litellm_credential_name", None)):
-        return entry
-    for credential in as_objects(config.get("credential_list")):
-        if credential.get("credential_name") == name:
-            return as_object(entry) | {"litellm_params": as_object(credential.get("credential_values")) | params}
-    raise ConfigError(f"litellm_credential_name {name!r} is not in credential_list; add it there")
 
 
 def _aliases(settings: Json) -> dict[str, str]:
@@ -112,51 +119,7 @@ def _aliases(settings: Json) -> dict[str, str]:
 
 def _fallbacks(settings: Json) -> dict[str, list[str]]:
     given = settings.get("fallbacks") or []
-    fallbacks = {}
-    for rule in [{"*": settings.get("default_fallbacks") or []}, *(given if isinstance(given, list) else [given])]:
-        if not isinstance(rule, dict) or not all(isinstance(names, list | str) for names in rule.values()):
-            raise ConfigError("fallbacks must be written as [{smart: [cheap, local]}]")
-        for name, names in rule.items():
-            fallbacks[str(name)] = [names] if isinstance(names, str) else [str(other) for other in names]
-    return fallbacks
-
-
-def load_routes(path: Path | None, upstream: str | None, environ: Mapping[str, str]) -> Routes:
-    file = read_route_file(path, environ) if path else RouteFile()
-    unrouted = not path and not upstream
-    takes_any = any(_is_open(route) for routes in file.deployments.values() for route in routes)
-    hosted = _hosted(environ) if unrouted or takes_any else {}
-    if unrouted and "openai" not in hosted:
-        url = checked_url(providers.usual_base_url("openai", environ), "OPENAI_API_BASE")
-        hosted["openai"] = Route("*", "*", base_url=url, takes_caller_key=True, caller_vendor="openai")
-    homes = {"responses": hosted["openai"], "messages": _anthropic(hosted, environ)} if unrouted else {}
-    routes = Routes(file, _upstream(upstream, environ) if upstream else None, hosted, homes)
-    for name in [*file.aliases.values(), *(name for names in file.fallbacks.values() for name in names)]:
-        if not routes._find(name):
-            raise ConfigError(f"{path}: the fallback or alias {name!r} is not in model_list; {routes._hint(name)}")
-    return routes
-
-
-def _upstream(url: str, environ: Mapping[str, str]) -> Route:
-    url, key = checked_url(url, "--upstream"), checked_key(environ.get(UPSTREAM_KEY), UPSTREAM_KEY)
-    parts = urlsplit(url)
-    url = parts._replace(path=parts.path or "/v1").geturl()
-    provider = providers.provider_at(url) or "openai"
-    return Route("*", "*", provider, url, takes_caller_key=not key, key=key, secrets=(key,) if key else ())
-
-
-def _anthropic(hosted: Mapping[str, Route], environ: Mapping[str, str]) -> Route:
-    """Returns the route to Anthropic. A client that has logged in there keeps paying its own way."""
-    if route := hosted.get("anthropic"):
-        return replace(route, caller_key_prefix=providers.ANTHROPIC_KEY_PREFIX, caller_vendor="anthropic")
-    given = providers.usual_base_url("anthropic", environ)
-    url = providers.messages_url(given and checked_url(given, "ANTHROPIC_API_BASE"))
-    return Route("*", "*", "anthropic", url, takes_caller_key=True, caller_vendor="anthropic")
-
-
-def _hosted(environ: Mapping[str, str]) -> dict[str, Route]:
-    return {
-        provider: read_deployment({"model_name": "*", "litellm_params": {"model": f"{provider}/*"}}, environ)
-        for provider in sorted(providers.provider_names() - providers.SELF_HOSTED)
-        if providers.usual_key(provider, environ)
-    }
+    rules = [{"*": settings.get("default_fallbacks") or []}, *(given if isinstance(given, list) else [given])]
+    if not all(isinstance(rule, dict) and all(isinstance(to, list | str) for to in rule.values()) for rule in rules):
+        raise ConfigError("fallbacks must be written as [{smart: [cheap, local]}]")
+    return {str(name): _listed(names) for rule in rules for name, names in rule.items()}

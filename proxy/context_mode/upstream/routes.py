@@ -1,4 +1,4 @@
-"""Where each model name leads. A caller picks among the operator's routes, and can name no host or key of its own."""
+"""Says where each model name leads. A caller picks among the operator's routes, and can name no host or key."""
 
 import re
 from collections.abc import Mapping
@@ -20,11 +20,10 @@ _LONGEST_NAME = 512
 _PLAIN_NAME = re.compile(r"(?!.*(?:\.\.|//|:/))\w[\w.:@/+-]*", re.ASCII)
 
 
-_OUTPUT_LIMITS = frozenset({"max_tokens", "max_completion_tokens"})
-
-
 @dataclass(frozen=True, slots=True)
 class Route:
+    """Describes the way to one model. All of it comes from the operator, but for a model's name under a wildcard."""
+
     name: str
     """The name that the client asked for, or the fallback's."""
     model: str
@@ -69,157 +68,141 @@ class Route:
         return str(self.info.get("base_model", self.model))
 
     def params_for(self, body: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns the route's defaults for the body.
-
-        The body's output limit replaces the route's in either spelling, since a server refuses both at once.
-        """
-        replaced = _OUTPUT_LIMITS if any(map(body.get, _OUTPUT_LIMITS)) else frozenset()
+        """Returns the route's defaults. The body's output limit replaces the route's in either spelling."""
+        replaced = CHAT.output_keys if any(map(body.get, CHAT.output_keys)) else ()
         return {name: value for name, value in self.params.items() if name not in replaced}
 
+    def relayed(self, format: Format) -> "Route | None":
+        """Returns the route as the relay takes it, if its provider may speak the format. An unknown server may."""
+        if not self.relay:
+            return replace(self, relay=True, base_url=url) if (url := self.native_urls.get(format.name)) else None
+        is_hosted = format.needs_bridge and self.base_url == providers.HOSTED_RELAYS.get(self.provider)
+        return None if is_hosted and self.provider not in providers.NATIVE_FORMATS.get(format.name, ()) else self
 
-@dataclass(frozen=True)
-class RouteFile:
-    deployments: Mapping[str, list[Route]] = field(default_factory=dict)
-    """By `model_name`, which may hold wildcards, in the order of trial."""
+
+@dataclass
+class Routes:
+    deployments: dict[str, list[Route]] = field(default_factory=dict)
+    """The file's entries by `model_name`, which may hold a wildcard, in the order of trial."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     fallbacks: Mapping[str, list[str]] = field(default_factory=dict)
     pasted: Pasted = field(default_factory=Pasted)
+    upstream: Route | None = None
+    hosted: dict[str, Route] = field(default_factory=dict)
+    """By provider, those that need no entry of their own."""
+    homes: Mapping[str, Route] = field(default_factory=dict)
+    """With no flags: by format, the route to the provider whose format it is."""
 
-
-class Routes:
-    def __init__(
-        self, file: RouteFile, upstream: Route | None, hosted: Mapping[str, Route], homes: Mapping[str, Route]
-    ) -> None:
-        self._file = file
-        self.pasted = file.pasted
-        self._homes = homes
-        """With no flags: by format, the route to the provider whose format it is."""
-        self._wildcards = sorted((name for name in file.deployments if "*" in name), key=len, reverse=True)
+    def __post_init__(self) -> None:
         self._resolve = lru_cache(maxsize=1024)(self._with_fallbacks)
-        self.upstream = upstream
-        self.hosted = hosted
-        """By provider, those that need no entry of their own."""
 
     @property
     def configured(self) -> list[Route]:
         """Returns every route, with its wildcards still open."""
-        listed = [route for routes in self._file.deployments.values() for route in routes if not _is_open(route)]
+        listed = [route for routes in self.deployments.values() for route in routes if not is_open(route)]
         return [*listed, *self.hosted.values(), *filter(None, [self.upstream])]
 
     @property
     def names(self) -> list[str]:
-        return [name for name in (*self._file.deployments, *self._file.aliases) if "*" not in name]
+        return [name for name in (*self.deployments, *self.aliases) if "*" not in name]
 
     @property
     def holds_keys(self) -> bool:
-        """Tells whether the proxy spends keys of its own.
-
-        LiteLLM finds cloud credentials by itself, so a translated route counts even with no key written.
-        """
+        """Tells whether the proxy spends keys of its own. On a translated route, LiteLLM may find some by itself."""
         return any(
-            route.secrets or not (route.relay or route.provider in providers.SELF_HOSTED) for route in self.configured
+            each.secrets or not (each.relay or each.provider in providers.SELF_HOSTED) for each in self.configured
         )
 
     @property
     def default(self) -> Route | None:
         """Returns the route for a request that names no model."""
-        everything = (route for route in self._file.deployments.get("*", ()) if route.relay)
+        everything = (route for route in self.deployments.get("*", ()) if route.relay)
         return self.upstream or next(everything, None) or self.hosted.get("openai")
 
     def default_for(self, format: Format) -> Route | None:
         """Returns the route for a request in this format that names no model."""
         speaking = (route for route in self.configured if format.name in route.native_urls)
-        return self._homes.get(format.name) or self.default or next(speaking, None)
+        return self.homes.get(format.name) or self.default or next(speaking, None)
 
     def only(self, format: Format) -> Route | None:
         """Returns the route that takes every name, if there is no other."""
-        if (home := self._homes.get(format.name)) and self.hosted.keys() <= {"openai", home.provider}:
+        if (home := self.homes.get(format.name)) and self.hosted.keys() <= {"openai", home.provider}:
             return home
         wildcards = [route for route in self.configured if "*" in route.name]
         return self.default if wildcards == [self.default] and not self.names else None
 
     def resolve(self, model: str, format: Format = CHAT) -> list[Route]:
         """Returns the routes to try, in order."""
-        found = (self._at_home(model, format) or self._resolve(model)) if len(model) <= _LONGEST_NAME else ()
+        found = self._resolve(model, format) if len(model) <= _LONGEST_NAME else ()
         if routes := [route for route in found if route.key or route.caller_vendor in ("", format.vendor)]:
             return routes
-        model = model[:_LONGEST_NAME]
-        problem = f"No route leads to the model {model!r}; {self._hint(model)}."
+        problem = f"No route leads to the model {model[:_LONGEST_NAME]!r}; {self.hint(model[:_LONGEST_NAME])}."
         raise NotFoundError(problem, code="model_not_found", param="model")
 
-    def _at_home(self, model: str, format: Format) -> tuple[Route, ...]:
-        """Returns the format's own provider, if there are no flags and the model is not known to be another's."""
-        if home := self._homes.get(format.name):
-            provider, name = providers.split_model(model)
-            if provider in ("", home.provider):
-                return (replace(home, name=model, model=name),)
-        return ()
-
-    def _with_fallbacks(self, model: str) -> tuple[Route, ...]:
-        if not (routes := self._find(model)):
-            return ()
-        rules = self._file.fallbacks
-        patterns = sorted((name for name in rules if _captured(name, model) is not None), key=len, reverse=True)
-        candidates = (model, self._file.aliases.get(model, model), *patterns)
-        for name in next((rules[name] for name in candidates if name in rules), []):
-            routes += self._find(name)
+    def _with_fallbacks(self, model: str, format: Format) -> tuple[Route, ...]:
+        if (home := self.homes.get(format.name)) and (named := providers.split_model(model))[0] in ("", home.provider):
+            return (replace(home, name=model, model=named[1]),)
+        rules = (model, self.aliases.get(model, model), *_matching(self.fallbacks, model))
+        others = next((self.fallbacks[name] for name in rules if name in self.fallbacks), [])
         unique: dict[tuple[str, str | None], Route] = {}
-        for route in routes:
-            unique.setdefault((route.identity, route.key), route)
+        for name in [model, *others] if self.find(model) else ():
+            for route in self.find(name):
+                unique.setdefault((route.identity, route.key), route)
         return tuple(unique.values())
 
-    def _find(self, model: str) -> list[Route]:
-        name = self._file.aliases.get(model, model)
-        if "*" not in name and name in self._file.deployments:
-            return [replace(route, name=model) for route in self._file.deployments[name]]
-        for pattern in self._wildcards:
-            if (captured := _captured(pattern, name)) is not None:
-                filled = (self._fill(route, model, captured) for route in self._file.deployments[pattern])
-                if routes := [route for route in filled if route]:
-                    return routes
+    def find(self, model: str) -> list[Route]:
+        """Returns the routes under a name, without its fallbacks."""
+        name = self.aliases.get(model, model)
+        if "*" not in name and name in self.deployments:
+            return [replace(route, name=model) for route in self.deployments[name]]
+        for pattern in _matching(self.deployments, name):
+            filled = (self._filled(route, model, captured_by(pattern, name)) for route in self.deployments[pattern])
+            if routes := list(filter(None, filled)):
+                return routes
         if self.upstream:
             return [replace(self.upstream, name=model, model=name)]
-        return [] if self._file.deployments else list(filter(None, [self._hosted_route(model, model)]))
+        return [] if self.deployments else list(filter(None, [self._hosted_route(model, model)]))
 
-    def _fill(self, route: Route, name: str, captured: str) -> Route | None:
-        if _is_open(route):
+    def _filled(self, route: Route, name: str, captured: str) -> Route | None:
+        if is_open(route):
             return self._hosted_route(name, captured)
         if "*" in route.model and not route.relay and not _PLAIN_NAME.fullmatch(captured):
             return None
-        # As in LiteLLM, a bare "*" takes "openai/gpt-4o" as well as "gpt-4o".
-        captured = captured.removeprefix(f"{route.provider}/") if route.base_url in _own_hosts(route) else captured
+        if route.base_url in (None, providers.HOSTED_RELAYS.get(route.provider)):
+            # As in LiteLLM, a bare "*" takes "openai/gpt-4o" as well as "gpt-4o".
+            captured = captured.removeprefix(f"{route.provider}/")
         return replace(route, name=name, model=route.model.replace("*", captured, 1))
 
     def _hosted_route(self, name: str, wanted: str) -> Route | None:
         provider, model = providers.split_model(wanted)
-        if provider in self.hosted and _PLAIN_NAME.fullmatch(model):
-            return replace(self.hosted[provider], name=name, model=model)
-        return None
+        is_allowed = provider in self.hosted and _PLAIN_NAME.fullmatch(model)
+        return replace(self.hosted[provider], name=name, model=model) if is_allowed else None
 
-    def _hint(self, model: str) -> str:
+    def hint(self, model: str) -> str:
+        """Says how a name that has no route could get one."""
         names = {name.lower(): name for name in self.names}
         if nearest := get_close_matches(model.lower(), names, n=1):
             return f"did you mean {names[nearest[0]]!r}? Or add it to model_list in the routes file"
-        if self._file.deployments:
+        if self.deployments:
             return "add it to model_list in the routes file"
         provider = providers.split_model(model)[0]
-        keyed = (name for name, route in self.hosted.items() if route.key)
-        lacks_key = provider and provider not in {*keyed, *providers.SELF_HOSTED}
-        export = f"set {providers.key_variables(provider)[0]}, or " if lacks_key else ""
+        needs_no_key = {"", *(name for name, route in self.hosted.items() if route.key), *providers.SELF_HOSTED}
+        export = "" if provider in needs_no_key else f"set {providers.key_variables(provider)[0]}, or "
         return f"{export}start the proxy with --upstream URL, or with --routes FILE and the model in its model_list"
 
 
-def _is_open(route: Route) -> bool:
+def is_open(route: Route) -> bool:
     """Tells whether the route is `model: "*"`, which leaves even the provider to the caller."""
     return route.model == "*" and not route.provider
 
 
-def _own_hosts(route: Route) -> tuple[str | None, ...]:
-    return None, providers.HOSTED_RELAYS.get(route.provider)
-
-
-def _captured(pattern: str, name: str) -> str | None:
+def captured_by(pattern: str, name: str) -> str:
+    """Returns what the pattern's wildcard stands for in the name, or an empty text if it does not match."""
     before, star, after = pattern.partition("*")
-    if star and len(name) > len(before) + len(after) and name.startswith(before) and name.endswith(after):
-        return name[len(before) : len(name) - len(after)]
-    return None
+    return (
+        name[len(before) : len(name) - len(after)] if star and name.startswith(before) and name.endswith(after) else ""
+    )
+
+
+def _matching(patterns: Mapping[str, object], name: str) -> list[str]:
+    return sorted((pattern for pattern in patterns if captured_by(pattern, name)), key=len, reverse=True)

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans in the GenAI conventions. They hold names and numbers, and never a conversation's text."""
+"""Writes OpenTelemetry spans in the GenAI conventions. They hold names and numbers, and never a conversation's text."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from context_mode.errors import ConfigError
-from context_mode.formats.answer import Answer, Usage
+from context_mode.formats.answer import Answer
 from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.routes import Route
@@ -79,17 +79,11 @@ class TracedCall:
         from opentelemetry.trace import StatusCode
 
         self.set("gen_ai.response.", {"finish_reasons": answer.finish_reason and [answer.finish_reason]})
-        self.set("gen_ai.usage.", _counts(answer.usage) if answer.usage else {})
+        if usage := answer.usage:
+            self.set("gen_ai.usage.", {"input_tokens": usage.prompt_tokens, "output_tokens": usage.completion_tokens})
+            self.set("gen_ai.usage.cache_read.", {"input_tokens": usage.cached_tokens})
+            self.set("gen_ai.usage.cache_creation.", {"input_tokens": usage.cache_write_tokens})
         if status >= 400:
             self.set("error.", {"type": str(status)})
             self._span.set_status(StatusCode.ERROR)
         self._span.end()
-
-
-def _counts(usage: Usage) -> dict[str, int]:
-    return {
-        "input_tokens": usage.prompt_tokens,
-        "output_tokens": usage.completion_tokens,
-        "cache_read.input_tokens": usage.cached_tokens,
-        "cache_creation.input_tokens": usage.cache_write_tokens,
-    }

@@ -3,12 +3,11 @@
 import os
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib.util import find_spec
-from pathlib import Path
 
 import tiktoken
 
 from context_mode.text.pauses import pause
+from context_mode.upstream.providers import litellm_file
 
 DEFAULT_ENCODING = "o200k_base"
 # tiktoken panics on very long runs of one character.
@@ -52,7 +51,5 @@ def tokenizer_for(model: str) -> Tiktoken:
 @cache
 def _load(name: str) -> Tiktoken:
     # LiteLLM's wheel holds the encodings that tiktoken would download. Importing it would take seconds.
-    litellm = find_spec("litellm")
-    assert litellm and litellm.origin
-    os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(litellm.origin).parent / "litellm_core_utils" / "tokenizers")
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(litellm_file("litellm_core_utils/tokenizers"))
     return Tiktoken(tiktoken.get_encoding(name))

@@ -1,4 +1,4 @@
-"""Reads LiteLLM's table of windows and prices from its package, without importing it or fetching anything."""
+"""Tells how a model treats its cache, its reasoning and its window, from its name and from LiteLLM's table."""
 
 import json
 import math
@@ -19,39 +19,50 @@ from context_mode.formats.message import Json
 from context_mode.upstream.providers import SELF_HOSTED, litellm_file
 from context_mode.upstream.routes import Route
 
-_BREAKPOINTS = "supports_prompt_cache_breakpoint"
-_SHORTEST_CACHED = "prompt_cache_min_tokens"
-_THINKING = "supports_(?:low_)?reasoning(?:_effort)?|default_reasoning_effort|thinking_always_on"
-_FACTS = f"max_(?:in|out)put_tokens|litellm_provider|mode|{_BREAKPOINTS}|{_SHORTEST_CACHED}|{_THINKING}"
-_KEPT = re.compile(f"{PRICE_KEYS}|{_FACTS}")
-_VERSION = re.compile(r"\d+(?:[.-]\d+)*")
+# The usual lifetime and the long one. OpenAI promises half an hour for the first, and may keep an entry longer.
+MARKED_CACHE_SECONDS = {"anthropic": (300, 3600), "openai": (3600, 43200)}
+OTHER_CACHE_SECONDS = 86400
+# OpenAI's, and the commonest in the table.
+USUAL_SHORTEST_CACHED = 1024
+
+_KEPT_KEYS = re.compile(
+    f"{PRICE_KEYS}|max_(?:in|out)put_tokens|litellm_provider|mode|supports_prompt_cache_breakpoint"
+    "|prompt_cache_min_tokens|supports_(?:low_)?reasoning(?:_effort)?|default_reasoning_effort|thinking_always_on"
+)
 _BEDROCK_API = re.compile(r"^(?:bedrock/)?(?:converse|converse_like|invoke)/")
+_CLAUDE = re.compile(r"claude-([a-z]+)-(?:(\d{1,2})(?:[.-](\d{1,2}))?(?!\d)|latest|preview)")
+_GPT = re.compile(r"\bgpt-(\d{1,2})(?:\.(\d{1,2}))?(?!\d)")
+# The first version of each family whose thinking is signed over all that came before it.
+_FIRST_TO_BIND = {"fable": (5, 1), "mythos": (5, 2)}
+_OTHERS_BIND_FROM = (5, 5)
+_STOPS_AT_WINDOW_FROM = (4, 5)
+_BREAKPOINTS_FROM = (5, 6)
 
 
 @dataclass(frozen=True)
 class Catalog:
+    """Holds LiteLLM's table of windows and prices, which is read from its package without importing it."""
+
     entries: Mapping[str, Json]
 
     @classmethod
     @cache
     def read(cls) -> "Catalog":
         table = json.loads(litellm_file("model_prices_and_context_window_backup.json").read_bytes())
-        kept = set(filter(_KEPT.fullmatch, {key for entry in table.values() for key in entry}))
+        kept = set(filter(_KEPT_KEYS.fullmatch, {key for entry in table.values() for key in entry}))
         entries = {name: {key: entry[key] for key in kept & entry.keys()} for name, entry in table.items()}
         return cls({name: entries.get(entry.get("alias_of", name), {}) for name, entry in table.items()})
 
     def entry(self, route: Route) -> Json:
-        """Returns what the table says of the route's model, by its exact name."""
+        """Returns what the table says of the route's model, by its exact name or that of a fine-tuned model's base."""
         model = _BEDROCK_API.sub("", route.known_as)
         names = [f"{route.provider}/{model}", model, model.removeprefix("openai/").removeprefix("anthropic/")]
-        if model.startswith("ft:"):
-            names.append(":".join(model.split(":")[:2]))
-        return next((entry for name in names if (entry := self.entries.get(name))), {})
+        names += [":".join(model.split(":")[:2])] if model.startswith("ft:") else []
+        return next(filter(None, map(self.entries.get, names)), {})
 
-    def usual_window(self, route: Route) -> int | None:
-        """Returns the median window of a model that is listed only under its providers' names."""
-        windows = self._windows_by_model.get(route.known_as.rpartition("/")[2].lower())
-        return median_low(windows) if windows else None
+    def usual_window(self, route: Route) -> int:
+        """Returns the median window of a model that is listed only under its providers' names, or 0."""
+        return median_low(self._windows_by_model.get(route.known_as.rpartition("/")[2].lower(), [0]))
 
     @cached_property
     def _windows_by_model(self) -> Mapping[str, list[int]]:
@@ -59,11 +70,14 @@ class Catalog:
         for name, entry in self.entries.items():
             if entry.get("litellm_provider") not in SELF_HOSTED and (tokens := as_count(entry.get("max_input_tokens"))):
                 windows[name.rpartition("/")[2].lower()].append(tokens)
-        return dict(windows)
+        return windows
 
     def chat_models(self, provider: str) -> list[str]:
-        entries = self.entries.items()
-        names = (name for name, of in entries if of.get("litellm_provider") == provider and of.get("mode") == "chat")
+        names = (
+            name
+            for name, of in self.entries.items()
+            if (of.get("litellm_provider"), of.get("mode")) == (provider, "chat")
+        )
         return sorted({name.removeprefix(f"{provider}/") for name in names})
 
     def price_list(self, route: Route) -> PriceList:
@@ -78,37 +92,6 @@ class Catalog:
             return PriceList(self.entries[name := max(earlier)[1]], in_dollars=False, borrowed_from=name)
         return FAMILY_PRICES
 
-    def shortest_cached(self, route: Route) -> int | None:
-        return self.entry(route).get(_SHORTEST_CACHED)
-
-    def takes_breakpoints(self, route: Route) -> bool | None:
-        """Returns whether the model takes cache breakpoints, or None if the table does not list it."""
-        entry = {**self.entry(route), **route.info}
-        return bool(entry.get(_BREAKPOINTS)) if _BREAKPOINTS in entry or "litellm_provider" in entry else None
-
-
-def _family_and_version(model: str) -> tuple[str, list[int]]:
-    """Splits `claude-opus-5-6` into `claude-opus-` and 5.6. A date is no part of the version."""
-    return _VERSION.sub("", model), [int(part) for part in re.findall(r"\d+", model) if len(part) <= 2]
-
-
-Version = tuple[float, float]
-
-_CLAUDE = re.compile(r"claude-([a-z]+)-(?:(\d{1,2})(?:[.-](\d{1,2}))?(?!\d)|latest|preview)")
-_GPT = re.compile(r"\bgpt-(\d{1,2})(?:\.(\d{1,2}))?(?!\d)")
-_NEWEST: Version = (math.inf, 0)
-# The first version of each family whose thinking is signed over all that came before it.
-_FIRST_TO_BIND = {"fable": (5, 1), "mythos": (5, 2)}
-_OTHERS_BIND_FROM = (5, 5)
-_STOPS_AT_WINDOW_FROM = (4, 5)
-_BREAKPOINTS_FROM = (5, 6)
-
-# The usual lifetime and the long one. OpenAI promises half an hour for the first, and may keep an entry longer.
-MARKED_CACHE_SECONDS = {"anthropic": (300, 3600), "openai": (3600, 43200)}
-OTHER_CACHE_SECONDS = 86400
-# OpenAI's, and the commonest in the table.
-USUAL_SHORTEST_CACHED = 1024
-
 
 @dataclass(frozen=True)
 class Traits:
@@ -120,6 +103,7 @@ class Traits:
     cache_seconds: float = OTHER_CACHE_SECONDS
     """After this long without a request, the cache is taken to be cold."""
     shortest_cached: int = USUAL_SHORTEST_CACHED
+    most_output: int | None = None
     thinks: bool = False
     """It thinks unless told otherwise, and can be asked for low effort."""
 
@@ -130,9 +114,32 @@ class Traits:
 
 
 def traits_of(route: Route, catalog: Catalog) -> Traits:
-    family = _of_family(route, catalog)
-    shortest_cached = catalog.shortest_cached(route) or USUAL_SHORTEST_CACHED
-    return replace(family, shortest_cached=shortest_cached, thinks=_thinks(family, catalog.entry(route)))
+    model, entry, prices = route.known_as.lower(), catalog.entry(route), catalog.price_list(route)
+    if "claude" in model or (route.provider == "anthropic" and not route.relay):
+        match = _CLAUDE.search(model)
+        version = (float(match[2] or math.inf), int(match[3] or 0)) if match else (0, 0)
+        binds = version >= _FIRST_TO_BIND.get(match[1] if match else "", _OTHERS_BIND_FROM)
+        traits = Traits(
+            "anthropic", binds, version >= _STOPS_AT_WINDOW_FROM, thinks=bool(entry.get("thinking_always_on"))
+        )
+        has_family = bool(match)
+    else:
+        match = _GPT.search(model)
+        is_recent = bool(match and (int(match[1]), int(match[2] or 0)) >= _BREAKPOINTS_FROM)
+        has_family = bool(entry.get("supports_prompt_cache_breakpoint")) if entry else is_recent
+        thinks = (
+            entry.get("supports_reasoning", has_family and not entry)
+            and entry.get("default_reasoning_effort") != "none"
+        )
+        takes_low = entry.get("supports_low_reasoning_effort") is not False
+        traits = Traits("openai" if has_family else None, is_recent, thinks=bool(thinks and takes_low))
+    return replace(
+        traits,
+        price_list=catalog.family_prices(route) if has_family and not prices.is_known else prices,
+        cache_seconds=MARKED_CACHE_SECONDS[traits.markers][0] if traits.markers else OTHER_CACHE_SECONDS,
+        shortest_cached=entry.get("prompt_cache_min_tokens") or USUAL_SHORTEST_CACHED,
+        most_output=as_count(entry.get("max_output_tokens")),
+    )
 
 
 def dialect_of(route: Route, traits: Traits, marks_cache: bool = False, keeps_cache_long: bool = False) -> Dialect:
@@ -140,34 +147,6 @@ def dialect_of(route: Route, traits: Traits, marks_cache: bool = False, keeps_ca
     return Dialect(*of_route, traits.markers, traits.binds_reasoning, marks_cache, keeps_cache_long)
 
 
-def _thinks(family: Traits, entry: Json) -> bool:
-    if not entry:
-        return family.markers == "openai"
-    if family.markers == "anthropic":
-        return bool(entry.get("thinking_always_on"))
-    takes_low = entry.get("supports_low_reasoning_effort") is not False
-    return bool(entry.get("supports_reasoning")) and takes_low and entry.get("default_reasoning_effort") != "none"
-
-
-def _of_family(route: Route, catalog: Catalog) -> Traits:
-    model, prices = route.known_as.lower(), catalog.price_list(route)
-    if "claude" in model or (route.provider == "anthropic" and not route.relay):
-        family, version = _claude_version(model)
-        prices = catalog.family_prices(route) if family and not prices.is_known else prices
-        binds = version >= _FIRST_TO_BIND.get(family, _OTHERS_BIND_FROM)
-        return Traits(
-            "anthropic", binds, version >= _STOPS_AT_WINDOW_FROM, prices, MARKED_CACHE_SECONDS["anthropic"][0]
-        )
-    match = _GPT.search(model)
-    is_recent = bool(match and (int(match[1]), int(match[2] or 0)) >= _BREAKPOINTS_FROM)
-    listed = catalog.takes_breakpoints(route)
-    if is_recent if listed is None else listed:
-        prices = prices if prices.is_known else catalog.family_prices(route)
-        return Traits("openai", is_recent, False, prices, MARKED_CACHE_SECONDS["openai"][0])
-    return Traits(None, is_recent, False, prices)
-
-
-def _claude_version(model: str) -> tuple[str, Version]:
-    if not (match := _CLAUDE.search(model)):
-        return "", (0, 0)
-    return match[1], (int(match[2]), int(match[3] or 0)) if match[2] else _NEWEST
+def _family_and_version(model: str) -> tuple[str, list[int]]:
+    """Splits `claude-opus-5-6` into `claude-opus-` and 5.6. A date is no part of the version."""
+    return re.sub(r"\d+(?:[.-]\d+)*", "", model), [int(part) for part in re.findall(r"\d+", model) if len(part) <= 2]

@@ -1,90 +1,155 @@
 """Finds a route's window in its own setting, else from its server, else in LiteLLM's table."""
 
 import asyncio
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from time import monotonic
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from context_mode.context.limits import Limits
 from context_mode.errors import UpstreamError
-from context_mode.formats.events import as_count
-from context_mode.formats.message import digest_of
-from context_mode.upstream import providers
+from context_mode.formats.events import as_object, as_objects, decode_json, first_count, nested
+from context_mode.formats.message import Json, digest_of
 from context_mode.upstream.caller import Caller
-from context_mode.upstream.discovery import ASSUMED, Discovery, Window
-from context_mode.upstream.relay import Relay
+from context_mode.upstream.providers import OLLAMA, SELF_HOSTED, provider_at
+from context_mode.upstream.relay import Relay, url_of
 from context_mode.upstream.routes import Route
 from context_mode.upstream.traits import Catalog
 
 FRESH_SECONDS = 60.0
 DOUBTFUL_SECONDS = 5.0
+ASK_SECONDS = 2.0
+# The request that follows would wait for the model to load in any case.
+LOAD_SECONDS = 30.0
+OLLAMA_SMALLEST_DEFAULT = 2048
+LM_STUDIO_DEFAULT = 4096
 # OpenAI's models with these totals limit the prompt and the answer separately.
 _SPLIT_TOTALS = (400_000, 1_050_000)
+_NUM_CTX = re.compile(r"^num_ctx[ \t]+(\d{1,9})\b", re.MULTILINE)
 
-_Key = tuple[str, str]
 
+class _Said(NamedTuple):
+    """Holds what a server said of its window, which is 0 if it did not say."""
 
-class _Known(NamedTuple):
-    window: Window | None
-    until: float
+    tokens: int = 0
+    cuts_silently: bool = False
+    """No error would tell that this window has shrunk, so an old answer does not serve."""
+    seconds: float = FRESH_SECONDS
 
 
 class WindowFinder:
     def __init__(self, relay: Relay, catalog: Catalog, clock: Callable[[], float] = monotonic) -> None:
         self._relay, self._catalog, self._clock = relay, catalog, clock
-        self._known: LRUCache[_Key, _Known] = LRUCache(4096)
-        self._asking: dict[_Key, asyncio.Task[Window | None]] = {}
+        self._known: LRUCache[str, tuple[_Said, float]] = LRUCache(4096)
+        self._asking: dict[str, asyncio.Task[_Said]] = {}
 
     async def aclose(self) -> None:
         for task in self._asking.values():
             task.cancel()
         await asyncio.gather(*self._asking.values(), return_exceptions=True)
 
-    async def of(self, route: Route, caller: Caller) -> Window | None:
+    async def limits(self, route: Route, caller: Caller) -> Limits:
+        is_gemini = "gemini-" in route.known_as
         if route.window:
-            return Window(route.window, not _is_gemini(route), "route")
-        return (await self._discovered(route, caller) if _can_say(route) else None) or self._listed(route)
+            return Limits(route.window, includes_output=not is_gemini)
+        is_compatible = route.base_url and (route.relay or route.provider in SELF_HOSTED or route.provider == "openai")
+        may_say = is_compatible and provider_at(route.base_url or "") in (None, "openrouter", "groq")
+        if may_say and (tokens := (await self._said(route, caller)).tokens):
+            return Limits(tokens)
+        entry = self._catalog.entry(route)
+        tokens = first_count(entry.get("max_input_tokens")) or self._catalog.usual_window(route)
+        is_split = is_gemini or tokens + first_count(entry.get("max_output_tokens")) in _SPLIT_TOTALS
+        # For Ollama the table holds only the model's ceiling.
+        return Limits(tokens, includes_output=not is_split) if tokens and route.provider not in OLLAMA else Limits()
 
-    async def _discovered(self, route: Route, caller: Caller) -> Window | None:
+    async def _said(self, route: Route, caller: Caller) -> _Said:
         # By key, so that a caller who is refused cannot make the window unknown to the others.
-        key = (route.identity, digest_of(caller.key_for(route) or ""))
-        known = self._known.get(key)
-        if known and self._clock() < known.until:
-            return known.window
+        key = digest_of(route.identity, caller.key_for(route) or "")
+        said, until = self._known.get(key) or (None, 0.0)
+        if said and self._clock() < until:
+            return said
         if key not in self._asking:
-            self._asking[key] = asyncio.create_task(self._ask(key, Discovery(self._relay, route, caller)))
-        # An old answer serves while it is checked, except Ollama's: no error would tell that its window has shrunk.
-        if known and not (known.window and known.window.source.startswith("ollama")):
-            return known.window
-        return await asyncio.shield(self._asking[key])
+            self._asking[key] = asyncio.create_task(
+                self._ask(key, _Server(self._relay, route, caller), said or _Said())
+            )
+        return said if said and not said.cuts_silently else await asyncio.shield(self._asking[key])
 
-    async def _ask(self, key: _Key, discovery: Discovery) -> Window | None:
+    async def _ask(self, key: str, server: "_Server", earlier: _Said) -> _Said:
         try:
-            window = await discovery.window()
-            seconds = DOUBTFUL_SECONDS if window and window.source == ASSUMED else FRESH_SECONDS
-        except UpstreamError:
-            window, seconds = self._known[key].window if key in self._known else None, DOUBTFUL_SECONDS
+            said = await server.window()
+        except (UpstreamError, TimeoutError):
+            said = earlier._replace(seconds=DOUBTFUL_SECONDS)
         finally:
             del self._asking[key]
-        self._known[key] = _Known(window, self._clock() + seconds)
-        return window
+        self._known[key] = said, self._clock() + said.seconds
+        return said
 
-    def _listed(self, route: Route) -> Window | None:
-        entry = self._catalog.entry(route)
-        tokens = as_count(entry.get("max_input_tokens")) or self._catalog.usual_window(route)
-        # For Ollama the table holds only the model's ceiling.
-        if route.provider in providers.OLLAMA or not tokens:
+
+@dataclass(frozen=True)
+class _Server:
+    """Asks for the window that a server is running with, which is seldom the one that its model was trained for."""
+
+    relay: Relay
+    route: Route
+    caller: Caller
+
+    async def window(self) -> _Said:
+        if self.route.provider in OLLAMA:
+            return await self._ollama() or _Said()
+        models = as_objects((await self._ask("models")).get("data"))
+        # llama.cpp serves its one model under any name.
+        is_llama_cpp = [model.get("owned_by") for model in models] == ["llamacpp"]
+        model = next((model for model in models if is_llama_cpp or self._is_named(model)), {})
+        running = first_count(model.get("max_model_len"), nested(model, "meta", "n_ctx"))
+        if model.get("owned_by") == "llamacpp" and not running:
+            return _Said(first_count(nested(await self._ask("props"), "default_generation_settings", "n_ctx")))
+        tokens = first_count(running, *map(model.get, ("context_length", "context_window", "max_input_tokens")))
+        return _Said(tokens) if tokens else await self._ollama() or await self._lm_studio()
+
+    async def _lm_studio(self) -> _Said:
+        for model in as_objects((await self._ask("api/v1/models")).get("models")):
+            loaded, is_named = as_objects(model.get("loaded_instances")), self._is_named({"id": model.get("key")})
+            instances = list(filter(self._is_named, loaded)) or (loaded if is_named else [])
+            if sizes := [size for each in instances if (size := first_count(nested(each, "config", "context_length")))]:
+                return _Said(min(sizes))
+            if is_named:
+                # The request will load it, and it is asked again in a moment.
+                return _Said(LM_STUDIO_DEFAULT, True, DOUBTFUL_SECONDS)
+        return _Said()
+
+    async def _ollama(self) -> _Said | None:
+        if "models" not in await self._ask("api/ps"):
             return None
-        split = _is_gemini(route) or tokens + (entry.get("max_output_tokens") or 0) in _SPLIT_TOTALS
-        return Window(tokens, not split, "litellm")
+        shown = await self._ask("api/show", {"model": self.route.model})
+        info = as_object(shown.get("model_info"))
+        ceiling = first_count(*(value for key, value in info.items() if key.endswith(".context_length")))
+        if shown.get("remote_host") and ceiling:
+            return _Said(ceiling, True)
+        if stated := _NUM_CTX.search(str(shown.get("parameters"))):
+            return _Said(min(int(stated[1]), ceiling or int(stated[1])), True)
+        with suppress(UpstreamError, TimeoutError):
+            # With no prompt this only loads the model, as our request will. Another client may have loaded it larger.
+            await self._ask("api/generate", {"model": self.route.model, "stream": False}, LOAD_SECONDS)
+            loaded = filter(self._is_named, as_objects((await self._ask("api/ps")).get("models")))
+            if tokens := first_count(*(model.get("context_length") for model in loaded)):
+                return _Said(tokens, True)
+        return _Said(min(OLLAMA_SMALLEST_DEFAULT, ceiling or OLLAMA_SMALLEST_DEFAULT), True, DOUBTFUL_SECONDS)
 
+    def _is_named(self, model: Json) -> bool:
+        aliases = model["aliases"] if isinstance(model.get("aliases"), list) else []
+        names = {str(name).lower().removesuffix(":latest") for name in (model.get("id"), model.get("name"), *aliases)}
+        return self.route.model.lower().removesuffix(":latest") in names
 
-def _is_gemini(route: Route) -> bool:
-    return "gemini-" in route.known_as
-
-
-def _can_say(route: Route) -> bool:
-    compatible = route.relay or route.provider in providers.SELF_HOSTED or route.provider == "openai"
-    host = providers.provider_at(route.base_url or "")
-    return compatible and bool(route.base_url) and host in (None, "openrouter", "groq")
+    async def _ask(self, path: str, body: Json | None = None, seconds: float = 0) -> Json:
+        """Returns a page, or an empty one if there is none. All but the list of models lie beside /v1, not in it."""
+        url = url_of(self.route, path)
+        if path != "models":
+            url = url.with_path(f"{url.path.removesuffix(f'/{path}').removesuffix('/v1')}/{path}")
+        reply = await asyncio.wait_for(self.relay.fetch(self.route, url, self.caller, body), seconds or ASK_SECONDS)
+        if reply.status == 503:
+            raise UpstreamError(f"{self.route.host} is not ready to say its window.")
+        return as_object(decode_json(reply.body)) if reply.status == 200 else {}

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from context_mode.formats import MESSAGES
-from context_mode.formats.events import named_event
 from tests.support.conversations import assistant, small_talk, user
 from tests.support.engines import in_process
 from tests.support.loopback import Raw
@@ -50,14 +49,13 @@ async def test_a_replys_citation_counts_the_documents_that_the_client_sent(tmp_p
         block = citing("document_index", titles.index("Insurance"))
         if not stream:
             return Raw(200, {"content": [block]})
+        delta = {"type": "citations_delta", "citation": block["citations"][0]}
         events = [
-            named_event("content_block_start", index=0, content_block=block),
-            named_event(
-                "content_block_delta", index=0, delta={"type": "citations_delta", "citation": block["citations"][0]}
-            ),
-            named_event("message_stop"),
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "message_stop"},
         ]
-        return Raw(200, b"".join(events), {"content-type": "text/event-stream"})
+        return Raw(200, MESSAGES.replies.encoded(events), {"content-type": "text/event-stream"})
 
     question = user([document("Insurance"), {"type": "text", "text": "Are floods covered?"}])
     history = [user([document("Lease"), document("Deed")]), assistant("Read."), *small_talk(120), question]

@@ -8,7 +8,7 @@ from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
 from context_mode.formats import FORMATS, MESSAGES
-from context_mode.formats.answer import Answer, Envelope, ToolCall, Usage
+from context_mode.formats.answer import Answer, ToolCall, Usage
 from context_mode.formats.events import encode_event
 from tests.support.anthropic import ScriptedAnthropic
 from tests.support.loopback import Call, calling
@@ -60,9 +60,9 @@ def test_a_server_loop_and_a_compaction_are_billed_and_the_last_prompt_is_the_co
 
 @pytest.mark.parametrize("format_name", SPECIFIED)
 def test_a_fixed_reply_meets_the_specification(format_name):
-    replies, envelope = FORMATS[format_name].replies, Envelope("1", "m", 1)
-    SPECIFIED[format_name].model_validate(replies.fixed_reply("Later.", envelope))
-    assert replies.answer_of_stream(replies.fixed_stream("Later.", envelope)).text == "Later."
+    replies = FORMATS[format_name].replies
+    SPECIFIED[format_name].model_validate(whole := replies.fixed_reply("Later.", "1", "m", 1))
+    assert replies.answer_of_stream(replies.encoded(replies.fixed_events(whole))).text == "Later."
 
 
 @pytest.mark.parametrize("format_name", SPECIFIED)
@@ -81,9 +81,9 @@ def test_events_of_any_shape_are_read_and_spliced_without_raising(format_name, e
     for event in events:
         assert isinstance(replies.answer_of(json.dumps(event).encode()).text, str)
         assert replies.is_preamble(event) in (True, False)
-        assert isinstance(splice.passed(event), bytes)
+        assert isinstance(replies.encoded(splice.passed(event)), bytes)
     splice.end_round(replies.answer_of_stream(b"".join(map(encode_event, events))))
-    assert splice.ending().endswith(b"\n\n")
+    assert replies.encoded(splice.ending()).endswith(b"\n\n")
 
 
 def test_items_that_a_server_neither_numbers_nor_finishes_in_turn_are_spliced():
@@ -94,5 +94,5 @@ def test_items_that_a_server_neither_numbers_nor_finishes_in_turn_are_spliced():
     ]
     splice = FORMATS["responses"].splice("hidden")
     events = [{"type": f"response.output_item.{step}", "item": item} for step in ("added", "done") for item in items]
-    shown = b"".join(map(splice.passed, events))
+    shown = json.dumps(list(map(splice.passed, events))).encode()
     assert (shown.count(b"msg_1"), shown.count(b"rs_1"), shown.count(b"fc_1")) == (2, 0, 0)

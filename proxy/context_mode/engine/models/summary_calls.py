@@ -1,4 +1,4 @@
-"""The proxy's own calls to a model, for summaries and checks. They use the request's key, and are billed."""
+"""Makes the proxy's own calls to a model, for summaries and checks. They use the request's key, and are billed."""
 
 import asyncio
 from collections.abc import Sequence
@@ -27,10 +27,7 @@ from context_mode.upstream.spans import TracedCall
 
 
 class SummaryCalls:
-    """Makes the calls.
-
-    A call that overflows raises `ContextLengthError`, and one that fails otherwise raises `UpstreamError`.
-    """
+    """Makes the calls. One that overflows raises `ContextLengthError`, and any other failure `UpstreamError`."""
 
     def __init__(
         self, routes: Routes, gateway: Gateway, windows: Windows, journal: Journal, recording: Background
@@ -55,7 +52,7 @@ class SummaryCalls:
         """Asks in a prompt that shares nothing with the client's."""
         route, like = target.route, turn.request.body
         # Some upstreams speak only the client's format, and none is better served by a bridge.
-        format = turn.request.format if self._gateway.speaks(route, turn.request.format) else CHAT
+        format = turn.request.format if self._gateway.native(route, turn.request.format) else CHAT
         additions = format.output_additions(max_tokens, route.known_as, like)
         if target.traits.thinks:
             additions["effort"] = format.with_low_effort
@@ -70,7 +67,7 @@ class SummaryCalls:
         # At Anthropic another choice of tool loses the cache of the messages.
         choice = as_object(body.get("tool_choice")).get("type", body.get("tool_choice"))
         if format.has_tools(prompt) and (own.traits.markers != "anthropic" or choice not in (None, "auto")):
-            additions["tool_choice"] = format.splice.without_calls
+            additions["tool_choice"] = format.without_calls
         return await self._call(turn, own, format, prompt, additions, instruction)
 
     def _route(self, turn: Turn, own: Target) -> Route:

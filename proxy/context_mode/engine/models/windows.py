@@ -1,4 +1,4 @@
-"""Each model's limits: as configured or discovered, and as corrected by its answers.
+"""Keeps what is known of each model: its limits as stated and as its answers correct them, and its cache lifetime.
 
 Replicas share what is learned. Tenants do not, so that no caller can teach another a wrong value.
 """
@@ -13,7 +13,7 @@ from context_mode.costs.prices import Tier
 from context_mode.engine.turn import Exchange, Prepared, Target, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.markers import named_lifetimes
-from context_mode.formats.message import digest_of
+from context_mode.formats.message import Json, digest_of
 from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Put, Store
@@ -50,13 +50,9 @@ class Windows:
         self._last_read: LRUCache[str, Learned] = LRUCache(1024)
 
     async def target(self, turn: Turn, route: Route, *, own_model: bool = True) -> Target:
-        """Returns what is known of the route's model.
-
-        A policy's window is meant for the request's own model, not for a summariser.
-        """
+        """Returns what is known of the route's model. A policy's window is meant only for the request's own."""
         limits = Limits((turn.policy.window if own_model else route.window) or self._configured)
-        if limits.window is None and (found := await self._gateway.window(route, turn.options.caller)):
-            limits = Limits(found.tokens, found.includes_output)
+        limits = limits if limits.window else await self._gateway.windows.limits(route, turn.options.caller)
         traits = self._gateway.traits(route)
         stated = replace(limits, stops_at_window=traits.stops_at_window)
         learned, lifetime = await self._read(turn, route, traits)
@@ -67,8 +63,7 @@ class Windows:
             stops_at_window=stated.stops_at_window and not learned.output_must_fit,
             media_bytes=learned.media_bytes,
         )
-        if learned.binds_reasoning:
-            traits = replace(traits, binds_reasoning=True)
+        traits = replace(traits, binds_reasoning=True) if learned.binds_reasoning else traits
         target = Target(route, limits, stated, traits, refused=self.refused(turn, route))
         return with_lifetime(turn, target, lifetime) if lifetime else target
 
@@ -108,22 +103,18 @@ class Windows:
 
     async def learn(self, turn: Turn, believed: Target, found: Target) -> None:
         """Shares what `found` knows that `believed` did not."""
-        known, limits, route = believed.limits, found.limits, believed.route
-        learned = earlier = self._last_read.get(_key(turn, route), Learned())
-        if limits.window != known.window:
-            learned = replace(learned, window=limits.window)
-        if limits.includes_output and not known.includes_output:
-            learned = replace(learned, includes_output=True)
-        if known.stops_at_window and not limits.stops_at_window:
-            learned = replace(learned, output_must_fit=True)
-        if limits.ratio != known.ratio:
-            learned = replace(learned, ratios=learned.ratios | {script_of(turn.transcript): limits.ratio})
-        if found.traits.binds_reasoning and not believed.traits.binds_reasoning:
-            learned = replace(learned, binds_reasoning=True)
-        if limits.media_bytes != known.media_bytes:
-            learned = replace(learned, media_bytes=limits.media_bytes)
-        if learned != earlier:
-            await self._share(turn, route, learned)
+        known, limits = believed.limits, found.limits
+        learned = self._last_read.get(_key(turn, believed.route), Learned())
+        news: Json = {
+            "window": limits.window != known.window and limits.window,
+            "includes_output": limits.includes_output and not known.includes_output,
+            "output_must_fit": known.stops_at_window and not limits.stops_at_window,
+            "ratios": limits.ratio != known.ratio and learned.ratios | {script_of(turn.transcript): limits.ratio},
+            "binds_reasoning": found.traits.binds_reasoning and not believed.traits.binds_reasoning,
+            "media_bytes": limits.media_bytes != known.media_bytes and limits.media_bytes,
+        }
+        if news := {name: value for name, value in news.items() if value}:
+            await self._share(turn, believed.route, replace(learned, **news))
 
     async def _share(self, turn: Turn, route: Route, learned: Learned) -> None:
         self._last_read[key := _key(turn, route)] = learned
@@ -153,10 +144,7 @@ def lifetime_key(turn: Turn, route: Route, traits: Traits) -> str | None:
 
 
 def with_lifetime(turn: Turn, target: Target, lifetime: Lifetime) -> Target:
-    """Puts a choice in force.
-
-    The long lifetime comes into force only if the client names none, and the server can be asked for it.
-    """
+    """Puts a choice in force. The long lifetime needs a client that names none, and a server that takes it."""
     request, target = turn.request, replace(target, lifetime=lifetime)
     if lifetime.is_long:
         additions = target.additions(turn, rewritten=False, stable=len(request.messages))

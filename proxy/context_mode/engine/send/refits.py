@@ -48,9 +48,7 @@ class Refits:
         if reply.stale_reasoning and not target.refused_reasoning:
             self._turn.fallbacks.add(Fallback.REASONING_LEFT_OUT)
             return replace(target, traits=replace(target.traits, binds_reasoning=True), refused_reasoning=True)
-        if reply.status == TOO_MANY_BYTES:
-            return self._with_fewer_attachments(prepared)
-        return None
+        return self._with_fewer_attachments(prepared) if reply.status == TOO_MANY_BYTES else None
 
     def _cut(self, prepared: Prepared, reply: Reply) -> Overflow | None:
         # Most replies need not be read, since only a free server cuts, and only a large prompt shows it.

@@ -1,18 +1,16 @@
 """Sends a prepared body to its model, and turns what comes back into the client's answer."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 
-from context_mode.context.budget import output_that_fits
 from context_mode.context.policy import Policy
 from context_mode.context.recall_tool import without_recall_tool
 from context_mode.engine.models.windows import Windows, with_chosen_lifetime
 from context_mode.engine.prepare.retriever import Retriever
-from context_mode.engine.send.fixed_reply import or_fixed_reply
 from context_mode.engine.send.lookups import Lookups
 from context_mode.engine.turn import Answered, Attempt, Prepared, Target, Turn
 from context_mode.errors import UpstreamError
@@ -21,9 +19,11 @@ from context_mode.formats.answer import Usage
 from context_mode.formats.events import as_object, decode_json, encode_json, events_of
 from context_mode.formats.format import Additions
 from context_mode.formats.message import Json
+from context_mode.formats.replies import Replies
 from context_mode.formats.request import Request
-from context_mode.upstream.gateway import Caller, Gateway
-from context_mode.upstream.reply import JSON_TYPE, Reply, send_with_additions, with_additions
+from context_mode.upstream.caller import Caller
+from context_mode.upstream.gateway import Gateway
+from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Reply, send_with_additions, with_additions
 from context_mode.upstream.routes import Route
 
 
@@ -64,10 +64,10 @@ class Sender:
         """Answers the model's calls to the recall tool, and gives the policy's fixed reply if there is no other."""
         prepared, result = attempt.prepared, attempt.result
         turn.fallbacks.update(prepared.fallbacks)
-        answered = partial(Answered, prepared, billed=lambda: _sum_of(attempt.hidden_usage))
+        lookups = None
         if isinstance(result, Reply) and prepared.offers_tool:
-            lookups = self._lookups(turn, attempt)
-            answered = partial(answered, billed=lambda: lookups.billed or _sum_of(attempt.hidden_usage))
+            call = partial(self._call, turn, prepared.target, attempt.hidden_usage)
+            lookups = Lookups(turn, attempt, self._retriever, call)
             try:
                 result = await lookups.resolve(result)
             except UpstreamError as error:
@@ -75,11 +75,16 @@ class Sender:
         if isinstance(result, Reply) and prepared.prompt.changed:
             result = _as_for_given_body(turn.request, attempt.body, result)
         if turn.policy.fallback_reply:
-            return answered(await or_fixed_reply(turn, result, turn.policy.fallback_reply))
-        if isinstance(result, Reply):
-            return answered(result)
-        body = turn.request.format.replies.error_body(result)
-        return answered(Reply(result.status, JSON_TYPE, encode_json(body)))
+            spoken = await _if_it_speaks(result, turn.request.format.replies) if isinstance(result, Reply) else None
+            result = spoken or _fixed_reply(turn, turn.policy.fallback_reply)
+        elif isinstance(result, UpstreamError):
+            result = Reply(result.status, JSON_TYPE, encode_json(turn.request.format.replies.error_body(result)))
+
+        def billed() -> Usage | None:
+            hidden = attempt.hidden_usage.values()
+            return (lookups and lookups.billed) or (reduce(add, hidden) if hidden else None)
+
+        return Answered(prepared, result, billed)
 
     async def forward(self, request: Request, caller: Caller, routes: Sequence[Route], policy: Policy) -> Reply:
         """Sends the request unchanged."""
@@ -89,30 +94,18 @@ class Sender:
         self, request: Request, caller: Caller, routes: Sequence[Route], policy: Policy
     ) -> tuple[Route, Reply]:
         """Sends the request unchanged, and also returns the route that answered."""
-
-        async def call(route: Route) -> Reply:
-            return await self._gateway.send(
-                route, request.format, request.body, caller, raw=request.raw, fetch_urls=policy.fetch_urls
-            )
-
+        send = partial(self._gateway.send, raw=request.raw, fetch_urls=policy.fetch_urls)
         for route in routes[:-1]:
             with suppress(UpstreamError):
-                if not another_route_may_help(reply := await call(route)):
+                if not another_route_may_help(reply := await send(route, request.format, request.body, caller)):
                     return route, reply
-        return routes[-1], await call(routes[-1])
+        return routes[-1], await send(routes[-1], request.format, request.body, caller)
 
     async def _call(self, turn: Turn, target: Target, hidden_usage: dict[int, Usage], body: Json) -> Reply:
-        request, caller = turn.request, turn.options.caller
+        """Sends one round. Usage that only the proxy asked for moves from the stream to `hidden_usage`."""
+        request, caller, fetch_urls = turn.request, turn.options.caller, turn.policy.fetch_urls
         raw = request.raw if body is request.body else None
-        reply = await self._gateway.send(
-            target.route,
-            request.format,
-            body,
-            caller,
-            raw=raw,
-            fetch_urls=turn.policy.fetch_urls,
-            refused=target.refused,
-        )
+        reply = await self._gateway.send(target.route, request.format, body, caller, raw, fetch_urls, target.refused)
         if body.get("stream_options") == request.body.get("stream_options"):
             return reply
         number = len(hidden_usage)
@@ -123,31 +116,6 @@ class Sender:
             return shown
 
         return reply.with_events(without_usage)
-
-    def _lookups(self, turn: Turn, attempt: Attempt) -> Lookups:
-        prepared, format = attempt.prepared, turn.request.format
-
-        async def send(body: Json, added_tokens: int) -> Reply:
-            if asked := format.output_limit(body):
-                allowed = output_that_fits(prepared.target.limits, prepared.layers.total + added_tokens, asked)
-                body = format.with_output_limit(body, allowed) if allowed < asked else body
-            return await self._call(turn, prepared.target, attempt.hidden_usage, body)
-
-        async def search(query: str, room: int) -> str:
-            return (await self._retriever.search(turn, prepared.compaction.cut.horizon, query, room)).block
-
-        return Lookups(
-            format,
-            attempt.body,
-            transcript=turn.transcript,
-            settings=turn.policy.recall,
-            # Lookups may take half of what is reserved for the answer.
-            room=(prepared.budget.prompt + prepared.budget.window) // 2 - prepared.layers.total,
-            send=send,
-            search=search,
-            on_results=turn.looked_up.extend,
-            on_overflow=partial(turn.fallbacks.add, Fallback.OVERFLOW_REFITTED),
-        )
 
 
 def _additions(turn: Turn, prepared: Prepared) -> Additions:
@@ -168,9 +136,36 @@ def _as_for_given_body(request: Request, sent: Json, reply: Reply) -> Reply:
         return reply
     if reply.stream is None:
         return replace(reply, body=encode_json(edit(as_object(decode_json(reply.body)))))
-    encoded = request.format.splice.encoded
-    return reply.with_events(lambda events: b"".join(encoded(edit(event)) for event in events_of(events)) or events)
+    return reply.with_events(lambda data: request.format.replies.encoded(map(edit, events_of(data))) or data)
 
 
-def _sum_of(rounds: dict[int, Usage]) -> Usage | None:
-    return reduce(add, rounds.values()) if rounds else None
+async def _if_it_speaks(reply: Reply, replies: Replies) -> Reply | None:
+    """Returns the reply if it says something, or refuses the client. A stream is held back until that is known."""
+    if reply.stream is None:
+        return reply if 200 < reply.status < 500 or replies.answer_of(reply.body).says_something else None
+    held = []
+    async with AsyncExitStack() as unless_it_speaks:
+        unless_it_speaks.push_async_callback(reply.aclose)
+        with suppress(UpstreamError):
+            async for data in reply.stream:
+                held.append(data)
+                if replies.answer_of_stream(data).says_something:
+                    unless_it_speaks.pop_all()
+                    return replace(reply, stream=_chained(b"".join(held), reply.stream))
+    return None
+
+
+def _fixed_reply(turn: Turn, text: str) -> Reply:
+    turn.fallbacks.add(Fallback.FIXED_REPLY)
+    replies = turn.request.format.replies
+    whole = replies.fixed_reply(text, turn.id, turn.request.model, int(turn.time))
+    if turn.request.streams:
+        data = replies.encoded(replies.fixed_events(whole)) + replies.end_marker
+        return Reply(200, STREAM_TYPE, stream=_chained(data))
+    return Reply(200, JSON_TYPE, encode_json(whole))
+
+
+async def _chained(first: bytes, rest: AsyncIterator[bytes] | None = None) -> AsyncIterator[bytes]:
+    yield first
+    while rest and (data := await anext(rest, None)) is not None:
+        yield data

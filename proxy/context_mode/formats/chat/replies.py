@@ -1,11 +1,11 @@
-"""Replies of chat completions. Only the first choice is read."""
+"""Reads and writes the replies of chat completions. Only the first choice is read."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import asdict
 
-from context_mode.errors import ContextModeError
-from context_mode.formats.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
+from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.events import (
     DONE,
     as_count,
@@ -15,31 +15,34 @@ from context_mode.formats.events import (
     encode_event,
     events_of,
     first_count,
+    nested,
+    without,
 )
 from context_mode.formats.message import Json
-from context_mode.formats.replies import Replies
+from context_mode.formats.replies import Replies, Splice, Tool, call_of, text_of
 
 _STREAMED_TEXT = frozenset({"content", "refusal", "reasoning_content", "reasoning"})
 _USAGE = re.compile(rb'"usage"\s*:\s*\{')
 _EVENT = re.compile(rb".*?(?:\r?\n\r?\n|\Z)", re.DOTALL)
-_ALSO_SPEAKS = ("tool_calls", "function_call", "refusal", "audio")
+_SIGNED_REASONING = ("thinking_blocks", "reasoning_details", "provider_specific_fields")
 
 
 class ChatReplies(Replies):
     overflows_late = False
+    end_marker = DONE
 
     def read(self, reply: Json) -> Answer:
-        choice = first_choice(reply)
+        choice = _first_choice(reply)
         fields = {key: value for key, value in as_object(choice.get("message")).items() if value is not None}
-        message: Json = {"role": "assistant", "content": None} | fields
-        text = as_text(message["content"]) or text_of_parts(message["content"])
+        text, calls = text_of(fields.get("content")), as_objects(fields.get("tool_calls"))
+        tools = ((call.get("id"), as_object(call.get("function") or call.get("custom"))) for call in calls)
         return Answer(
             text=text,
-            calls=[_call(call) for call in as_objects(message.get("tool_calls"))],
-            items=[message] if fields else [],
+            calls=[call_of(id, tool.get("name"), tool.get("arguments", tool.get("input"))) for id, tool in tools],
+            items=[{"role": "assistant", "content": None} | fields] if fields else [],
             finish_reason=as_text(choice.get("finish_reason")) or None,
             usage=_usage(reply),
-            says_something=bool(text.strip() or any(map(message.get, _ALSO_SPEAKS))),
+            says_something=bool(text.strip() or calls or any(map(fields.get, ("function_call", "refusal", "audio")))),
         )
 
     def assembled(self, events: Iterable[Json]) -> Json:
@@ -55,35 +58,93 @@ class ChatReplies(Replies):
                 if not choice.get("index"):
                     deltas.append(as_object(choice.get("delta")))
                     finish_reason = choice.get("finish_reason") or finish_reason
-        return counted | {"choices": [{"message": _assemble(deltas), "finish_reason": finish_reason}]}
+        return counted | {"choices": [{"message": _message(deltas), "finish_reason": finish_reason}]}
 
-    def has_end_marker(self, events: bytes) -> bool:
-        return events[-24:].rstrip().endswith((b"data: [DONE]", b"data:[DONE]"))
+    def encoded(self, events: Iterable[Json]) -> bytes:
+        return b"".join(map(encode_event, events))
+
+    def has_end_marker(self, data: bytes) -> bool:
+        return data[-24:].rstrip().endswith((b"data: [DONE]", b"data:[DONE]"))
 
     def error_in(self, event: Json) -> Json | None:
         return event if event.get("error") or event.get("object") == "error" else None
 
-    def error_event(self, error: ContextModeError) -> bytes:
-        return encode_event(error.as_openai())
+    def fixed_reply(self, text: str, id: str, model: str, created: int) -> Json:
+        said = {"role": "assistant", "content": text, "refusal": None}
+        choice = {"index": 0, "finish_reason": "stop", "logprobs": None, "message": said}
+        envelope = {"id": f"chatcmpl-{id}", "object": "chat.completion", "created": created, "model": model}
+        return envelope | {
+            "choices": [choice],
+            "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+        }
 
-    def fixed_reply(self, text: str, envelope: Envelope) -> Json:
-        usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
-        return _saying(text, envelope, "chat.completion", "message") | {"usage": usage}
-
-    def fixed_stream(self, text: str, envelope: Envelope) -> bytes:
-        return encode_event(_saying(text, envelope, "chat.completion.chunk", "delta")) + DONE
+    def fixed_events(self, reply: Json) -> list[Json]:
+        choices = [without(choice, "message") | {"delta": choice["message"]} for choice in reply["choices"]]
+        return [without(reply, "usage") | {"object": "chat.completion.chunk", "choices": choices}]
 
     def asking_for_usage(self, body: Json) -> Json:
         needs_asking = body.get("stream") is True and body.get("stream_options") is None
         return body | {"stream_options": {"include_usage": True}} if needs_asking else body
 
-    def without_usage(self, events: bytes) -> tuple[bytes, Usage | None]:
-        if not _USAGE.search(events):
-            return events, None
-        return b"".join(map(_without_usage, _EVENT.findall(events))), self.answer_of_stream(events).usage
+    def without_usage(self, data: bytes) -> tuple[bytes, Usage | None]:
+        if not _USAGE.search(data):
+            return data, None
+        return b"".join(map(_without_usage, _EVENT.findall(data))), self.answer_of_stream(data).usage
 
 
-def first_choice(reply: Json) -> Json:
+class ChatSplice(Splice):
+    """Joins rounds. Text passes as it arrives, and calls wait until it is known whose they are."""
+
+    def __init__(self, hidden_tool: str) -> None:
+        super().__init__(hidden_tool)
+        self._envelope: Json = {}
+        self._reported: Json = {}
+
+    @staticmethod
+    def definition(tool: Tool) -> Json:
+        return {"type": "function", "function": asdict(tool)}
+
+    @staticmethod
+    def takes_another_tool(body: Json) -> bool:
+        """Refuses where the client has chosen the tool, wants several answers, or has begun the answer."""
+        free_choice = body.get("tool_choice") in (None, "auto") and not body.get("functions")
+        return free_choice and body.get("n") in (None, 1) and body["messages"][-1]["role"] != "assistant"
+
+    def whole(self) -> Json:
+        reply = self.rounds[-1] | self._usage("completion_tokens")
+        if not (choice := _first_choice(reply)):
+            return reply
+        first, last = (as_object(_first_choice(each).get("message")) for each in (self.rounds[0], reply))
+        calls = as_objects(last.get("tool_calls"))
+        own = [call for call in calls if nested(call, "function", "name") != self._hidden_tool]
+        signed = {key: first[key] for key in _SIGNED_REASONING if key in first}
+        message = without(last, "tool_calls", *_SIGNED_REASONING) | signed | ({"tool_calls": own} if own else {})
+        finish_reason = "stop" if calls and not own else choice.get("finish_reason")
+        return reply | {"choices": [choice | {"message": message, "finish_reason": finish_reason}]}
+
+    def passed(self, event: Json) -> list[Json]:
+        self._envelope = self._envelope or {
+            key: event[key] for key in ("id", "object", "created", "model") if key in event
+        }
+        self._reported = event.get("usage") or self._reported
+        choice = _first_choice(event)
+        delta = without(as_object(choice.get("delta")), "tool_calls", *(_SIGNED_REASONING if self.rounds else ()))
+        chunk = self._envelope | {"choices": [choice | {"delta": delta, "finish_reason": None}]}
+        return [chunk] if any(delta.values()) else []
+
+    def end_round(self, answer: Answer) -> None:
+        choice = {"message": next(iter(answer.items), {}), "finish_reason": answer.finish_reason}
+        self.rounds.append({"choices": [choice], "usage": self._reported})
+        self._reported = {}
+
+    def ending(self) -> list[Json]:
+        [choice], usage = self.whole()["choices"], self._usage("completion_tokens")
+        calls = [call | {"index": index} for index, call in enumerate(choice["message"].get("tool_calls", ()))]
+        last = {"index": 0, "delta": {"tool_calls": calls} if calls else {}, "finish_reason": choice["finish_reason"]}
+        return [self._envelope | {"choices": [last]}, *([self._envelope | {"choices": []} | usage] if usage else ())]
+
+
+def _first_choice(reply: Json) -> Json:
     return next(iter(as_objects(reply.get("choices"))), {})
 
 
@@ -96,20 +157,9 @@ def _without_usage(data: bytes) -> bytes:
     return encode_event(event) if says_more or event.get("error") else b""
 
 
-def _saying(text: str, envelope: Envelope, kind: str, field: str) -> Json:
-    said = {"role": "assistant", "content": text, "refusal": None}
-    return {
-        "id": f"chatcmpl-{envelope.id}",
-        "object": kind,
-        "created": envelope.created,
-        "model": envelope.model,
-        "choices": [{"index": 0, "finish_reason": "stop", "logprobs": None, field: said}],
-    }
-
-
-def _usage(response: Json) -> Usage | None:
-    usage = as_object(response.get("usage"))
-    timings = as_object(response.get("timings"))
+def _usage(reply: Json) -> Usage | None:
+    """Reads the usage in any provider's spelling, or llama.cpp's timings."""
+    usage, timings = as_object(reply.get("usage")), as_object(reply.get("timings"))
     details = as_object(usage.get("prompt_tokens_details"))
     reads = usage.get("prompt_cache_hit_tokens"), usage.get("cache_read_input_tokens"), timings.get("cache_n")
     cached = first_count(details.get("cached_tokens"), usage.get("cached_tokens"), *reads)
@@ -117,75 +167,58 @@ def _usage(response: Json) -> Usage | None:
     by_lifetime = as_object(details.get("cache_creation_token_details") or details.get("cache_write_tokens_details"))
     lasting = first_count(by_lifetime.get("ephemeral_1h_input_tokens"), by_lifetime.get("ttl_12h_tokens"))
     if (prompt := as_count(usage.get("prompt_tokens"))) is not None:
-        output, tier = first_count(usage.get("completion_tokens")), as_text(response.get("service_tier"))
+        output, tier = first_count(usage.get("completion_tokens")), as_text(reply.get("service_tier"))
         return Usage(prompt, output, cached, written, lasting, service_tier=tier)
-    if (fresh := as_count(timings.get("prompt_n"))) is not None:
-        return Usage(fresh + cached, first_count(timings.get("predicted_n")), cached)
-    return None
+    fresh = as_count(timings.get("prompt_n"))
+    return None if fresh is None else Usage(fresh + cached, first_count(timings.get("predicted_n")), cached)
 
 
-def _call(call: Json) -> ToolCall:
-    tool = as_object(call.get("function") or call.get("custom"))
-    return ToolCall.of(call.get("id"), tool.get("name"), tool.get("arguments", tool.get("input")))
-
-
-def _assemble(deltas: Iterable[Json]) -> Json:
-    message: Json = {}
-    texts: defaultdict[str, list[str]] = defaultdict(list)
-    pieces: defaultdict[str, list[Json]] = defaultdict(list)
+def _message(deltas: Iterable[Json]) -> Json:
+    """Joins a stream's deltas into a message."""
+    pieces: defaultdict[str, list[object]] = defaultdict(list)
     for delta in deltas:
         for key, value in delta.items():
-            if key in _STREAMED_TEXT:
-                if value:
-                    texts[key].append(value if isinstance(value, str) else text_of_parts(value))
-            elif isinstance(value, list):
-                pieces[key] += as_objects(value)
-            elif key == "function_call" and value:
-                pieces[key].append(as_object(value))
-    message |= {key: "".join(parts) for key, parts in texts.items()}
-    message |= {key: parts for key, parts in pieces.items() if parts}
-    for key, join in ("tool_calls", _calls), ("thinking_blocks", _thinking), ("function_call", _function):
-        if key in message:
-            message[key] = join(message[key])
-    return message
+            if value and (key in _STREAMED_TEXT or key == "function_call"):
+                pieces[key].append(value)
+            elif value and isinstance(value, list):
+                pieces[key] += value
+    joins = {"tool_calls": _calls, "thinking_blocks": _thinking, "function_call": _function}
+    return {
+        key: "".join(map(text_of, values)) if key in _STREAMED_TEXT else joins.get(key, list)(as_objects(values))
+        for key, values in pieces.items()
+    }
 
 
 def _calls(pieces: list[Json]) -> list[Json]:
-    calls: list[tuple[Json, list[Json]]] = []
-    open_calls: dict[int | None, tuple[Json, list[Json]]] = {}
+    calls: list[Json] = []
+    open_calls: dict[int | None, Json] = {}
     for piece in pieces:
-        index = as_count(piece.get("index"))
+        call = open_calls.get(index := as_count(piece.get("index")))
         # Some servers give every call the same index, or none: a new id starts a new call.
-        if index not in open_calls or (piece.get("id") and open_calls[index][0].get("id") not in (None, piece["id"])):
-            open_calls[index] = ({"type": "function"}, [])
-            calls.append(open_calls[index])
-        call, functions = open_calls[index]
-        call |= {key: value for key, value in piece.items() if value and key != "index"}
-        functions.append(as_object(piece.get("function")))
-    return [call | {"function": _function(functions)} for call, functions in calls]
+        if not call or (piece.get("id") and call.get("id") not in (None, piece["id"])):
+            call = open_calls[index] = {"type": "function", "function": []}
+            calls.append(call)
+        call |= {key: value for key, value in piece.items() if value and key not in ("index", "function")}
+        call["function"].append(as_object(piece.get("function")))
+    return [call | {"function": _function(call["function"])} for call in calls]
 
 
 def _function(pieces: list[Json]) -> Json:
     name = next((piece["name"] for piece in pieces if piece.get("name")), "")
-    arguments = (text for piece in pieces if isinstance(text := piece.get("arguments"), str))
-    return {"name": name, "arguments": "".join(arguments)}
+    return {"name": name, "arguments": "".join(as_text(piece.get("arguments")) for piece in pieces)}
 
 
 def _thinking(pieces: list[Json]) -> list[Json]:
-    """Joins streamed pieces into thinking blocks.
-
-    A signature ends a block. It may come alone, or with the block's whole text again.
-    """
+    """Joins pieces into thinking blocks. A signature ends a block, and may come with the block's whole text again."""
     blocks: list[Json] = []
-    texts: list[str] = []
+    before = ""
     for piece in pieces:
-        text = str(piece.get("thinking") or "")
+        text = as_text(piece.get("thinking"))
         if piece.get("type") == "redacted_thinking":
             blocks.append(piece)
         elif piece.get("signature"):
-            before, texts = "".join(texts), []
-            whole = text if text.startswith(before) else before + text
+            whole, before = before + text.removeprefix(before), ""
             blocks.append({"type": "thinking", "thinking": whole, "signature": piece["signature"]})
         else:
-            texts.append(text)
+            before += text
     return blocks

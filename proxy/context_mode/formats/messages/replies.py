@@ -1,25 +1,17 @@
-"""Replies of Anthropic's Messages API."""
+"""Reads and writes the replies of Anthropic's Messages API."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import count
 
 from context_mode.errors import ContextLengthError, ContextModeError
-from context_mode.formats.answer import Answer, Envelope, ToolCall, Usage, text_of_parts
-from context_mode.formats.events import (
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    decode_json,
-    first_count,
-    has_event,
-    named_event,
-)
+from context_mode.formats.answer import Answer, Usage
+from context_mode.formats.content import THINKING_TYPES
+from context_mode.formats.events import as_count, as_object, as_objects, as_text, decode_json, first_count, nested
 from context_mode.formats.message import Json
-from context_mode.formats.replies import Replies
+from context_mode.formats.replies import Replies, Splice, Tool, call_of, text_of
 
-REASONING_BLOCKS = ("thinking", "redacted_thinking")
 _FINISH_REASONS = {
     "tool_use": "tool_calls",
     "max_tokens": "length",
@@ -38,25 +30,21 @@ _ERROR_TYPES = {
 }
 # Anthropic's errors have no code, so its clients know an overflow by these words.
 _TOO_LONG = "prompt is too long"
-# For each kind of delta that adds text: its field, and the block's.
-_TEXT_DELTAS = {
-    "text_delta": ("text", "text"),
-    "thinking_delta": ("thinking", "thinking"),
-    "signature_delta": ("signature", "signature"),
-    "input_json_delta": ("partial_json", "input"),
-}
+_STREAMED_TEXT = ("text", "thinking", "signature", "partial_json")
 
 
 class MessagesReplies(Replies):
+    last_events = ("message_stop",)
+    text_event = b'"text_delta"'
+
     def read(self, reply: Json) -> Answer:
-        blocks = as_objects(reply.get("content"))
-        text = text_of_parts([block for block in blocks if block.get("type") == "text"])
+        blocks, reason = as_objects(reply.get("content")), as_text(reply.get("stop_reason"))
+        text = text_of([block for block in blocks if block.get("type") == "text"])
         uses = [block for block in blocks if block.get("type") == "tool_use"]
-        reason = as_text(reply.get("stop_reason"))
-        acts = any(block.get("type") not in ("text", "unknown", *REASONING_BLOCKS) for block in blocks)
+        acts = any(block.get("type") not in ("text", "unknown", *THINKING_TYPES) for block in blocks)
         return Answer(
             text=text,
-            calls=[ToolCall.of(use.get("id"), use.get("name"), use.get("input")) for use in uses],
+            calls=[call_of(use.get("id"), use.get("name"), use.get("input")) for use in uses],
             items=[{"role": "assistant", "content": blocks}] if blocks else [],
             finish_reason=_FINISH_REASONS.get(reason, "stop") if reason else None,
             usage=_usage(as_object(reply.get("usage"))),
@@ -66,78 +54,56 @@ class MessagesReplies(Replies):
     def assembled(self, events: Iterable[Json]) -> Json:
         message: Json = {}
         usage: Json = {}
-        starts: dict[int | None, Json] = {}
-        deltas: defaultdict[int | None, list[Json]] = defaultdict(list)
+        pieces: defaultdict[int | None, list[Json]] = defaultdict(list)
         for event in events:
-            index = as_count(event.get("index"))
             match event.get("type"):
                 case "message_start":
                     message |= as_object(event.get("message"))
                     usage |= as_object(message.get("usage"))
-                case "content_block_start":
-                    starts[index] = as_object(event.get("content_block"))
-                case "content_block_delta":
-                    delta = as_object(event.get("delta"))
-                    # A part of a stream may lack the block's start.
-                    starts.setdefault(index, {"type": "text" if "text" in delta else "unknown"})
-                    deltas[index].append(delta)
+                case "content_block_start" | "content_block_delta":
+                    pieces[as_count(event.get("index"))].append(event)
                 case "message_delta":
                     message |= as_object(event.get("delta"))
                     usage |= {key: value for key, value in as_object(event.get("usage")).items() if value}
-        blocks = [_block(start, deltas[index]) for index, start in starts.items()]
-        return message | {"content": as_objects(message.get("content")) + blocks, "usage": usage}
+        return message | {
+            "content": [*as_objects(message.get("content")), *map(_block, pieces.values())],
+            "usage": usage,
+        }
 
     def is_preamble(self, event: Json) -> bool:
-        return event.get("type") in ("message_start", "ping") or as_object(event.get("content_block")).get("text") == ""
-
-    def may_pause(self, events: bytes) -> bool:
-        return b'"text_delta"' not in events
-
-    def has_end_marker(self, events: bytes) -> bool:
-        return has_event(events, "message_stop")
+        return event.get("type") in ("message_start", "ping") or nested(event, "content_block", "text") == ""
 
     def error_in(self, event: Json) -> Json | None:
-        if event.get("error"):
-            return {"type": "error"} | event
         # llama.cpp sends the bare error.
         is_bare = "message" in event and as_text(event.get("type")).endswith("error")
-        return {"type": "error", "error": event} if is_bare else None
+        return (
+            {"type": "error"} | event if event.get("error") else {"type": "error", "error": event} if is_bare else None
+        )
 
     def error_body(self, error: ContextModeError) -> Json:
         kind = _ERROR_TYPES.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
-        message = str(error)
-        if error.code == ContextLengthError.code and not message.startswith(_TOO_LONG):
-            message = f"{_TOO_LONG}: {message}"
+        lacks_words = error.code == ContextLengthError.code and not str(error).startswith(_TOO_LONG)
+        message = f"{_TOO_LONG}: {error}" if lacks_words else str(error)
         return {"type": "error", "error": {"type": kind, "message": message, "code": error.code}}
 
-    def error_event(self, error: ContextModeError) -> bytes:
-        return named_event("error", **self.error_body(error))
+    def fixed_reply(self, text: str, id: str, model: str, created: int) -> Json:
+        envelope = {"id": f"msg_{id}", "type": "message", "role": "assistant", "model": model}
+        ending = {"stop_reason": "end_turn", "stop_sequence": None, "usage": {"input_tokens": 0, "output_tokens": 0}}
+        return {**envelope, "content": [{"type": "text", "text": text}], **ending}
 
-    def fixed_reply(self, text: str, envelope: Envelope) -> Json:
-        return {
-            "id": f"msg_{envelope.id}",
-            "type": "message",
-            "role": "assistant",
-            "model": envelope.model,
-            "content": [{"type": "text", "text": text}],
-            "stop_reason": "end_turn",
-            "stop_sequence": None,
-            "usage": {"input_tokens": 0, "output_tokens": 0},
-        }
-
-    def fixed_stream(self, text: str, envelope: Envelope) -> bytes:
-        whole = self.fixed_reply(text, envelope)
-        events = [
-            named_event("message_start", message=whole | {"content": [], "stop_reason": None}),
-            named_event("content_block_start", index=0, content_block={"type": "text", "text": ""}),
-            named_event("content_block_delta", index=0, delta={"type": "text_delta", "text": text}),
-            named_event("content_block_stop", index=0),
-            named_event(
-                "message_delta", delta={"stop_reason": "end_turn", "stop_sequence": None}, usage=whole["usage"]
-            ),
-            named_event("message_stop"),
+    def fixed_events(self, reply: Json) -> list[Json]:
+        return [
+            {"type": "message_start", "message": reply | {"content": [], "stop_reason": None}},
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+            {"type": "content_block_delta", "index": 0, "delta": reply["content"][0] | {"type": "text_delta"}},
+            {"type": "content_block_stop", "index": 0},
+            {
+                "type": "message_delta",
+                "delta": {"stop_reason": "end_turn", "stop_sequence": None},
+                "usage": reply["usage"],
+            },
+            {"type": "message_stop"},
         ]
-        return b"".join(events)
 
     def model_entry(self, name: str) -> Json:
         return {"id": name, "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
@@ -147,19 +113,81 @@ class MessagesReplies(Replies):
         return {"data": entries, "has_more": False, "first_id": ids[0], "last_id": ids[-1]}
 
 
-def _block(start: Json, deltas: list[Json]) -> Json:
-    block = dict(start)
+class MessagesSplice(Splice):
+    """Joins rounds. Blocks pass as they arrive, under new numbers."""
+
+    def __init__(self, hidden_tool: str) -> None:
+        super().__init__(hidden_tool)
+        self._called: set[bool] = set()
+        """For each call so far, whether it was to the hidden tool."""
+        self._new_numbers = count()
+        self._numbers: dict[int | None, int] = {}
+        """The client's number for each block of this round that it is shown."""
+        self._frame: list[Json] = []
+        """This round's events that are about the whole message."""
+        self._closing: Json = {"type": "message_delta"}
+
+    @staticmethod
+    def definition(tool: Tool) -> Json:
+        return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+
+    @staticmethod
+    def takes_another_tool(body: Json) -> bool:
+        """Takes the tool even where it cannot be called, since thinking is bound to the list of tools."""
+        return bool(nested(body, "tool_choice", "type") != "any")
+
+    def whole(self) -> Json:
+        content = [block for reply in self.rounds for block in as_objects(reply.get("content")) if self._show(block)]
+        return self._finished(self.rounds[-1]) | {"content": content} | self._usage("output_tokens")
+
+    def passed(self, event: Json) -> list[Json]:
+        kind, index = as_text(event.get("type")), as_count(event.get("index"))
+        if kind.startswith("message_"):
+            self._frame.append(event)
+            self._closing = event if kind == "message_delta" else self._closing
+            return [event] if kind == "message_start" and not self.rounds else []
+        if not kind.startswith("content_block_"):
+            return [event]
+        if kind == "content_block_start" and self._show(as_object(event.get("content_block"))):
+            self._numbers[index] = next(self._new_numbers)
+        return [event | {"index": self._numbers[index]}] if index in self._numbers else []
+
+    def end_round(self, answer: Answer) -> None:
+        self.rounds.append(MessagesReplies().assembled(self._frame))
+        self._frame, self._numbers = [], {}
+
+    def ending(self) -> list[Json]:
+        delta = self._finished(as_object(self._closing.get("delta")))
+        return [self._closing | {"delta": delta} | self._usage("output_tokens"), {"type": "message_stop"}]
+
+    def _show(self, block: Json) -> bool:
+        """Tells whether the client gets the block. Ask about each one once, in order."""
+        if block.get("type") == "tool_use":
+            self._called.add(is_hidden := block.get("name") == self._hidden_tool)
+            return not is_hidden
+        return not (any(self._called) and block.get("type") in THINKING_TYPES)
+
+    def _finished(self, fields: Json) -> Json:
+        awaits_nothing = fields.get("stop_reason") == "tool_use" and all(self._called)
+        return fields | {"stop_reason": "end_turn"} if awaits_nothing else fields
+
+
+def _block(events: list[Json]) -> Json:
+    """Joins a block's events. A part of a stream may lack the block's start."""
+    deltas = [as_object(event["delta"]) for event in events if "delta" in event]
+    block = dict(as_object(events[0].get("content_block"))) or {
+        "type": "text" if deltas and "text" in deltas[0] else "unknown"
+    }
     texts: defaultdict[str, list[str]] = defaultdict(list)
     for delta in deltas:
-        kind = as_text(delta.get("type"))
-        if kind in _TEXT_DELTAS:
-            source, target = _TEXT_DELTAS[kind]
-            texts[target].append(as_text(delta.get(source)))
-        elif kind == "citations_delta":
-            block["citations"] = [*as_objects(block.get("citations")), delta.get("citation")]
-        else:
-            block |= {key: value for key, value in delta.items() if key != "type"}
-    if arguments := "".join(texts.pop("input", ())):
+        for key, value in delta.items():
+            if key in _STREAMED_TEXT:
+                texts[key].append(as_text(value))
+            elif key == "citation":
+                block["citations"] = [*as_objects(block.get("citations")), value]
+            elif key != "type":
+                block[key] = value
+    if arguments := "".join(texts.pop("partial_json", ())):
         block["input"] = as_object(decode_json(arguments))
     return block | {key: as_text(block.get(key)) + "".join(pieces) for key, pieces in texts.items()}
 
@@ -167,19 +195,17 @@ def _block(start: Json, deltas: list[Json]) -> Json:
 def _usage(reported: Json) -> Usage | None:
     if as_count(reported.get("input_tokens")) is None:
         return None
-    total = _counts(reported)
     iterations = as_objects(reported.get("iterations"))
     prompts = [_counts(step).prompt_tokens for step in iterations if step.get("type") == "message"]
     # A compaction is billed, but is left out of the totals.
-    total = sum((_counts(step) for step in iterations if step.get("type") == "compaction"), total)
-    if total.is_sum or len(prompts) > 1 or any(as_object(reported.get("server_tool_use")).values()):
-        return replace(total, is_sum=True, context_tokens=prompts[-1] if prompts else None)
-    return total
+    total = sum((_counts(step) for step in iterations if step.get("type") == "compaction"), _counts(reported))
+    is_sum = total.is_sum or len(prompts) > 1 or any(as_object(reported.get("server_tool_use")).values())
+    return replace(total, is_sum=True, context_tokens=prompts[-1] if prompts else None) if is_sum else total
 
 
 def _counts(reported: Json) -> Usage:
     cached = first_count(reported.get("cache_read_input_tokens"))
     written = first_count(reported.get("cache_creation_input_tokens"))
-    lasting = first_count(as_object(reported.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+    lasting = first_count(nested(reported, "cache_creation", "ephemeral_1h_input_tokens"))
     prompt = first_count(reported.get("input_tokens")) + cached + written
     return Usage(prompt, first_count(reported.get("output_tokens")), cached, written, lasting)

@@ -1,12 +1,12 @@
-"""OpenAI's Responses."""
+"""Serves OpenAI's Responses."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from context_mode.formats import markers
+from context_mode.formats.answer import Answer
 from context_mode.formats.content import parts_in
-from context_mode.formats.entry import ITEMS
-from context_mode.formats.events import as_object, as_objects
+from context_mode.formats.events import as_object, as_objects, nested, without
 from context_mode.formats.format import (
     AGENT_SESSION_HEADERS,
     Additions,
@@ -16,13 +16,11 @@ from context_mode.formats.format import (
     check_role_and_content,
     cited_id,
     expect,
-    mistake,
     to_check,
 )
 from context_mode.formats.message import Json
-from context_mode.formats.responses.items import TYPES_WITH_OPTIONAL_ID, grouped, type_of
-from context_mode.formats.responses.replies import ResponsesReplies, is_reference
-from context_mode.formats.responses.rounds import ResponsesSplice
+from context_mode.formats.responses.items import ITEMS, TYPES_WITH_OPTIONAL_ID, grouped, type_of
+from context_mode.formats.responses.replies import ResponsesReplies, ResponsesSplice
 
 LEAST_OUTPUT_TOKENS = 16
 
@@ -37,34 +35,35 @@ class Responses(Format):
     holds_replies = True
     history_key = "input"
     output_keys = ("max_output_tokens",)
-    prompt_fields = frozenset({"instructions", "input", "prompt", "text"})
+    style_key = "text"
+    prompt_fields = ("instructions", "input", "prompt")
     replies = ResponsesReplies()
     splice = ResponsesSplice
 
     def check(self, body: Json) -> None:
-        items = body.get("input")
         expect(isinstance(body.get("instructions"), str | None), "instructions", "a string")
-        if isinstance(items, str) or self.is_held_by_provider(body):
+        if isinstance(body.get("input"), str) or self.is_held_by_provider(body):
             return
-        for number, item in to_check(items, "input"):
-            if not isinstance(item, dict) or not isinstance(item.get("type"), str | None):
-                raise mistake(f"input[{number}]", "an object with a type or a role")
+        for number, item in to_check(body.get("input"), "input"):
+            is_item = isinstance(item, dict) and isinstance(item.get("type"), str | None)
+            expect(is_item, where := f"input[{number}]", "an object with a type or a role")
             if "role" in item or item.get("type") == "message":
-                check_role_and_content(item, f"input[{number}]")
+                check_role_and_content(item, where)
 
     def entries(self, body: Json) -> list[Json]:
         instructions = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
         return [*instructions, *grouped(_items(body))]
 
     def with_entries(self, body: Json, entries: Sequence[Json]) -> Json:
-        first, *rest = entries
-        if first["role"] == "system" and ITEMS not in first:
-            body, entries = body | {"instructions": first["content"]}, rest
+        if entries[0]["role"] == "system" and ITEMS not in entries[0]:
+            body, entries = body | {"instructions": entries[0]["content"]}, entries[1:]
         items = [item for entry in entries for item in entry.get(ITEMS) or [entry]]
-        return body | {"input": _without_orphaned_ids(items, _items(body))}
+        if orphans := _orphaned_ids(items, _items(body)):
+            items = [without(item, "id") if str(item.get("id")) in orphans else item for item in items]
+        return body | {"input": items}
 
     def schemas(self, body: Json) -> list[Any]:
-        return [body.get("tools"), as_object(as_object(body.get("text")).get("format")).get("schema")]
+        return [body.get("tools"), nested(body.get("text"), "format", "schema")]
 
     def has_tools(self, body: Json) -> bool:
         return bool(body.get("tools")) or any(item.get("tools") for item in _items(body)[:4])
@@ -79,7 +78,7 @@ class Responses(Format):
         return cited_id(body.get("conversation")) or ("" if body.get("store") is False else answer_id)
 
     def held_ids(self, body: Json) -> list[str]:
-        items = [item["id"] for item in as_objects(body.get("input")) if is_reference(item)]
+        items = [item["id"] for item in as_objects(body.get("input")) if _is_reference(item)]
         return [cited_id(each) for each in (body.get("previous_response_id"), body.get("conversation"), *items) if each]
 
     def additions(self, dialect: Dialect, *, rewritten: bool, stable: int) -> Additions:
@@ -93,22 +92,25 @@ class Responses(Format):
         turn = {"type": "message", "role": "user", "content": parts_in(text, "input_text")}
         return body | {"input": [*_items(body), turn]}
 
+    def with_results(self, body: Json, answer: Answer, results: Sequence[str]) -> Json:
+        pairs = zip(answer.calls, results, strict=True)
+        outputs = [{"type": "function_call_output", "call_id": call.id, "output": result} for call, result in pairs]
+        return body | {"input": [*_items(body), *answer.items, *outputs]}
+
     def with_low_effort(self, body: Json) -> Json:
         return body | {"reasoning": as_object(body.get("reasoning")) | {"effort": "low"}}
 
     def question(self, model: str, messages: Sequence[Json], like: Json) -> Json:
         # ChatGPT's backend takes a request only in the form that Codex's headers announce, so the form is copied.
         form = {key: like[key] for key in ("parallel_tool_calls",) if like.get(key) is False}
-        if context := as_object(like.get("reasoning")).get("context"):
+        if context := nested(like, "reasoning", "context"):
             form["reasoning"] = {"context": context}
         if not like.get("instructions") and any(item.get("role") == "developer" for item in _items(like)[:2]):
             messages = [each | {"role": "developer"} if each["role"] == "system" else each for each in messages]
         return super().question(model, messages, like) | form | _delivery(like)
 
     def prompt_of(self, body: Json) -> Json:
-        prompt = super().prompt_of(body) | _delivery(body)
-        style = {key: value for key, value in as_object(prompt.pop("text", None)).items() if key != "format"}
-        return prompt | ({"text": style} if style else {})
+        return super().prompt_of(body) | _delivery(body)
 
     def convert(self, body: Json, provider: str) -> Conversion:
         from context_mode.formats.responses.bridge import ResponsesConversion
@@ -133,19 +135,22 @@ def _items(body: Json) -> list[Json]:
     return [{"role": "user", "content": given}] if isinstance(given, str) else given or []
 
 
-def _without_orphaned_ids(items: list[Json], original: Sequence[Json]) -> list[Json]:
-    """Removes the id of an item whose reasoning is gone, since the provider would refuse it."""
+def _is_reference(item: Json) -> bool:
+    """Tells whether the provider would look the item up. One that is sent with its content needs no looking up."""
+    kind = str(type_of(item))
+    is_hosted_call = kind.endswith("_call") and not item.get("call_id")
+    is_bare_reasoning = kind == "reasoning" and not item.get("encrypted_content")
+    is_bare_message = kind == "message" and item.get("content") is None
+    return "id" in item and (kind == "item_reference" or is_hosted_call or is_bare_reasoning or is_bare_message)
+
+
+def _orphaned_ids(items: list[Json], original: Sequence[Json]) -> set[str]:
+    """Returns the ids of the items whose reasoning is gone, which the provider would refuse."""
     kept = {id(item) for item in items if item.get("type") == "reasoning"}
-    orphans = set()
-    orphaned = False
+    orphans, is_orphaned = set(), False
     for item in original:
         if item.get("type") == "reasoning" or item.get("role") == "user":
-            orphaned = item.get("type") == "reasoning" and id(item) not in kept
-        elif orphaned and isinstance(item.get("id"), str) and type_of(item) in TYPES_WITH_OPTIONAL_ID:
+            is_orphaned = item.get("type") == "reasoning" and id(item) not in kept
+        elif is_orphaned and isinstance(item.get("id"), str) and type_of(item) in TYPES_WITH_OPTIONAL_ID:
             orphans.add(item["id"])
-    if not orphans:
-        return items
-    return [
-        {key: value for key, value in item.items() if key != "id"} if str(item.get("id")) in orphans else item
-        for item in items
-    ]
+    return orphans

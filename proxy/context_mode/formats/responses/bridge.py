@@ -20,7 +20,7 @@ from litellm.responses.litellm_completion_transformation.transformation import L
 
 from context_mode.errors import RequestError
 from context_mode.formats.content import TEXT_TYPES, as_text_part
-from context_mode.formats.events import as_objects
+from context_mode.formats.events import as_objects, without
 from context_mode.formats.message import Json
 from context_mode.formats.responses.items import type_of
 
@@ -90,7 +90,7 @@ def _plain_item(item: Json) -> Json:
     # A picture that the model drew is shown as one, which only the user's role can do.
     url = f"data:image/{item.get('output_format', 'png')};base64,{item.get('result')}"
     drawn = [{"type": "input_image", "image_url": url}] if item.get("result") else []
-    told = as_text_part({key: value for key, value in item.items() if key != "result"}, "input_text")
+    told = as_text_part(without(item, "result"), "input_text")
     return {"type": "message", "role": "user", "content": [told, *drawn]}
 
 
@@ -106,13 +106,9 @@ def _as_json(result: Any) -> Json:
     value: Json = result.model_dump(mode="json", exclude_none=True, warnings=False)
     for item in as_objects([value.get("item"), *as_objects(value.get("response", value).get("output"))]):
         if item.get("type") == "reasoning":
-            _mend_reasoning(item)
+            # LiteLLM writes it as a message, which strict clients refuse.
+            item.pop("role", None)
+            item.setdefault("summary", [])
+            if parts := as_objects(item.get("content")):
+                item["content"] = [{"type": "reasoning_text", "text": part.get("text", "")} for part in parts]
     return value
-
-
-def _mend_reasoning(item: Json) -> None:
-    """Gives a reasoning item its proper shape. LiteLLM writes it as a message, which strict clients refuse."""
-    item.pop("role", None)
-    item.setdefault("summary", [])
-    if parts := as_objects(item.get("content")):
-        item["content"] = [{"type": "reasoning_text", "text": part.get("text", "")} for part in parts]
