@@ -5,7 +5,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pytest
 
 from context_mode.errors import ConfigError
-from context_mode.exports.known import chat_of, read_chats
+from context_mode.exports.chats import chat_of, read_chats
 from tests.support.exports import CURRENT, NODES, START, chatgpt, claude, open_webui, zipped
 
 

@@ -115,9 +115,9 @@ def test_text_goes_only_to_the_credential_that_it_came_under_and_imports_to_all(
 
 def test_two_replicas_that_append_to_one_conversation_at_once_lose_nothing(ann, monkeypatch):
     ann.talk("Hello.", session="one")
-    people = ann.engine.memory.people
+    store = ann.engine.memory.store
     ann.page()
-    [stale] = [person for person in people.cache.values() if person.listing.person == ann.name]
+    [stale] = [person for person in store.cache.values() if person.listing.person == ann.name]
     ann.talk(LOCKER, session="one")
     ann.page()
 
@@ -125,7 +125,7 @@ def test_two_replicas_that_append_to_one_conversation_at_once_lose_nothing(ann, 
         return stale
 
     with monkeypatch.context() as patch:
-        patch.setattr(people, "of", as_the_other_replica_has_it)
+        patch.setattr(store, "person", as_the_other_replica_has_it)
         ann.talk(ALLERGY, session="one")
     assert ann.said() == ["Hello.", LOCKER, ALLERGY]
 

@@ -24,8 +24,8 @@ from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Json
-from context_mode.memory.people import PersonMemory
 from context_mode.memory.quoting import Quote, refilled
+from context_mode.memory.store import PersonMemory
 from context_mode.sessions.records import View
 from context_mode.sessions.texts import load_texts
 from context_mode.text.sentences import Span, sentences

@@ -21,7 +21,7 @@ from context_mode.admin.session_types import Deleted
 from context_mode.context.policy import Policy
 from context_mode.errors import EmbedderError, NotFoundError, RequestError
 from context_mode.jobs.computing import compute
-from context_mode.memory.people import PersonMemory
+from context_mode.memory.placing import Destination
 from context_mode.memory.reading import message_of
 from context_mode.memory.records import (
     OR_EARLIER,
@@ -31,7 +31,7 @@ from context_mode.memory.records import (
     PastConversation,
     day_of,
 )
-from context_mode.memory.store import Destination
+from context_mode.memory.store import PersonMemory
 from context_mode.sessions.keys import owner_of
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import session_id
@@ -123,7 +123,7 @@ async def person_memory(admin: Admin, tenant: str, user: str) -> tuple[PersonMem
     listing = await memory.store.listing(owner)
     newest = max(listing.conversations.values(), key=lambda info: info.expires, default=None)
     policy = admin.policy(newest.policy if newest else MEMORY_POLICY)
-    return await memory.people.of(owner, memory.embedder(policy).name), policy
+    return await memory.store.person(owner, memory.embedder(policy).name), policy
 
 
 def _with_id(person: PersonMemory, user: str, id: str) -> list[MemoryMessage]:

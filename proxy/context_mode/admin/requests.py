@@ -31,7 +31,7 @@ from context_mode.engine.turn import UNMANAGED, Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
-from context_mode.memory.people import PersonMemory
+from context_mode.memory.store import PersonMemory
 from context_mode.sessions.keys import Part, day_key, session_key
 from context_mode.sessions.records import UNSENT, RequestRecord, Trial
 from context_mode.sessions.session import session_of

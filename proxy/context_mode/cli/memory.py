@@ -12,8 +12,7 @@ from context_mode.cli.api import Api, api_command, failure_of_one, limit_flag, t
 from context_mode.cli.flags import FILE_OR_FOLDER
 from context_mode.cli.printing import counted, echo, opening, progress, section, table, when
 from context_mode.errors import RequestError
-from context_mode.exports.chats import ExportedChat
-from context_mode.exports.known import read_chats
+from context_mode.exports.chats import ExportedChat, read_chats
 from context_mode.formats.message import Json
 
 BEFORE_MATCH, SHOWN = 30, 100

@@ -1,4 +1,4 @@
-"""Turns texts into vectors of length one, or of zeros for an empty text. Any failure is an `EmbedderError`."""
+"""Hands out embedders by name: the static one that is built in, a sentence model, or a provider's."""
 
 import asyncio
 import logging
@@ -7,22 +7,19 @@ from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from functools import partial
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache, cached
+from numpy.typing import NDArray
 
-from context_mode.embeddings.rows import Matrix as Matrix
-from context_mode.embeddings.rows import cleaned, unit
+from context_mode.embeddings import Embedder, Matrix
 from context_mode.embeddings.sentence_models import PREFIX, SentenceEmbedder
 from context_mode.errors import ContextModeError, EmbedderError
 from context_mode.jobs.computing import compute
 from context_mode.storage.breaker import Breaker, Patience
 from context_mode.text.pauses import pausing
-from context_mode.text.words import script_of
 from context_mode.upstream.caller import Caller
-
-RemoteCall = Callable[[Sequence[str]], Awaitable[list[list[float]]]]
 
 LOCAL = "local"
 NOBODY = Caller()
@@ -33,109 +30,76 @@ FETCH_SECONDS = 60
 REMOTE_BATCH = 64
 # Within the 8,192 tokens of the usual hosted models, even in Chinese.
 REMOTE_CHARACTERS = 4000
-REMOTE_PATIENCE = Patience(timeout=3.0, probe_every=5.0, strikes=3)
+PATIENCE = Patience(timeout=3.0, probe_every=5.0, strikes=3)
 SECONDS_PER_TEXT = 0.25
 
 log = logging.getLogger(__name__)
 
 
-class Embedder(Protocol):
-    name: str
-    trust: float
-    """From 0 to 1, how far a likeness that it finds shows that two texts are on one subject."""
-
-    def reads(self, text: str) -> bool:
-        """Says whether its vector for this text means anything."""
-        ...
-
-    async def embed(self, texts: Sequence[str]) -> Matrix: ...
-
-
-class LocalEmbedder:
+class LocalEmbedder(Embedder):
     """Embeds with WordLlama, as the mean of a text's token vectors. Its own `embed` rounds by the batch."""
 
-    name = LOCAL
-    trust = 0.5
+    name, trust, is_english = LOCAL, 0.5, True
 
-    def reads(self, text: str) -> bool:
-        # To a model of English, all texts in another script look alike.
-        return script_of(text) == "latin"
+    async def _rows(self, texts: list[str]) -> Matrix:
+        is_quick = load_wordllama.cache and len(texts) <= 8 and sum(map(len, texts)) <= INLINE_CHARACTERS
+        return self._sums(texts) if is_quick else await compute(self._sums, texts)
 
-    async def embed(self, texts: Sequence[str]) -> Matrix:
-        if load_wordllama.cache and len(texts) <= 8 and sum(map(len, texts)) <= INLINE_CHARACTERS:
-            return self._embed(texts)
-        return await compute(self._embed, texts)
-
-    def _embed(self, texts: Sequence[str]) -> Matrix:
+    def _sums(self, texts: list[str]) -> Matrix:
         tokenizer, weights = load_wordllama()
         sums = np.zeros((len(texts), weights.shape[1]), np.float32)
-        for row, text in zip(sums, map(cleaned, texts), strict=True):
+        for row, text in zip(sums, texts, strict=True):
             for at in pausing(range(0, len(text), SLICE_CHARACTERS)):
                 # Unlike `encode`, this lets other threads run meanwhile.
                 [encoded] = tokenizer.encode_batch_fast([text[at : at + SLICE_CHARACTERS]], add_special_tokens=False)
                 row += weights[encoded.ids].sum(axis=0)
-        return unit(sums)
+        return sums
 
 
-class RemoteEmbedder:
+class RemoteEmbedder(Embedder):
     """Calls a provider's embedder, behind a breaker."""
 
-    trust = 1.0
-
-    def __init__(self, name: str, call: RemoteCall, *, patience: Patience = REMOTE_PATIENCE) -> None:
-        self.name = name
-        self._call = call
-        self._width: int | None = None
+    def __init__(
+        self, name: str, call: Callable[[Sequence[str]], Awaitable[Any]], patience: Patience = PATIENCE
+    ) -> None:
+        self.name, self._call, self._width = name, call, 0
         self._queries: LRUCache[str, Matrix] = LRUCache(256)
         self._breaker = Breaker(f"The embedder {name}", patience, partial(self._ask, ["ping"]), EmbedderError)
 
-    def reads(self, text: str) -> bool:
-        return True
-
-    async def embed(self, texts: Sequence[str]) -> Matrix:
-        given = [cleaned(text)[:REMOTE_CHARACTERS] for text in texts]
+    async def _rows(self, texts: list[str]) -> Matrix:
+        given = [text[:REMOTE_CHARACTERS] for text in texts]
         known = {text: self._queries[text] for text in given if text in self._queries}
         # Providers refuse empty input. If there is nothing else, one word is sent to learn the width.
         wanted = [text for text in dict.fromkeys(given) if text and text not in known]
         wanted = wanted or ([] if self._width or not texts else ["ping"])
-        for at in range(0, len(wanted), REMOTE_BATCH):
-            batch = wanted[at : at + REMOTE_BATCH]
+        for batch in (wanted[at : at + REMOTE_BATCH] for at in range(0, len(wanted), REMOTE_BATCH)):
             rows = await self._breaker.call(partial(self._ask, batch), extra_time=(len(batch) - 1) * SECONDS_PER_TEXT)
             known.update(zip(batch, rows, strict=True))
         if len(texts) == 1:
             self._queries.update(known)
-        vectors = np.zeros((len(texts), self._width or 0), np.float32)
-        for row, text in zip(vectors, given, strict=True):
-            row[:] = known.get(text, 0)
-        return vectors
+        return np.array([known.get(text, np.zeros(self._width)) for text in given]).reshape(len(texts), self._width)
 
-    async def _ask(self, texts: Sequence[str]) -> Matrix:
+    async def _ask(self, texts: Sequence[str]) -> NDArray[np.float64]:
         try:
-            answer = await self._call(texts)
+            rows = np.array(await self._call(texts), np.float64)
         except Exception as error:
             # A provider's own message may quote the text or the key, so only its kind is passed on.
             cause = str(error) if isinstance(error, ContextModeError) else type(error).__name__
             raise EmbedderError(f"The embedder {self.name} failed: {cause}") from error
-        try:
-            rows = np.array(answer, np.float64)
-        except (ValueError, TypeError, OverflowError):
-            rows = np.empty(0)
-        if rows.ndim != 2 or len(rows) != len(texts) or rows.shape[1] != (self._width or rows.shape[1]):
+        is_shaped = rows.ndim == 2 and rows.shape == (len(texts), self._width or rows.shape[1])
+        if not (is_shaped and (np.abs(rows) < 1e30).all() and rows.any(axis=1).all()):
             raise EmbedderError(f"The embedder {self.name} did not return one vector of the usual size for each text.")
-        if not (np.abs(rows) < 1e30).all() or not rows.any(axis=1).all():
-            raise EmbedderError(f"The embedder {self.name} returned a vector that is empty or not made of numbers.")
         self._width = rows.shape[1]
-        return unit(rows)
+        return rows
 
 
 class Embedders:
     """Hands out embedders by name. Models from the hub are kept in `models`, and without it none is fetched."""
 
     def __init__(
-        self, remote: Callable[[str, Sequence[str], Caller], Awaitable[list[list[float]]]], models: Path | None = None
+        self, remote: Callable[[str, Sequence[str], Caller], Awaitable[Any]], models: Path | None = None
     ) -> None:
-        self._call = remote
-        self._models = models
+        self._call, self._models = remote, models
         self._sentence: LRUCache[str, SentenceEmbedder] = LRUCache(8)
         self._remote: LRUCache[Hashable, RemoteEmbedder] = LRUCache(32)
 

@@ -4,15 +4,14 @@ import asyncio
 import json
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from context_mode.embeddings.rows import Matrix, cleaned, unit
+from context_mode.embeddings import Embedder, Matrix
 from context_mode.errors import EmbedderError
-from context_mode.text.words import script_of
 
 PREFIX = "onnx:"
 DEFAULT_FOR_DOCUMENTS = f"{PREFIX}Xenova/all-MiniLM-L6-v2"
@@ -27,38 +26,31 @@ MULTILINGUAL_VOCABULARY = 100_000
 log = logging.getLogger(__name__)
 
 
-class SentenceEmbedder:
+class SentenceEmbedder(Embedder):
     """Reads its model from disk when it is first needed. Only `fetch` touches the network."""
-
-    trust = 1.0
 
     def __init__(self, name: str, models: Path | None) -> None:
         self.name, self._source = name, name.removeprefix(PREFIX)
         self._folder = models and models / self._source.replace("/", "--") if is_on_hub(name) else Path(self._source)
         self._loading, self._fetching = threading.Lock(), threading.Lock()
         self._session: Any = None
-        self._is_english = False
-
-    def reads(self, text: str) -> bool:
-        return not self._is_english or script_of(text) == "latin"
 
     async def fetch(self) -> None:
         """Downloads the model unless it is here already, and tries it out."""
         await self._in_thread("could not be fetched", self._download)
         await self.embed(["."])
 
-    async def embed(self, texts: Sequence[str]) -> Matrix:
+    async def _rows(self, texts: list[str]) -> Matrix:
         if not self._session:
             await self._in_thread("did not load", self._load)
         # In batches, so that a task that is cancelled does not leave a thread at work for minutes.
         batches = [texts[at : at + BATCH] for at in range(0, len(texts), BATCH)] or [[""]]
         rows = [row for batch in batches for row in await self._in_thread("failed", list, map(self._vector, batch))]
-        return unit(np.stack(rows)[: len(texts)])
+        return np.stack(rows)[: len(texts)]
 
     def _vector(self, text: str) -> Matrix:
         """Embeds one text alone: a quantised model rounds by what else is in the batch, and replicas must agree."""
-        text = cleaned(text)[:MOST_CHARACTERS]
-        tokens = self._tokenizer.encode(text or ".")
+        tokens = self._tokenizer.encode(text[:MOST_CHARACTERS] or ".")
         inputs = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
         feed = {wanted.name: np.array([inputs[wanted.name]], np.int64) for wanted in self._session.get_inputs()}
         output = np.atleast_2d(self._session.run(None, feed)[0][0])
@@ -77,7 +69,7 @@ class SentenceEmbedder:
             self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
             self._tokenizer.no_padding()
             self._tokenizer.enable_truncation(MOST_TOKENS)
-            self._is_english = self._tokenizer.get_vocab_size() <= MULTILINGUAL_VOCABULARY
+            self.is_english = self._tokenizer.get_vocab_size() <= MULTILINGUAL_VOCABULARY
             pooling = json.loads((folder / POOLING).read_bytes()) if (folder / POOLING).is_file() else {}
             self._pools_first = bool(pooling.get("pooling_mode_cls_token"))
             options = onnxruntime.SessionOptions()

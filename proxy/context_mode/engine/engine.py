@@ -258,7 +258,7 @@ class Engine:
     async def _keep_up(self) -> None:
         self.resources.model_jobs.start(self.embedders.warm())
         while True:
-            self.memory.people.cache.expire()
+            self.memory.store.cache.expire()
             retentions = [policy.retention for policy in self.policies.by_name.values()]
             expire_vectors = partial(self.resources.vectors.chunks.expire, max(retentions))
             expire_sessions = partial(sweep, self.resources.store, self.memory.session_expired)

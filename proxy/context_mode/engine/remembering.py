@@ -18,11 +18,10 @@ from context_mode.formats.message import digest_of
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.memory.memory import Memory
-from context_mode.memory.placing import MemoryRequest
+from context_mode.memory.placing import Destination, MemoryRequest
 from context_mode.memory.quoting import refilled
 from context_mode.memory.reading import message_of
 from context_mode.memory.selection import MemoryBlock, MemoryQuestion
-from context_mode.memory.store import Destination
 from context_mode.sessions.histories import Sending
 from context_mode.upstream.reply import Reply
 

@@ -36,9 +36,9 @@ class Lenient(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _as_meant(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in lower_keys(data).items() if value is not None}
+        return (
+            {key: item for key, item in fields_of(data).items() if item is not None} if isinstance(data, dict) else data
+        )
 
 
 @contextmanager

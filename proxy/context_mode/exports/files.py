@@ -22,7 +22,7 @@ MOST_PACKING = 100
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
 # A name that opens with a dot is a system's own file, such as the `._` twins in a zip from a Mac.
 _JSON_NAME = re.compile(r"[^.].*\.(?:jsonl?|ndjson)(?:\.gz|\.xz)?", re.IGNORECASE)
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 _NEXT_RECORD = re.compile(r"(?<=\n)\{|\Z")
 
 
@@ -32,7 +32,7 @@ class CutOffError(ConfigError):
 
 class Source(NamedTuple):
     name: str
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], IO[Any]]
     is_named: bool = True
     """The operator named this very file. One that only lay in a folder or a zip may be about something else."""
 
@@ -51,36 +51,26 @@ def sources_in(paths: Iterable[Path]) -> Iterator[Source]:
             if file.suffix.lower() == ".zip":
                 yield from _members_of(file)
             elif file == path or _JSON_NAME.fullmatch(file.name):
-                yield Source(str(file), partial(_opened, file), is_named=file == path)
-
-
-def _opened(path: Path) -> IO[bytes]:
-    return path.open("rb")
+                yield Source(str(file), partial(file.open, "rb"), is_named=file == path)
 
 
 def _members_of(path: Path) -> Iterator[Source]:
     with _reading(str(path)):
         archive = ZipFile(path)
     with archive:
-        for name in sorted(archive.namelist()):
-            if _JSON_NAME.fullmatch(PurePath(name).name):
-                size, packed = (member := archive.getinfo(name)).file_size, member.compress_size
-                if size > min(LARGEST_FILE, max(LARGEST_FILE // 32, MOST_PACKING * packed)):
-                    raise ConfigError(
-                        f"{path}/{name} would unpack from {packed:,} to {size:,} bytes, which is too much."
-                    )
-                yield Source(f"{path}/{name}", partial(archive.open, name), is_named=False)
+        for name in (name for name in sorted(archive.namelist()) if _JSON_NAME.fullmatch(PurePath(name).name)):
+            size, packed = (member := archive.getinfo(name)).file_size, member.compress_size
+            if size > min(LARGEST_FILE, max(LARGEST_FILE // 32, MOST_PACKING * packed)):
+                raise ConfigError(f"{path}/{name} would unpack from {packed:,} to {size:,} bytes, which is too much.")
+            yield Source(f"{path}/{name}", partial(archive.open, name), is_named=False)
 
 
 def records_in(source: Source) -> Iterator[Record]:
     """Yields one value after another, as in JSON Lines. An array at the top stands for its items."""
-    text = _text_of(source)
-    decoder = json.JSONDecoder()
-    line = 1
-    counted = stop = 0
-    while (start := _after_space(text, stop)) < len(text):
-        line += text.count("\n", counted, start)
-        counted = start
+    text, decoder = _text_of(source), json.JSONDecoder()
+    line, start, stop = 1, 0, 0
+    while found := _NOT_SPACE.search(text, stop):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             value, stop = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -93,11 +83,6 @@ def records_in(source: Source) -> Iterator[Record]:
             yield from (Record(item, f"{where}, item {number}", start) for number, item in enumerate(value, 1))
         else:
             yield Record(value, f"{source.name}, line {line}")
-
-
-def _after_space(text: str, start: int) -> int:
-    space = _SPACE.match(text, start)
-    return space.end() if space else start
 
 
 def _explained(error: json.JSONDecodeError, record_line: int) -> str:

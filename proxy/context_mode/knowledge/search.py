@@ -16,7 +16,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from context_mode.context.passages import Passage
-from context_mode.embeddings.embedders import Embedder, Matrix
+from context_mode.embeddings import Embedder, Matrix
 from context_mode.errors import StoreError
 from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.jobs.computing import compute

@@ -3,6 +3,6 @@
 memory, rules                       the way in, for conversations and for long-term rules
 reading, secrets, placing, writer   from a request to stored messages
 forgetting, wordings                what is hidden, and the requests that are known by their wording
-records, store, people              what is stored, and this process's cache of it
+records, store                      what is stored, and this process's cache of it
 index, selection, quoting           from a question to the block in its prompt
 """

@@ -1,42 +1,38 @@
 """Memory across conversations: brings passages for a question, and files each exchange after its answer."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from context_mode.context.policy import Policy
 from context_mode.context.prompt.injected import Remembered
-from context_mode.embeddings.embedders import LOCAL, NOBODY, Embedder, Embedders
+from context_mode.embeddings import Embedder
+from context_mode.embeddings.embedders import LOCAL, NOBODY, Embedders
 from context_mode.fallbacks import Fallbacks
 from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute, compute_if_slow
-from context_mode.memory.people import Locks, People, PersonMemory
 from context_mode.memory.placing import MemoryRequest, is_chore, place_of
 from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import messages_in
 from context_mode.memory.records import HidingMark, MemoryMessage
 from context_mode.memory.rules import LongTermRules, bears_on
 from context_mode.memory.selection import MemoryBlock, MemoryQuestion, select
-from context_mode.memory.store import AskingCredential, MemoryStore
+from context_mode.memory.store import Locks, MemoryStore, PersonMemory
 from context_mode.memory.writer import MemoryWriter
 from context_mode.storage.store import Store
 from context_mode.text.search.query import Query
 from context_mode.upstream.caller import Caller
 
-INLINE_TOKENS = 20_000
 FEW_WORDS = 3
 
 
 class Memory:
     def __init__(self, store: Store, embedders: Embedders, jobs: Background, remote: bool) -> None:
-        self.store = MemoryStore(store)
         self.rules = LongTermRules(store)
-        self.people = People(self.store, self.rules)
-        self._embedders = embedders
-        self._jobs = jobs
-        self._remote = remote
-        self._writing = Locks()
-        self._embedding = Locks()
+        self.store = MemoryStore(store, self.rules)
+        self._embedders, self._jobs, self._remote = embedders, jobs, remote
+        self._writing, self._embedding = Locks(), Locks()
 
     def embedder(self, policy: Policy, caller: Caller = NOBODY) -> Embedder:
         return self._embedders.named(policy.memory.embedder if self._remote else LOCAL, caller)
@@ -60,7 +56,7 @@ class Memory:
             conversations.append(replace(own, messages=list(trimmed)))
         if not conversations:
             return MemoryBlock()
-        if may_pay and not self._embedding.of(person.owner).locked() and any(c.unembedded for c in conversations):
+        if may_pay and person.owner not in self._embedding and any(c.unembedded for c in conversations):
             self._jobs.start(self._embed_the_rest(person, embedder))
         # "Something sweet", said to a question about a snack, is still about that snack.
         newest = [each.text for each in said if each.role == "user"][-2:]
@@ -71,9 +67,7 @@ class Memory:
                 vectors = await embedder.embed(list(dict.fromkeys([query.text, topic.text])))
                 question = replace(question, vector=vectors[0], topic_vector=vectors[-1])
         most, tokenizer = request.policy.memory.max_tokens, request.transcript.tokenizer
-        is_small = sum(each.info.tokens for each in conversations) <= INLINE_TOKENS
-        run = compute_if_slow if is_small else compute
-        return await run(lambda: select(person.index(conversations), question, room, most, tokenizer))
+        return await compute(lambda: select(person.index(conversations), question, room, most, tokenizer))
 
     async def quotes(self, request: MemoryRequest, sources: Sequence[Remembered]) -> list[Quote]:
         """Returns those of an earlier question's passages that this request may still be shown."""
@@ -88,7 +82,7 @@ class Memory:
             return []
         question = await compute_if_slow(read_question)
         if request.policy.memory.across_conversations:
-            stored = (each for other in (await self._person(request)).conversations.values() for each in other.messages)
+            stored = (await self._person(request)).messages
             forgotten = [each.text for each in stored if each.mark == HidingMark.FORGOTTEN]
             texts = [text for text in texts if not any(text in message for message in forgotten)]
         similarities: Sequence[float | None] = [None] * len(texts)
@@ -102,26 +96,19 @@ class Memory:
         said = await compute_if_slow(messages_in, request.transcript)
         said = [each for each in said if each.text != request.policy.fallback_reply]
         if said or (reply and request.previous):
-            async with self.writer(request.to.owner, request.policy, request.caller, request.credential) as writer:
+            async with self.writer(request.to.owner, request.policy, request) as writer:
                 await writer.add_exchange(request, [*said, reply] if reply else said, writer.person.quotes(shown))
 
     @asynccontextmanager
     async def writer(
-        self,
-        owner: str,
-        policy: Policy,
-        caller: Caller = NOBODY,
-        credential: AskingCredential | None = None,
-        *,
-        loads: bool = True,
+        self, owner: str, policy: Policy, request: MemoryRequest | None = None, *, loads: bool = True
     ) -> AsyncIterator[MemoryWriter]:
         """Yields a writer for a person's memory, one at a time. Unless it `loads`, it reads only what it changes."""
-        embedder = self.embedder(policy, caller)
-        async with self._writing.of(owner):
-            person = (
-                await self.people.of(owner, embedder.name, credential) if loads else PersonMemory(owner, embedder.name)
-            )
-            yield MemoryWriter(self.store, self.people, person, embedder, credential)
+        caller, credential = (request.caller, request.credential) if request else (NOBODY, None)
+        async with self._writing.setdefault(owner, asyncio.Lock()):
+            embedder = self.embedder(policy, caller)
+            person = await self.store.person(owner, embedder.name, credential) if loads else None
+            yield MemoryWriter(self.store, person or PersonMemory(owner, embedder.name), embedder, credential)
 
     async def delete_session(self, owner: str, session: str) -> int:
         """Removes what is remembered of a session. Returns the number of conversations. `owner` may be unknown."""
@@ -146,11 +133,11 @@ class Memory:
         return not ids.isdisjoint(listing.conversations)
 
     def clear(self) -> None:
-        self.people.cache.clear()
+        self.store.cache.clear()
 
     async def _person(self, request: MemoryRequest) -> PersonMemory:
-        return await self.people.of(request.to.owner, self.embedder(request.policy).name, request.credential)
+        return await self.store.person(request.to.owner, self.embedder(request.policy).name, request.credential)
 
     async def _embed_the_rest(self, person: PersonMemory, embedder: Embedder) -> None:
-        async with self._embedding.of(person.owner):
-            await MemoryWriter(self.store, self.people, person, embedder).embed_the_rest()
+        async with self._embedding.setdefault(person.owner, asyncio.Lock()):
+            await MemoryWriter(self.store, person, embedder).embed_the_rest()

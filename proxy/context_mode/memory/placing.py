@@ -5,17 +5,17 @@ saw the reply given, in that conversation alone. In any doubt, its new messages 
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from context_mode.context.policy import Policy
 from context_mode.context.speakers.markup import blocks_in
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import digest_of
 from context_mode.memory.records import HidingMark, Marks, MemoryMessage, PastConversation, keys_of
-from context_mode.memory.store import AskingCredential, Destination
 from context_mode.memory.wordings import wording
+from context_mode.storage.store import Change
 from context_mode.upstream.caller import Caller
 
 ORDER_REACH = 400
@@ -24,6 +24,25 @@ SHORTEST_COPY = 12
 _HOLDS_A_CHAT = re.compile(r"(?:chat|conversation|messages)(?:[_-]?(?:history|log))?", re.IGNORECASE)
 _ROLE_LABEL = re.compile(r"^(?:USER|ASSISTANT): ", re.MULTILINE)
 _NOT_IN_HISTORY = (HidingMark.EDITED, HidingMark.CHORE)
+
+
+class Destination(NamedTuple):
+    """Whose memory a write goes to."""
+
+    tenant: str
+    person: str
+    owner: str
+    apply: Callable[[Sequence[Change], float | None], Awaitable[object]]
+    """Writes to the store, unless the session or the person has been deleted meanwhile."""
+
+
+class AskingCredential(Protocol):
+    """What a request came under. Stored text goes only to the credential that it came under."""
+
+    @property
+    def id(self) -> str: ...
+
+    async def readable(self, stamps: set[str | None], /) -> set[str | None]: ...
 
 
 @dataclass(frozen=True)

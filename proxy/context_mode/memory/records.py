@@ -23,7 +23,6 @@ from context_mode.text.sentences import Span
 
 OR_EARLIER = " or earlier"
 SEAL_LENGTH = 8
-OBJECT_BYTES = 1000
 _NOT_STORED = Field(exclude=True)
 
 
@@ -118,17 +117,16 @@ class MemoryMessage:
     def emptied(self) -> "MemoryMessage":
         return MemoryMessage(self.digest, self.role, self.time, self.date, response=self.response, name=self.name)
 
-    def fields(self, embedder: str) -> dict[str, bytes]:
-        return {self.name: encode(self), **self.vector_field(embedder), **self.mark_field(self.mark)}
-
-    def vector_field(self, embedder: str) -> dict[str, bytes]:
-        return {f"{self.name}v": self.seal(embedder) + self.vectors}
-
-    def mark_field(self, mark: str) -> dict[str, bytes]:
-        return {f"{self.name}h": mark.encode()} if mark or self.mark else {}
+    def fields(self, embedder: str, stored: "MemoryMessage | None" = None) -> dict[str, bytes]:
+        """Returns the fields that must be written, over its `stored` form if it has one."""
+        is_new = not stored or stored.text != self.text
+        fields = {self.name: encode(self)} if is_new else {}
+        if is_new or (stored and stored.vectors != self.vectors):
+            fields[f"{self.name}v"] = self.seal(embedder) + self.vectors
+        return fields | ({f"{self.name}h": self.mark.encode()} if self.mark != (stored.mark if stored else "") else {})
 
     def seal(self, embedder: str) -> bytes:
-        """Vectors count only for the message and the embedder that they were made of."""
+        """Returns what its vectors are stored behind. They count only for this message and this embedder."""
         return digest_of(self.digest, embedder)[:SEAL_LENGTH].encode()
 
 
@@ -181,7 +179,7 @@ class PastConversation:
                     mark = fields.get(f"{name}h", message.mark.encode()).decode(errors="replace")
                     by_name[name] = replace(message, name=name, vectors=vectors, mark=mark)
         # A name opens with the message's number, and goes on with what orders two writers who took the same number.
-        return replace(self, messages=[by_name[name] for name in sorted(by_name, key=_numbers_in)])
+        return replace(self, messages=sorted(by_name.values(), key=lambda each: [*map(int, each.name.split("-"))]))
 
     @cached_property
     def handle(self) -> str:
@@ -204,7 +202,7 @@ class PastConversation:
 
     @cached_property
     def nbytes(self) -> int:
-        return sum(OBJECT_BYTES + len(each.text) + len(each.postings) + len(each.vectors) for each in self.messages)
+        return sum(1000 + len(each.text) + len(each.postings) + len(each.vectors) for each in self.messages)
 
 
 def keys_of(messages: list[MemoryMessage]) -> Iterator[str]:
@@ -219,19 +217,9 @@ def day_of(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).date().isoformat()
 
 
-def packed(vectors: Floats) -> bytes:
-    """Returns one byte for each number. Only a vector's direction is kept."""
-    largest = np.abs(vectors).max(axis=1, keepdims=True, initial=1e-9)
-    return bytes(np.rint(127 * vectors / largest).astype(np.int8).tobytes())
-
-
 def unpacked(messages: list[MemoryMessage], width: int) -> Floats:
     """Returns a vector of length one for each chunk, or zeros if it has none yet. A `width` of 0 means any."""
     width = width or next((len(each.vectors) // len(each.chunks) for each in messages if each.vectors), 0)
     data = b"".join(each.vectors.ljust(size := width * len(each.chunks), b"\0")[:size] for each in messages)
     rows = np.frombuffer(data, np.int8).reshape(sum(len(each.chunks) for each in messages), width).astype(np.float32)
     return np.asarray(rows / np.sqrt(np.maximum(np.einsum("ij,ij->i", rows, rows), 1))[:, None])
-
-
-def _numbers_in(name: str) -> list[int]:
-    return [int(part) for part in name.split("-")]

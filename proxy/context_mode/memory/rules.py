@@ -8,9 +8,8 @@ from typing import TypeVar
 
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
-from context_mode.memory.placing import MemoryRequest
+from context_mode.memory.placing import AskingCredential, MemoryRequest
 from context_mode.memory.secrets import secrets_in
-from context_mode.memory.store import AskingCredential
 from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import Change, Drop, DropFields, PutFields, Store
 from context_mode.text.languages import Cue, cues_in, has_cue, topic_terms

@@ -1,34 +1,26 @@
 """Appends to a person's memory: each exchange after its answer, and whole conversations from an export."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise, takewhile
 from operator import eq
 
-from context_mode.embeddings.embedders import Embedder
+import numpy as np
+
+from context_mode.embeddings import Embedder
 from context_mode.errors import EmbedderError
 from context_mode.jobs.computing import compute, compute_if_slow
 from context_mode.memory import forgetting, placing
-from context_mode.memory.people import People, PersonMemory
-from context_mode.memory.placing import MemoryRequest, newest_question
+from context_mode.memory.placing import AskingCredential, Destination, MemoryRequest, newest_question
 from context_mode.memory.quoting import Quote
 from context_mode.memory.reading import dated, indexed
-from context_mode.memory.records import (
-    ConversationInfo,
-    HidingMark,
-    Marks,
-    MemoryMessage,
-    PastConversation,
-    keys_of,
-    packed,
-)
+from context_mode.memory.records import ConversationInfo, HidingMark, Marks, MemoryMessage, PastConversation, keys_of
 from context_mode.memory.secrets import redacted, secrets_in
-from context_mode.memory.store import AskingCredential, Destination, MemoryStore
+from context_mode.memory.store import MemoryStore, PersonMemory
 from context_mode.memory.wordings import setting_in
 from context_mode.upstream.tokenizers import tokenizer_for
 
-INLINE_CHARACTERS = 2000
 # A reply may repeat a secret in any words, so those of this many earlier messages are left out of it too.
 SECRETS_REACH = 8
 
@@ -38,7 +30,6 @@ class MemoryWriter:
     """Makes one change to one person's memory."""
 
     store: MemoryStore
-    people: People
     person: PersonMemory
     embedder: Embedder
     credential: AskingCredential | None = None
@@ -81,9 +72,9 @@ class MemoryWriter:
 
     async def add_imported(self, to: Destination, new: PastConversation) -> int:
         """Returns how many of its messages are new. An older export of it takes nothing away."""
-        listing = await self.store.listing_for(self.person.owner, new.id, {each.digest for each in new.messages})
+        listing = await self.store.listing(self.person.owner, new.id, {each.digest for each in new.messages})
         self.person, is_known = replace(self.person, listing=listing), new.id in listing.conversations
-        old = await self.people.conversation(self.person, new.id) if is_known else replace(new, messages=[])
+        old = await self.store.conversation(self.person, new.id) if is_known else replace(new, messages=[])
         line = [message for message in old.messages if message.mark != HidingMark.EDITED]
         same = sum(takewhile(bool, map(eq, keys_of(line), new.keys)))
         if added := new.messages[same:]:
@@ -95,31 +86,24 @@ class MemoryWriter:
     async def remove(self, message: MemoryMessage) -> None:
         """Erases a message and its copies, keeps it out from now on, and hides what repeats it."""
         await self.mark(await compute(forgetting.marks_for_repeats, [message], self.person.conversations.values()))
-        for conversation in self.person.conversations.values():
-            copies = [each.emptied() for each in conversation.messages if each.digest == message.digest]
-            if fields := _joined(each.fields(self.embedder.name) for each in copies):
-                await self.store.amend(self.person.owner, self.person.listing, conversation, fields)
-        await self.store.keep_out(self.person.owner, self.person.listing, message.digest)
+        copies = {each: each.emptied() for each in self.person.messages if each.digest == message.digest}
+        await self.store.amend(self.person, copies)
+        await self.store.keep_out(self.person, message.digest)
 
     async def mark(self, marks: Marks) -> None:
-        for conversation in self.person.conversations.values():
-            if fields := _joined(each.mark_field(marks[each]) for each in conversation.messages if each in marks):
-                await self.store.amend(self.person.owner, self.person.listing, conversation, fields)
+        await self.store.amend(self.person, {message: replace(message, mark=mark) for message, mark in marks.items()})
 
     async def embed_the_rest(self) -> None:
         """Embeds the messages that were stored while the embedder was down, or under another embedder."""
-        for conversation in reversed(list(self.person.conversations.values())):
-            if messages := await self._embedded(conversation.unembedded):
-                fields = _joined(each.vector_field(self.embedder.name) for each in messages)
-                await self.store.amend(self.person.owner, self.person.listing, conversation, fields)
+        for old in filter(None, (each.unembedded for each in reversed(list(self.person.conversations.values())))):
+            await self.store.amend(self.person, dict(zip(old, await self._embedded(old), strict=True)))
 
     def _new_conversation(self, request: MemoryRequest) -> PastConversation:
-        """Several may share a session: those that open with an app's examples, or that came under two credentials."""
+        """Begins a conversation. Several share a session if they open alike, or came under two credentials."""
         is_taken = request.session in self.person.listing.conversations
-        info = ConversationInfo(
-            0, 0, "", request.session, request.is_named, credential=request.credential.id, created=request.time
-        )
-        return PastConversation(request.session + f"+{int(request.time * 1e6):x}" * is_taken, info)
+        info = ConversationInfo(0, 0, "", request.session, request.is_named, credential=request.credential.id)
+        id = request.session + f"+{int(request.time * 1e6):x}" * is_taken
+        return PastConversation(id, replace(info, created=request.time))
 
     def _screened(self, new: list[MemoryMessage], said: list[MemoryMessage]) -> list[MemoryMessage]:
         """Leaves secrets out, and keeps a history that is sent again from bringing back what is removed or hidden.
@@ -142,28 +126,26 @@ class MemoryWriter:
             else:
                 text, setting = redacted(message.text, secrets), redacted(message.setting, secrets_in(message.setting))
                 screened.append(replace(message, text=text, setting=setting, is_redacted=True))
-        stored = (each for other in self.person.conversations.values() for each in other.messages)
-        gone = self.person.listing.removed | {each.digest for each in stored if each.mark == HidingMark.FORGOTTEN}
+        gone = self.person.listing.removed | {e.digest for e in self.person.messages if e.mark == HidingMark.FORGOTTEN}
         sources = [message for message in said[: newest_question(said)] if message.digest in gone]
         repeats = {each for each in forgetting.repeating(sources, screened) if each.role == "assistant"}
         return [replace(message, mark=HidingMark.REPEATS) if message in repeats else message for message in screened]
 
     async def _add(self, to: Destination, old: PastConversation, new: list[MemoryMessage], marks: Marks) -> None:
         """Appends messages, and then acts on the requests to forget among them."""
-        is_long = sum(len(message.text) for message in new) > INLINE_CHARACTERS
-        messages, requests = await (compute if is_long else compute_if_slow)(_read, new)
+        messages, requests = await compute(_read, new)
         with suppress(EmbedderError):
             messages = await self._embedded(messages)
         # The time in a name keeps two replicas that append at once from writing over each other.
         first = f"{len(old.messages)}-{int(old.info.expires * 1e6)}"
         named = [replace(message, name=f"{first}-{at}") for at, message in enumerate(messages)]
         parts = await compute_if_slow(lambda: [message.fields(self.embedder.name) for message in named])
-        parts += [message.mark_field(mark) for message, mark in marks.items()]
+        parts += [replace(each, mark=mark).fields(self.embedder.name, each) for each, mark in marks.items()]
         tokens = sum(chunk.tokens for message in (*old.messages, *named) for chunk in message.chunks)
-        updated, fields = replace(old, info=replace(old.info, tokens=tokens)), _joined(parts)
-        await self.store.append(to, self.person.listing, updated, fields)
+        fields = {name: data for part in parts for name, data in part.items()}
+        await self.store.append(to, self.person.listing, replace(old, info=replace(old.info, tokens=tokens)), fields)
         for at, request in requests.items():
-            self.person = await self.people.of(self.person.owner, self.embedder.name, self.credential)
+            self.person = await self.store.person(self.person.owner, self.embedder.name, self.credential)
             vectors = None
             if request.subjects and all(map(self.embedder.reads, request.subjects)):
                 with suppress(EmbedderError):
@@ -176,8 +158,10 @@ class MemoryWriter:
         texts = [[] if each.vectors else [each.text[c.start : c.stop] for c in each.chunks] for each in messages]
         if not any(texts):
             return list(messages)
-        matrix = await self.embedder.embed([text for group in texts for text in group])
-        made = (packed(matrix[start:stop]) for start, stop in pairwise(accumulate(map(len, texts), initial=0)))
+        vectors = await self.embedder.embed([text for group in texts for text in group])
+        # Only a vector's direction is kept, in one byte for each number.
+        matrix = np.rint(127 * vectors / np.abs(vectors).max(axis=1, keepdims=True, initial=1e-9)).astype(np.int8)
+        made = (matrix[start:stop].tobytes() for start, stop in pairwise(accumulate(map(len, texts), initial=0)))
         return [replace(each, vectors=each.vectors or rows) for each, rows in zip(messages, made, strict=True)]
 
 
@@ -191,7 +175,3 @@ def _read(new: list[MemoryMessage]) -> tuple[list[MemoryMessage], dict[int, forg
             message = replace(message, text=request.rest or message.text)
         messages.append(replace(message, mark=HidingMark.FORGOTTEN) if hides else message)
     return [each if each.chunks else indexed(each, tokenizer_for("")) for each in messages], requests
-
-
-def _joined(parts: Iterable[Mapping[str, bytes]]) -> dict[str, bytes]:
-    return {name: data for part in parts for name, data in part.items()}

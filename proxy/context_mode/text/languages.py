@@ -31,75 +31,46 @@ _MARKS = {"_": r"\s{1,3}", "*": rf"{_SPACED_LETTER}{{0,12}}", "#": r"\d{1,9} ?",
 
 
 class Cue(StrEnum):
-    """A kind of wording. A cue is a hint: it may rank, and may not delete or label."""
+    """A kind of wording, which `tables/en.toml` shows by example. A cue may rank, and may not delete or label."""
 
-    GRAMMAR = auto()
-    """Articles, pronouns, prepositions and auxiliaries."""
-    SMALL_TALK = auto()
-    """Greetings, thanks, assent and "go on"."""
+    GRAMMAR = auto()  # Articles, pronouns, prepositions and auxiliaries.
+    SMALL_TALK = auto()  # Greetings, thanks, assent and "go on".
     QUESTION = auto()
     FIRST_PERSON = auto()
     NEGATION = auto()
-    STANDING = auto()
-    """Always, never, from now on."""
-    CHANGE = auto()
-    """Actually, instead, no longer."""
-    PREFERENCE = auto()
-    """Prefer, decided."""
-    AVERSION = auto()
-    """Avoid, allergic."""
-    ANSWERS = auto()
-    """Reply, tone, call me."""
-    POINTER = auto()
-    """It, them."""
-    EXCEPTION = auto()
-    """But, unless."""
+    STANDING = auto()  # Always, never, from now on.
+    CHANGE = auto()  # Actually, instead, no longer.
+    PREFERENCE = auto()  # Prefer, decided.
+    AVERSION = auto()  # Avoid, allergic.
+    ANSWERS = auto()  # Reply, tone, call me.
+    POINTER = auto()  # It, them.
+    EXCEPTION = auto()  # But, unless.
     FORGET = auto()
-    INSTRUCTION = auto()
-    """The rule, what I said."""
+    INSTRUCTION = auto()  # The rule, what I said.
     PROPOSAL = auto()
-    HEDGE = auto()
-    """If, maybe."""
-    OWN_NAME = auto()
-    """What the language calls itself."""
+    HEDGE = auto()  # If, maybe.
+    OWN_NAME = auto()  # What the language calls itself.
     EMOJI = auto()
     LENGTH_LIMIT = auto()
-    RELATIVE_TIME = auto()
-    """Tomorrow, last week."""
-    REFERS_BACK = auto()
-    """Earlier, you said, remind me."""
-    OUTSET = auto()
-    """My first question, at the start."""
-    FOLLOWS_ON = auto()
-    """How a question opens that goes on from the last: and, what about."""
-    ADVICE = auto()
-    """Should I, can you, any tips."""
-    MONEY = auto()
-    """Payments and contracts."""
-    MATERIAL = auto()
-    """What people work on: a document, the code, a draft."""
-    OLDER = auto()
-    """The previous one, the original."""
-    WHOLE = auto()
-    """List, every, average."""
-    OVERVIEW = auto()
-    """Sum up, in order, how many."""
-    CONVERSATION = auto()
-    """Our conversation, so far."""
-    CHAT_LABEL = auto()
-    """What a client asks a model to make for a chat: a title, tags."""
+    RELATIVE_TIME = auto()  # Tomorrow, last week.
+    REFERS_BACK = auto()  # Earlier, you said, remind me.
+    OUTSET = auto()  # My first question, at the start.
+    FOLLOWS_ON = auto()  # How a question opens that goes on from the last: and, what about.
+    ADVICE = auto()  # Should I, can you, any tips.
+    MONEY = auto()  # Payments and contracts.
+    MATERIAL = auto()  # What people work on: a document, the code, a draft.
+    OLDER = auto()  # The previous one, the original.
+    WHOLE = auto()  # List, every, average.
+    OVERVIEW = auto()  # Sum up, in order, how many.
+    CONVERSATION = auto()  # Our conversation, so far.
+    CHAT_LABEL = auto()  # What a client asks a model to make for a chat: a title, tags.
     CHAT = auto()
-    CARRY_ON = auto()
-    """Continue, keep going."""
-    TEXT_NOUN = auto()
-    """What people paste: an article, an email."""
-    TREATS_TEXT = auto()
-    """Translate, proofread, she wrote."""
+    CARRY_ON = auto()  # Continue, keep going.
+    TEXT_NOUN = auto()  # What people paste: an article, an email.
+    TREATS_TEXT = auto()  # Translate, proofread, she wrote.
     RULE_NOUN = auto()
-    TO_ASSISTANT = auto()
-    """Please, can you, answer in."""
-    FAILURE = auto()
-    """How a program reports an error, where it does not do so in English."""
+    TO_ASSISTANT = auto()  # Please, can you, answer in.
+    FAILURE = auto()  # How a program reports an error, where it does not do so in English.
 
 
 # The words of these cues say nothing of a text's topic.

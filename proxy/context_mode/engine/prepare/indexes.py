@@ -8,7 +8,7 @@ from cachetools import LRUCache, TTLCache
 
 from context_mode.context.recall.index import RecallIndex, embedded_texts
 from context_mode.context.transcript import Transcript
-from context_mode.embeddings.embedders import Embedder, Matrix
+from context_mode.embeddings import Embedder, Matrix
 from context_mode.engine.turn import Turn
 from context_mode.errors import StoreError
 from context_mode.fallbacks import Fallback

@@ -20,7 +20,8 @@ from context_mode.context.question import is_about_everything, question_in
 from context_mode.context.recall.asking import query_of, typed_last
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, search, select, select_widely
-from context_mode.embeddings.embedders import LOCAL, Embedder, Embedders, Matrix, is_hosted
+from context_mode.embeddings import Embedder, Matrix
+from context_mode.embeddings.embedders import LOCAL, Embedders, is_hosted
 from context_mode.engine.prepare.indexes import Indexes
 from context_mode.engine.remembering import Remembering
 from context_mode.engine.turn import Frame, Turn

@@ -11,9 +11,9 @@ from context_mode.evaluation.conversations import Conversation, checked_message
 from context_mode.evaluation.reading import claude_code, codex, read_each
 from context_mode.evaluation.reading.datasets import read_locomo, read_longmemeval, read_sharegpt
 from context_mode.evaluation.reading.logs import Log, is_logged
+from context_mode.exports.chats import chat_of, product_of
 from context_mode.exports.checking import fields_of, located
 from context_mode.exports.files import CutOffError, Record, Source, records_in, sources_in
-from context_mode.exports.known import chat_of, is_export
 from context_mode.formats import RESPONSES
 
 KEYS_SHOWN = 6
@@ -78,7 +78,7 @@ class Reading:
                 return read
         if "probes" in fields:
             return Conversation.of_body
-        if is_export(record.value):
+        if product_of(record.value):
             return _of_export
         if "messages" not in fields and isinstance(fields.get("conversations", fields.get("conversation")), list):
             return read_sharegpt
