@@ -43,7 +43,9 @@ def cluster(folder, window=4096, workers=(1, 1), speaker=ScriptedModel):
             model.key = None
             flags += ["--routes", routes_file(folder, entry("embedding-model", "hosted_vllm/m", api_base=embedder.url))]
         replicas = [
-            stack.enter_context(Proxy(folder / f"replica-{n}", *flags, *["--workers", count] * (count > 1), cold=n > 0))
+            Proxy(folder / f"replica-{n}", *flags, *["--workers", count] * (count > 1), hash_seed=n + 1)
             for n, count in enumerate(workers)
         ]
+        for replica in replicas:
+            stack.enter_context(replica)
         yield Cluster(model, embedder, redis, chroma, replicas)

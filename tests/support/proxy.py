@@ -46,15 +46,15 @@ class Answered:
 
 
 class Proxy:
-    """In tests it is forked from a warm process, unless it has variables of its own or is `cold`.
+    """In tests it is forked from a warm process, unless it has several workers or is `cold`.
 
-    Forks share their hash seed, so a test that compares two proxies' bytes needs a cold one.
+    A test that compares two proxies' bytes gives each its own `hash_seed`.
     """
 
     may_be_warm = False
 
-    def __init__(self, folder, *flags, env=None, cold=False):
-        self.is_warm = self.may_be_warm and not (cold or env or "--workers" in flags)
+    def __init__(self, folder, *flags, env=None, cold=False, hash_seed=1):
+        self.is_warm = self.may_be_warm and not (cold or "--workers" in flags)
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = self.folder / "data"
@@ -62,7 +62,7 @@ class Proxy:
         self.origin = f"http://127.0.0.1:{self.port}"
         self.url = f"{self.origin}/v1"
         self.flags = ["--port", self.port, "--data-dir", self.data_dir, *flags]
-        self.env = {"CONTEXT_MODE_ADMIN_KEY": ADMIN_KEY, **(env or {})}
+        self.env = {"CONTEXT_MODE_ADMIN_KEY": ADMIN_KEY, "PYTHONHASHSEED": str(hash_seed), **(env or {})}
         self.client = openai.OpenAI(base_url=self.url, api_key="sk-caller", max_retries=0, timeout=60)
         # Without `verify`, a client does not spend time loading certificates, which plain HTTP never uses.
         self.http = httpx.Client(base_url=self.origin, timeout=60, trust_env=False, verify=False)

@@ -207,7 +207,6 @@ class ChromaServer(Server):
         self.start()
 
     def command(self):
-        # This is what the `chroma` command runs, after a second of imports that a server does not use.
         chroma = "import sys, chromadb_rust_bindings as chroma; chroma.cli(['chroma', *sys.argv[1:]])"
         return [sys.executable, "-c", chroma, "run", "--path", "data", "--host", HOST, "--port", str(self.port)]
 

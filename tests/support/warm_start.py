@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -19,17 +20,16 @@ def start_warm(arguments, environ, log):
     """Returns the new process, which leads a session of its own and writes to the file `log`."""
     with _asking:
         # Only a proxy with routes is given LiteLLM, as in production.
-        parent = _parent("--routes" in arguments, json.dumps(environ))
-        print(json.dumps([arguments, os.getcwd(), str(log)]), file=parent.stdin, flush=True)  # noqa: PTH109
+        parent = _parent("--routes" in arguments, environ["PYTHONHASHSEED"])
+        print(json.dumps([arguments, environ, str(Path.cwd()), str(log)]), file=parent.stdin, flush=True)
         return psutil.Process(int(parent.stdout.readline()))
 
 
 @cache
-def _parent(with_litellm, environ):
+def _parent(with_litellm, hash_seed):
+    environ = {"PYTHONHASHSEED": hash_seed, "PATH": os.environ["PATH"], "HF_HUB_OFFLINE": "1"}
     command = [sys.executable, "-P", __file__, *["litellm"] * with_litellm]
-    parent = subprocess.Popen(
-        command, env=json.loads(environ), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    )
+    parent = subprocess.Popen(command, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     atexit.register(parent.communicate)
     return parent
 
@@ -53,12 +53,13 @@ def _fork_for_each_line():
     """Returns a command's arguments in each child, and None in the parent once the tests have ended."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
-        arguments, folder, log = json.loads(line)
+        arguments, environ, folder, log = json.loads(line)
         if pid := os.fork():
             print(pid, flush=True)
             continue
         os.setsid()
         os.chdir(folder)
+        os.environ.update(environ)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         for stream in (1, 2):

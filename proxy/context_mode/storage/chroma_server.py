@@ -94,7 +94,8 @@ def _serve() -> None:
     os.umask(0o077)
     threading.Thread(target=_stop_when_input_closes, daemon=True).start()
     with suppress(Timeout), FileLock(LOCK_FILE, timeout=1):
-        from chromadb.cli.cli import app
+        # This is what the `chroma` command runs, after a second of imports that a server does not use.
+        from chromadb_rust_bindings import cli
 
         # Chroma asks for no password, but it does not list its tenants. A secret one keeps other users out.
         if not Path(TENANT_FILE).exists():
@@ -102,8 +103,7 @@ def _serve() -> None:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         Path(ADDRESS_FILE).write_text(f"http://127.0.0.1:{port}")
-        sys.argv = ["chroma", "run", "--path", ".", "--host", "127.0.0.1", "--port", str(port)]
-        app()  # type: ignore[no-untyped-call]
+        cli(["chroma", "run", "--path", ".", "--host", "127.0.0.1", "--port", str(port)])
 
 
 def _stop_when_input_closes() -> None:
