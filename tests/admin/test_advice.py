@@ -1,3 +1,5 @@
+"""The suggestions of Stats follow from the traffic."""
+
 import pytest
 
 from context_mode.admin.advice import SessionSample, suggestions, topic_changes

@@ -1,11 +1,17 @@
+"""Who may call the proxy, with client keys and without."""
+
 import openai
 import pytest
 
+from context_mode.engine.config import Config
+from context_mode.errors import ConfigError
+from context_mode.server.app import create_app
+from context_mode.server.config import ServerConfig
 from tests.support.app import App
+from tests.support.commands import invoke
 from tests.support.conversations import SYSTEM, small_talk, user
 from tests.support.model import ScriptedModel, refusal
-from tests.support.proxy import Proxy, run_command
-from tests.support.servers import free_port
+from tests.support.proxy import Proxy
 
 PROVIDER_KEY = "sk-provider-0123456789abcdef"
 RED, RED_NEXT, BLUE = "key-red-0123456789", "key-red-next-0123456789", "key-blue-0123456789"
@@ -102,10 +108,11 @@ def test_without_client_keys_no_page_and_no_other_host_name_can_spend_the_provid
         assert made.read_text() not in proxy.log
 
 
-def test_the_proxy_refuses_to_offer_its_own_keys_beyond_loopback(tmp_path):
-    flags = ["--host", "0.0.0.0", "--port", free_port(), "--data-dir", tmp_path, "--upstream", "http://127.0.0.1:9/v1"]
-    result = run_command("serve", *flags, env={"CONTEXT_MODE_UPSTREAM_KEY": PROVIDER_KEY})
-    assert (result.returncode, "--keys FILE" in result.stderr) == (1, True)
+def test_the_proxy_refuses_to_offer_its_own_keys_beyond_loopback(app, tmp_path, monkeypatch):
+    monkeypatch.setenv("CONTEXT_MODE_UPSTREAM_KEY", PROVIDER_KEY)
+    engine = Config(data_dir=tmp_path, upstream=app.model.url)
+    with pytest.raises(ConfigError, match="--keys FILE"):
+        create_app(ServerConfig(engine, host="0.0.0.0"))
 
 
 @pytest.mark.parametrize(
@@ -119,5 +126,5 @@ def test_the_proxy_refuses_to_offer_its_own_keys_beyond_loopback(tmp_path):
 )
 def test_a_mistake_in_the_key_file_is_named_without_showing_a_key(tmp_path, entry, message):
     (tmp_path / "keys.yaml").write_text(f"keys:\n  - {entry}")
-    result = run_command("check", "--keys", tmp_path / "keys.yaml")
-    assert (result.returncode, message in result.stderr, RED in result.stderr) == (1, True, False)
+    result = invoke("check", "--keys", tmp_path / "keys.yaml")
+    assert (result.exit_code, message in result.stderr, RED in result.stderr) == (1, True, False)

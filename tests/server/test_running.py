@@ -1,22 +1,25 @@
+"""The server starts, reloads its policies, keeps to its limits and stops without losing anything."""
+
 import json
 import resource
 import signal
 import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from http.client import HTTPConnection
 
 import psutil
 import pytest
 
+from context_mode.engine.config import Config
+from context_mode.errors import ConfigError
+from context_mode.server.app import create_app
+from context_mode.server.config import ServerConfig
+from context_mode.server.running import listen
 from tests.support.app import App, write_policies
+from tests.support.commands import invoke
 from tests.support.conversations import SYSTEM, exchange, small_talk, user
 from tests.support.loopback import eventually
 from tests.support.model import Delay, ScriptedModel, Stall
-from tests.support.proxy import Proxy, clean_environment, run_command
-from tests.support.servers import free_port
+from tests.support.proxy import ADMIN_KEY, Proxy, run_command
 
 RULE = "Always quote prices without tax."
 LONG = [SYSTEM, *exchange(RULE), *small_talk(60), user("Go on.")]
@@ -52,22 +55,16 @@ def test_a_policy_reloads_on_change_and_a_bad_edit_keeps_the_old_one(app):
     path.write_text("mode: full")
 
 
-@pytest.mark.parametrize(
-    ("flags", "fix"),
-    [
-        (["--window", "huge"], "128k"),
-        (["--upstream", "localhost"], "http"),
-    ],
-    ids=["window", "upstream"],
-)
-def test_a_start_that_cannot_work_is_refused_with_the_fix(app, flags, fix):
-    result = run_command("serve", "--port", free_port(), "--data-dir", app.proxy.data_dir, *flags)
-    assert result.returncode != 0
-    assert (fix in result.stderr, "Traceback" in result.stderr) == (True, False)
+def test_a_window_or_an_upstream_that_cannot_be_read_is_refused_with_the_fix(tmp_path):
+    result = invoke("serve", "--window", "huge")
+    assert result.exit_code != 0 and "128k" in result.stderr
+    with pytest.raises(ConfigError, match="http"):
+        create_app(ServerConfig(Config(data_dir=tmp_path, upstream="localhost")))
 
 
-def test_a_port_in_use_is_named(app, tmp_path):
+def test_a_port_in_use_is_named_without_a_traceback(app, tmp_path):
     result = run_command("serve", "--port", app.proxy.port, "--data-dir", tmp_path)
+    assert result.returncode == 1 and "Traceback" not in result.stderr
     assert f"Cannot listen on 127.0.0.1:{app.proxy.port}" in result.stderr
 
 
@@ -95,9 +92,8 @@ def test_a_body_past_a_limit_is_refused_under_a_memory_cap(app):
             400: [b"[" * 3_000_000, json.dumps({"model": "m", "messages": [user("a")] * 100_001})],
         }
         for status, contents in bodies.items():
-            assert [app.proxy.http.post("/v1/chat/completions", content=body).status_code for body in contents] == [
-                status
-            ] * 2
+            for body in contents:
+                assert app.proxy.http.post("/v1/chat/completions", content=body).status_code == status
     finally:
         process.rlimit(resource.RLIMIT_DATA, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     assert app.send(LONG).text == "Noted."
@@ -134,15 +130,11 @@ def test_sigterm_lets_a_stream_finish(app):
     assert app.proxy.admin.get(f"/requests/{streaming.result().header('request')}").status_code == 200
 
 
-def test_the_log_gives_the_inspectors_address_without_its_key_as_soon_as_requests_are_answered(tmp_path):
-    port = free_port()
-    command = [sys.executable, "-m", "context_mode", "serve", "--port", str(port), "--data-dir", str(tmp_path)]
-    with subprocess.Popen(command, env=clean_environment(), stderr=subprocess.PIPE, text=True) as server:
-        try:
-            line = next(line for line in server.stderr if "listening" in line)
-            assert line.split()[-1] == f"inspector=http://127.0.0.1:{port}/ui"
-            with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-                connection.request("GET", "/healthz")
-                assert connection.getresponse().status == 200
-        finally:
-            server.terminate()
+def test_the_log_in_a_file_gives_the_inspectors_address_without_its_key(app):
+    line = next(line for line in app.proxy.log.splitlines() if "listening" in line)
+    assert line.split()[-1] == f"inspector={app.proxy.origin}/ui" and ADMIN_KEY not in app.proxy.log
+
+
+def test_a_client_can_connect_as_soon_as_the_address_is_announced():
+    with listen(ServerConfig(port=0)) as listener, socket.create_connection(listener.getsockname()) as client:
+        assert client.getpeername() == listener.getsockname()

@@ -3,7 +3,7 @@
 import json
 import socket
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPResponse
 
 import psutil
@@ -59,15 +59,16 @@ def is_held(proxy, client):
     return any(held.raddr and held.raddr.port == port for held in psutil.Process(proxy.process.pid).net_connections())
 
 
-@pytest.mark.parametrize(
-    "path", ["/v1/chat/completions", "/v1/messages", "/v1/embeddings", "/context/knowledge/default/documents"]
-)
-def test_a_body_that_stops_is_refused_and_its_connection_closed(client, path):
-    client.sendall(head(1000, path) + b"{" * 10)
-    status, body = response_of(client)
-    assert status == 408
-    assert "stopped after 10 bytes" in json.loads(body)["error"]["message"]
-    assert client.recv(1) == b""
+def test_a_body_that_stops_is_refused_and_its_connection_closed(proxy):
+    paths = ["/v1/chat/completions", "/v1/messages", "/v1/embeddings", "/context/knowledge/default/documents"]
+    with ExitStack() as stack:
+        clients = [stack.enter_context(socket.create_connection(("127.0.0.1", proxy.port), 30)) for _ in paths]
+        for client, path in zip(clients, paths, strict=True):
+            client.sendall(head(1000, path) + b"{" * 10)
+        for client in clients:
+            status, body = response_of(client)
+            assert status == 408 and "stopped after 10 bytes" in json.loads(body)["error"]["message"]
+            assert client.recv(1) == b""
 
 
 def test_a_body_that_trickles_for_ever_is_let_go(proxy, client):

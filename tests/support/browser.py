@@ -63,10 +63,10 @@ def visit(page, section, name=""):
     """Follows a deep link, and waits until its page has replaced the one before."""
     address, before = f"/ui#/{section}/{quote(name, safe='')}".rstrip("/"), title_of(page).element_handle()
     if page.url.endswith(address):
-        page.reload()
+        page.evaluate("dispatchEvent(new HashChangeEvent('hashchange'))")
     else:
         page.goto(address)
-        before.wait_for_element_state("hidden")
+    before.wait_for_element_state("hidden")
     expect(title_of(page)).to_be_visible()
 
 

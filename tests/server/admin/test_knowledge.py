@@ -1,3 +1,5 @@
+"""Documents and long-term rules, through the admin API."""
+
 from urllib.parse import quote
 
 from tests.support.conversations import user

@@ -1,3 +1,5 @@
+"""The admin API shows sessions and requests as they were, and refuses a mistake by name."""
+
 import re
 
 import jsonschema

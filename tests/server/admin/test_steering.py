@@ -1,3 +1,5 @@
+"""An operator's pins, corrections, restores and checkpoints change what the model gets."""
+
 import asyncio
 import json
 import threading

@@ -1,3 +1,5 @@
+"""What the admin API deletes is gone from every store, and damaged or growing records do no harm."""
+
 import asyncio
 import threading
 import uuid

@@ -1,3 +1,7 @@
+"""One proxy, one Chromium and one tab serve this folder, because starting them takes longer than most tests."""
+
+import asyncio
+
 import pytest
 
 from tests.support.browser import chromium, inspector
@@ -6,6 +10,7 @@ from tests.support.operating import Operator
 from tests.support.proxy import Proxy
 
 WINDOW = 2048
+FORGET_DRAFTS = "Object.keys(sessionStorage).filter((n) => !n.endsWith('key')).map((n) => sessionStorage.removeItem(n))"
 
 
 @pytest.fixture(scope="session")
@@ -20,20 +25,29 @@ def app(inspected):
     return Operator(*inspected)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
+@pytest.fixture(scope="session")
+def shared(inspected):
+    """Yields the browser, a tab on the proxy, and Playwright's event loop."""
+    with chromium() as browser, inspector(browser, inspected[0]) as tab:
+        yield browser, tab, (loop := asyncio.get_running_loop())
+        asyncio._set_running_loop(loop)
 
 
 @pytest.fixture(scope="module")
-def tab(browser, inspected):
-    with inspector(browser, inspected[0]) as opened:
-        yield opened
+def browser(shared):
+    """Playwright's loop counts as running only within a module, so that other modules can start their own."""
+    asyncio._set_running_loop(shared[2])
+    yield shared[0]
+    asyncio._set_running_loop(None)
+
+
+@pytest.fixture
+def tab(browser, shared):
+    return shared[1]
 
 
 @pytest.fixture
 def page(tab):
-    """Tests share a tab, because opening one takes longer than most of them."""
     yield tab
     tab.unroute_all()
+    tab.evaluate(FORGET_DRAFTS)

@@ -241,8 +241,8 @@ def test_a_removed_long_term_rule_stays_removed_when_old_turns_are_resent(page, 
     def state_in(*projects):
         for project in projects:
             app.send([user(f"Always answer in British English. This is about {project}.")], project=project)
+        visit(page, "memory")
         page.goto(f"/ui#/knowledge?user={app.person}")
-        page.reload()
         return region(page, "Long-term rules")
 
     expect(state_in("Shop", "shop", "SHOP")).to_contain_text("has no long-term rules")

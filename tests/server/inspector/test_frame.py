@@ -1,3 +1,5 @@
+"""Signing in, moving between pages, and what the inspector says when a page cannot be loaded."""
+
 from playwright.sync_api import expect
 
 from tests.support.browser import inspector, press, title_of, visit

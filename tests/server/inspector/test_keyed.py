@@ -62,8 +62,8 @@ def talk_in(app, format_name, tenant="acme", **options):
 
 
 def open_knowledge(page, tenant):
+    visit(page, "stats")
     page.goto(f"/ui#/knowledge?tenant={tenant}")
-    page.reload()
     expect(page.get_by_label("Tenant")).to_have_value(tenant)
 
 
@@ -153,3 +153,30 @@ def test_an_item_that_outlives_a_cut_is_shown_as_such_and_the_download_is_what_w
     items = json.loads(download.value.path().read_text("utf-8"))[1:]
     sent = app.model.calls[-1].body["input"]
     assert items[0] == sent[0] and [item.get("role") for item in items] == [item.get("role") for item in sent]
+
+
+def follow_menu(page, name):
+    page.get_by_role("navigation", name="Main").get_by_role("link", name=name).click()
+    expect(title_of(page)).to_have_text(name)
+
+
+def test_the_tenant_stays_from_page_to_page(page):
+    visit(page, "sessions")
+    page.get_by_label("Tenant").select_option("zenith")
+    expect(page.get_by_role("link", name="Memory")).to_have_attribute("href", "#/memory?tenant=zenith")
+    for name in ("Knowledge", "Memory", "Sessions"):
+        follow_menu(page, name)
+        expect(page.get_by_label("Tenant").first).to_have_value("zenith")
+    follow_menu(page, "Stats")
+    follow_menu(page, "Memory")
+    expect(page.get_by_label("Tenant").first).to_have_value("zenith")
+
+
+def test_a_draft_stays_with_the_tenant_that_it_was_typed_for(page):
+    page.goto("/ui#/knowledge?tenant=acme")
+    form = region(page, "Add a document")
+    form.get_by_label("Text").fill("For Acme alone")
+    for tenant, draft in [("zenith", ""), ("acme", "For Acme alone")]:
+        page.get_by_label("Tenant").first.select_option(tenant)
+        expect(form).to_contain_text(f"To the tenant {tenant}")
+        expect(form.get_by_label("Text")).to_have_value(draft)

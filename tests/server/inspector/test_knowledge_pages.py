@@ -1,3 +1,5 @@
+"""An operator uploads a document in Chromium, and tries a question on it."""
+
 from playwright.sync_api import expect
 
 from context_mode.knowledge.files import SUFFIXES

@@ -1,13 +1,14 @@
 """An operator sees each piece of material, its versions, and why it was sent or not."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import region, visit
+from tests.support.commands import invoke
 from tests.support.conversations import exchange, small_talk, user
-from tests.support.proxy import run_command
 
 CLAUSES = (f"Clause {n}. The tenant keeps room {n} tidy, and reports damage within {n + 3} days." for n in range(22))
 LEASE = "# Lease agreement\n\n" + "\n\n".join(CLAUSES)
@@ -43,7 +44,9 @@ def test_a_request_shows_the_version_that_was_sent_and_why(page, asked):
 
 def test_the_commands_show_the_same(app, asked, tmp_path):
     (file := tmp_path / "lease.json").write_text(json.dumps({"messages": [*HISTORY, QUESTION]}))
-    replayed = run_command("replay", file, "--window", 2048, "--turn", len(HISTORY) // 2 + 1).stdout
-    for printed in (app.run("sessions", "request", asked.header("request")).stdout, replayed):
+    # Playwright's event loop has this thread.
+    with ThreadPoolExecutor() as pool:
+        replay = pool.submit(invoke, "replay", file, "--window", 2048, "--turn", len(HISTORY) // 2 + 1)
+    for printed in (app.run("sessions", "request", asked.header("request")).stdout, replay.result().stdout):
         [line] = [line.split() for line in printed.splitlines() if "quoted: the request points at it" in line]
         assert " ".join(line).startswith('"Lease agreement" 1, 3 3 ')

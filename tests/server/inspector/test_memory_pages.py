@@ -1,3 +1,5 @@
+"""An operator reads, removes and unhides a person's memories in Chromium."""
+
 from playwright.sync_api import expect
 
 from tests.support.browser import confirm, press, region, title_of, visit

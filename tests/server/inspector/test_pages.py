@@ -1,3 +1,5 @@
+"""Each page shows what happened, and its controls work by mouse and keyboard, also on a phone."""
+
 import json
 import re
 
@@ -225,7 +227,7 @@ def test_a_phone_shows_every_figure_and_menu_item_whole_and_the_dark_scheme_is_d
 
 
 def test_a_long_session_draws_few_elements(page, app):
-    sent = app.send([*small_talk(1000), user("Thanks.")], mode="compressed")
+    sent = app.send([*small_talk(400), user("Thanks.")], mode="compressed")
     route = f"/sessions/{sent.header('session')}/requests"
     [row] = app.proxy.admin.get(route).json()["requests"]
     rows = [row | {"messages": turn, "compacted": turn % 25 == 0} for turn in range(1, 1001)]

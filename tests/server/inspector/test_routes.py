@@ -1,3 +1,5 @@
+"""The inspector's files are served without a key, and tell the browser to load nothing else."""
+
 import re
 
 from context_mode.fallbacks import Fallback

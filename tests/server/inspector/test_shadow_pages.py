@@ -31,8 +31,8 @@ def watched(tmp_path_factory):
         yield proxy, lost, refused.value.response.headers["x-context-request"]
 
 
-@pytest.fixture
-def page(browser, watched):
+@pytest.fixture(scope="module")
+def tab(browser, watched):
     with inspector(browser, watched[0]) as page:
         yield page
 

@@ -7,12 +7,19 @@ import openai
 import pytest
 from playwright.sync_api import expect
 
+from context_mode.admin.stats import MOST_FINDINGS
 from tests.support.billing import REPLY, Account, priced_proxy, unmetered
 from tests.support.browser import inspector, region, title_of, visit
 from tests.support.conversations import exchange, small_talk
 from tests.support.loopback import eventually, refusal
 
 TURNS = 40
+FORGETFUL = {
+    "mode": "shadow",
+    "shadow": {"mode": "compressed"},
+    "summary": {"writer": "extractive", "max_tokens": 1},
+    "budget": {"constraints": "1%"},
+}
 QUESTIONS = [message["content"] for message in small_talk(TURNS, seed=7)[::2]]
 
 
@@ -107,18 +114,38 @@ def test_below_the_verdict_are_the_days_the_models_and_the_requests_to_look_at(b
             page.go_back()
 
 
-def test_cache_hits_add_up_and_are_marked_where_streams_report_no_usage(browser, tmp_path):
-    with priced_proxy(tmp_path) as (proxy, servers):
-        account = Account(proxy, servers["chat"], "chat")
-        for number, talk in enumerate([account.talk(), account.talk(), unmetered(account)]):
-            heard = [talk.say(f"{number}: {question}") for question in QUESTIONS[:5]][-1]
-        eventually(lambda: traffic_of(proxy)["live"]["totals"]["requests"] == 15)
-        with stats_page(browser, proxy) as page:
-            live = region(page, "Live traffic")
-            (tokens, _), (share, note) = figure(live, "Prompt tokens"), figure(live, "Cache hits")
-            assert all(text.startswith("≈ ") for text in (tokens, share, note))
-            assert numbers(share)[0] == round(100 * numbers(note)[0] / numbers(tokens)[0])
-            assert numbers(note)[0] == pytest.approx(sum(call.cached_tokens for call in account.billed), rel=0.05)
-            expect(live).to_contain_text("reported no usage for 5 requests")
-            visit(page, "requests", heard.header("request"))
-            assert figure(page.locator("main"), "Prompt tokens")[0].startswith("≈ ")
+@pytest.fixture(scope="module")
+def unused(tmp_path_factory):
+    """A proxy whose live traffic is one test's alone, and whose shadow traffic is another's."""
+    with priced_proxy(tmp_path_factory.mktemp("unused"), forgetful=FORGETFUL) as (proxy, servers):
+        yield proxy, servers
+
+
+def test_a_list_of_findings_says_so_when_it_is_cut(browser, unused):
+    proxy, servers = unused
+    account = Account(proxy, servers["chat"], "chat")
+    account.answer = lambda call: "I have closed QX-58213."
+    history = [*small_talk(2), *exchange("My parcel is late.", "Your ticket is QX-58213."), *small_talk(25, seed=3)]
+    for _ in range(MOST_FINDINGS + 1):
+        account.talk(policy="forgetful").recall(history).say("Please close it.")
+    with stats_page(browser, proxy) as page:
+        findings = region(page, "Requests that may have lost something")
+        expect(findings).to_contain_text("The newest 50 of 51")
+        expect(findings).to_contain_text("1–5 of 50")
+
+
+def test_cache_hits_add_up_and_are_marked_where_streams_report_no_usage(browser, unused):
+    proxy, servers = unused
+    account = Account(proxy, servers["chat"], "chat")
+    for number, talk in enumerate([account.talk(), account.talk(), unmetered(account)]):
+        heard = [talk.say(f"{number}: {question}") for question in QUESTIONS[:5]][-1]
+    eventually(lambda: traffic_of(proxy)["live"]["totals"]["requests"] == 15)
+    with stats_page(browser, proxy) as page:
+        live = region(page, "Live traffic")
+        (tokens, _), (share, note) = figure(live, "Prompt tokens"), figure(live, "Cache hits")
+        assert all(text.startswith("≈ ") for text in (tokens, share, note))
+        assert numbers(share)[0] == round(100 * numbers(note)[0] / numbers(tokens)[0])
+        assert numbers(note)[0] == pytest.approx(sum(call.cached_tokens for call in account.billed), rel=0.05)
+        expect(live).to_contain_text("reported no usage for 5 requests")
+        visit(page, "requests", heard.header("request"))
+        assert figure(page.locator("main"), "Prompt tokens")[0].startswith("≈ ")

@@ -4,11 +4,11 @@ In `static/`, `frame/` signs in, routes and fetches, `pages/` has a module for e
 pages are made of. Every element is built by `frame/dom.js`, so conversation text is only ever text.
 """
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from starlette.requests import Request
-from starlette.responses import FileResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 STATIC = Path(__file__).with_name("static")
@@ -26,11 +26,12 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
+_content = cache(Path.read_bytes)
 
 
 def inspector_routes() -> list[Route]:
     async def serve(file: Path, _: Request) -> Response:
-        return FileResponse(file, media_type=MEDIA_TYPES[file.suffix], headers=HEADERS)
+        return Response(_content(file), media_type=MEDIA_TYPES[file.suffix], headers=HEADERS)
 
     files = {f"/ui/{file.relative_to(STATIC)}": file for file in STATIC.rglob("*") if file.suffix in MEDIA_TYPES}
     files["/ui"] = files.pop("/ui/index.html")
