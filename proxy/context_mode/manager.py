@@ -4,11 +4,9 @@ import asyncio
 import json
 import logging
 import secrets
-import weakref
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
@@ -19,9 +17,8 @@ from context_mode.context.policy import WindowSize
 from context_mode.context.recall_tool import without_recall_tool
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
-from context_mode.engine.engine_thread import EngineThreads
 from context_mode.engine.options import Options, mode_named
-from context_mode.engine.standalone import DEFAULT_MODEL, build, own_caller
+from context_mode.engine.standalone import DEFAULT_MODEL, EngineThread, own_caller
 from context_mode.errors import ConfigError, RequestError
 from context_mode.formats.chat import check_message
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Json
@@ -73,8 +70,7 @@ class ContextManager:
             config = replace(config, data_dir=folder)
         self._model = model
         self._history: list[Json] = []
-        self._thread = _threads().enter(config, temporary=not folder)
-        self._leave = weakref.finalize(self, self._thread.leave)
+        self._thread: EngineThread | None = EngineThread.shared(config, temporary=not folder)
         engine = self._thread.engine
         engine.policies.choose(policy, model)
         # Managers share an engine, but one with temporary state must not find another's compactions.
@@ -119,8 +115,7 @@ class ContextManager:
 
     def close(self) -> None:
         """Stops the engine and removes temporary state, unless another manager still uses them."""
-        self._leave()
-        self._thread.wait_if_unused()
+        self._thread = None
 
     def __enter__(self) -> Self:
         return self
@@ -135,8 +130,10 @@ class ContextManager:
         await asyncio.to_thread(self.close)
 
     def _submit(self, prompt: Content, mode: str | None, fields: Json) -> Future[Json]:
-        if not self._leave.alive:
+        if not (running := self._thread):
             raise RequestError("This manager is closed. Make a new one, and add this one's `messages` to it.")
+        if not running.thread.is_alive():
+            raise ConfigError("This manager was made before the process forked. Make one in each worker.")
         if "messages" in fields:
             raise RequestError("The messages come from the history. Add them with add_message.")
         asked = [] if prompt is None else [{"role": "user", "content": _copied(prompt)}]
@@ -144,11 +141,11 @@ class ContextManager:
             raise RequestError("There is nothing to send. Give a prompt, or call add_message first.")
         request = Request.read({"model": self._model, "messages": messages} | _copied(fields))
         options = replace(self._options, mode=mode_named(str(mode)) if mode else None)
-        return self._thread.submit(self._fitted(self._thread.engine, request, options))
+        return asyncio.run_coroutine_threadsafe(self._fitted(running.engine, request, options), running.loop)
 
     async def _fitted(self, engine: Engine, request: Request, options: Options) -> Json:
         body = request.body
-        if built := await build(engine, request, options):
+        if built := await engine.build(request, options):
             turn, prepared = built
             # The proxy would learn the window from the model's refusal, which never comes back here.
             if prepared.target.limits.window is None:
@@ -160,11 +157,6 @@ class ContextManager:
                 # Only the proxy sees the model's calls, so only it can answer that one.
                 body = without_recall_tool(body)
         return dict(_copied(body))
-
-
-@cache
-def _threads() -> EngineThreads:
-    return EngineThreads()
 
 
 def _copied(value: object) -> Any:

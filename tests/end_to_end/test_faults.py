@@ -136,11 +136,11 @@ async def test_a_bug_in_the_rewrite_falls_back_to_the_untouched_request_where_th
         raise ZeroDivisionError
 
     async with Engine(Config(tmp_path, window=4096, calls_models=False)) as engine:
-        engine.indexes.of = broken
+        engine._preparer.retriever._index = broken
         turn, prepared = await engine.build(Request({"model": "m", "messages": history(0)}), Options())
         assert (turn.fallbacks.names, RULE in prepared.head.text) == (("recall_failed",), True)
 
-        engine._preparer._compactor.settle = broken
+        engine._preparer.compactor.settle = broken
         fitting = Request({"model": "m", "messages": [*small_talk(33), QUESTION]})
         turn, prepared = await engine.build(fitting, Options())
         assert (turn.fallbacks.names, prepared.body) == (("rewrite_failed",), fitting.body)

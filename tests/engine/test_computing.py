@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
-from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
 from context_mode.jobs import computing
-from context_mode.jobs.computing import SharedWork, compute, compute_if_slow, work_for
+from context_mode.jobs.background import InFlight
+from context_mode.jobs.computing import compute, compute_if_slow
 from context_mode.text.pauses import pause, pausing
 
 PATIENCE = 30
@@ -54,7 +55,7 @@ async def test_a_job_stops_when_its_caller_is_cancelled_though_it_catches_its_ow
 
 
 async def test_a_short_job_overtakes_more_long_ones_than_a_usual_pool_has_threads():
-    long = [asyncio.create_task(compute(Endless())) for _ in range(40)]
+    long = [asyncio.create_task(compute(Endless())) for _ in range(34)]
     await asyncio.sleep(0)
     assert await asyncio.wait_for(compute(lambda: [pause() for _ in range(1000)]), PATIENCE)
     assert not any(task.done() for task in long)
@@ -87,64 +88,47 @@ async def test_quick_work_stays_on_the_event_loop_and_slow_work_leaves_it():
     assert await compute_if_slow(until_moved) == "moved"
 
 
-async def test_equal_work_waits_for_the_first_and_the_next_leads_if_that_is_cancelled():
-    shared, entered, may_end = SharedWork(), [], asyncio.Event()
+async def test_equal_work_waits_for_the_first_and_goes_on_if_that_is_cancelled():
+    in_flight, entered = InFlight(), []
 
-    async def work(key, name):
-        async with shared.after_first(key):
-            entered.append(name)
-            await may_end.wait()
+    async def work(name):
+        entered.append(name)
+        await asyncio.Event().wait()
 
     async def settled():
         for _ in range(10):
             await asyncio.sleep(0)
         return entered
 
-    tasks = [asyncio.create_task(work(key, name)) for name, key in enumerate("aaaab")]
-    assert await settled() == [0, 4]
+    tasks = [asyncio.create_task(in_flight.after_first(key, partial(work, name))) for name, key in enumerate("aaab")]
+    assert await settled() == [0, 3]
     tasks[0].cancel()
-    assert await settled() == [0, 4, 1]
-    may_end.set()
-    assert await settled() == [0, 4, 1, 2, 3]
+    assert await settled() == [0, 3, 1, 2]
+    for task in tasks:
+        task.cancel()
 
 
-@pytest.fixture
-def spend(monkeypatch):
-    """Time is a count here, which each thread keeps for itself."""
-    clock = threading.local()
-    monkeypatch.setattr(computing, "monotonic", lambda: getattr(clock, "now", 0))
-    monkeypatch.setattr(computing, "LONGEST_WAIT_SECONDS", 1000)
-
-    def spend(seconds):
-        clock.now = getattr(clock, "now", 0) + seconds
-        pause()
-
-    return spend
-
-
-async def test_a_job_that_never_pauses_holds_up_no_other(spend):
+async def test_a_job_that_never_pauses_holds_up_no_other(monkeypatch):
+    monkeypatch.setattr(computing, "STRETCH_SECONDS", -1)
     began, may_end = threading.Event(), threading.Event()
-    stuck = asyncio.create_task(compute(lambda: began.set() or may_end.wait()))
+
+    def pause_often():
+        return list(pausing(range(2 * computing.SHORT_STRETCHES)))
+
+    stuck = asyncio.create_task(compute(lambda: pause_often() and (began.set() or may_end.wait())))
     try:
         assert await happened(began)
-        assert await asyncio.wait_for(compute(lambda: [spend(2000) for _ in range(10)]), PATIENCE)
+        assert await asyncio.wait_for(compute(pause_often), PATIENCE)
     finally:
         may_end.set()
         await stuck
 
 
-async def test_a_caller_with_many_jobs_gets_no_more_time_than_one_with_a_single_job(spend):
-    steps, all_began = Counter(), threading.Barrier(7)
-
-    def work(owner):
-        all_began.wait(PATIENCE)
-        while steps.total() < 600:
-            steps[owner] += 1
-            spend(1)
-
-    async def run(owner):
-        work_for(owner)
-        await compute(work, owner)
-
-    await asyncio.gather(*map(run, ["few", *["many"] * 6]))
-    assert 250 < steps["few"] < 350
+async def test_a_short_job_does_not_queue_behind_long_ones(monkeypatch):
+    monkeypatch.setattr(computing, "STRETCH_SECONDS", -1)
+    with computing._long_queue:
+        short = compute(list, pausing(range(computing.SHORT_STRETCHES)))
+        long = asyncio.create_task(compute(list, pausing(range(2 * computing.SHORT_STRETCHES))))
+        assert await asyncio.wait_for(short, PATIENCE)
+        assert not long.done()
+    assert await long

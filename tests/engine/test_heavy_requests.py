@@ -5,6 +5,7 @@ import json
 import sys
 import traceback
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from contextvars import copy_context
 
@@ -118,8 +119,9 @@ async def test_twelve_identical_requests_share_the_work_of_one(tmp_path, work, f
 
 
 @pytest.mark.parametrize("format_name", FORMATS)
-async def test_the_work_of_clients_that_left_stops_and_another_is_answered(tmp_path, work, format_name):
-    turns = 1000
+async def test_the_work_of_clients_that_left_stops_and_another_is_answered(tmp_path, monkeypatch, work, format_name):
+    turns, threads = 1000, ThreadPoolExecutor(8)
+    monkeypatch.setattr(computing, "_threads", threads)
     async with running(tmp_path, format_name) as engine:
         request = request_of(chat(turns), format_name)
         heavy = [asyncio.create_task(engine.complete(request, Options(person=str(n)))) for n in range(6)]
@@ -128,8 +130,7 @@ async def test_the_work_of_clients_that_left_stops_and_another_is_answered(tmp_p
         for task in heavy:
             task.cancel()
         ordinary = await answered(engine, request_of(chat(40), format_name))
-        while computing._jobs:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+        await asyncio.to_thread(threads.shutdown)
     assert ordinary.prepared.compacted
     assert work["compactions"] == 1
     # To compact one of them, more than ten things are derived from each turn.

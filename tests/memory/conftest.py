@@ -7,10 +7,10 @@ import pytest
 
 from context_mode.admin.admin import Admin
 from context_mode.admin.memory import remove_memory, search_memories, unhide_memory
+from context_mode.engine import remembering
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
-from context_mode.engine.remembering import Remembering
 from context_mode.formats.answer import Answer
 from context_mode.formats.request import Request
 from tests.support.conversations import assistant, user
@@ -29,7 +29,7 @@ class Speaker:
     async def _send(self, messages, reply, options):
         request = Request.read({"model": "gpt-4o", "messages": messages})
         turn, prepared = await self.engine.build(request, options, dry=True)
-        await Remembering(self.engine.memory).file(turn, 200, Answer(reply), prepared.brought.remembered)
+        await remembering.file(self.engine.memory, turn, 200, Answer(reply), prepared.brought.remembered)
         return memories_in(prepared.brought.text)
 
     def talk(self, *turns, opening=(), **options):

@@ -36,7 +36,7 @@ async def store(redis, tmp_path):
 async def is_stored(scoped):
     key = f"key:{time.time_ns()}"
     is_written = await scoped.apply([Put(key, b"text")], LONG)
-    assert (await scoped.store.get([key]) == [b"text"]) == is_written != await scoped.is_deleted()
+    assert (await scoped.get([key]) == [b"text"]) == is_written != await scoped.is_deleted()
     return is_written
 
 

@@ -48,7 +48,7 @@ async def take_checkpoint(admin: Admin, session: str) -> CheckpointDetail:
         raise RequestError(problem, code="nothing_recorded", status=409)
     checkpoint = await compute(_on_demand, state)
     store, in_use = admin.writer(session, state.latest), state.checkpoint.id if state.checkpoint else ""
-    await admin.engine.checkpoints.save(store, checkpoint, state.policy.checkpoints, state.policy.retention, in_use)
+    await admin.engine.resources.checkpoints.save(store, checkpoint, state.policy.checkpoints, in_use)
     await admin.amend(session, state.latest, [])
     return _detail(checkpoint, state.transcript)
 

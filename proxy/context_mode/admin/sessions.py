@@ -127,7 +127,7 @@ async def hand_over_credential(admin: Admin, credentials: HandOver) -> HandOver:
 
 async def _erase(admin: Admin, session: str) -> None:
     # Chroma goes first: if it fails, the session is still listed.
-    await admin.engine.indexes.forget(session)
+    await admin.engine.resources.vectors.chunks.forget(session)
     await admin.store.apply([Drop(claim_key(session))], None)
     await erase(admin.store, session)
 

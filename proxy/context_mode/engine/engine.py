@@ -1,52 +1,35 @@
 """The life of a request, in `Engine.complete`. The server, `replay`, `eval` and `ContextManager` all drive it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 from context_mode.context.policy import DAY, Mode
-from context_mode.embeddings.embedders import Embedders
+from context_mode.engine import remembering
 from context_mode.engine.config import Config
 from context_mode.engine.journal import Journal
 from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.policies import Policies
-from context_mode.engine.prepare.compactions import Compactions
 from context_mode.engine.prepare.compactor import Compactor
-from context_mode.engine.prepare.drafts import Drafts
-from context_mode.engine.prepare.indexes import Indexes
 from context_mode.engine.prepare.opener import Opener
-from context_mode.engine.prepare.pasts import Pasts
 from context_mode.engine.prepare.preparer import Preparer
-from context_mode.engine.prepare.reader import Reader
 from context_mode.engine.prepare.retriever import Retriever
-from context_mode.engine.prepare.summariser import Summariser
-from context_mode.engine.record.conflicts import Conflicts
 from context_mode.engine.record.cost_estimator import CostEstimator
-from context_mode.engine.record.recorder import Recorder
-from context_mode.engine.record.recording import Recording
-from context_mode.engine.record.reporter import Reporter
-from context_mode.engine.record.rule_watch import RuleWatch
-from context_mode.engine.record.stored_history import with_history_saved
-from context_mode.engine.record.tap import Tap
-from context_mode.engine.remembering import Remembering, has_memory
+from context_mode.engine.record.recording import Recorder, Recording
 from context_mode.engine.resources import Resources
 from context_mode.engine.send.refits import Refits
 from context_mode.engine.send.sender import Sender, another_route_may_help
-from context_mode.engine.shadow.forwarder import Forwarder, ShadowIds
-from context_mode.engine.shadow.trials import Trials
-from context_mode.engine.turn import Prepared, Turn
+from context_mode.engine.shadow import ShadowIds, Trials
+from context_mode.engine.turn import UNMANAGED, Prepared, Turn
 from context_mode.errors import ContextLengthError, StoreError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
-from context_mode.knowledge.documents import Documents
-from context_mode.memory.memory import Memory
-from context_mode.sessions.checkpoints import Checkpoints
 from context_mode.sessions.keys import owner_of
 from context_mode.sessions.scoped_store import ScopedStore, sweep
 from context_mode.sessions.session import session_id
@@ -63,7 +46,7 @@ class Completion:
 
     reply: Reply
     turn: Turn | None = None
-    """None for a request that was forwarded as it came, as is `prepared`."""
+    """None for a request that was forwarded unchanged, as is `prepared`."""
     prepared: Prepared | None = None
     unmanaged: Fallback | None = None
     """Why it was forwarded, if not because of its mode."""
@@ -75,60 +58,30 @@ class Engine:
         self.config = config
         self.policies = Policies.load(config.policies)
         self.resources = resources = Resources(config)
-        store, gateway, jobs = resources.store, resources.gateway, resources.model_jobs
-
-        # What is kept between requests. The admin API reads these too.
-        self.reader = Reader()
-        self.checkpoints = Checkpoints(store)
-        self.embedders = Embedders(gateway.embed, models=config.data_dir / "models")
-        self.documents = Documents(store, resources.vectors.passages, self.embedders)
-        self.indexes = Indexes(resources.vectors.chunks, resources.vector_saves)
-        self.memory = Memory(store, self.embedders, jobs, config.calls_models)
-        self._compactions = Compactions(store)
-        self._remembering = Remembering(self.memory)
-        self._windows = Windows(store, gateway, config.window)
-        journal = Journal(store, config.on_count)
-        self.summary_calls = SummaryCalls(resources.routes, gateway, self._windows, journal, resources.recordings)
+        self.memory, self.documents, self.embedders = resources.memory, resources.documents, resources.embedders
+        self._windows = windows = Windows(resources.store, resources.gateway, config.window)
+        journal = Journal(resources.store, config.on_count)
+        self.summary_calls = SummaryCalls(resources.routes, resources.gateway, windows, journal, resources.recordings)
 
         # The steps of a request.
-        drafts = Drafts(store, Summariser(self.summary_calls), jobs) if config.calls_models else None
-        compactor = Compactor(self._compactions, drafts, self.checkpoints, resources.metrics, jobs)
-        retriever = Retriever(self.indexes, self.documents, self._remembering, self.embedders, config.calls_models)
-        self._opener = Opener(resources, self.reader, self.checkpoints)
-        self._preparer = Preparer(compactor, retriever, Pasts(store, self._remembering))
-        self.sender = Sender(gateway, retriever, self._windows)
-        self._recorder = self._new_recorder(journal, compactor)
-        self.trials = Trials(
-            self._opener, self._windows, self._preparer, compactor, self.summary_calls, self._recorder, self.reader
-        )
-        self._shadow = Forwarder(self.sender, self.trials, self._recorder)
-
-    def _new_recorder(self, journal: Journal, compactor: Compactor) -> Recorder:
-        resources, remembering = self.resources, self._remembering
-        rules = RuleWatch(
-            remembering, Conflicts(resources.store, self.summary_calls if self.config.calls_models else None)
-        )
-        return Recorder(
-            journal,
-            self._opener.finder,
-            CostEstimator(resources.store, self.reader, self.config.client_limit),
-            remembering,
-            Reporter(resources.metrics),
-            resources.recordings,
-            follow_ups=(self._windows.learn_from_usage, compactor.follow_up, remembering.follow_up, rules.follow_up),
-        )
+        self._opener = Opener(resources)
+        self.reader = self._opener.reader
+        self._preparer = Preparer(resources, Compactor(resources, self.summary_calls), Retriever(resources))
+        self.sender = Sender(resources.gateway, self._preparer.retriever, windows)
+        costs = CostEstimator(self.reader, config.client_limit)
+        self._recorder = Recorder(resources, journal, costs, windows, self._preparer.compactor, self.summary_calls)
+        self.trials = Trials(self._opener, self._preparer, self.sender, self._recorder)
 
     async def complete(self, request: Request, options: Options) -> Completion:
         """Answers a request: choose, read, prepare, send, refit, record.
 
         The only retries are a refit and the route's own fallbacks.
         """
-        choice = self._choose(request, options)
-        routes = self.routes(request)
+        choice, routes = self._choose(request, options), self.routes(request)
         if choice.mode is Mode.OFF or request.held_by_provider:
             return await self._forward(request, options, choice, routes)
         if self._is_shadowed(choice):
-            reply, ids = await self._shadow.forward(request, options, choice, routes)
+            reply, ids = await self.trials.forward(request, options, choice, routes)
             return Completion(reply, shadow=ids)
 
         turn = await self._opener.open(request, options, choice, routes[0])
@@ -144,25 +97,22 @@ class Engine:
                 if route is routes[-1] or not another_route_may_help(attempt.result):
                     break
                 turn.fallbacks.add(Fallback.MODEL_FALLBACK)
-            answered = await self.sender.finish(turn, attempt)
-            answered = replace(answered, reply=await with_history_saved(turn, answered.reply))
-            return Completion(recording.watch(answered), turn, prepared)
+            return Completion(await recording.watch(await self.sender.finish(turn, attempt)), turn, prepared)
 
     async def build(self, request: Request, options: Options, *, dry: bool = False) -> tuple[Turn, Prepared] | None:
-        """Returns what would be sent, for a caller that sends it itself, or None if it would be forwarded as it came.
+        """Returns what would be sent, for a caller that sends it itself, or None if it would be forwarded unchanged.
 
-        A `dry` run changes nothing.
+        A `dry` run changes nothing. Any other is recorded at once, since no model's delay keeps the next one behind it.
         """
-        choice = self._choose(request, options)
-        route = self.routes(request)[0]
+        choice, route = self._choose(request, options), self.routes(request)[0]
         if choice.mode is Mode.OFF or request.held_by_provider or self._is_shadowed(choice):
             return None
         turn = replace(await self._opener.open(request, options, choice, route), dry=dry)
         prepared = await self._preparer.prepare(turn, await self._windows.target(turn, route))
         turn.fallbacks.update(prepared.fallbacks)
         if not dry:
-            await self._recorder.note_session(turn)
             self.resources.recordings.start(self._recorder.record_built(turn, prepared))
+            await self.resources.recordings.settle()
         return turn, prepared
 
     async def count_tokens(self, request: Request, options: Options) -> tuple[Route, Json, int]:
@@ -187,44 +137,6 @@ class Engine:
         retention = options.choose(self.policies, request.model).policy.retention
         return ScopedStore(self.resources.store, owner_of(tenant, person), session, retention, began, listed=False)
 
-    async def _forward(self, request: Request, options: Options, choice: Choice, routes: Sequence[Route]) -> Completion:
-        unmanaged = None if choice.mode is Mode.OFF else Fallback.HISTORY_NOT_MANAGED
-        send = partial(self.sender.forward, caller=options.caller, routes=routes, policy=choice.policy)
-        may_remember = unmanaged and choice.policy.memory.across_conversations and not self._is_shadowed(choice)
-        if may_remember and has_memory(turn := await self._opener.open(request, options, choice, routes[0])):
-            reply = await self._remembered(turn, send)
-        else:
-            reply = await send(request)
-        self._recorder.reporter.report_forwarded(request, reply.status, unmanaged)
-        if unmanaged:
-            self.resources.recordings.start(self._recorder.record_unmanaged(choice, unmanaged))
-        return Completion(reply, unmanaged=unmanaged)
-
-    async def _remembered(self, turn: Turn, send: Callable[[Request], Awaitable[Reply]]) -> Reply:
-        """Sends a turn whose history the provider holds with the person's memories, and files it once it has ended."""
-        turn.store.listed = False
-        reply, memories = await self._remembering.send_held(turn, send)
-        tap = Tap(turn.request.format, reply)
-
-        async def file() -> None:
-            with self._remembering.expecting(turn):
-                await self._remembering.file(turn, tap.status, await tap.answer(), memories.sources)
-
-        async def close() -> None:
-            self.resources.recordings.start(file())
-            await reply.aclose()
-
-        return tap.reply(close)
-
-    def _choose(self, request: Request, options: Options) -> Choice:
-        choice = options.choose(self.policies, request.model)
-        is_managed = choice.mode is not Mode.OFF and not self._is_shadowed(choice)
-        options.check_history_is_stored(choice.policy, is_managed=is_managed)
-        return choice
-
-    def _is_shadowed(self, choice: Choice) -> bool:
-        return self.config.shadow or choice.mode is Mode.SHADOW
-
     def routes(self, request: Request) -> Sequence[Route]:
         if self.config.calls_models:
             return self.resources.routes.resolve(request.model, request.format)
@@ -233,12 +145,13 @@ class Engine:
 
     def forget_cached_text(self) -> None:
         """Empties the caches after a deletion, so that this process does not hold the text."""
-        for cache in (self.memory, self._opener, self.indexes, self._compactions):
+        for cache in (self.memory, self._opener, self._preparer.retriever, self._preparer.compactor):
             cache.clear()
 
     async def __aenter__(self) -> Self:
         await self.resources.start()
-        self._upkeep = [asyncio.create_task(self._keep_up())]
+        self.resources.model_jobs.start(self.embedders.warm())
+        self._upkeep = [asyncio.create_task(self._keep_expiring())]
         if self.config.calls_models:
             self._upkeep.append(asyncio.create_task(self.embedders.keep_fetched(self._embedders_needed)))
         return self
@@ -248,6 +161,33 @@ class Engine:
             task.cancel()
         await self.resources.aclose()
 
+    async def _forward(self, request: Request, options: Options, choice: Choice, routes: Sequence[Route]) -> Completion:
+        """Sends a request in mode `off` unchanged. One whose history the provider holds may be given memories."""
+        send = partial(self.sender.forward, caller=options.caller, routes=routes, policy=choice.policy)
+        if choice.mode is Mode.OFF:
+            reply = await send(request)
+            self.resources.metrics.report(request, Mode.OFF.value, Mode.FULL.value, reply.status)
+            return Completion(reply)
+        has_memory = choice.policy.memory.across_conversations and (options.person or request.person)
+        if has_memory and not self._is_shadowed(choice):
+            turn = await self._opener.open(request, options, choice, routes[0])
+            turn.store.listed = False
+            reply = self._recorder.filed_when_closed(turn, *await remembering.send_held(self.resources, turn, send))
+        else:
+            reply = await send(request)
+        why = Fallback.HISTORY_NOT_MANAGED
+        self.resources.metrics.report(request, Mode.OFF.value, UNMANAGED, reply.status, [why])
+        self.resources.recordings.start(self._recorder.journal.count_unmanaged(choice, why))
+        return Completion(reply, unmanaged=why)
+
+    def _choose(self, request: Request, options: Options) -> Choice:
+        choice = options.choose(self.policies, request.model)
+        options.check_history_is_stored(choice.policy, is_managed=choice.mode.manages and not self.config.shadow)
+        return choice
+
+    def _is_shadowed(self, choice: Choice) -> bool:
+        return self.config.shadow or choice.mode is Mode.SHADOW
+
     async def _embedders_needed(self) -> set[str]:
         policies = self.policies.by_name.values()
         names = {name for policy in policies for name in (policy.recall.embedder, policy.memory.embedder)}
@@ -255,14 +195,14 @@ class Engine:
             names |= await self.documents.embedders()
         return names
 
-    async def _keep_up(self) -> None:
-        self.resources.model_jobs.start(self.embedders.warm())
+    async def _keep_expiring(self) -> None:
         while True:
             self.memory.store.cache.expire()
             retentions = [policy.retention for policy in self.policies.by_name.values()]
             expire_vectors = partial(self.resources.vectors.chunks.expire, max(retentions))
             expire_sessions = partial(sweep, self.resources.store, self.memory.session_expired)
-            for chore in (self.resources.migrate, expire_sessions, expire_vectors):
+            # The migrations are tried again if the store was down at the start.
+            for chore in (self.resources.migrations.run, expire_sessions, expire_vectors):
                 with suppress(StoreError):
                     await chore()
             await asyncio.sleep(min([EXPIRY_SECONDS, *filter(None, retentions)]))

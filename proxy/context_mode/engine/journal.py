@@ -3,9 +3,11 @@
 import time
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import NamedTuple
 
-from context_mode.context.policy import Mode
+from context_mode.context.policy import DAY, Mode
 from context_mode.context.speakers import own_words
 from context_mode.context.transcript import Transcript
 from context_mode.embeddings.embedders import LOCAL
@@ -14,170 +16,100 @@ from context_mode.engine.options import Choice
 from context_mode.engine.turn import Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import digest_of
-from context_mode.jobs.computing import compute_if_slow
 from context_mode.memory.quoting import emptied
-from context_mode.sessions.counters import day_fields, request_counters, side_call_counters, trial_side_call_counters
-from context_mode.sessions.finder import link_changes
+from context_mode.sessions import counters
+from context_mode.sessions.finder import last_marks, link_changes, opening_marks
 from context_mode.sessions.keys import Part, day_key, session_key
 from context_mode.sessions.records import UNSENT, LatestRequest, RequestRecord, Spending, Trial, View
 from context_mode.sessions.session import LATEST
-from context_mode.sessions.texts import Texts, chain_change, recorded_length
-from context_mode.sessions.trimming import last_marks, opening_marks
-from context_mode.storage.codec import decode, encode
+from context_mode.sessions.texts import Texts, history_changes
+from context_mode.storage.codec import encode
 from context_mode.storage.store import AddToFields, Change, PutFields, Store, Timed, Touch
 
 # Daily totals mix policies, so one with a short retention must not expire them.
-SHARED_SECONDS = 400 * 86400
+SHARED_SECONDS = 400 * DAY
 RARELY_WRITTEN = (Part.CHECKPOINTS, Part.CONFLICTS, Part.RATINGS, Part.TEXTS)
 LONGEST_TITLE = 80
 
 
+class Ending(NamedTuple):
+    """How a request has ended."""
+
+    status: int
+    error: str = ""
+    spending: Spending = Spending()
+    added_seconds: float = 0
+    trial: Trial | None = None
+
+
+@dataclass(frozen=True)
 class Journal:
-    def __init__(self, store: Store, on_count: OnCount | None = None) -> None:
-        self._store = store
-        self._on_count = on_count
+    store: Store
+    on_count: OnCount | None
 
     async def write_request(
-        self, turn: Turn, record: RequestRecord, texts: Texts, changes: Sequence[Change] = ()
+        self, turn: Turn, prepared: Prepared | None, ending: Ending, changes: Sequence[Change] = ()
     ) -> int | None:
-        """Stores a request and its new messages, with `changes`. Returns where those begin, or None if deleted."""
-        session, changes, start = turn.session.id, list(changes), 0
+        """Stores a request and its new messages, with `changes`. Returns where those begin, or None if it is deleted.
+
+        `prepared` is None if the proxy refused the request, or its client left before there was an answer.
+        """
+        session, texts, start = turn.session, Texts(), 0
+        record = _record(turn, prepared, ending, texts)
         if turn.policy.retention:
-            start = await self._add_history(turn, texts, changes)
-            changes.append(PutFields(session_key(session, Part.REQUESTS), {turn.id: encode(record)}))
-            changes += [Touch(session_key(session, part)) for part in RARELY_WRITTEN if turn.session.latest]
+            start, history = await history_changes(turn.store, session, turn.transcript, texts)
+            renewals = [Touch(session_key(session.id, part)) for part in RARELY_WRITTEN if session.latest]
+            own = PutFields(session_key(session.id, Part.REQUESTS), {turn.id: encode(record)})
+            changes = [*changes, *history, own, *renewals]
+        was_searched = record.view.cut.horizon > 0 and (turn.mode.recalls or record.route == Mode.RETRIEVAL)
+        is_remote = was_searched and turn.policy.recall.embedder != LOCAL
+        amounts = counters.of_request(record) | {"trimmed": session.trims, "remote_embeddings": is_remote}
         # An unsent request is in no totals, since nothing is known to have been spent or saved.
-        counters = {} if record.route == UNSENT else request_counters(record) | _turn_counters(turn, record)
-        return start if await self._write(turn, counters, changes) else None
+        is_written = await (self._write(turn, amounts, changes) if prepared else turn.store.write(changes))
+        return start if is_written else None
 
     async def write_side_call(self, turn: Turn, spending: Spending) -> None:
         """Puts a summary or a conflict check on the bill of the request that caused it."""
         own_share = AddToFields(session_key(turn.session.id, Part.TOTALS), {f"side_cost:{turn.id}": spending.cost or 0})
-        tried = trial_side_call_counters(spending) if turn.options.shadow else {}
-        await self._write(turn, side_call_counters(spending) | tried, [own_share])
-
-    async def write_view(self, turn: Turn, prepared: Prepared) -> View:
-        """Stores the texts of a prompt that was not sent, and returns its view."""
-        view, changes = view_of(turn, prepared, texts := Texts()), list[Change]()
-        if turn.given:
-            await self._add_history(turn, texts, changes)
-        await turn.store.apply(changes or await texts.changes(self._store, turn.session.id), turn.policy.retention)
-        return view
-
-    async def last_trial(self, turn: Turn) -> Trial | None:
-        """Returns the trial of the request that this one continues."""
-        if not (turn.session.latest and turn.session.continues):
-            return None
-        stored = await self._store.fields(session_key(turn.session.id, Part.REQUESTS), [turn.session.latest.request])
-        return next((decode(RequestRecord, data).trial for data in stored.values()), None)
+        tried = counters.of_trial_call(spending) if turn.options.shadow else {}
+        await self._write(turn, counters.of_summary_call(spending) | tried, [own_share])
 
     async def count_unmanaged(self, choice: Choice, why: Fallback) -> None:
         """Counts a request that has no session, and so shows only in the totals."""
         counter = f"{choice.mode}|{choice.policy_name}|fallback:{why}"
-        await self._store.apply([AddToFields(day_key(time.time()), {counter: 1})], SHARED_SECONDS)
+        await self.store.apply([AddToFields(day_key(time.time()), {counter: 1})], SHARED_SECONDS)
 
-    async def _add_history(self, turn: Turn, texts: Texts, changes: list[Change]) -> int:
-        """Adds the changes that store `texts` and the session's new messages. Returns the position of the first."""
-        session, transcript = turn.session.id, turn.transcript
-        start = await recorded_length(self._store, session, transcript) if turn.session.latest else 0
-        chain = await compute_if_slow(chain_change, session, transcript, start, texts)
-        changes += [*await texts.changes(self._store, session), chain]
-        return start
-
-    async def _write(self, turn: Turn, counters: Mapping[str, float], changes: list[Change]) -> bool:
-        counters = {name: amount for name, amount in counters.items() if amount}
-        if not counters:
-            return await turn.store.apply(changes, turn.policy.retention)
-        if self._on_count:
-            self._on_count(turn.session.id, counters)
+    async def _write(self, turn: Turn, amounts: Mapping[str, float], changes: Sequence[Change]) -> bool:
+        amounts = {name: amount + 0 for name, amount in amounts.items() if amount}
+        if self.on_count:
+            self.on_count(turn.session.id, amounts)
         mode = Mode.SHADOW if turn.options.shadow else turn.mode
-        fields = day_fields(mode, turn.request.model, turn.policy_name, counters)
-        daily = Timed(AddToFields(day_key(time.time()), fields), SHARED_SECONDS)
-        totals = AddToFields(session_key(turn.session.id, Part.TOTALS), counters)
-        is_written = await turn.store.apply([*changes, totals, daily], turn.policy.retention)
+        daily = AddToFields(
+            day_key(time.time()), counters.day_fields(mode, turn.request.model, turn.policy_name, amounts)
+        )
+        totals = AddToFields(session_key(turn.session.id, Part.TOTALS), amounts)
+        is_written = await turn.store.write([*changes, totals, Timed(daily, SHARED_SECONDS)])
         if not (is_written and turn.policy.retention):
-            await self._store.apply([daily], SHARED_SECONDS)
+            await self.store.apply([daily], SHARED_SECONDS)
         return is_written
 
 
 def session_changes(turn: Turn) -> list[Change]:
-    """Returns the changes that make this request its session's newest, by which the next one finds it."""
+    """Returns the changes that make this request its session's latest, by which the next one finds it."""
     if turn.session.side:
         return []
     links = [] if turn.options.session else link_changes(turn.session, turn.transcript, turn.policy.retention)
-    return [PutFields(session_key(turn.session.id, Part.ABOUT), {LATEST: encode(_tip(turn))}), *links]
+    return [PutFields(session_key(turn.session.id, Part.ABOUT), {LATEST: encode(_as_latest(turn))}), *links]
 
 
-def unsent_record(turn: Turn, status: int, error: str, texts: Texts) -> RequestRecord:
-    """Returns the record of a request that the proxy refused, or whose client left before there was an answer."""
-    transcript = turn.transcript
-    view = View(len(transcript), transcript.prefixes[-1], texts.add_system(transcript.raw_system))
-    own_tokens = transcript.system_tokens + turn.request.schema_tokens(transcript.tokenizer)
-    return RequestRecord(
-        id=turn.id,
-        time=turn.time,
-        model=turn.request.model,
-        mode=turn.mode.value,
-        policy=turn.policy_name,
-        route=UNSENT,
-        reason="no answer was given",
-        fallbacks=turn.fallbacks.names,
-        status=status,
-        tokens_before=own_tokens + transcript.tokens(),
-        turn=transcript.turns[-1] if transcript.turns else 0,
-        view=view,
-        side=turn.session.side,
-        format=turn.request.format.name,
-        error=error,
-    )
-
-
-def sent_record(
-    turn: Turn,
-    prepared: Prepared,
-    spending: Spending,
-    status: int,
-    error: str,
-    texts: Texts,
-    added_seconds: float = 0,
-    trial: Trial | None = None,
-) -> RequestRecord:
-    return RequestRecord(
-        id=turn.id,
-        time=turn.time,
-        model=prepared.target.route.name,
-        mode=turn.mode.value,
-        policy=turn.policy_name,
-        route=prepared.route,
-        reason=prepared.reason,
-        recall_reason=prepared.brought.reason,
-        fallbacks=turn.fallbacks.names,
-        status=status,
-        window=prepared.target.limits.window,
-        tokens_before=prepared.tokens_before,
-        layers=prepared.layers,
-        turn=turn.transcript.turns[-1] if turn.transcript.turns else 0,
-        view=view_of(turn, prepared, texts),
-        spending=spending,
-        compacted=prepared.compacted,
-        side=turn.session.side,
-        format=turn.request.format.name,
-        follows=turn.session.latest.request if turn.session.latest else "",
-        continues=turn.session.continues,
-        schemas=digest_of(*turn.request.schemas)[:8],
-        cache_seconds=turn.cache_seconds(prepared.target.traits),
-        most_tokens=prepared.budget.prompt,
-        added_ms=round(1000 * added_seconds, 2),
-        error=error,
-        trial=trial,
-    )
-
-
-def view_of(turn: Turn, prepared: Prepared, texts: Texts) -> View:
-    """Returns what is needed to show a prompt again, and adds its texts to `texts`."""
-    transcript, prompt, brought = turn.transcript, prepared.prompt, prepared.brought
-    system = texts.add_system(transcript.raw_system)
+def view_of(turn: Turn, prepared: Prepared | None, texts: Texts) -> View:
+    """Returns what is needed to show a request and its prompt again, and adds their texts to `texts`."""
+    transcript, system = turn.transcript, texts.add_system(turn.transcript.raw_system)
+    if not prepared:
+        return View(len(transcript), transcript.prefixes[-1], system)
+    prompt, brought, added = prepared.prompt, prepared.brought, prepared.past.added
     pins, summary, note = (texts.add(block, f"head {at}") for at, block in enumerate(prepared.head.blocks))
+    shortened = [(at, texts.add_message(raw)) for at, raw in sorted(prepared.tail.shortened.items())]
     return View(
         length=len(transcript),
         prefix=transcript.prefixes[-1],
@@ -190,34 +122,60 @@ def view_of(turn: Turn, prepared: Prepared, texts: Texts) -> View:
         after=texts.add(prepared.head.after, "head after"),
         material=texts.add([asdict(listing) for listing in prepared.material], "material"),
         brought=texts.add(emptied(brought.text)),
-        shortened=texts.add(
-            [(at, texts.add_message(raw)) for at, raw in sorted(prepared.tail.shortened.items())], "shortened"
-        ),
+        shortened=texts.add(shortened, "shortened"),
         pinned=tuple(sorted({pin.position for pin in prepared.head.pins} - {-1})),
         recalled=brought.recalled,
         cited=brought.cited,
-        added=tuple((blocks.position, texts.add(emptied(blocks.text))) for blocks in prepared.past.added),
+        added=tuple((blocks.position, texts.add(emptied(blocks.text))) for blocks in added),
         reasoning_from=prepared.past.reasoning_from,
         tools=texts.add(turn.request.schemas, "tools"),
         looked_up=texts.add(turn.looked_up),
-        remembered=texts.add([(each.position, each.remembered) for each in prepared.past.added if each.remembered]),
+        remembered=texts.add([(blocks.position, blocks.remembered) for blocks in added if blocks.remembered]),
     )
 
 
-def _turn_counters(turn: Turn, record: RequestRecord) -> dict[str, float]:
-    was_searched = record.view.cut.horizon > 0 and (turn.mode.recalls or record.route == Mode.RETRIEVAL)
-    embeds_remotely = was_searched and turn.policy.recall.embedder != LOCAL
-    return {"trimmed": int(turn.session.trims), "remote_embeddings": int(embeds_remotely)}
+def _record(turn: Turn, prepared: Prepared | None, ending: Ending, texts: Texts) -> RequestRecord:
+    record = partial(
+        RequestRecord,
+        id=turn.id,
+        time=turn.time,
+        mode=turn.mode.value,
+        policy=turn.policy_name,
+        fallbacks=turn.fallbacks.names,
+        tokens_before=turn.fixed_tokens + turn.transcript.tokens(),
+        turn=turn.number,
+        view=view_of(turn, prepared, texts),
+        side=turn.session.side,
+        format=turn.request.format.name,
+        status=ending.status,
+        error=ending.error,
+    )
+    if not prepared:
+        return record(model=turn.request.model, route=UNSENT, reason="no answer was given")
+    return record(
+        model=prepared.target.route.name,
+        route=prepared.route,
+        reason=prepared.reason,
+        recall_reason=prepared.brought.reason,
+        window=prepared.target.limits.window,
+        layers=prepared.layers,
+        compacted=prepared.compacted,
+        follows=turn.session.latest.request if turn.session.latest else "",
+        continues=turn.session.continues,
+        schemas=digest_of(*turn.request.schemas)[:8],
+        cache_seconds=turn.cache_seconds(prepared.target.traits),
+        most_tokens=prepared.budget.prompt,
+        spending=ending.spending,
+        added_ms=round(1000 * ending.added_seconds, 2),
+        trial=ending.trial,
+    )
 
 
-def _tip(turn: Turn) -> LatestRequest:
+def _as_latest(turn: Turn) -> LatestRequest:
     options, transcript, earlier = turn.options, turn.transcript, turn.session.latest
     anchor = transcript.answered if turn.session.rephrases else transcript.said
     return LatestRequest(
-        tenant=options.tenant,
-        person=options.person,
-        credential=options.credential,
-        name=options.session,
+        **options.identity._asdict(),
         project=options.project,
         created=earlier.created if earlier else turn.time,
         time=time.time(),
@@ -225,7 +183,7 @@ def _tip(turn: Turn) -> LatestRequest:
         length=len(transcript),
         prefix=transcript.prefixes[-1],
         tokens=transcript.system_tokens + transcript.tokens(),
-        turns=transcript.turns[-1] if transcript.turns else 0,
+        turns=turn.number,
         title=earlier.title if earlier and earlier.title and turn.session.continues else _title(transcript),
         model=turn.request.model,
         mode=turn.mode.value,
@@ -235,7 +193,7 @@ def _tip(turn: Turn) -> LatestRequest:
         answered=(transcript.answered, transcript.prefixes[transcript.answered]),
         continued=bool(earlier and (earlier.continued or len(transcript) > earlier.length)),
         opening=opening_marks(transcript),
-        marks=tuple(last_marks(transcript, transcript.said)),
+        marks=last_marks(transcript, transcript.said),
         just_trimmed=turn.session.trims,
         trimmed=turn.session.trims or bool(earlier and earlier.trimmed),
     )

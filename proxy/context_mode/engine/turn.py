@@ -19,7 +19,7 @@ from context_mode.costs.prices import Prices, Tier
 from context_mode.engine.options import Options
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback, Fallbacks
-from context_mode.formats.answer import Answer, Usage
+from context_mode.formats.answer import Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.format import Additions
 from context_mode.formats.markers import asked_lifetime
@@ -67,8 +67,21 @@ class Turn:
     """What the recall tool has returned to the model, for the record."""
 
     @property
+    def number(self) -> int:
+        return self.transcript.turns[-1] if self.transcript.turns else 0
+
+    @property
+    def fixed_tokens(self) -> int:
+        """The size of its system text, tools and output schema, which are never cut."""
+        return self.transcript.system_tokens + self.request.schema_tokens(self.transcript.tokenizer)
+
+    @property
+    def has_memory(self) -> bool:
+        return bool(self.options.person and self.policy.memory.across_conversations)
+
+    @property
     def may_pay(self) -> bool:
-        """For summaries and remote embeddings."""
+        """Whether summaries and remote embeddings may be paid for."""
         return not self.options.shadow or self.policy.shadow.calls_models
 
     def cache_seconds(self, traits: Traits) -> float:
@@ -122,6 +135,10 @@ class Frame:
     def compaction(self) -> Compaction:
         return self.kept.compaction
 
+    def render(self, transcript: Transcript, past: InjectedBlocks) -> Prompt:
+        head, brought = self.head, {blocks.position: blocks.text for blocks in past.added}
+        return render(transcript, self.tail, head.text, brought, self.system_additions, past.reasoning_from, head.after)
+
 
 @dataclass(frozen=True)
 class Prepared(Frame):
@@ -141,7 +158,7 @@ class Prepared(Frame):
     def unchanged(cls, turn: Turn, target: Target, reason: str) -> "Prepared":
         """Returns the request as its client sent it."""
         transcript, tail = turn.transcript, Tail.of(turn.transcript, Cut())
-        layers = Layers(transcript.system_tokens + turn.request.schema_tokens(transcript.tokenizer), tail=tail.tokens)
+        layers = Layers(turn.fixed_tokens, tail=tail.tokens)
         budget = Budget.of(Policy(), Limits(), layers.constraints, None)
         frame = budget, Mode.FULL, Keep(Compaction(), reason), Head(), tail, (), False, layers
         prompt = render(transcript, tail)
@@ -206,19 +223,3 @@ class Answered:
     reply: Reply
     billed: Callable[[], Usage | None] = lambda: None
     """Once the reply has ended, the usage of all its rounds, if the reply itself does not give that."""
-
-
-@dataclass(frozen=True)
-class Exchange:
-    """A request that has ended and been stored."""
-
-    turn: Turn
-    prepared: Prepared
-    status: int
-    answer: Answer
-    new_from: int
-    """The position of the first message that its session had not seen."""
-
-    @property
-    def is_answered_turn(self) -> bool:
-        return self.status == 200 and not self.turn.session.side

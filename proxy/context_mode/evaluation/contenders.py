@@ -12,7 +12,7 @@ from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.engine.policies import Policies
-from context_mode.engine.standalone import build, own_caller
+from context_mode.engine.standalone import own_caller
 from context_mode.errors import ConfigError, ContextLengthError, UpstreamError
 from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_object, decode_json
@@ -67,7 +67,7 @@ class PolicyContender:
             answer, turn, prepared = await _answer_in(done.reply, request), done.turn, done.prepared
             await engine.resources.recordings.settle()
         else:
-            turn, prepared = await build(engine, request, options) or (None, None)
+            turn, prepared = await engine.build(request, options) or (None, None)
         if not (turn and prepared):
             sent = SentPrompt.of(engine, request, request.messages)
             if sent.tokens > (window := engine.config.window or sent.tokens):

@@ -10,7 +10,7 @@ from context_mode.context.policy import Mode
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
-from context_mode.engine.standalone import DEFAULT_MODEL, build, standalone
+from context_mode.engine.standalone import DEFAULT_MODEL, standalone
 from context_mode.errors import ConfigError, ContextLengthError
 from context_mode.evaluation.conversations import Conversation
 from context_mode.evaluation.recordings import prompt_tokens
@@ -113,7 +113,7 @@ class Replayer:
 async def _send(engine: Engine, request: Request, options: Options, step: ReplayStep) -> tuple[ReplayStep, list[Json]]:
     """Returns the step with what the engine did, and the prompt that it would have sent."""
     try:
-        built = await build(engine, request, options)
+        built = await engine.build(request, options)
     except ContextLengthError as error:
         return replace(step, reason=str(error)), []
     if not built:

@@ -10,7 +10,7 @@ from context_mode.costs.totals import share
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
-from context_mode.engine.shadow.trials import Forwarded, TrialResult
+from context_mode.engine.shadow import Forwarded, TrialResult
 from context_mode.evaluation.conversations import Conversation
 from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, RecordedSession
 from context_mode.evaluation.replay import Engines

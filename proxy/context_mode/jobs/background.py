@@ -1,7 +1,8 @@
-"""Work that no request waits for. It is bounded: when too much is waiting, new work is dropped and counted."""
+"""Runs work that no request waits for, and lets a request wait for the little of it that it needs."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from context_mode.errors import ContextModeError
@@ -11,39 +12,26 @@ Result = TypeVar("Result")
 
 
 class Background:
+    """A bounded set of tasks. When it is full, new work is dropped and counted as lost."""
+
     def __init__(self, limit: int, on_loss: Callable[[], None]) -> None:
         self._limit = limit
         self._on_loss = on_loss
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, object]) -> None:
-        if len(self._tasks) >= self._limit:
+        if len(self._tasks) < self._limit:
+            self._task(work).add_done_callback(self._report_failure)
+        else:
             work.close()
             self._on_loss()
-            return
-        task = asyncio.create_task(self._run(work))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        # A task that is cancelled before its first step never awaits its work.
-        task.add_done_callback(lambda _: work.close())
 
     async def shielded(self, work: Coroutine[Any, Any, Result]) -> Result:
         """Waits for `work`, which goes on if the waiter is cancelled."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task = self._task(work)
         # With no waiter left, a failure has nobody to tell.
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
         return await asyncio.shield(task)
-
-    async def _run(self, work: Coroutine[Any, Any, object]) -> None:
-        try:
-            await work
-        except ContextModeError:
-            self._on_loss()
-        except Exception as error:  # noqa: BLE001 - nobody else would ever see it
-            log_bug(error)
-            self._on_loss()
 
     async def settle(self, seconds: float = 10) -> None:
         """Waits for what has been started so far."""
@@ -56,21 +44,46 @@ class Background:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    def _task(self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
 
-class Deferred:
-    """Work that runs once: after `delay`, or as soon as somebody needs it done."""
+    def _report_failure(self, task: asyncio.Task[Any]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self._on_loss()
+            if not isinstance(error, ContextModeError):
+                log_bug(error)
 
-    def __init__(self, work: Callable[[], Coroutine[Any, Any, None]], delay: float) -> None:
-        self._work = work
-        self._task: asyncio.Task[None] | None = None
-        self._timer = asyncio.get_running_loop().call_later(delay, self.start)
 
-    def start(self) -> asyncio.Task[None]:
-        self._timer.cancel()
-        self._task = self._task or asyncio.create_task(self._work())
-        return self._task
+class InFlight:
+    """Marks work that is under way, so that other work can wait for it and find its results in a cache or a store."""
 
-    def cancel(self) -> asyncio.Task[None] | None:
-        """Keeps the work from starting. Returns its task if it has started already."""
-        self._timer.cancel()
-        return self._task
+    def __init__(self) -> None:
+        self._ends: dict[Hashable, set[asyncio.Future[None]]] = {}
+
+    @contextmanager
+    def marking(self, keys: Collection[Hashable]) -> Iterator[None]:
+        """Marks the block's work under each of `keys`, which must differ."""
+        end = asyncio.get_running_loop().create_future()
+        for key in keys:
+            self._ends.setdefault(key, set()).add(end)
+        try:
+            yield
+        finally:
+            end.set_result(None)
+            for key in keys:
+                self._ends[key].remove(end)
+                if not self._ends[key]:
+                    del self._ends[key]
+
+    async def wait_for(self, keys: Collection[Hashable], seconds: float | None = None) -> bool:
+        """Waits for the work that is now marked under any of `keys`. Returns whether there was some."""
+        if ends := {end for key in keys for end in self._ends.get(key, ())}:
+            await asyncio.wait(ends, timeout=seconds)
+        return bool(ends)
+
+    async def after_first(self, key: Hashable, work: Callable[[], Awaitable[Result]]) -> Result:
+        """Runs `work`. If equal work is under way, it first waits for that."""
+        with self.marking([] if await self.wait_for([key]) else [key]):
+            return await work()

@@ -1,6 +1,6 @@
-"""What is stored about each conversation. It imports nothing from `engine`.
+"""What is stored about each conversation.
 
-`finder` gives a request its session, with `trimming` for clients that drop old messages. `chain` and `texts` record
-what was sent, `histories` keeps whole histories, and `checkpoints` what can be undone. `credentials` says who may be
-given stored text. All work on a session writes through a `scoped_store`, into the `register` that deletion reads.
+`finder` gives a request its session. `texts` records what was sent, `histories` keeps whole histories, and
+`checkpoints` what can be undone. `credentials` says who may be given stored text. All work on a session writes through
+a `scoped_store`, so that deletion finds it.
 """

@@ -21,7 +21,7 @@ def split_day_field(field: str) -> tuple[str, str, str, str]:
     return mode, unquote(model), policy, name
 
 
-def request_counters(record: RequestRecord) -> dict[str, float]:
+def of_request(record: RequestRecord) -> dict[str, float]:
     counters: dict[str, float] = {
         "requests": 1,
         "compactions": int(record.compacted),
@@ -29,7 +29,7 @@ def request_counters(record: RequestRecord) -> dict[str, float]:
         "with_documents": int(bool(record.view.cited)),
         **{f"fallback:{name}": 1 for name in record.fallbacks},
     }
-    counters |= trial_counters(record.trial) if record.trial else {}
+    counters |= _of_trial(record.trial) if record.trial else {}
     return counters | (_billed(record) if record.spending.prompt_tokens else {"failed_requests": 1})
 
 
@@ -56,7 +56,7 @@ def _billed(record: RequestRecord) -> dict[str, float]:
     }
 
 
-def side_call_counters(spending: Spending) -> dict[str, float]:
+def of_summary_call(spending: Spending) -> dict[str, float]:
     return {
         "side_calls": 1,
         "side_tokens": spending.prompt_tokens + spending.completion_tokens,
@@ -69,7 +69,7 @@ def side_call_counters(spending: Spending) -> dict[str, float]:
     }
 
 
-def trial_counters(trial: Trial) -> dict[str, float]:
+def _of_trial(trial: Trial) -> dict[str, float]:
     spending = trial.spending
     counters: dict[str, float] = {
         "requests": 1,
@@ -87,10 +87,10 @@ def trial_counters(trial: Trial) -> dict[str, float]:
         **_compared(spending),
     }
     own = {TRIAL + name: amount for name, amount in counters.items()}
-    return summed([own, *map(trial_side_call_counters, trial.summaries)])
+    return summed([own, *map(of_trial_call, trial.summaries)])
 
 
-def trial_side_call_counters(spending: Spending) -> dict[str, float]:
+def of_trial_call(spending: Spending) -> dict[str, float]:
     """Counts a summary call, made or only estimated, as part of what the policy would have cost."""
     call = {"summary_calls": 1, "summary_cost": spending.cost or 0, "unpriced_summaries": int(spending.cost is None)}
     return {TRIAL + name: amount for name, amount in (call | _compared(spending)).items()}

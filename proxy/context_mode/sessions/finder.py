@@ -2,44 +2,55 @@
 
 A *link* leads from a prefix hash to the session that was there. Many people open with the same few words, so a short
 shared history leads only the first who continues it into a session.
+
+A client that trims or rewrites its history shares no prefix with its last request, but its last messages overlap that
+one's. Without a name, such sessions are found by their *ending*: the last messages before that request's question.
 """
 
-import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import TypeVar
 
 from cachetools import LRUCache
 
+from context_mode.context.overlap import longest_overlap
 from context_mode.context.speakers.prose import orders_a_label
 from context_mode.context.transcript import Transcript
 from context_mode.fallbacks import Fallbacks
-from context_mode.formats.message import Message, digest_of
-from context_mode.sessions.keys import LINK, Part, line_key, person_key, prefix_key, session_key
+from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Message, digest_of
+from context_mode.jobs.background import InFlight
+from context_mode.sessions.keys import ENDING, LINK, Part, line_key, person_key, prefix_key, session_key
+from context_mode.sessions.records import LatestRequest
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import Identity, Session, session_id
-from context_mode.sessions.trimming import carries_on, end_of_last_request, ending_changes, ending_key
-from context_mode.storage.store import Change, Put, Store, Timed
+from context_mode.storage.store import Change, Put, Rank, Store, Timed
 
-NEAR, FAR = 8, 2000
+Found = TypeVar("Found")
+
+# Prefixes are looked up in ever longer strides, since what is sought is usually near the end.
+STRIDES = (0, 16, 76, 136, 500, 5000)
+ENDING_MESSAGES, ENDING_CHARACTERS = 2, 200
+MARK_LENGTH, MARKED = 8, 16
+# A client may put its own summary in front.
+MOST_UNKNOWN = 2
 DISTINCT_MESSAGES, DISTINCT_TOKENS = 3, 100
-BEYOND_EXAMPLES = 8
-MOST_CANDIDATES = 8
-NOBODY = b"?"
-CONTEST_SECONDS = 3600
+BEYOND_EXAMPLES, MOST_CANDIDATES = 8, 8
+NOBODY, CONTEST_SECONDS = "?", 3600
 LONGEST_WAIT_SECONDS = 0.5
 
 
 class SessionFinder:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, in_flight: InFlight) -> None:
         self._store = store
+        self._in_flight = in_flight
         self._edited: LRUCache[str, Session] = LRUCache(1024)
-        self._unwritten: dict[str, asyncio.Future[None]] = {}
 
     async def find(self, transcript: Transcript, asker: Identity, fallbacks: Fallbacks) -> Session:
         fresh = Session(session_id(asker.tenant, asker.person, asker.name))
-        if writes := [self._unwritten[hint] for hint in _hints(transcript, fresh.id) if hint in self._unwritten]:
-            await asyncio.wait(writes, timeout=LONGEST_WAIT_SECONDS)
+        await self._in_flight.wait_for(hints_of(transcript, fresh.id), LONGEST_WAIT_SECONDS)
         with fallbacks.on_failure():
             if asker.name:
                 return await self._load(fresh.id, transcript, fallbacks)
@@ -53,37 +64,23 @@ class SessionFinder:
             if latest and latest.trimmed and not asker.person:
                 return found or fresh
             return found if found and (found.latest or not latest) else linked
-        return self._cached(transcript, fresh)
-
-    @contextmanager
-    def writing(self, transcript: Transcript, session: str) -> Iterator[None]:
-        """Makes a request that may follow this one wait for the block, in which this one's session is written."""
-        hints, written = _hints(transcript, session), asyncio.get_running_loop().create_future()
-        self._unwritten |= dict.fromkeys(hints, written)
-        try:
-            yield
-        finally:
-            written.set_result(None)
-            for hint in hints:
-                if self._unwritten.get(hint) is written:
-                    del self._unwritten[hint]
-
-    def clear(self) -> None:
-        self._edited.clear()
-
-    def _cached(self, transcript: Transcript, fresh: Session) -> Session:
-        """Keeps an operator's pins in force while the store fails, in the sessions that this process has served."""
+        # While the store fails, an operator's pins stay in force in the sessions that this process has served.
         for session in self._edited.values():
             anchor = session.latest and session.latest.anchor
             if anchor and anchor[0] >= DISTINCT_MESSAGES and transcript.holds(*anchor):
                 return session
         return self._edited.get(fresh.id, fresh)
 
+    def clear(self) -> None:
+        self._edited.clear()
+
     async def _follow_links(self, transcript: Transcript, fresh: Session, fallbacks: Fallbacks) -> Session:
-        length, linked = await self._newest_link(transcript)
-        if linked is None or linked == NOBODY:
+        lengths, key_at = range(len(transcript), 0, -1), partial(prefix_key, LINK, transcript)
+        link = await newest(self._store, lengths, key_at, lambda id, at: (id.decode(errors="replace"), at), fallbacks)
+        linked, length = link or ("", 0)
+        if linked in ("", NOBODY):
             return replace(fresh, contested=True) if linked and _is_opening(transcript) else fresh
-        session = await self._load(linked.decode(errors="replace"), transcript, fallbacks)
+        session = await self._load(linked, transcript, fallbacks)
         if _is_opening(transcript):
             return replace(fresh, contested=session.continues)
         if session.latest is None:
@@ -92,21 +89,13 @@ class SessionFinder:
         is_own = session.latest.continued or bool(session.latest.person) or length >= BEYOND_EXAMPLES
         return session if session.continues or (is_own and _is_distinct(transcript, length)) else fresh
 
-    async def _newest_link(self, transcript: Transcript) -> tuple[int, bytes | None]:
-        lengths = range(len(transcript), 0, -1)
-        for batch in filter(None, (lengths[:NEAR], lengths[NEAR:FAR])):
-            links = await self._store.get([prefix_key(LINK, transcript, length) for length in batch])
-            if found := next(((length, link) for length, link in zip(batch, links, strict=True) if link), None):
-                return found
-        return 0, None
-
     async def _follow_ending(
         self, transcript: Transcript, asker: Identity, fresh: Session, fallbacks: Fallbacks
     ) -> Session | None:
         """Returns the session that a trimmed request carries on, or `fresh` as contested if it could be several's."""
-        if not (stop := end_of_last_request(transcript)):
+        if not (stop := _end_of_last_request(transcript)):
             return None
-        ending = ending_key(transcript, stop)
+        ending = _ending_key(transcript, stop)
         candidates = await self._store.top(ending, MOST_CANDIDATES + 1) if ending else []
         if asker.person:
             # A short window has no room for an ending.
@@ -116,8 +105,8 @@ class SessionFinder:
         alike = []
         for candidate in dict.fromkeys(candidates):
             session = await self._load(candidate, transcript, fallbacks)
-            if (latest := session.latest) and not latest.name and (fit := carries_on(transcript, latest)):
-                alike.append((fit.differences, session))
+            if (latest := session.latest) and not latest.name and (fit := _carries_on(transcript, latest)):
+                alike.append((fit[0], session))
         fewest = min((differences for differences, _ in alike), default=0)
         best = [session for differences, session in alike if differences == fewest]
         if len(best) > 1 and not asker.person:
@@ -133,6 +122,23 @@ class SessionFinder:
         return _placed(session, transcript)
 
 
+async def newest(
+    store: Store | ScopedStore,
+    lengths: range,
+    key_at: Callable[[int], str],
+    read: Callable[[bytes, int], Found | None],
+    fallbacks: Fallbacks,
+) -> Found | None:
+    """Returns the first thing that `read` makes of a value stored for one of `lengths`. It passes over damage."""
+    for batch in filter(None, (lengths[start:stop] for start, stop in pairwise(STRIDES))):
+        for length, data in zip(batch, await store.get(list(map(key_at, batch))), strict=True):
+            if data:
+                with fallbacks.on_failure():
+                    if (found := read(data, length)) is not None:
+                        return found
+    return None
+
+
 def link_changes(session: Session, transcript: Transcript, retention: float) -> list[Change]:
     """Returns the changes by which the next request of a session without a name finds it."""
     # An edit of the newest question leaves only the history before it in common, and so does a moving note.
@@ -141,7 +147,9 @@ def link_changes(session: Session, transcript: Transcript, retention: float) -> 
         lengths.add(min(transcript.settled, transcript.said))
     keys = [prefix_key(LINK, transcript, length) for length in lengths]
     links = [_contested(key, retention) if session.contested else Put(key, session.id.encode()) for key in keys]
-    return [*links, *ending_changes(transcript, session.id, retention)]
+    # A session's score under its ending is when that entry expires.
+    ending, now = _ending_key(transcript, transcript.said), time.time()
+    return [*links, *([Rank(ending, session.id, now + retention, floor=now)] if ending else [])]
 
 
 async def reply_link_changes(
@@ -151,18 +159,29 @@ async def reply_link_changes(
     if not _is_opening(transcript):
         return []
     key = line_key(LINK, transcript, digest_of(transcript.prefixes[transcript.said], reply.digest))
-    if session.contested and (await store.store.get([key]))[0]:
+    if session.contested and (await store.get([key]))[0]:
         return [_contested(key, store.retention)]
     return [Put(key, session.id.encode())]
 
 
-def _hints(transcript: Transcript, session: str) -> set[str]:
+def hints_of(transcript: Transcript, session: str) -> set[str]:
     """Returns strings of which two requests in a row of one conversation nearly always share one."""
     return {session, *transcript.prefixes[1:2], *(message.digest for message in transcript.messages[-3:])}
 
 
+def last_marks(transcript: Transcript, stop: int) -> tuple[str, ...]:
+    """Returns short digests of the last messages before `stop`, but for system messages, which come and go."""
+    recent = transcript.messages[max(0, stop - MARKED) : stop]
+    return tuple(message.digest[:MARK_LENGTH] for message in recent if message.role not in SYSTEM_ROLES)
+
+
+def opening_marks(transcript: Transcript) -> tuple[str, ...]:
+    """Returns short digests of whose history it is, and of its first message."""
+    return tuple(prefix[:MARK_LENGTH] for prefix in transcript.prefixes[:2])
+
+
 def _contested(link: str, retention: float) -> Timed:
-    return Timed(Put(link, NOBODY), min(CONTEST_SECONDS, retention))
+    return Timed(Put(link, NOBODY.encode()), min(CONTEST_SECONDS, retention))
 
 
 def _is_opening(transcript: Transcript) -> bool:
@@ -188,7 +207,7 @@ def _placed(session: Session, transcript: Transcript) -> Session:
             latest.anchor == latest.answered or (not repeats and transcript.turns[-1] > latest.turns)
         )
     continues = repeats or rephrases
-    fit = None if continues or holds_answered else carries_on(transcript, latest)
+    fit = None if continues or holds_answered else _carries_on(transcript, latest)
     asks_for_title = transcript.question is not None and orders_a_label(transcript.messages[transcript.question].text)
     return replace(
         session,
@@ -197,6 +216,49 @@ def _placed(session: Session, transcript: Transcript) -> Session:
         continues=continues,
         rephrases=rephrases,
         rewritten=fit is not None,
-        trims=bool(fit and fit.trims),
+        trims=bool(fit and fit[1]),
         side=asks_for_title or (not continues and _is_opening(transcript) and latest.length > 2),
     )
+
+
+def _carries_on(transcript: Transcript, latest: LatestRequest) -> tuple[int, bool] | None:
+    """Matches a request with its session's latest, as the next request or as a retry. Either may reword the question.
+
+    Returns how many messages near its end differ, and whether the start of the history was dropped or changed.
+    """
+    opening, found = opening_marks(transcript), []
+    for stop in {_end_of_last_request(transcript), transcript.said} if opening[:1] == latest.opening[:1] else ():
+        sent = last_marks(transcript, stop)[::-1]
+        for reworded in (0, 1):
+            known = latest.marks[::-1][reworded:]
+            if (overlap := longest_overlap(sent, known)) and overlap.start <= reworded:
+                unknown = 0 if overlap.length == len(known) else len(sent) - overlap.stop
+                if unknown <= MOST_UNKNOWN and opening == latest.opening:
+                    unknown = 0
+                if unknown <= min(MOST_UNKNOWN, overlap.length // 3) or latest.name:
+                    found.append((unknown + reworded, opening != latest.opening or stop + 2 <= latest.length))
+    return min(found, default=None)
+
+
+def _end_of_last_request(transcript: Transcript) -> int:
+    """Returns where the newest reply begins, or 0 if there is none."""
+    messages, at = transcript.messages, transcript.said
+    while at and messages[at - 1].role != "assistant":
+        at -= 1
+    while at and messages[at - 1].role not in {"user", *RESULT_ROLES}:
+        at -= 1
+    return at
+
+
+def _ending_key(transcript: Transcript, stop: int) -> str:
+    """Returns the key for a request of `stop` messages, or "" if they say too little to tell conversations apart."""
+    digests: list[str] = []
+    characters = 0
+    for at in reversed(range(stop)):
+        message = transcript.messages[at]
+        if message.role not in SYSTEM_ROLES and (digests or message.role != "user"):
+            digests.append(message.digest)
+            characters += len(message.full_text)
+        if len(digests) >= ENDING_MESSAGES and characters >= ENDING_CHARACTERS:
+            return f"{ENDING}:{digest_of(transcript.prefixes[0], *digests)}"
+    return ""

@@ -1,30 +1,35 @@
-"""Keeps the history of a named session for a client that does not resend it."""
+"""Keeps the history of a named session for a client that does not resend it.
+
+Turns are only ever added to its log, each under the next number if that is free. So all replicas see one order, and no
+turn overwrites another. Playing the log gives the *branches*: the histories that a request can continue.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from operator import itemgetter
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from context_mode.context.overlap import Overlap, longest_overlap, mark_of, place_in_history
 from context_mode.context.transcript import leading_system_count
 from context_mode.errors import RequestError
-from context_mode.formats.entries import read_message
+from context_mode.formats.entries import read_message, without_markers
 from context_mode.formats.format import Format
 from context_mode.formats.message import RESULT_ROLES, Json
 from context_mode.formats.request import Request
-from context_mode.sessions.credentials import Credential
-from context_mode.sessions.history_log import Branch, HistoryLog, LoggedTurn
+from context_mode.sessions.credentials import Credential, Stamp
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.texts import Texts, load_texts
-from context_mode.storage.codec import encode
+from context_mode.storage.codec import decode, encode
 from context_mode.storage.store import PutFields, Store, Touch
 
 # A stray request, or a visit to another branch, must not displace the branch that the client will come back to.
 MOST_BRANCHES_TRIED = 6
 CACHED_BYTES = 256_000_000
+FIRST_READ, LATER_READS = 4, 500
 # Chat templates refuse two questions in a row, and providers an empty reply or a call that has no result.
 NO_REPLY = "[no reply]"
 
@@ -40,6 +45,98 @@ class Sending(StrEnum):
 
 
 @dataclass(frozen=True)
+class LoggedTurn:
+    """The history after this turn is the first `keeps` messages of the one after turn `follows`, then its own."""
+
+    id: str
+    credential: Stamp
+    format: str
+    follows: int | None
+    keeps: int
+    marks: tuple[str, ...]
+    """What each of its own messages says."""
+    texts: tuple[str, ...]
+    """The digest under which each is stored."""
+    system: tuple[str, ...]
+    asked_from: int
+    """Where in the history its question, or its tool results, begin."""
+    reply_from: int
+    was_stopped: bool = False
+    """The client left before the reply had ended."""
+
+
+class Branch(NamedTuple):
+    last: LoggedTurn
+    marks: list[str]
+    texts: list[str]
+
+
+@dataclass(eq=False)
+class HistoryLog:
+    """A session's log as far as this process has read it. It reads each turn and each message once."""
+
+    store: Store
+    session: str
+    branches: dict[int, Branch] = field(default_factory=dict)
+    """By the number of their last turn, oldest first."""
+    ids: list[str] = field(default_factory=list)
+    """The id of each turn that has been read."""
+    size: int = 1
+    """About how many bytes it holds."""
+    _entries: dict[str, Json] = field(default_factory=dict)
+    _undelivered: str = ""
+
+    @property
+    def key(self) -> str:
+        return session_key(self.session, Part.HISTORY)
+
+    async def catch_up(self) -> bool:
+        """Reads the new turns. Returns False if the log that was read has been deleted or has expired."""
+        count = FIRST_READ
+        while True:
+            numbers = range(max(0, len(self.ids) - 1), len(self.ids) + count)
+            known = self.ids[numbers.start :]
+            stored = await self.store.fields(self.key, list(map(str, numbers)))
+            turns = [decode(LoggedTurn, stored[str(number)]) for number in numbers if str(number) in stored]
+            if [turn.id for turn in turns[: len(known)]] != known:
+                return False
+            # Another request may have played some of them meanwhile.
+            for turn in turns[len(self.ids) - numbers.start :]:
+                self._play(turn)
+            if len(turns) < len(numbers):
+                return True
+            count = LATER_READS
+
+    async def entries(self, digests: Sequence[str]) -> list[Json]:
+        """Returns these messages, without cache markers."""
+        if missing := [digest for digest in digests if digest not in self._entries]:
+            loaded = await load_texts(self.store, self.session, missing)
+            self._entries |= {digest: without_markers(entry) for digest, entry in loaded.items()}
+            self.size += sum(len(str(entry)) for entry in loaded.values())
+        return [self._entries[digest] for digest in digests]
+
+    async def mark_undelivered(self, id: str, store: ScopedStore) -> None:
+        """Notes that a turn's client got an error in place of the reply."""
+        self._undelivered = id
+        await store.write([PutFields(self.key, {id: b""})])
+
+    async def was_delivered(self, turn: LoggedTurn) -> bool:
+        return not (turn.was_stopped or turn.id == self._undelivered or await self.store.fields(self.key, [turn.id]))
+
+    def _play(self, turn: LoggedTurn) -> None:
+        """Moves a branch on if the turn reaches its last question. An edit of an earlier one forks the branch."""
+        parent = self.branches.get(-1 if turn.follows is None else turn.follows)
+        if parent and turn.follows is not None and turn.keeps >= parent.last.asked_from:
+            marks, texts = parent.marks, self.branches.pop(turn.follows).texts
+        else:
+            marks, texts = (parent.marks[: turn.keeps], parent.texts[: turn.keeps]) if parent else ([], [])
+        marks[turn.keeps :], texts[turn.keeps :] = turn.marks, turn.texts
+        self.branches[len(self.ids)] = Branch(turn, marks, texts)
+        self.ids.append(turn.id)
+        self.size += 500 * len(turn.texts)
+
+
+@dataclass(frozen=True)
 class Continuation:
     """A request's place in its stored history: it is `kept`, then `added`."""
 
@@ -50,11 +147,9 @@ class Continuation:
     sent: Sequence[Json]
     system: Sequence[Json]
     added: Sequence[Json]
-    follows: str = ""
-    """The id of the last turn of the branch that `kept` is from."""
     kept: Sequence[Json] = ()
-    kept_marks: Sequence[str] = ()
-    kept_texts: Sequence[str] = ()
+    branch: Branch | None = None
+    """The branch that `kept` is from, cut to that length."""
     is_at_end: bool = False
     """It only adds to the end, so it may as well follow a turn that is stored before its own reply is."""
     is_unmatched: bool = False
@@ -70,9 +165,9 @@ class Continuation:
         readable = await self.credential.readable(branch.last.credential for branch in log.branches.values())
         own = [branch for branch in reversed(log.branches.values()) if branch.last.credential in readable]
         marks = [mark_of(read_message(entry)) for entry in self.sent]
-        alone = replace(self, added=self.sent, follows="", kept=(), kept_marks=(), kept_texts=(), turns_seen=seen)
+        alone = replace(self, added=self.sent, kept=(), branch=None, turns_seen=seen)
         if self.sending is not Sending.ANY_PART:
-            return await alone._after(own[0], marks) if own else alone._checked(replace(alone, is_at_end=True))
+            return await alone._after(own[0], marks) if own else replace(alone, is_at_end=True)._checked()
         for branch in own[:MOST_BRANCHES_TRIED]:
             is_comparable = marks and branch.last.format == self.format.name
             if is_comparable and (overlap := place_in_history(branch.marks, marks, branch.last.asked_from)):
@@ -86,38 +181,36 @@ class Continuation:
             raise _unmatched(f"This session's history is in the format {last.format}. Call that API")
         branch = Branch(last, branch.marks.copy(), branch.texts.copy())
         roles = [entry["role"] for entry in self.sent]
-        this = replace(
-            self, system=self.system or list((await load_texts(self.log.store, self.log.session, last.system)).values())
-        )
+        system = self.system or list((await load_texts(self.log.store, self.log.session, last.system)).values())
+        this = replace(self, system=system)
         if "assistant" in roles[:-1]:
             overlap = place_in_history(branch.marks, marks, last.asked_from) or longest_overlap(branch.marks, marks)
             if overlap and (overlap.length > 1 or roles[0] == "assistant"):
                 return await this._joined(branch, overlap)
             if roles[0] == "assistant":
                 raise _unmatched("The reply that opens this request is not in the stored history. Leave it out")
-        is_retry = last.was_stopped and marks == branch.marks[last.asked_from : last.reply_from]
+        is_retry = marks == branch.marks[last.asked_from : last.reply_from] and not await self.log.was_delivered(last)
         if self.sending is Sending.REGENERATE or is_retry:
             start = _last_turn_like(await self.log.entries(branch.texts[: last.reply_from]), self.sent)
-            return self._checked(await this._joined(branch, Overlap(0, start)))
+            return (await this._joined(branch, Overlap(0, start)))._checked()
         placed = replace(await this._joined(branch, Overlap(0, end)), is_at_end=not _gives_results(self.sent))
         if placed.is_at_end and (reply := read_message(placed.kept[-1])).calls:
             added = [*_plain_reply(self.format, reply.text), *self.sent]
             return replace(await this._joined(branch, Overlap(0, last.reply_from)), added=added, is_at_end=True)
-        return self._checked(placed)
+        return placed._checked()
 
     async def _joined(self, branch: Branch, overlap: Overlap) -> "Continuation":
         # The client's copy of the last reply stands, since it may have given the calls other ids.
         keeps = min(overlap.stop, max(overlap.start, branch.last.reply_from))
-        marks, texts = branch.marks[:keeps], branch.texts[:keeps]
+        branch = Branch(branch.last, branch.marks[:keeps], branch.texts[:keeps])
         shared = self.sent[overlap.skipped :][: keeps - overlap.start]
-        kept = [*await self.log.entries(texts[: overlap.start]), *shared]
-        added = self.sent[overlap.skipped + len(shared) :]
-        return replace(self, follows=branch.last.id, kept=kept, kept_marks=marks, kept_texts=texts, added=added)
+        kept = [*await self.log.entries(branch.texts[: overlap.start]), *shared]
+        return replace(self, kept=kept, branch=branch, added=self.sent[overlap.skipped + len(shared) :])
 
-    def _checked(self, placed: "Continuation") -> "Continuation":
-        if _gives_results(self.sent) and not (placed.kept and read_message(placed.kept[-1]).calls):
+    def _checked(self) -> "Continuation":
+        if _gives_results(self.sent) and not (self.kept and read_message(self.kept[-1]).calls):
             raise _unmatched("The stored history does not end in calls that await these results. Send a user message")
-        return placed
+        return self
 
     async def save(self, id: str, reply: Sequence[Json], store: ScopedStore, *, was_stopped: bool = False) -> None:
         """Adds the request and its reply to the log. After a failure it can be called again, and adds nothing twice."""
@@ -130,7 +223,7 @@ class Continuation:
             turn = placed._logged(id, reply or _plain_reply(self.format, ""), texts, was_stopped)
             changes = [*await texts.changes(log.store, log.session), Touch(session_key(log.session, Part.TEXTS))]
             changes.append(PutFields(log.key, {str(number): encode(turn)}, if_absent=True))
-            if not await store.apply(changes, store.retention):
+            if not await store.write(changes):
                 return
 
     def _logged(self, id: str, reply: Sequence[Json], texts: Texts, was_stopped: bool) -> LoggedTurn:
@@ -142,10 +235,11 @@ class Continuation:
         # The proxy may hold the only copy, so attachments of any size are kept.
         marks = [mark_of(read_message(entry)) for entry in (*added, *reply)]
         digests = [texts.add(entry) for entry in (*added, *reply)]
-        follows = next((at for at, branch in self.log.branches.items() if branch.last.id == self.follows), None)
+        own = self.branch
+        follows = next((at for at, branch in self.log.branches.items() if own and branch.last is own.last), None)
         # If another turn has moved the branch on, this one starts a branch of its own.
-        if follows is None:
-            keeps, marks, digests = 0, [*self.kept_marks, *marks], [*self.kept_texts, *digests]
+        if own and follows is None:
+            keeps, marks, digests = 0, [*own.marks, *marks], [*own.texts, *digests]
         return LoggedTurn(
             id=id,
             credential=self.credential.id,

@@ -27,7 +27,7 @@ class Part(StrEnum):
     TEXTS = auto()
     """A digest -> a message as JSON, or a block's text as JSON. Each is stored once."""
     HISTORY = auto()
-    """A number -> a `LoggedTurn`, where the policy keeps whole histories."""
+    """A number -> a `LoggedTurn`. A field named by a turn's id says that its client never got the reply."""
     REQUESTS = auto()
     TOTALS = auto()
     """Counters; `side_cost:<request>` is what that request's summaries and checks cost."""
@@ -68,11 +68,6 @@ def owner_key(kind: str, owner: str) -> str:
 
 def person_key(kind: str, tenant: str, person: str) -> str:
     return owner_key(kind, owner_of(tenant, person))
-
-
-def tombstone_key(deleted: str) -> str:
-    """Names the time at which a session, or an owner, was deleted."""
-    return f"deleted:{digest_of(deleted)}"
 
 
 def day_key(moment: float) -> str:

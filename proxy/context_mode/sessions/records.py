@@ -47,7 +47,7 @@ class LatestRequest:
     """The session has had more than one turn."""
     opening: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
-    """With `opening`, what a trimmed request is compared with; see `trimming`."""
+    """With `opening`, what a trimmed request is compared with; see `finder`."""
     trimmed: bool = False
     """Its client has at some time dropped part of the history."""
     just_trimmed: bool = False

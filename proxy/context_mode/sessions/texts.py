@@ -2,6 +2,9 @@
 
 A long text that comes again with small changes, such as system text with a clock in it, belongs to a *series*. It is
 compressed against the series' *base*, an earlier text of it, and so takes little more room than its changes.
+
+The *chain* records every history that the client sent. Each step leads from a prefix hash to the one before it, and to
+the text of the message between. Many messages that come at once take one step, which names a text that lists them.
 """
 
 import json
@@ -16,6 +19,8 @@ from context_mode.formats.entries import entry_of
 from context_mode.formats.message import SYSTEM_ROLES, Json, digest_of
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.scoped_store import ScopedStore
+from context_mode.sessions.session import Session
 from context_mode.storage.store import Change, PutFields, Store
 from context_mode.text.pauses import pausing
 
@@ -29,6 +34,9 @@ SHORTEST_COMPRESSED = 1024
 # A compressed text is this, the digest of its base, and a zstd frame. No JSON starts with it.
 COMPRESSED = b"~"
 BASE, SERIES = "base:", "series:"
+STEP_LENGTH = 2 * DIGEST_LENGTH
+LISTED, SHORTEST_LIST = b"*", 8
+RECENT = 8
 
 
 class Texts(dict[str, bytes]):
@@ -53,7 +61,7 @@ class Texts(dict[str, bytes]):
     def add_system(self, raw: Sequence[Json]) -> tuple[str, ...]:
         return tuple(self.add_message(each, f"system {at}") for at, each in enumerate(raw))
 
-    async def changes(self, store: Store, session: str) -> list[Change]:
+    async def changes(self, store: Store | ScopedStore, session: str) -> list[Change]:
         """Returns the changes that store them. It reads the store only if one of them is in a series."""
         key = session_key(session, Part.TEXTS)
         fields = {digest: data for digest, data in self.items() if digest not in self.series}
@@ -117,19 +125,17 @@ def _decompressed(base: bytes) -> bytes:
         return b""
 
 
-STEP_LENGTH = 2 * DIGEST_LENGTH
-LISTED = b"*"
-SHORTEST_LIST = 8
-RECENT = 8
-
-
-async def recorded_length(store: Store, session: str, transcript: Transcript) -> int:
-    """Returns how many of the transcript's messages the session holds already."""
-    prefixes = transcript.prefixes
-    for candidates in filter(None, (prefixes[1:][-RECENT:], prefixes[1:-RECENT])):
-        if found := await store.fields(session_key(session, Part.CHAIN), candidates):
-            return next(length for length in reversed(range(len(prefixes))) if prefixes[length] in found)
-    return 0
+async def history_changes(
+    store: ScopedStore, session: Session, transcript: Transcript, texts: Texts
+) -> tuple[int, list[Change]]:
+    """Returns how many of these messages the session holds, and the changes that store the rest and `texts`."""
+    prefixes, start = transcript.prefixes, 0
+    for candidates in (prefixes[-RECENT:], prefixes[1:-RECENT]) if session.latest else ():
+        if found := await store.fields(session_key(session.id, Part.CHAIN), candidates):
+            start = next(length for length in reversed(range(len(prefixes))) if prefixes[length] in found)
+            break
+    chain = await compute_if_slow(chain_change, session.id, transcript, start, texts)
+    return start, [*await texts.changes(store, session.id), chain]
 
 
 def chain_change(session: str, transcript: Transcript, start: int, texts: Texts) -> PutFields:
@@ -150,13 +156,13 @@ async def load_history(store: Store, session: str, length: int, prefix: str) -> 
     """Returns the prefix hashes that lead to `prefix`, and its `length` messages as the client sent them."""
     chain, prefixes, digests = await store.fields(session_key(session, Part.CHAIN)), [prefix], []
     for _ in range(length):
-        if (stored := chain.get(prefixes[-1], b"")).endswith(LISTED):
-            listing = _text_of(stored)
-            chain |= dict(_listed_steps(stored, (await load_texts(store, session, [listing])).get(listing)))
+        if (step := chain.get(prefixes[-1], b"")).endswith(LISTED):
+            listing = _split(step)[1]
+            chain |= _listed_steps(step, (await load_texts(store, session, [listing])).get(listing))
         if len(step := chain.get(prefixes[-1], b"")) != STEP_LENGTH:
             raise DamagedRecordError("Some of this session's messages were not recorded.")
-        prefixes.append(_previous(step))
-        digests.append(_text_of(step))
+        prefixes.append(_split(step)[0])
+        digests.append(_split(step)[1])
     texts = await load_texts(store, session, digests)
     return prefixes[::-1], [texts[digest] for digest in reversed(digests)]
 
@@ -164,24 +170,21 @@ async def load_history(store: Store, session: str, length: int, prefix: str) -> 
 def all_steps(chain: Mapping[str, bytes], texts: Mapping[str, bytes]) -> dict[str, tuple[str, str]]:
     """Returns, for every message's prefix hash, the one before it and its text's digest. It passes over damage."""
     steps = dict(chain)
-    for step in pausing(chain.values()):
-        if step.endswith(LISTED):
-            with suppress(DamagedRecordError):
-                steps.update(_listed_steps(step, text_in(texts, _text_of(step))))
-    return {prefix: (_previous(step), _text_of(step)) for prefix, step in steps.items()}
+    for step in pausing(step for step in chain.values() if step.endswith(LISTED)):
+        with suppress(DamagedRecordError):
+            steps |= _listed_steps(step, text_in(texts, _split(step)[1]))
+    return {prefix: _split(step) for prefix, step in steps.items()}
 
 
-def _previous(step: bytes) -> str:
-    return step[:DIGEST_LENGTH].decode(errors="replace")
-
-
-def _text_of(step: bytes) -> str:
-    return step[DIGEST_LENGTH:STEP_LENGTH].decode(errors="replace")
+def _split(step: bytes) -> tuple[str, str]:
+    """Returns the prefix hash that a step leads back to, and the digest of its text."""
+    text = step.decode(errors="replace")
+    return text[:DIGEST_LENGTH], text[DIGEST_LENGTH:STEP_LENGTH]
 
 
 def _listed_steps(step: bytes, listing: object) -> Iterator[tuple[str, bytes]]:
-    """For each message, a listing has the digest that its prefix hash is made from, then that of its text."""
-    prefix, listed = _previous(step), str(listing)
+    """Yields the steps of a listing. For each message, that has its own digest and then that of its stored text."""
+    prefix, listed = _split(step)[0], str(listing)
     for at in range(0, len(listed), STEP_LENGTH):
         single = prefix + listed[at + DIGEST_LENGTH : at + STEP_LENGTH]
         prefix = digest_of(prefix, listed[at : at + DIGEST_LENGTH])

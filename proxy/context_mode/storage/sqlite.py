@@ -10,7 +10,7 @@ import math
 import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
@@ -55,8 +55,7 @@ class SqliteStore(Store):
         if self._tidying and not self._tidying.cancelling():
             self._tidying.cancel()
             with suppress(StoreError, TimeoutError):
-                await asyncio.wait_for(self._run(self._file.tidy), CLOSE_SECONDS)
-            await asyncio.wait([asyncio.wrap_future(self._thread.submit(self._file.close))], timeout=CLOSE_SECONDS)
+                await asyncio.wait_for(self._run(self._finish), CLOSE_SECONDS)
         self._thread.shutdown(wait=False)
 
     async def _get(self, keys: Sequence[str]) -> list[bytes | None]:
@@ -102,6 +101,10 @@ class SqliteStore(Store):
                     self._is_locked = is_busy
                     raise StoreError(f"SQLite at {self._file.path} failed: {error}.") from error
             await asyncio.sleep(0.002)
+
+    def _finish(self, db: sqlite3.Connection) -> None:
+        with closing(self._file):
+            self._file.tidy(db)
 
     async def _keep_tidy(self) -> None:
         while True:

@@ -56,7 +56,7 @@ def contradictions(text: str, pins: Sequence[Pin]) -> list[tuple[Pin, str]]:
     """Returns each pin that `text` contradicts, with the first sentence that does."""
     text = text[:LONGEST_TEXT]
     stances, found = list(_stances(text)), []
-    for pin in pins if stances or _may_breach(text) else ():
+    for pin in pins if stances or may_breach(text) else ():
         rule = wording_of(pin.text)
         against = [new.text for new in stances if _opposes(rule, new)]
         # A rule of form that may have been meant for one task is not held against every later reply.
@@ -73,7 +73,7 @@ def may_contradict(said: Iterable[str], reply: str, earlier: Iterable[Message]) 
         return True
     if any(len(text) > LONGEST_TEXT or cues_of(text, _TAKES_A_SIDE) for text in said):
         return True
-    return _may_breach(reply) and any(each.derive(_may_lay_down_a_rule) for each in earlier if each.role == "user")
+    return may_breach(reply) and any(each.derive(_may_lay_down_a_rule) for each in earlier if each.role == "user")
 
 
 def conflict_question(text: str, pins: Sequence[Pin]) -> list[Json]:
@@ -97,7 +97,7 @@ def read_conflict_reply(reply: str, text: str, pins: Sequence[Pin]) -> list[tupl
     return list(found.items())
 
 
-def _may_breach(text: str) -> bool:
+def may_breach(text: str) -> bool:
     return len(text) >= SHORTEST_JUDGED or bool(_EMOJI.search(text))
 
 

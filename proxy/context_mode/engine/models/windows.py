@@ -10,8 +10,9 @@ from cachetools import LRUCache
 from context_mode.context.limits import AGREEING_SAMPLES, Limits, Sample, Script, ratio_after, script_of, window_after
 from context_mode.costs.lifetime import Lifetime
 from context_mode.costs.prices import Tier
-from context_mode.engine.turn import Exchange, Prepared, Target, Turn
+from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.fallbacks import Fallback
+from context_mode.formats.answer import Usage
 from context_mode.formats.markers import named_lifetimes
 from context_mode.formats.message import Json, digest_of
 from context_mode.sessions.keys import DEFAULT_TENANT
@@ -80,8 +81,7 @@ class Windows:
             refused = {f"{turn.request.format.name}:{name}": turn.time for name in additions}
             await self._share(turn, route, replace(learned, refused=learned.refused | refused))
 
-    async def learn_from_usage(self, exchange: Exchange) -> None:
-        turn, prepared, usage = exchange.turn, exchange.prepared, exchange.answer.usage
+    async def learn_from_usage(self, turn: Turn, prepared: Prepared, usage: Usage | None) -> None:
         route, limits = prepared.target.route, prepared.target.limits
         sample = Sample(prepared.layers.total, usage.prompt_tokens if usage and not usage.is_sum else 0)
         # A provider that bills refuses what it cannot take, so its low figure has another cause.

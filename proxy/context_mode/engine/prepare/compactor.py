@@ -1,46 +1,51 @@
-"""Finds the compaction that stands for a request, and makes a new one when its mode asks for it."""
+"""Finds the compaction that stands for a request, and makes a new one when its mode asks for it.
+
+A compaction is stored under the prefix hash of the messages that it was made for, and only if none is there. So edits
+and forks find their own, and replicas that race send the same bytes. A *loose* copy is stored under the hash of only
+those messages that its head rests on, for clients that change the others.
+"""
 
 import logging
 import time
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
+
+from cachetools import TTLCache
 
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction, modes
+from context_mode.context.compaction.stored import SpokenHistory
 from context_mode.context.policy import Mode
 from context_mode.context.prompt.tail import Tail
-from context_mode.engine.metrics import Metrics
-from context_mode.engine.prepare.cached_prompt import cached_prompt_of
-from context_mode.engine.prepare.compactions import Compactions
-from context_mode.engine.prepare.drafts import Drafts, Wanted
-from context_mode.engine.prepare.summariser import CachedPrompt
-from context_mode.engine.turn import Exchange, Prepared, Target, Turn
+from context_mode.engine.models.summary_calls import SummaryCalls
+from context_mode.engine.prepare.summariser import CachedPrompt, SummaryJob, cached_prompt_of
+from context_mode.engine.resources import Resources
+from context_mode.engine.turn import Prepared, Target, Turn
+from context_mode.errors import DamagedRecordError
 from context_mode.fallbacks import Fallback
-from context_mode.jobs.background import Background
+from context_mode.formats.message import digest_of
 from context_mode.jobs.computing import compute, compute_if_slow
-from context_mode.sessions.checkpoints import Checkpoints
+from context_mode.sessions.finder import newest
+from context_mode.sessions.keys import line_key, prefix_key
 from context_mode.sessions.records import Checkpoint, Layers
+from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.session import new_id
+from context_mode.storage.codec import decode, encode
+from context_mode.storage.store import Put, Touch
 
 log = logging.getLogger(__name__)
 
 
 class Compactor:
-    def __init__(
-        self,
-        compactions: Compactions,
-        drafts: Drafts | None,
-        checkpoints: Checkpoints,
-        metrics: Metrics,
-        model_jobs: Background,
-    ) -> None:
-        """Without `drafts`, every summary is extractive."""
-        self._compactions = compactions
-        self._drafts = drafts
-        self._checkpoints = checkpoints
-        self._metrics = metrics
-        self._model_jobs = model_jobs
+    def __init__(self, resources: Resources, summary_calls: SummaryCalls) -> None:
+        self._resources = resources
+        self._summary_calls = summary_calls
+        # These serve while the store fails, each with the store of the request that made it.
+        self._unsaved: TTLCache[str, tuple[Compaction, ScopedStore]] = TTLCache(512, ttl=300)
+        # A standing compaction is read on every turn, and its head is rendered once.
+        self._decoded = lru_cache(maxsize=512)(_checked)
 
     async def settle(
         self,
@@ -55,43 +60,105 @@ class Compactor:
         transcript, restore = turn.transcript, turn.steering.restore
         if reason := await compute_if_slow(modes.reason_to_send_whole, mode, transcript, budget, situation):
             return modes.Keep(Compaction(), reason)
-        found, store_answered = await self._compactions.standing(turn, mode)
-        # A history that does not extend the last one may differ from it only in text that its client moves.
-        if store_answered and not turn.session.continues and not (found and found.length >= transcript.answered):
-            loose = await self._compactions.loosely_standing(turn, mode, found.cut.horizon + 1 if found else 0)
-            found = loose.with_instructions(transcript, budget) if loose else found
+        found, store_answered = await self._standing(turn, mode, budget)
         standing = found or (restore.compaction if restore else Compaction())
         situation = replace(situation, restored=bool(restore and not found))
         order = await compute_if_slow(modes.plan, mode, transcript, budget, standing, situation)
         if isinstance(order, modes.Keep):
             is_new = found is not None and await self._adopt(turn, target, budget, found)
             return replace(order, reason=order.compaction.reason, just_made=True) if is_new else order
+
         draft = None
         # A summary that cannot be stored would be paid for again on every turn.
-        if store_answered and order.wants_summary and (drafts := self._drafts_for(turn, target, mode)):
+        if store_answered and order.wants_summary and self._may_call(turn, target, mode):
             with turn.fallbacks.on_bug(Fallback.SUMMARY_FAILED):
                 is_warm = turn.session.continues and not situation.cold
                 cached = await compute(cached_prompt, standing) if is_warm else None
-                draft = await drafts.for_cut(Wanted(turn, target, budget, order.cut.at, order.cut.at, cached))
+                job = SummaryJob(self._summary_calls, turn, target, budget, order.cut.at, order.cut.at, cached)
+                draft = await job.by_deadline(self._resources.model_jobs)
         made = await compute(order.carried_out, transcript, draft, budget, mode)
-        stands = made if turn.dry else await self._commit(turn, target, budget, mode, standing, made)
+
+        def serves(rival: Compaction) -> bool:
+            """What is stored may have been made for another window."""
+            return rival != standing and rival.tokens(transcript) <= budget.room
+
+        stands = made if turn.dry else await self._save(turn, mode, made, serves)
+        # A checkpoint, a metric and a log line each tell of a compaction that a model saw.
+        if stands is made and not (turn.dry or turn.options.shadow):
+            await self._save_checkpoint(turn, target, budget, standing, made)
+            self._resources.metrics.compactions.labels(made.writer).inc()
+            fields = {"session": turn.session.id, "reason": made.reason, "folded": made.cut.at, "summary": made.writer}
+            log.info("compaction", extra={"fields": fields | {"pins": len(made.pins)}})
         return modes.Keep(stands, stands.reason, just_made=stands is made, wanted_summary=order.wants_summary)
 
-    async def follow_up(self, exchange: Exchange) -> None:
-        turn, prepared = exchange.turn, exchange.prepared
-        if prepared.compaction.length:
-            await self._compactions.keep_alive(turn, prepared.mode, prepared.compaction)
-        if exchange.is_answered_turn and turn.session.continues:
-            self._model_jobs.start(self._look_ahead(turn, prepared))
+    def _may_call(self, turn: Turn, target: Target, mode: Mode) -> bool:
+        """Tells whether a model may be paid to write this request's summary."""
+        is_wanted = mode.summarises and turn.policy.summary.writer == "model" and turn.may_pay
+        return is_wanted and self._resources.config.calls_models and self._summary_calls.are_allowed(turn, target)
 
-    async def _look_ahead(self, turn: Turn, prepared: Prepared) -> None:
+    def look_ahead(self, turn: Turn, prepared: Prepared) -> None:
         """Has the next summary written before it is needed, while the cache is warm."""
-        drafts, budget = self._drafts_for(turn, prepared.target, prepared.mode), prepared.budget
-        upcoming = partial(modes.upcoming_place, prepared.mode, turn.transcript, budget, prepared.kept)
-        if drafts and (place := await compute_if_slow(upcoming)):
-            cached = await compute(cached_prompt_of, turn, prepared, prepared.past)
-            stop = max(place, turn.transcript.answered)
-            await drafts.find_or_write(Wanted(turn, prepared.target, budget, place, stop, cached))
+
+        async def write() -> None:
+            mode, budget, target = prepared.mode, prepared.budget, prepared.target
+            if place := await compute_if_slow(modes.upcoming_place, mode, turn.transcript, budget, prepared.kept):
+                cached = await compute(cached_prompt_of, turn, prepared, prepared.past)
+                stop = max(place, turn.transcript.answered)
+                await SummaryJob(self._summary_calls, turn, target, budget, place, stop, cached).find_or_write()
+
+        if turn.session.continues and self._may_call(turn, prepared.target, prepared.mode):
+            self._resources.model_jobs.start(write())
+
+    def clear(self) -> None:
+        self._unsaved.clear()
+        self._decoded.cache_clear()
+
+    async def _standing(self, turn: Turn, mode: Mode, budget: Budget) -> tuple[Compaction | None, bool]:
+        """Returns the newest compaction that was made for a prefix of this request, and whether the store answered."""
+        transcript, found, store_answered = turn.transcript, None, False
+        key_at = partial(prefix_key, "compaction", transcript, variant=_variant(turn, mode))
+        with turn.fallbacks.on_failure():
+            found = await newest(turn.store, range(len(transcript), 0, -1), key_at, self._decoded, turn.fallbacks)
+            store_answered = True
+        for length in range(len(transcript), found.length if found else 0, -1) if self._unsaved else ():
+            if (unsaved := self._unsaved.get(key_at(length))) and not await unsaved[1].is_deleted():
+                return await self._save(turn, mode, unsaved[0], lambda _: True), store_answered
+        # A history that does not extend the last one may differ from it only in text that its client moves.
+        if store_answered and not turn.session.continues and not (found and found.length >= transcript.answered):
+            with turn.fallbacks.on_failure():
+                if loose := await self._loosely_standing(turn, mode, found.cut.horizon + 1 if found else 0):
+                    found = loose.with_instructions(transcript, budget)
+        return found, store_answered
+
+    async def _loosely_standing(self, turn: Turn, mode: Mode, beyond: int) -> Compaction | None:
+        """Returns the newest one whose head rests on messages that this request has, and on more than `beyond`."""
+        spoken, variant = SpokenHistory.of(turn.transcript), _variant(turn, mode)
+        return await newest(
+            turn.store,
+            range(len(spoken.positions), bisect_left(spoken.positions, beyond), -1),
+            lambda count: line_key("head", turn.transcript, spoken.prefixes[count], variant),
+            lambda data, _: spoken.placed(self._decoded(data, None)),
+            turn.fallbacks,
+        )
+
+    async def _save(self, turn: Turn, mode: Mode, made: Compaction, serves: Callable[[Compaction], bool]) -> Compaction:
+        """Returns the one that stands: `made`, or a rival's that was stored first and `serves`."""
+        # A client that trims its history on every turn would never find it again.
+        if turn.session.trims and turn.session.latest and turn.session.latest.just_trimmed:
+            return made
+        variant, data, spoken = _variant(turn, mode), encode(made), SpokenHistory.of(turn.transcript)
+        key, changes = prefix_key("compaction", turn.transcript, made.length, variant), []
+        if loose := spoken.counted(made):
+            changes.append(Put(line_key("head", turn.transcript, spoken.prefixes[loose.basis], variant), encode(loose)))
+        self._unsaved[key] = made, turn.store
+        with turn.fallbacks.on_failure():
+            winner = await turn.store.put_if_absent(key, data, turn.policy.retention)
+            self._unsaved.pop(key, None)
+            with turn.fallbacks.on_failure():
+                if winner != data and serves(rival := _checked(winner, made.length)):
+                    return rival
+            await turn.store.write(changes if winner == data else [Put(key, data), *changes])
+        return made
 
     async def _adopt(self, turn: Turn, target: Target, budget: Budget, found: Compaction) -> bool:
         """Gives the session a checkpoint of a compaction that another session made. Says whether it lacked one."""
@@ -99,7 +166,7 @@ class Compactor:
         if (latest and latest.length >= found.length) or turn.session.side or turn.dry or turn.options.shadow:
             return False
         with turn.fallbacks.on_failure():
-            own = [each for each in await self._checkpoints.of(turn.session.id) if each.kind == "compaction"]
+            own = [each for each in await self._resources.checkpoints.of(turn.session.id) if each.kind == "compaction"]
             if all(each.after.head != found.head for each in own):
                 earlier = (each.after for each in reversed(own) if turn.transcript.holds(each.length, each.prefix))
                 before = restore.compaction if restore else next(earlier, Compaction())
@@ -110,50 +177,47 @@ class Compactor:
     async def _save_checkpoint(
         self, turn: Turn, target: Target, budget: Budget, before: Compaction, after: Compaction
     ) -> None:
-        checkpoint = await compute_if_slow(_checkpoint, turn, target, budget, before, after)
-        await self._checkpoints.save(turn.store, checkpoint, turn.policy.checkpoints, turn.policy.retention)
+        def layers(compaction: Compaction) -> Layers:
+            tail = Tail.of(turn.transcript, compaction.cut)
+            return Layers.of(budget.fixed, compaction.head, tail, turn.transcript.tokenizer)
 
-    def _drafts_for(self, turn: Turn, target: Target, mode: Mode) -> Drafts | None:
-        is_wanted = mode.summarises and turn.policy.summary.writer == "model" and turn.may_pay
-        return self._drafts if is_wanted and self._drafts and self._drafts.may_write(turn, target) else None
-
-    async def _commit(
-        self, turn: Turn, target: Target, budget: Budget, mode: Mode, standing: Compaction, made: Compaction
-    ) -> Compaction:
-        def serves(rival: Compaction) -> bool:
-            """What is stored may have been made for another window."""
-            return rival != standing and rival.tokens(turn.transcript) <= budget.room
-
-        # A checkpoint, a metric and a log line each tell of a compaction that a model saw.
-        if (stands := await self._compactions.save(turn, mode, made, serves)) is not made or turn.options.shadow:
-            return stands
+        checkpoint = Checkpoint(
+            id=new_id(turn.session.id),
+            time=time.time(),
+            reason=after.reason,
+            tenant=turn.options.tenant,
+            person=turn.options.person,
+            credential=turn.credential.id,
+            request=turn.id,
+            length=len(turn.transcript),
+            prefix=turn.transcript.prefixes[-1],
+            window=target.limits.window,
+            before=before,
+            after=replace(after, spare_pins=()),
+            layers_before=await compute_if_slow(layers, before),
+            layers_after=await compute_if_slow(layers, after),
+            carried=await compute_if_slow(turn.steering.carried, after, turn.transcript, turn.policy.pins),
+        )
         with turn.fallbacks.on_failure():
-            await self._save_checkpoint(turn, target, budget, standing, made)
-        self._metrics.compactions.labels(made.writer).inc()
-        fields = {"session": turn.session.id, "reason": made.reason, "folded": made.cut.at, "summary": made.writer}
-        log.info("compaction", extra={"fields": fields | {"pins": len(made.pins)}})
-        return made
+            await self._resources.checkpoints.save(turn.store, checkpoint, turn.policy.checkpoints)
 
 
-def _checkpoint(turn: Turn, target: Target, budget: Budget, before: Compaction, after: Compaction) -> Checkpoint:
-    def layers(compaction: Compaction) -> Layers:
-        tail = Tail.of(turn.transcript, compaction.cut)
-        return Layers.of(budget.fixed, compaction.head, tail, turn.transcript.tokenizer)
+def renewal(turn: Turn, prepared: Prepared) -> list[Touch]:
+    """Returns the change that keeps a request's compaction stored for as long as its session is."""
+    length = prepared.compaction.length
+    return [Touch(prefix_key("compaction", turn.transcript, length, _variant(turn, prepared.mode)))] if length else []
 
-    return Checkpoint(
-        id=new_id(turn.session.id),
-        time=time.time(),
-        reason=after.reason,
-        tenant=turn.options.tenant,
-        person=turn.options.person,
-        credential=turn.credential.id,
-        request=turn.id,
-        length=len(turn.transcript),
-        prefix=turn.transcript.prefixes[-1],
-        window=target.limits.window,
-        before=before,
-        after=replace(after, spare_pins=()),
-        layers_before=layers(before),
-        layers_after=layers(after),
-        carried=turn.steering.carried(after, turn.transcript, turn.policy.pins),
-    )
+
+def _variant(turn: Turn, mode: Mode) -> str:
+    """Names the settings that a compaction is for. A restore starts afresh, without the compactions that it undid."""
+    restore = turn.steering.restore
+    return digest_of(turn.policy.fingerprint, mode, restore.id if restore else "")[:12]
+
+
+def _checked(data: bytes, length: int | None) -> Compaction:
+    compaction = decode(Compaction, data)
+    cut = compaction.cut
+    positions = [cut.at, cut.task or 0, *cut.kept, *compaction.instructions, *dict(cut.excerpts)]
+    if length not in (None, compaction.length) or not all(0 <= position < compaction.length for position in positions):
+        raise DamagedRecordError("A stored compaction does not match its history.")
+    return compaction

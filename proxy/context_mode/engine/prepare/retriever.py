@@ -3,8 +3,12 @@
 It takes only room that is free, so it never causes a compaction.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+
+import numpy as np
+from cachetools import LRUCache, TTLCache
 
 from context_mode.context.blocks import SEPARATOR, block_tokens
 from context_mode.context.compaction.material import for_request
@@ -12,47 +16,46 @@ from context_mode.context.compaction.modes import hidden_references
 from context_mode.context.material.catalogue import materials
 from context_mode.context.material.listing import Listing
 from context_mode.context.passages import Passage, fit_passages, render_passages
+from context_mode.context.pins.changes import still_standing
 from context_mode.context.pins.pin import Pin, fit_pins, render_pins
 from context_mode.context.policy import Mode
 from context_mode.context.prompt.injected import Added, Cited, Recalled
 from context_mode.context.prompt.tail import Tail
 from context_mode.context.question import is_about_everything, question_in
 from context_mode.context.recall.asking import query_of, typed_last
+from context_mode.context.recall.index import RecallIndex, embedded_texts
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, search, select, select_widely
 from context_mode.embeddings import Embedder, Matrix
-from context_mode.embeddings.embedders import LOCAL, Embedders, is_hosted
-from context_mode.engine.prepare.indexes import Indexes
-from context_mode.engine.remembering import Remembering
+from context_mode.embeddings.embedders import LOCAL, is_hosted
+from context_mode.engine import remembering
+from context_mode.engine.resources import Resources
 from context_mode.engine.turn import Frame, Turn
+from context_mode.errors import StoreError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.entries import read_message
+from context_mode.formats.message import digest_of
 from context_mode.jobs.computing import compute, compute_if_slow
-from context_mode.knowledge.documents import Documents
 from context_mode.text.languages import Cue
 from context_mode.text.search.query import Query
 
 SLACK = 8
 INLINE_TOKENS = 400_000
+# The vectors are those of about 24,000 chunks. The rest are read back from Chroma.
+INDEX_BYTES, VECTOR_BYTES = 160_000_000, 32_000_000
 
 
 class Retriever:
-    def __init__(
-        self,
-        indexes: Indexes,
-        documents: Documents,
-        memory: Remembering,
-        embedders: Embedders,
-        remote: bool,
-    ) -> None:
-        self._indexes = indexes
-        self._documents = documents
-        self._memory = memory
-        self._embedders = embedders
-        self._remote = remote
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._indexes: LRUCache[object, RecallIndex] = LRUCache(INDEX_BYTES, lambda index: index.nbytes + 1000)
+        # After an embedder fails, a history goes without vectors for some seconds before it is tried again.
+        self._without_vectors: TTLCache[object, RecallIndex] = TTLCache(16, ttl=5)
+        self._vectors: LRUCache[str, Matrix] = LRUCache(VECTOR_BYTES, lambda row: row.nbytes + 300)
+        self._save_failed = False
 
     async def bring(self, turn: Turn, frame: Frame, position: int, earlier: str, free: int) -> Added:
-        """For the message at `position`. `earlier` is what was brought for other questions and is still there."""
+        """Returns the blocks for the message at `position`. `earlier` is what is still there from other questions."""
         budget, mode, head, tail = frame.budget, frame.mode, frame.head, frame.tail
         transcript, tokenizer, horizon = turn.transcript, turn.transcript.tokenizer, frame.compaction.cut.horizon
         free -= SLACK
@@ -73,7 +76,10 @@ class Retriever:
         passages = [passage for passage in passages if passage.text not in earlier]
         blocks.append(render_passages(passages) if passages else "")
         free -= block_tokens(blocks[-1], tokenizer)
-        memories = await self._memory.bring(turn, frame, earlier, free)
+        room = free // 2 if horizon else free
+        # Memories stay through a tool loop, which needs the room more.
+        room = min(room, budget.share(turn.policy.budget.memory) // 2) if budget.has_tools else room
+        memories = await remembering.bring(self._resources, turn, earlier, room)
         blocks.append(memories.block)
         free -= block_tokens(blocks[-1], tokenizer)
         recall = Recall()
@@ -93,28 +99,40 @@ class Retriever:
         )
 
     async def search(self, turn: Turn, stop: int, query: str, room: int) -> Recall:
-        """For the model's own search tool."""
+        """Searches the messages before `stop`, for the model's own recall tool."""
         asked = await compute(Query.of, query)
-        index = await self._indexes.of(turn, stop, self._embedder(turn))
+        index = await self._index(turn, stop)
         vector = await self._vector(turn, asked)
         prompt = Prompt(removed=turn.steering.removed)
         find = partial(search, index, turn.transcript, asked, vector, prompt, budget=room, settings=turn.policy.recall)
         return await compute(find)
 
+    def clear(self) -> None:
+        for cache in (self._indexes, self._without_vectors, self._vectors):
+            cache.clear()
+
     async def _lasting_rules(self, turn: Turn, shown: str, tail: Tail, room: int) -> list[Pin]:
-        with turn.fallbacks.on_failure():
-            if rules := await self._memory.rules(turn):
-                seen = shown + tail.text_before(turn.transcript, len(turn.transcript))
-                return fit_pins([rule for rule in rules if rule.text not in seen], room, turn.transcript.tokenizer)[0]
-        return []
+        """Returns the long-term rules that bear on the question, unless they are shown or have been taken back."""
+        transcript, texts = turn.transcript, list[str]()
+        if turn.options.person and turn.options.remembers:
+            with turn.fallbacks.on_failure():
+                request = remembering.request_of(turn)
+                texts = await self._resources.memory.rules_for(
+                    request, lambda: query_of(transcript).text, turn.fallbacks
+                )
+        if not texts:
+            return []
+        rules = await compute_if_slow(still_standing, [Pin(text, source="knowledge") for text in texts], transcript)
+        seen = shown + tail.text_before(transcript, len(transcript))
+        return fit_pins([rule for rule in rules if rule.text not in seen], room, transcript.tokenizer)[0]
 
     async def _passages(self, turn: Turn, room: int) -> list[Passage]:
         settings, transcript = turn.policy.knowledge, turn.transcript
         with turn.fallbacks.on_failure(Fallback.KNOWLEDGE_UNAVAILABLE):
-            if not await self._documents.has_any(turn.options.tenant, settings.collections):
+            if not await self._resources.documents.has_any(turn.options.tenant, settings.collections):
                 return []
             question, before = await compute_if_slow(typed_last, transcript)
-            found = await self._documents.search(
+            found = await self._resources.documents.search(
                 turn.options.tenant,
                 settings.collections,
                 question,
@@ -137,7 +155,7 @@ class Retriever:
         with turn.fallbacks.on_bug(Fallback.RECALL_FAILED):
             choose = partial(
                 select_widely if is_wide else partial(select, gated=frame.mode is Mode.HYBRID),
-                await self._indexes.of(turn, stop, self._embedder(turn)),
+                await self._index(turn, stop),
                 transcript,
                 await self._vector(turn, await compute_if_slow(query_of, transcript)),
                 prompt,
@@ -157,11 +175,56 @@ class Retriever:
 
     def _embedder(self, turn: Turn) -> Embedder:
         name = turn.policy.recall.embedder
-        return self._embedders.named(name if self._remote or not is_hosted(name) else LOCAL, turn.options.caller)
+        is_allowed = self._resources.config.calls_models or not is_hosted(name)
+        return self._resources.embedders.named(name if is_allowed else LOCAL, turn.options.caller)
+
+    async def _index(self, turn: Turn, stop: int) -> RecallIndex:
+        """Returns the index of the messages before `stop`. It is built once for a cut."""
+        transcript, embedder, matrix = turn.transcript, self._embedder(turn), None
+        if index := self._indexes.get(key := (transcript.prefixes[stop], transcript.tokenizer, embedder.name)):
+            return index
+        if index := self._without_vectors.get(key):
+            turn.fallbacks.add(Fallback.EMBEDDER_FAILED)
+            return index
+        with turn.fallbacks.on_failure():
+            matrix = await self._matrix(turn, stop, embedder)
+        index = await compute(RecallIndex.build, transcript, stop, matrix)
+        with suppress(ValueError):  # It is larger than the whole cache.
+            (self._without_vectors if matrix is None else self._indexes)[key] = index
+        return index
+
+    async def _matrix(self, turn: Turn, stop: int, embedder: Embedder) -> Matrix:
+        """Returns the vectors of the chunks before `stop`: from memory, else from Chroma, else from the embedder."""
+        owner = f"{embedder.name}:{turn.session.id}"
+        chunks = await compute(lambda: [(f"{owner}:{digest_of(t)}", t) for t in embedded_texts(turn.transcript, stop)])
+        texts = dict(chunks)
+        rows = {name: self._vectors[name] for name in texts if name in self._vectors}
+        # A new session has nothing in Chroma. After a failed save it is asked all the same, so that the header tells.
+        if (turn.session.latest or self._save_failed) and (missing := [name for name in texts if name not in rows]):
+            with turn.fallbacks.on_failure(Fallback.VECTORS_UNAVAILABLE):
+                rows |= await self._resources.vectors.chunks.load(embedder.name, missing)
+        if missing := [name for name in texts if name not in rows]:
+            rows |= zip(missing, await embedder.embed([texts[name] for name in missing]), strict=True)
+            if not turn.dry and turn.policy.retention:
+                new = {name: rows[name] for name in missing if texts[name]}
+                self._resources.vector_saves.start(self._save(turn, embedder.name, new))
+        self._vectors.update({name: row.copy() for name, row in rows.items() if name not in self._vectors})
+        return np.stack([rows[name] for name, _ in chunks]) if chunks else (await embedder.embed([""]))[:0]
+
+    async def _save(self, turn: Turn, embedder: str, vectors: Mapping[str, Matrix]) -> None:
+        try:
+            await self._resources.vectors.chunks.save(embedder, turn.session.id, vectors, turn.policy.retention)
+        except StoreError:
+            self._save_failed = True
+            raise
+        self._save_failed = False
+        # Chroma cannot check a tombstone with its write.
+        if await turn.store.is_deleted():
+            await self._resources.vectors.chunks.forget(turn.session.id)
 
 
 def _may_need_recall(turn: Turn, frame: Frame) -> bool:
-    """An agent has its dialogue in the head, and a tool for the rest. What it is brought, it pays for at every step."""
+    """Spares an agent most recall: it has its dialogue and a tool, and pays at every step for what it is brought."""
     transcript = turn.transcript
     if not (frame.offers_tool and transcript.is_agentic):
         return True

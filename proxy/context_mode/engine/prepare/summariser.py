@@ -1,35 +1,50 @@
-"""Has a model summarise a conversation: on top of its cached prompt, or from its messages in pieces."""
+"""Has a model summarise a conversation: on top of its cached prompt, or from its messages in pieces.
 
-from collections.abc import AsyncIterator
-from dataclasses import replace
+One replica writes each summary, and it is stored under the prefix that it read.
+"""
+
+import asyncio
+import secrets
+from bisect import bisect
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from propcache.api import cached_property
 
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import summary_room
+from context_mode.context.compaction.modes import person_speaks
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode
-from context_mode.context.summary.draft import Draft, read_reply
-from context_mode.context.summary.prompts import (
-    LEAST_QUOTE_TOKENS,
-    PROMPT_TOKENS,
-    pieces,
-    summary_instruction,
-    summary_request,
-)
-from context_mode.context.transcript import Transcript
+from context_mode.context.prompt.injected import InjectedBlocks
+from context_mode.context.recall_tool import with_recall_tool
+from context_mode.context.summary import prompts
+from context_mode.context.summary.draft import Draft, RejectedDraft, read_reply
 from context_mode.engine.models.summary_calls import SummaryCalls
-from context_mode.engine.turn import Target, Turn
-from context_mode.errors import ContextLengthError, ContextModeError
-from context_mode.formats.message import Json
+from context_mode.engine.turn import Frame, Target, Turn
+from context_mode.errors import ContextLengthError, ContextModeError, StoreError
+from context_mode.fallbacks import Fallback, Fallbacks
+from context_mode.formats.answer import Usage
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import Json, digest_of
+from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute
+from context_mode.sessions.finder import newest
+from context_mode.sessions.keys import prefix_key
+from context_mode.storage.codec import decode, encode
+from context_mode.storage.store import Drop, Put, Touch
 
-ASSUMED_WINDOW = 8192
-LARGEST_PIECE = 100_000
-SHORTEST_DRAFT = 200
+POLL_SECONDS, FAILURE_SECONDS, REWRITING_SECONDS = 0.05, 60, 3600
+# Work that nobody waits for may take this many deadlines.
+MOST_DEADLINES = 8
+ASSUMED_WINDOW, LARGEST_PIECE, SHORTEST_DRAFT, UNREAD_TOKENS = 8192, 100_000, 200, 200
 # A model may think before it writes, and that counts against its limit.
 THINKING_TOKENS = 2000
 # What a cached token is taken to cost where prices are not known. A local server reads it for next to nothing.
 ASSUMED_READ_PRICE = 0.25
+# A model is asked for at most about 40% of a summary's limit, and seldom writes all of that.
+SHARE_WRITTEN = 0.3
 
 
 class CachedPrompt(NamedTuple):
@@ -41,83 +56,197 @@ class CachedPrompt(NamedTuple):
     """The positions of the messages that it has whole. Its head stands for the earlier ones."""
 
 
-class Sizes(NamedTuple):
-    """How one call shares out the summariser's window."""
+@dataclass(frozen=True)
+class SummaryResult:
+    """A draft, or why there is none. A failure is stored too, briefly, so that it is not tried again on every turn."""
 
-    length: int
-    output: int
-    room: int
-
-    @classmethod
-    def of(cls, transcript: Transcript, budget: Budget, limits: Limits) -> "Sizes":
-        window = int((limits.window or ASSUMED_WINDOW) / limits.ratio * 0.95)
-        length = min(max(SHORTEST_DRAFT, summary_room(transcript, budget, Mode.HYBRID)), window // 6)
-        output = min(length + THINKING_TOKENS, window // 4)
-        return cls(length, output, min(LARGEST_PIECE, window - PROMPT_TOKENS - length - output))
+    draft: Draft | None = None
+    failure: Fallback | None = None
+    borrowed: bool = False
+    """Set in some stored results whose draft belongs to an earlier prefix. They are passed over."""
 
 
-class Summariser:
-    def __init__(self, summary_calls: SummaryCalls) -> None:
-        self._summary_calls = summary_calls
+@dataclass(frozen=True)
+class SummaryJob:
+    """Finds or writes the summary that one compaction needs."""
 
-    def may_call(self, turn: Turn, own: Target) -> bool:
-        return self._summary_calls.are_allowed(turn, own)
+    calls: SummaryCalls
+    turn: Turn
+    own: Target
+    budget: Budget
+    place: int
+    """It must have read the messages before this position."""
+    stop: int
+    """If it has to be written from pieces, it reads up to here."""
+    cached: CachedPrompt | None
 
-    async def on_top(self, turn: Turn, own: Target, budget: Budget, cached: CachedPrompt) -> Draft:
-        length, output, _ = Sizes.of(turn.transcript, budget, own.limits)
-        output = min(output, budget.window - cached.tokens - PROMPT_TOKENS)
-        instruction = summary_instruction(length, turn.steering.corrections)
-        answer = await self._summary_calls.ask_on_top(
-            turn, own, cached.body, instruction, int(output * own.limits.ratio)
-        )
-        return read_reply(answer.text, answer.finish_reason, bool(answer.calls), [{"content": instruction}])
+    async def by_deadline(self, jobs: Background) -> Draft | None:
+        """Returns the draft, or None if there is none by the policy's deadline.
 
-    async def in_pieces(
-        self, turn: Turn, own: Target, budget: Budget, draft: Draft | None, stop: int
-    ) -> AsyncIterator[Draft]:
-        """Yields each draft on the way from `draft` to position `stop`."""
-        for tries_left in (1, 0):
+        The work outlives the deadline and a client that leaves: the next compaction starts from what was paid for.
+        """
+        result = SummaryResult()
+        with self.turn.fallbacks.on_failure():
             try:
-                async for newer in self._roll(turn, own, budget, draft, stop):
-                    yield (draft := newer)
-                return
-            except ContextLengthError:
-                # The refusal has taught the real limits.
-                if not tries_left:
-                    raise
+                result = await asyncio.wait_for(jobs.shielded(self.find_or_write()), self.turn.policy.summary.deadline)
+            except TimeoutError:
+                result = SummaryResult(failure=Fallback.SUMMARY_LATE)
+        if result.failure:
+            self.turn.fallbacks.add(result.failure)
+        return result.draft
 
-    async def _roll(
-        self, turn: Turn, own: Target, budget: Budget, draft: Draft | None, stop: int
-    ) -> AsyncIterator[Draft]:
-        transcript, target = turn.transcript, await self._summary_calls.target(turn, own)
-        corrections = turn.steering.corrections
-        length, output, room = Sizes.of(transcript, budget, target.limits)
-        room -= transcript.tokenizer.count("\n- ".join(corrections))
-        if room < LEAST_QUOTE_TOKENS:
+    async def find_or_write(self) -> SummaryResult:
+        store, seconds = self.turn.store.unscoped, MOST_DEADLINES * self.turn.policy.summary.deadline
+        # Histories that share a long opening take turns, so no message is paid for twice.
+        opening = min(self.place, bisect(self.turn.transcript.offsets, self.budget.window // 4))
+        lease, ticket, is_held = f"{self._key(opening)}:lease", secrets.token_bytes(8), False
+        try:
+            async with asyncio.timeout(seconds):
+                # It looks once more with the lease, since the last holder may just have finished.
+                while not self._is_enough(found := await self._newest()):
+                    if self.turn.dry:
+                        return SummaryResult()
+                    if is_held:
+                        return await self._write(found.draft)
+                    if not (is_held := await store.put_if_absent(lease, ticket, seconds) == ticket):
+                        await asyncio.sleep(POLL_SECONDS)
+                return found
+        except StoreError:
+            raise
+        except (TimeoutError, RejectedDraft, ContextModeError) as error:
+            failure = Fallback.SUMMARY_REJECTED if isinstance(error, RejectedDraft) else Fallback.SUMMARY_FAILED
+            return await self._keep(failure=Fallback.SUMMARY_LATE if isinstance(error, TimeoutError) else failure)
+        finally:
+            if is_held:
+                await store.apply([Drop(lease)], FAILURE_SECONDS)
+
+    def estimate(self, summariser: Target, start: int) -> list[Usage]:
+        """Returns the usage that each call would have, to read the messages from position `start` on."""
+        transcript, ratio, unread = self.turn.transcript, summariser.limits.ratio, range(start, self.stop)
+        length, _, room = self._sizes(summariser.limits)
+        written, usages = round(SHARE_WRITTEN * length * ratio), list[Usage]()
+        if cached := self._cheaper_on_top(start):
+            asked = transcript.tokenizer.count(prompts.summary_instruction(length))
+            return [Usage(round((cached.tokens + asked) * ratio), written, round(cached.tokens * ratio))]
+        for piece in prompts.pieces(transcript, unread, room, self.turn.policy.summary.max_calls) if room > 0 else ():
+            request = prompts.summary_request(None, piece.text, length, ())
+            asked = sum(read_message(entry).size(transcript.tokenizer) for entry in request)
+            usages.append(Usage(round(asked * ratio) + (written if start or usages else 0), written))
+        return usages
+
+    async def _write(self, previous: Draft | None) -> SummaryResult:
+        turn, limits = self.turn, self.own.limits
+        if turn.session.rewritten and await self._has_just_rewritten():
+            return await self._keep(failure=Fallback.HISTORY_REWRITTEN)
+        if await turn.store.is_deleted():
+            return SummaryResult()
+        if cached := self._cheaper_on_top(previous.length if previous else 0):
+            length, output, _ = self._sizes(limits)
+            output = min(output, self.budget.window - cached.tokens - prompts.PROMPT_TOKENS)
+            instruction = prompts.summary_instruction(length, turn.steering.corrections)
+            answer = await self.calls.ask_on_top(turn, self.own, cached.body, instruction, int(output * limits.ratio))
+            draft = read_reply(answer.text, answer.finish_reason, bool(answer.calls), [{"content": instruction}])
+            return await self._keep(replace(draft, length=cached.shown.stop))
+        with suppress(ContextLengthError):
+            return await self._write_in_pieces(previous)
+        # The refusal has taught the real limits.
+        return await self._write_in_pieces((await self._newest()).draft)
+
+    async def _write_in_pieces(self, draft: Draft | None) -> SummaryResult:
+        turn, transcript, corrections = self.turn, self.turn.transcript, self.turn.steering.corrections
+        target = await self.calls.target(turn, self.own)
+        length, output, room = self._sizes(target.limits)
+        if (room := room - transcript.tokenizer.count("\n- ".join(corrections))) < prompts.LEAST_QUOTE_TOKENS:
             raise ContextModeError("The summariser's window has no room for messages beside its instructions.")
-        reached = draft.length if draft else 0
-        planned = pieces(transcript, range(reached, stop), room, turn.policy.summary.max_calls)
+        result, reached = SummaryResult(), draft.length if draft else 0
+        planned = prompts.pieces(transcript, range(reached, self.stop), room, turn.policy.summary.max_calls)
         while piece := await compute(next, planned, None):
-            request = summary_request(
-                draft and draft.within(length, transcript.tokenizer), piece.text, length, corrections
-            )
-            answer = await self._summary_calls.ask(turn, target, request, int(output * target.limits.ratio))
-            draft = replace(
-                read_reply(answer.text, answer.finish_reason, bool(answer.calls), request), length=piece.stop
-            )
+            notes = draft and draft.within(length, transcript.tokenizer)
+            request = prompts.summary_request(notes, piece.text, length, corrections)
+            answer = await self.calls.ask(turn, target, request, int(output * target.limits.ratio))
+            draft = read_reply(answer.text, answer.finish_reason, bool(answer.calls), request)
             # A piece may end inside the message that it began with.
             if piece.stop > reached:
-                reached = piece.stop
-                yield draft
+                result, reached = await self._keep(replace(draft, length=piece.stop)), piece.stop
+            if await turn.store.is_deleted():
+                return SummaryResult()
+        return result
+
+    def _sizes(self, limits: Limits) -> tuple[int, int, int]:
+        """Shares out the summariser's window: the summary's length, the output limit, and the room for messages."""
+        window = int((limits.window or ASSUMED_WINDOW) / limits.ratio * 0.95)
+        length = min(max(SHORTEST_DRAFT, summary_room(self.turn.transcript, self.budget, Mode.HYBRID)), window // 6)
+        output = min(length + THINKING_TOKENS, window // 4)
+        return length, output, min(LARGEST_PIECE, window - prompts.PROMPT_TOKENS - length - output)
+
+    def _cheaper_on_top(self, start: int) -> CachedPrompt | None:
+        """Returns the cached prompt, if a summary on top of it reads the messages from `start` on, and costs less."""
+        transcript, cached = self.turn.transcript, self.cached
+        if not cached or cached.shown.stop < self.place or self.turn.policy.summary.model:
+            return None
+        # An agent's head has all its dialogue, and a line for each step.
+        reads_all = start >= cached.shown.start or transcript.is_agentic
+        fits = cached.tokens + prompts.PROMPT_TOKENS + self._sizes(self.own.limits)[0] <= 0.95 * self.budget.window
+        prices = self.turn.prices(self.own.traits, cached.tokens)
+        cost = cached.tokens * (prices.read / prices.fresh if prices else ASSUMED_READ_PRICE)
+        return cached if reads_all and fits and cost < transcript.tokens(start, self.stop) else None
+
+    def _is_enough(self, found: SummaryResult) -> bool:
+        """Says whether it is a failure, or a draft that has read so nearly all that the rest is not worth a call."""
+        if not found.draft:
+            return bool(found.failure)
+        return self.turn.transcript.tokens(found.draft.length, self.place) < min(self.budget.tail // 2, UNREAD_TOKENS)
+
+    async def _has_just_rewritten(self) -> bool:
+        """Notes that a rewritten history needs a summary. Returns whether another request's did so within the hour.
+
+        Such a client would never use a summary twice, so only the first is paid for.
+        """
+        store, key, own = self.turn.store, f"rewritten:{self.turn.session.id}", self.turn.id.encode()
+        await store.apply([Put(key, own, if_absent=True), Touch(key)], min(REWRITING_SECONDS, store.retention))
+        return await store.get([key]) not in ([own], [None])
+
+    async def _newest(self) -> SummaryResult:
+        """Returns the draft that has read the most of this history, or a recent failure to write the wanted one."""
+
+        def read(data: bytes, length: int) -> SummaryResult | None:
+            if (stored := decode(SummaryResult, data)).failure and length >= self.place:
+                return SummaryResult(failure=stored.failure)
+            return SummaryResult(replace(stored.draft, length=length)) if stored.draft and not stored.borrowed else None
+
+        lengths = range(len(self.turn.transcript), 0, -1)
+        return await newest(self.turn.store, lengths, self._key, read, Fallbacks()) or SummaryResult()
+
+    async def _keep(self, draft: Draft | None = None, failure: Fallback | None = None) -> SummaryResult:
+        result, key = SummaryResult(draft, failure), self._key(draft.length if draft else self.stop)
+        seconds = FAILURE_SECONDS if failure else self.turn.policy.retention
+        await self.turn.store.apply([Put(key, encode(result))], seconds)
+        return result
+
+    def _key(self, length: int) -> str:
+        return prefix_key("draft", self.turn.transcript, length, self._variant)
+
+    @cached_property
+    def _variant(self) -> str:
+        # After a restore or a correction, the operator is owed a summary that was written afterwards.
+        steering, restore = self.turn.steering, self.turn.steering.restore
+        corrections = steering.corrections if steering.amendments or steering.removed else ()
+        return digest_of(self.turn.policy.summary.model or "", restore.id if restore else "", *corrections)[:8]
 
 
-def is_cheaper_on_top(turn: Turn, own: Target, budget: Budget, cached: CachedPrompt, unread: range) -> bool:
-    """Says whether a summary on top of the cached prompt would read the `unread` messages, and cost less."""
-    transcript = turn.transcript
-    # An agent's head has all its dialogue, and a line for each step.
-    reads_all = unread.start >= cached.shown.start or transcript.is_agentic
-    fits = cached.tokens + PROMPT_TOKENS + Sizes.of(transcript, budget, own.limits).length <= 0.95 * budget.window
-    prices = turn.prices(own.traits, cached.tokens)
-    cost = cached.tokens * (prices.read / prices.fresh if prices else ASSUMED_READ_PRICE)
-    is_cheaper = cost < transcript.tokens(unread.start, unread.stop)
-    return not turn.policy.summary.model and reads_all and fits and is_cheaper
+def cached_prompt_of(turn: Turn, frame: Frame, past: InjectedBlocks) -> CachedPrompt | None:
+    """Returns the prompt up to the newest question, which its client may still change.
+
+    It is None if the prompt holds memories, which must not enter a summary that outlives their removal.
+    """
+    transcript, format = turn.transcript, turn.request.format
+    stop = transcript.answered if person_speaks(transcript) else transcript.said
+    added = tuple(blocks for blocks in past.added if blocks.position < stop and blocks.position in frame.tail.sizes)
+    if any(blocks.remembered for blocks in added):
+        return None
+    prompt = frame.render(transcript, replace(past, added=added))
+    entries = [*prompt.system, *(entry for at, entry in prompt.history if at is None or at < stop)]
+    body = format.with_entries(turn.request.body, entries)
+    tokens = frame.layers.total - frame.layers.recall + sum(blocks.tokens for blocks in added) - transcript.tokens(stop)
+    shown = range(frame.compaction.cut.at, stop)
+    return CachedPrompt(with_recall_tool(format, body) if frame.offers_tool else body, tokens, shown)

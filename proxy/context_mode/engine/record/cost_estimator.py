@@ -6,25 +6,26 @@ For each conversation, the store remembers by their hashes which prefixes either
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import partial
+from itertools import islice
 
 from cachetools import LRUCache
 
 from context_mode.context.policy import DAY
-from context_mode.costs.cache_model import CachedPrefix, CacheModel, Forecast, Outline
+from context_mode.costs.cache_model import LOOK_BACK, CacheContents, CachedPrefix, CacheModel, Forecast, Outline
 from context_mode.costs.client_compaction import ClientCompaction, compacts_itself, usual_window
 from context_mode.costs.prices import Prices, Tier
-from context_mode.engine.record.outlines import client_outline, proxy_outline
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import KnownMessages, read_message
-from context_mode.formats.markers import asked_lifetime
-from context_mode.formats.message import FRAMING_TOKENS, Json, digest_of
+from context_mode.formats.markers import breakpoint_stops, marker_stops
+from context_mode.formats.message import FRAMING_TOKENS, SYSTEM_ROLES, Json, Message, digest_of
+from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.sessions.records import Baseline, Spending
 from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import Change, Put, Store, Timed
+from context_mode.storage.store import Change, Put, Timed
 from context_mode.upstream.traits import MARKED_CACHE_SECONDS
 
 
@@ -64,20 +65,10 @@ class Bill:
 class _Caches:
     """What one conversation has left in the provider's cache, and what it would have left the other way."""
 
-    proxy: dict[str, CachedPrefix] = field(default_factory=dict)
-    client: dict[str, CachedPrefix] = field(default_factory=dict)
+    proxy: CacheContents = field(default_factory=dict)
+    client: CacheContents = field(default_factory=dict)
     scale: float | None = None
     """It is fixed once the client would have compacted, so that its earlier compactions stay where they were."""
-
-
-class _Forecasts(NamedTuple):
-    proxy: Forecast
-    client: Forecast
-    shared: int
-    """The size of the prefix that the two prompts have in common."""
-    baseline: Baseline
-    client_summary: Usage
-    change: Change
 
 
 def is_billed(answer: Answer, usage: Usage | None) -> bool:
@@ -86,8 +77,7 @@ def is_billed(answer: Answer, usage: Usage | None) -> bool:
 
 
 class CostEstimator:
-    def __init__(self, store: Store, known: KnownMessages, client_limit: int | None = None) -> None:
-        self._store = store
+    def __init__(self, known: KnownMessages, client_limit: int | None = None) -> None:
         self._known = known
         self._client_limit = client_limit
         self._models: LRUCache[str, CacheModel] = LRUCache(1024)
@@ -96,100 +86,94 @@ class CostEstimator:
 
     async def bill(self, turn: Turn, prepared: Prepared, body: Json, answer: Answer, billed: Usage | None) -> Bill:
         """Returns the usage either way. `body` is the proxy's, and `billed` is the usage of all its rounds."""
-        target, is_shadow, is_answered = prepared.target, turn.options.shadow, is_billed(answer, billed)
+        target, is_shadow, traits = prepared.target, turn.options.shadow, prepared.target.traits
+        output = await _output_tokens(turn, answer, billed)
         reported = billed if billed and billed.prompt_tokens else None
-        output = await _output_tokens(turn, answer, reported) if is_answered else _last_reply_tokens(turn)
+        evidence = replace(reported, completion_tokens=output) if reported and not reported.is_sum else None
         # A transcript holds only part of what its client sent after compacting.
         is_sent_known = not (is_shadow and turn.given)
-        model = self._models.get(target.route.identity) or _assumed_model(target)
-        if reported and not reported.is_sum:
-            reported = replace(reported, completion_tokens=output)
-            if is_sent_known and not any(message.media_tokens for message in turn.transcript.messages):
-                model = model.with_count(prepared.tokens_before if is_shadow else prepared.layers.total, reported)
-                self._models[target.route.identity] = model
+        # A model with no price is taken to have no cache, until it reports a hit.
+        assumed = CacheModel(traits.shortest_cached, target.limits.ratio, None if traits.prices else 0)
+        model = self._models.get(target.route.identity, assumed)
+        if evidence and is_sent_known and not any(message.media_tokens for message in turn.transcript.messages):
+            model = model.with_count(prepared.tokens_before if is_shadow else prepared.layers.total, evidence)
+            self._models[target.route.identity] = model
 
-        usage = reported or Usage(round(prepared.tokens_before * model.scale), output)
+        usage = evidence or reported or Usage(round(prepared.tokens_before * model.scale), output)
         is_unchanged = not (prepared.prompt.changed or turn.given) and prepared.layers.total == prepared.tokens_before
-        may_cache = (target.traits.prices or model.hit_rate) and usage.prompt_tokens >= model.minimum
+        may_cache = (traits.prices or model.hit_rate) and usage.prompt_tokens >= model.minimum
         if is_unchanged and not (may_cache or usage.cached_tokens):
             return Bill(usage, usage, reported is not None)
 
-        prompts = await self._forecasts(turn, prepared, body, model)
-        sent = prompts.client if is_shadow else prompts.proxy
-        if reported and not reported.is_sum:
-            model = self._models[target.route.identity] = model.with_report(sent, reported)
+        ours, theirs, shared, bill = await self._forecasts(turn, prepared, body, model)
+        sent = theirs if is_shadow else ours
+        if evidence:
+            model = self._models[target.route.identity] = model.with_report(sent, evidence)
 
         def usage_of(prompt: Forecast) -> Usage:
-            if reported is None:
-                return model.estimate(prompt, output)
-            if prompt is sent:
-                return reported
-            if not reported.is_sum:
-                return model.beside(sent, reported, prompt, prompts.shared, is_sent_known=is_sent_known)
-            if prepared.offers_tool and not is_shadow:
+            if reported and prompt is sent:
+                return usage
+            if evidence:
+                return model.beside(sent, evidence, prompt, shared, is_sent_known=is_sent_known)
+            if not reported or (prepared.offers_tool and not is_shadow):
                 return model.estimate(prompt, output)
             return _with_first_round(reported, model.estimate(sent, 0), model.estimate(prompt, 0))
 
-        alone, baseline, room = prompts.client, prompts.baseline, _prompt_room(turn, target)
-        if room and alone.total * model.scale > room and not (baseline or (is_shadow and is_answered)):
-            alone, baseline = model.cheaper_way_to_fit(alone, room, target.traits.prices or Prices()), "too_long"
-        return Bill(
-            usage_of(prompts.proxy),
-            usage_of(alone),
-            reported is not None,
-            baseline,
-            prompts.client_summary,
-            [prompts.change],
-        )
+        window, baseline = target.limits.window, bill.baseline
+        room = window and max(1, window - (turn.request.output_limit or 0) * target.limits.output_must_fit)
+        if room and theirs.total * model.scale > room and not (baseline or (is_shadow and is_billed(answer, billed))):
+            theirs, baseline = model.cheaper_way_to_fit(theirs, room, traits.prices or Prices()), "too_long"
+        return Bill(usage_of(ours), usage_of(theirs), reported is not None, baseline, bill.client_summary, bill.changes)
 
-    async def _forecasts(self, turn: Turn, prepared: Prepared, body: Json, model: CacheModel) -> _Forecasts:
-        target, is_shadow = prepared.target, turn.options.shadow
+    async def _forecasts(
+        self, turn: Turn, prepared: Prepared, body: Json, model: CacheModel
+    ) -> tuple[Forecast, Forecast, int, Bill]:
+        """Returns the proxy's forecast, the client's, the size of their common prefix, and a bill without usage."""
+        target, is_shadow, transcript = prepared.target, turn.options.shadow, turn.transcript
         markers = None if model.needs_no_markers else target.traits.markers
-        ours = proxy_outline(turn, prepared, body, markers, self._known)
-        whole = theirs = client_outline(turn, markers, self._known)
-        key = f"cached:{digest_of(turn.session.id, target.route.identity, *turn.transcript.prefixes[1:2])}"
-        caches, summary = await self._load(key), Usage()
+        read = partial(read_message, known=self._known)
+        history = (
+            transcript.messages[at] if at is not None and entry is transcript.raw[at] else read(entry)
+            for at, entry in prepared.prompt.history
+        )
+        sent = Request(body, None, turn.request.format)
+        ours = _outline(turn, sent, [*map(read, prepared.prompt.system), *history], markers)
+        given = list(map(read, turn.given.messages)) if turn.given else [*transcript.system, *transcript.messages]
+        whole = theirs = _outline(turn, turn.given or turn.request, given, markers)
+
+        key = f"cached:{digest_of(turn.session.id, target.route.identity, *transcript.prefixes[1:2])}"
+        caches, summary = _Caches(), Usage()
+        with suppress(DamagedRecordError):
+            caches = decode(_Caches, (await turn.store.get([key]))[0] or b"{}")
         # In shadow mode the client does compact itself, and its requests show that.
         if compaction := None if is_shadow else self._client_compaction(turn, target):
             is_new = prepared.compacted and not (turn.session.latest or caches.client)
             theirs, summarised = compaction.applied_to(whole, caches.scale or model.scale, is_new=is_new)
             caches.scale = None if theirs is whole else caches.scale or model.scale
             for stretch in summarised:
-                forecast = self._forecast(turn, target, stretch, dict(caches.client), is_clients=True)
+                forecast, _ = self._forecast(turn, target, stretch, caches.client, is_clients=True)
                 summary += model.estimate(replace(forecast, written_to=forecast.warm), round(compaction.summary))
-        return _Forecasts(
-            proxy=self._forecast(turn, target, ours, caches.proxy, is_clients=False),
-            client=self._forecast(turn, target, theirs, caches.client, is_clients=True),
-            shared=theirs.shared_with(ours) if is_shadow else ours.shared_with(theirs),
-            baseline="" if theirs is whole else "client_compaction",
-            client_summary=summary,
-            change=Timed(Put(key, encode(caches)), min(DAY, turn.policy.retention)),
-        )
-
-    async def _load(self, key: str) -> _Caches:
-        with suppress(DamagedRecordError):
-            if stored := (await self._store.get([key]))[0]:
-                return decode(_Caches, stored)
-        return _Caches()
+        proxy, caches.proxy = self._forecast(turn, target, ours, caches.proxy, is_clients=False)
+        client, caches.client = self._forecast(turn, target, theirs, caches.client, is_clients=True)
+        change = Timed(Put(key, encode(caches)), min(DAY, turn.policy.retention))
+        bill = Bill(Usage(), Usage(), False, "" if theirs is whole else "client_compaction", summary, [change])
+        return proxy, client, theirs.shared_with(ours) if is_shadow else ours.shared_with(theirs), bill
 
     def _forecast(
-        self, turn: Turn, target: Target, prompt: Outline, cache: dict[str, CachedPrefix], *, is_clients: bool
-    ) -> Forecast:
-        """Looks the prompt up in `cache`, and leaves it there."""
+        self, turn: Turn, target: Target, prompt: Outline, cache: CacheContents, *, is_clients: bool
+    ) -> tuple[Forecast, CacheContents]:
+        """Returns what the prompt would find in `cache`, and what that would hold afterwards."""
         traits, lifetime = target.traits, turn.cache_seconds(target.traits)
         if is_clients and traits.markers:
             # The proxy may have chosen a longer lifetime than the client asks for.
-            asked = asked_lifetime(turn.request.format, turn.request.body)
-            lifetime = turn.policy.cache_lifetime or asked or MARKED_CACHE_SECONDS[traits.markers][0]
+            lifetime = turn.cache_seconds(replace(traits, cache_seconds=MARKED_CACHE_SECONDS[traits.markers][0]))
         lead = turn.options.tenant, target.route.identity, turn.options.shadow, is_clients, prompt.lead
         if shared := self._leads.get(lead):
-            cache[prompt.lead] = max(shared, cache.get(prompt.lead, shared))
+            cache = {**cache, prompt.lead: max(shared, cache.get(prompt.lead, shared))}
         forecast, left = prompt.sent_to(cache, turn.time, lifetime)
-        cache.clear()
-        cache.update(left)
         if prompt.lead in left:
             self._leads[lead] = left[prompt.lead]
-        return forecast
+        return forecast, left
 
     def _client_compaction(self, turn: Turn, target: Target) -> ClientCompaction | None:
         caller, model = turn.options.caller, target.route.known_as
@@ -201,31 +185,37 @@ class CostEstimator:
         return ClientCompaction.usual(model, min(assumed, target.limits.window or assumed), limit)
 
 
-def _assumed_model(target: Target) -> CacheModel:
-    """A model with no price is taken to have no cache, until it reports a hit."""
-    return CacheModel(target.traits.shortest_cached, target.limits.ratio, None if target.traits.prices else 0)
-
-
-def _prompt_room(turn: Turn, target: Target) -> int | None:
-    limits = target.limits
-    return limits.window and max(1, limits.window - (turn.request.output_limit or 0) * limits.output_must_fit)
-
-
-async def _output_tokens(turn: Turn, answer: Answer, reported: Usage | None) -> int:
-    """Counts the reply unless the provider did. A stream that is cut short has reported only its first word."""
-    given = reported.completion_tokens if reported else 0
-    if (reported and answer.finish_reason) or not answer.items:
-        return given
-    reply = [read_message(entry) for entry in turn.request.format.entries_of_reply(answer.items)]
+def _outline(turn: Turn, request: Request, messages: Sequence[Message], markers: str | None) -> Outline:
+    """Describes a prompt to the model of the cache. `markers` says whose cache markers count."""
     tokenizer = turn.transcript.tokenizer
-    counted = await compute_if_slow(lambda: sum(message.size(tokenizer) - FRAMING_TOKENS for message in reply))
-    return max(given, counted)
+    start = next((at for at, message in enumerate(messages) if message.role not in SYSTEM_ROLES), len(messages))
+    system, history, stops = messages[:start], messages[start:], None
+    if markers:
+        found = (marker_stops if markers == "anthropic" else breakpoint_stops)(request.format, request.body)
+        stops = {min(max(0, stop - start), len(history)): is_long for stop, is_long in found.items()}
+    replies = [message.role == "assistant" for message in history]
+    return Outline(
+        lead=digest_of(*request.schemas, *(message.digest for message in system))[:12],
+        lead_tokens=request.schema_tokens(tokenizer) + sum(message.size(tokenizer) for message in system),
+        digests=[message.digest for message in history],
+        sizes=[message.size(tokenizer) for message in history],
+        requests=[at for at in range(1, len(history)) if replies[at] and not replies[at - 1]],
+        markers=stops,
+        look_back=LOOK_BACK[markers],
+    )
 
 
-def _last_reply_tokens(turn: Turn) -> int:
-    """Guesses the length of an answer that never came here."""
-    replies = (message for message in reversed(turn.transcript.messages) if message.role == "assistant")
-    return next((reply.size(turn.transcript.tokenizer) - FRAMING_TOKENS for reply in replies), 0)
+async def _output_tokens(turn: Turn, answer: Answer, billed: Usage | None) -> int:
+    """Counts the reply unless the provider did. One that never came here is taken to be as long as the last."""
+    given = billed.completion_tokens if billed and billed.prompt_tokens else 0
+    if billed and billed.prompt_tokens and (answer.finish_reason or not answer.items):
+        return given
+    earlier = (message for message in reversed(turn.transcript.messages) if message.role == "assistant")
+    entries = turn.request.format.entries_of_reply(answer.items) if answer.items else []
+    reply = list(map(read_message, entries) if entries else islice(earlier, 1))
+    # A stream that is cut short has reported only its first word.
+    size = await compute_if_slow(lambda: sum(each.size(turn.transcript.tokenizer) - FRAMING_TOKENS for each in reply))
+    return max(given, size)
 
 
 def _with_first_round(reported: Usage, sent: Usage, other: Usage) -> Usage:

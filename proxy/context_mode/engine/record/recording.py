@@ -1,26 +1,87 @@
-"""Follows one request, and hands it to the recorder when it ends. No answer waits for its record."""
+"""Follows a request until it ends, stores it, and runs what should come after. No answer waits for its record."""
 
 import asyncio
-from contextlib import nullcontext
-from dataclasses import replace
-from functools import partial
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
-from context_mode.engine.journal import session_changes
-from context_mode.engine.record.cost_estimator import is_billed
-from context_mode.engine.record.recorder import Outcome, Recorder, reply_links
-from context_mode.engine.record.tap import CLIENT_LEFT, Tap
-from context_mode.engine.turn import Answered, Attempt, Turn
+from context_mode.context.prompt.injected import Remembered
+from context_mode.engine import remembering
+from context_mode.engine.journal import Ending, Journal, session_changes
+from context_mode.engine.models.summary_calls import SummaryCalls
+from context_mode.engine.models.windows import Windows
+from context_mode.engine.prepare.compactor import Compactor, renewal
+from context_mode.engine.record.cost_estimator import Bill, CostEstimator, is_billed
+from context_mode.engine.record.rules import RuleWatch
+from context_mode.engine.record.tap import CLIENT_LEFT, Tap, with_history_saved
+from context_mode.engine.resources import Resources
+from context_mode.engine.turn import Answered, Attempt, Prepared, Turn
 from context_mode.errors import ContextModeError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Answer
-from context_mode.jobs.background import Deferred
+from context_mode.formats.entries import read_message
+from context_mode.formats.message import valid_text
+from context_mode.sessions.finder import hints_of, reply_link_changes
+from context_mode.storage.store import Change
 from context_mode.upstream.reply import Reply
 
 # A short request is stored in one write once it has ended, and its client's next request waits for that. A longer
 # one takes time to record, so its session is noted ahead: while the model thinks, but not while the request goes out.
 SHORT_TOKENS = 1000
 NOTING_DELAY, SHORT_NOTING_DELAY = 0.02, 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recorder:
+    resources: Resources
+    journal: Journal
+    costs: CostEstimator
+    windows: Windows
+    compactor: Compactor
+    summary_calls: SummaryCalls
+
+    async def write(
+        self, turn: Turn, prepared: Prepared, ending: Ending, answer: Answer, bill: Bill | None, changes: list[Change]
+    ) -> int | None:
+        """Stores a request that was sent, in one write, and what it teaches of the model and the person.
+
+        Returns the position of the first message that its session had not seen, or None if that has been deleted.
+        """
+        if bill:
+            ending, changes = ending._replace(spending=bill.spending(turn, prepared.target)), [*changes, *bill.changes]
+        new_from = await self.journal.write_request(turn, prepared, ending, [*changes, *renewal(turn, prepared)])
+        if new_from is not None:
+            await self.windows.learn_from_usage(turn, prepared, answer.usage)
+            shown = [source for blocks in prepared.past.added for source in blocks.remembered]
+            await remembering.file(self.resources.memory, turn, ending.status, answer, shown)
+        return new_from
+
+    async def follow_up(self, turn: Turn, prepared: Prepared, reply: str, new_from: int | None) -> None:
+        """Starts the next summary, and examines the rules of a request that was answered and stored."""
+        if new_from is not None and not turn.session.side:
+            self.compactor.look_ahead(turn, prepared)
+            await RuleWatch(self.resources, self.summary_calls, turn, prepared).run(valid_text(reply), new_from)
+
+    async def record_built(self, turn: Turn, prepared: Prepared) -> None:
+        """Stores a request that its caller sends, so that no answer comes back here."""
+        ending, answer = Ending(200, added_seconds=time.time() - turn.time), Answer()
+        bill = await self.costs.bill(turn, prepared, prepared.body, answer, None)
+        new_from = await self.write(turn, prepared, ending, answer, bill, session_changes(turn))
+        await self.follow_up(turn, prepared, "", new_from)
+
+    def filed_when_closed(self, turn: Turn, reply: Reply, shown: Sequence[Remembered]) -> Reply:
+        """Returns the reply to a turn whose history the provider holds. Closing it files the turn in memory."""
+
+        async def file() -> None:
+            with self.resources.in_flight.marking([turn.store.owner]):
+                await remembering.file(self.resources.memory, turn, tap.status, await tap.answer(), shown)
+
+        tap = Tap(turn.request.format, reply)
+        return tap.calling(lambda: self.resources.recordings.start(file()))
 
 
 class Recording:
@@ -29,13 +90,12 @@ class Recording:
     def __init__(self, turn: Turn, recorder: Recorder) -> None:
         self._turn = turn
         self._recorder = recorder
-        self._reporter = recorder.reporter
-        self._jobs = recorder.jobs
+        self._resources = recorder.resources
         self._is_short = turn.transcript.system_tokens + turn.transcript.tokens() <= SHORT_TOKENS
         delay = SHORT_NOTING_DELAY if self._is_short else NOTING_DELAY
-        self._noting = Deferred(partial(recorder.note_session, turn), delay)
-        self._held: Attempt | None = None
-        self._added_seconds = 0.0
+        self._timer = asyncio.get_running_loop().call_later(delay, self._note_session)
+        self._noting: asyncio.Task[None] | None = None
+        self._attempts: list[Attempt] = []
         self._is_watched = False
 
     async def __aenter__(self) -> Self:
@@ -43,69 +103,81 @@ class Recording:
 
     async def __aexit__(self, _kind: object, cause: BaseException | None, _trace: object) -> None:
         if not self._is_watched:
-            self._reporter.report_unsent(self._turn)
-            self._jobs.start(self._record_unsent(self._noting.start(), cause))
-            if self._held and isinstance(self._held.result, Reply):
-                await self._held.result.aclose()
+            log.info("request not sent", extra={"fields": {"id": self._turn.id, "mode": self._turn.mode.value}})
+            self._resources.recordings.start(self._record_unsent(self._note_session(), cause))
+            if self._attempts and isinstance(reply := self._attempts[-1].result, Reply):
+                await reply.aclose()
 
     def hold(self, attempt: Attempt) -> Attempt:
-        if self._held is None:
-            self._added_seconds = attempt.sent_at - self._turn.time
-        self._held = attempt
+        self._attempts.append(attempt)
         return attempt
 
-    def watch(self, answered: Answered) -> Reply:
+    async def watch(self, answered: Answered) -> Reply:
         """Returns the reply, which is recorded when it is closed."""
+        turn, added_seconds = self._turn, self._attempts[0].sent_at - self._turn.time
+        tap = Tap(turn.request.format, await with_history_saved(turn, answered.reply, self._resources.recordings))
+
+        def on_close() -> None:
+            self._timer.cancel()
+            if not self._is_short:
+                self._note_session()
+            self._resources.metrics.report_turn(turn, answered.prepared, tap.status, added_seconds)
+            self._resources.recordings.start(self._record(answered, tap, added_seconds))
+
         self._is_watched = True
-        tap = Tap(self._turn.request.format, answered.reply, on_end_marker=self._noted_ahead)
-        return tap.reply(partial(self._close, answered, tap))
+        return tap.calling(on_close)
 
-    async def _close(self, answered: Answered, tap: Tap) -> None:
-        self._jobs.start(self._record(self._noted_ahead(), answered, tap))
-        self._reporter.report(self._turn, answered.prepared, tap.status, self._added_seconds)
-        await answered.reply.aclose()
+    def _note_session(self) -> asyncio.Task[None]:
+        """Starts the write that makes the request its session's latest, ahead of its record."""
 
-    def _noted_ahead(self) -> asyncio.Task[None] | None:
-        """Returns the write that notes the session, unless that is left to the request's own write."""
-        return self._noting.cancel() if self._is_short else self._noting.start()
+        async def note() -> None:
+            with self._turn.fallbacks.on_failure():
+                await self._turn.store.write(session_changes(self._turn))
 
-    async def _record(self, noted: asyncio.Task[None] | None, answered: Answered, tap: Tap) -> None:
-        turn, recorder = self._turn, self._recorder
-        with recorder.remembering.expecting(turn):
-            with nullcontext() if noted else recorder.finder.writing(turn.transcript, turn.session.id):
-                changes = [] if noted else session_changes(turn)
-                answer = await tap.answer()
-                changes += await reply_links(turn, answer)
-                if noted:
-                    await noted
-                if noted and changes:
-                    await turn.store.apply([changes.pop()], turn.policy.retention)
-                outcome = await self._outcome(answered, tap, answer)
-                exchange = await recorder.write(turn, answered.prepared, outcome, changes)
-            await recorder.follow_up(exchange)
+        self._timer.cancel()
+        self._noting = self._noting or asyncio.create_task(note())
+        return self._noting
 
-    async def _outcome(self, answered: Answered, tap: Tap, answer: Answer) -> Outcome:
-        if billed := answered.billed() or answer.usage:
-            answer = answer if answer.usage else replace(answer, usage=billed)
-            self._reporter.report_cached(billed.cached_tokens)
-        bill, body = None, self._held.body if self._held else answered.prepared.body
-        if is_billed(answer, billed) and Fallback.FIXED_REPLY not in self._turn.fallbacks:
-            bill = await self._recorder.costs.bill(self._turn, answered.prepared, body, answer, billed)
-        error = self._hidden_failure() or tap.failure
-        return Outcome(tap.status, answer, self._added_seconds, bill, error)
+    async def _record(self, answered: Answered, tap: Tap, added_seconds: float) -> None:
+        turn, prepared, recorder, last = self._turn, answered.prepared, self._recorder, self._attempts[-1]
+        # The conversation's next request waits for its session, and the person's next question for their memory.
+        awaited = set() if self._noting else hints_of(turn.transcript, turn.session.id)
+        with self._resources.in_flight.marking(awaited | {turn.store.owner} if turn.has_memory else awaited):
+            answer = await tap.answer()
+            links = await reply_links(turn, answer)
+            if self._noting:
+                await self._noting
+                await turn.store.write(links)
+            if billed := answered.billed() or answer.usage:
+                answer = answer if answer.usage else replace(answer, usage=billed)
+                self._resources.metrics.tokens.labels("cached").inc(billed.cached_tokens)
+            bill, error = None, tap.failure
+            if Fallback.FIXED_REPLY in turn.fallbacks:
+                # The client has not seen what the model's server said, but the operator should.
+                hidden = last.result
+                error = Tap(turn.request.format, hidden).failure if isinstance(hidden, Reply) else str(hidden)
+            elif is_billed(answer, billed):
+                bill = await recorder.costs.bill(turn, prepared, last.body, answer, billed)
+            changes = [] if self._noting else [*session_changes(turn), *links]
+            ending = Ending(tap.status, error, added_seconds=added_seconds)
+            new_from = await recorder.write(turn, prepared, ending, answer, bill, changes)
+        if tap.status == 200:
+            await recorder.follow_up(turn, prepared, answer.text, new_from)
 
-    def _hidden_failure(self) -> str:
-        """Returns what the model's server said, where a fixed reply has hidden that from the client."""
-        if not (self._held and Fallback.FIXED_REPLY in self._turn.fallbacks):
-            return ""
-        result = self._held.result
-        return Tap(self._turn.request.format, result).failure if isinstance(result, Reply) else str(result)
-
-    async def _record_unsent(self, noted: asyncio.Task[None], cause: BaseException | None) -> None:
-        await noted
+    async def _record_unsent(self, noting: asyncio.Task[None], cause: BaseException | None) -> None:
+        """Stores a request that was refused, or whose client left. An operator may still want to open it."""
+        ending = Ending(CLIENT_LEFT)
         if isinstance(cause, ContextModeError):
-            await self._recorder.record_unsent(self._turn, cause.status, str(cause))
+            ending = Ending(cause.status, str(cause))
         elif isinstance(cause, Exception):
-            await self._recorder.record_unsent(self._turn, 500, "This is a bug in context-mode; the log says where.")
-        else:
-            await self._recorder.record_unsent(self._turn, CLIENT_LEFT, "")
+            ending = Ending(500, "This is a bug in context-mode; the log says where.")
+        await noting
+        await self._recorder.journal.write_request(self._turn, None, ending)
+
+
+async def reply_links(turn: Turn, answer: Answer) -> list[Change]:
+    """Returns the change by which a first reply leads back to a session that has no name."""
+    if turn.options.session or turn.transcript.said > 2 or not (answer.text or answer.calls):
+        return []
+    reply = turn.request.format.entries_of_reply(answer.items)
+    return await reply_link_changes(turn.session, turn.transcript, read_message(reply[0]), turn.store) if reply else []

@@ -1,27 +1,45 @@
-"""Rewrites a5defe0's long texts, which were trees of pieces, and its stored histories, which were lists of lines."""
+"""Brings the sessions of format 1 up to date.
+
+Those of 426ec8d were in no register. In a5defe0, long texts were trees of pieces, stored histories were lists of
+lines, and deletions left notices.
+"""
 
 import json
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from context_mode.sessions.history_log import LoggedTurn
-from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.histories import LoggedTurn
+from context_mode.sessions.keys import Part, owner_of, session_key
+from context_mode.sessions.scoped_store import Registration, registered
 from context_mode.sessions.texts import DIGEST_LENGTH, SERIES, Texts
 from context_mode.storage.codec import encode
 from context_mode.storage.store import Drop, DropFields, PutFields, Store
-from context_mode.storage.vectors import VectorStore
 
 # A node was a leaf's bytes after "=", or the names of a branch's children after "+". A root had its text's digest.
 LEAF, BRANCH, NAME_LENGTH = b"=", b"+", 16
 
 
-async def migrate(store: Store, vectors: VectorStore) -> None:
+async def migrate(store: Store) -> None:
     for key, ttl in (await store.scan("session:{")).items():
         session, _, part = key.removeprefix("session:{").rpartition("}:")
-        if part == Part.TEXTS:
+        # A session's tenant and person are named in its first part, or else in a checkpoint that outlived it.
+        if part in (Part.ABOUT, Part.RESUMED) and not (await registered(store, session))[0].expires:
+            registration = Registration(_owner(await store.fields(key)), time.time() + (ttl or 0))
+            await store.apply(registration.changes(session, {}), None)
+        elif part == Part.TEXTS:
             await _join_pieces(store, key, ttl)
         elif part == "lines" and (turns := _turns_of(await store.fields(key))):
             await store.apply([PutFields(session_key(session, Part.HISTORY), turns), Drop(key)], ttl)
+    await store.apply([Drop("register:complete"), Drop("{deletions}:notices"), Drop("{deletions}:revision")], None)
+
+
+def _owner(fields: Mapping[str, bytes]) -> str:
+    for data in fields.values():
+        with suppress(ValueError, KeyError, TypeError):
+            record = json.loads(data)
+            return owner_of(record["tenant"], record["person"])
+    return ""
 
 
 async def _join_pieces(store: Store, key: str, ttl: float | None) -> None:
@@ -46,15 +64,12 @@ def _joined(name: str, nodes: Mapping[str, bytes]) -> bytes:
 
 
 def _turns_of(lines: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Each line was a whole history, under the id of the request that ended it."""
+    """Returns the fields of a log. Each line was a whole history, under the id of the request that ended it."""
     turns = []
     for id in sorted(lines):
         with suppress(ValueError, TypeError, AttributeError, KeyError):
             line = json.loads(lines[id])
             marks, texts, system = (tuple(line[name]) for name in ("marks", "texts", "system"))
-            turns.append(
-                LoggedTurn(
-                    id, None, line["format"], None, 0, marks, texts, system, line["asked_from"], line["reply_from"]
-                )
-            )
+            places = line["asked_from"], line["reply_from"]
+            turns.append(LoggedTurn(id, None, line["format"], None, 0, marks, texts, system, *places))
     return {str(number): encode(turn) for number, turn in enumerate(turns)}
