@@ -8,7 +8,8 @@ import click
 from context_mode.admin.stats_types import Finding, Stats, Traffic
 from context_mode.cli.api import Api, api_command
 from context_mode.cli.printing import counted, opening, section, table
-from context_mode.cli.reports import losses, totals
+from context_mode.cli.reports import losses
+from context_mode.cli.totals import totals
 from context_mode.costs.verdict import CostComparison, difference, dollars
 
 FINDINGS_SHOWN = 5

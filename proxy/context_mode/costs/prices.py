@@ -1,4 +1,4 @@
-"""A model's prices, by the size of the prompt, the service tier and the lifetime of the cache."""
+"""Gives a model's prices, by the size of the prompt, the service tier and the lifetime of the cache."""
 
 import re
 from collections.abc import Mapping

@@ -2,17 +2,54 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-
-from context_mode.costs.caveats import Caveat, caveats_of, shadow_notes
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
 
 Counters = Mapping[str, float]
+Figures = TypeVar("Figures", "Totals", "ShadowTotals")
 
 FALLBACK = "fallback:"
 TRIAL = "trial:"
 """What would have happened in shadow mode is counted under names that start with this."""
+
+# These say what the totals estimate or leave out. Each is under the name of the counter that fills its braces.
+_LIVE = {
+    "client_compacts": "Without the proxy, the client would have compacted its own history before {} request. "
+    "The comparison is with that shorter history, and with the summaries that the client would have paid for.",
+    "beyond_window": "Without the proxy, {} request would have been too long. "
+    "The comparison is with a larger window or with dropping the oldest messages, whichever is cheaper.",
+    "estimated_requests": "The provider reported no usage for {} request, so tokens and cache hits are estimates.",
+    "estimated_side_calls": "The provider reported no usage for {} summary call, so the tokens are estimates.",
+    "unpriced_requests": "Not in the cost: {} request to a model with no listed price. Give one in the routes file.",
+    "unpriced_side_calls": "Not in the cost: {} summary call to a model with no listed price.",
+    "failed_requests": "Not in the tokens or the cost: {} request that failed.",
+    "fallback:history_not_managed": "Not in the tokens or the cost: {} request whose history the provider holds.",
+    "fallback:shadow_skipped": "Not in the tokens or the cost: {} request that shadow mode was too busy to record.",
+    "remote_embeddings": "Not in the cost: the remote embeddings for {} request.",
+}
+_SHADOW = {
+    "summary_calls": "They include {} summary call that the policy would have made.",
+    "rescued": "They include {} request that did not fit the model. "
+    "The comparison is with a larger window or with dropping the oldest messages, whichever is cheaper.",
+    "refused": "They leave out {} request that the policy would have refused.",
+    "unpriced": "The costs leave out {} request to a model with no listed price.",
+    "unpriced_summaries": "The costs leave out {} summary call to a model with no listed price.",
+}
+LIST_PRICES = "Costs are at list prices. The cost without the proxy is estimated from a model of the provider's cache."
+FAMILY_PRICES = "This model's prices are not listed, so its cost is a share, estimated from its family's prices."
+SHADOW_ESTIMATE = "The policy's tokens and cost are estimates, for replies of the same length."
+BY_CHANCE = "“May have lost” compares wording only: it misses a paraphrase, and a long reply may match by chance."
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """An estimate in the totals, or a gap in them."""
+
+    code: str
+    count: int
+    message: str
 
 
 @dataclass(frozen=True)
@@ -114,31 +151,22 @@ def totals_of(counters: Counters) -> Totals:
     priced, relative = counts["priced_requests"] > 0, (amounts["relative_cost"], amounts["relative_cost_without_proxy"])
     prompt = counts["tokens_after"] + counts["surplus_after"] + counts["side_tokens"] - counts["side_completion_tokens"]
     knows_cache = counts["reported_tokens"] or counts["cached_tokens"]
-    return Totals(
-        requests=counts["requests"],
+    return _filled(
+        Totals,
+        counts,
         failed=counts["failed_requests"],
         rescued=counts["beyond_window"],
-        compactions=counts["compactions"],
-        recalls=counts["recalls"],
-        tokens_before=counts["tokens_before"],
-        tokens_after=counts["tokens_after"],
         prompt_tokens=prompt,
         prompt_tokens_without_proxy=counts["tokens_before"] + counts["surplus_before"],
         completion_tokens=counts["completion_tokens"] + counts["side_completion_tokens"],
-        cached_tokens=counts["cached_tokens"],
         cache_hit=share(counts["cached_tokens"], prompt) if knows_cache else None,
-        side_calls=counts["side_calls"],
-        side_tokens=counts["side_tokens"],
         side_cost=amounts["side_cost"],
         cost=cost if priced else None,
         cost_without_proxy=alone if priced else None,
         saved=round(alone - cost, 9) if priced else None,
         cost_share=share(cost, alone) if priced else share(*relative),
         estimated=counts["estimated_requests"] + counts["estimated_side_calls"] > 0,
-        caveats=caveats_of(counts),
-        fallbacks=_fallbacks(counts),
-        trimmed=counts["trimmed"],
-        with_documents=counts["with_documents"],
+        caveats=_caveats(counts),
         shadow=_shadow_totals(counters),
     )
 
@@ -154,27 +182,18 @@ def _shadow_totals(all_counters: Counters) -> ShadowTotals | None:
         return None
     cost, alone = amounts["cost"], amounts["cost_as_sent"]
     priced, relative = counts["priced"] > 0, (amounts["relative_cost"], amounts["relative_cost_as_sent"])
-    return ShadowTotals(
-        requests=counts["requests"],
-        changed=counts["changed"],
-        compactions=counts["compactions"],
-        recalls=counts["recalls"],
-        too_long=counts["too_long"],
-        rescued=counts["rescued"],
-        refused=counts["refused"],
-        checked=counts["checked"],
-        may_have_lost=counts["may_have_lost"],
-        tokens_as_sent=counts["tokens_as_sent"],
+    notes = (each.message for each in _worded(_SHADOW, counts) if priced or "unpriced" not in each.code)
+    return _filled(
+        ShadowTotals,
+        counts,
         tokens_with_policy=counts["tokens"],
-        summary_calls=counts["summary_calls"],
         summary_cost=amounts["summary_cost"],
         cost_as_sent=alone if priced else None,
         cost_with_policy=cost if priced else None,
         saved=round(alone - cost, 9) if priced else None,
         cost_share=share(cost, alone) if priced else share(*relative),
         rescued_cost=counters.get("rescued_cost"),
-        fallbacks=_fallbacks(counts),
-        notes=shadow_notes(counts),
+        notes=[SHADOW_ESTIMATE, *notes, *([BY_CHANCE] if counts["checked"] else [])],
     )
 
 
@@ -182,5 +201,26 @@ def _whole(counters: Counters) -> Counter[str]:
     return Counter({name: int(amount) for name, amount in counters.items()})
 
 
-def _fallbacks(counts: Counter[str]) -> dict[str, int]:
-    return {name.removeprefix(FALLBACK): counts[name] for name in sorted(counts) if name.startswith(FALLBACK)}
+def _filled(kind: type[Figures], counts: Counter[str], **given: Any) -> Figures:
+    """Makes totals in which each field that is not given is the counter of the same name."""
+    fallbacks = {name.removeprefix(FALLBACK): counts[name] for name in sorted(counts) if name.startswith(FALLBACK)}
+    counted: dict[str, Any] = {field.name: counts[field.name] for field in fields(kind)}
+    return kind(**counted | given | {"fallbacks": fallbacks})
+
+
+def _caveats(counts: Counter[str]) -> list[Caveat]:
+    found, counts = [], counts.copy()
+    if counts["priced_requests"]:
+        found.append(Caveat("list_prices", counts["priced_requests"], LIST_PRICES))
+    elif counts["relative_cost_without_proxy"]:
+        found.append(Caveat("family_prices", counts.pop("unpriced_requests", 0), FAMILY_PRICES))
+        del counts["unpriced_side_calls"]
+    return [*found, *_worded(_LIVE, counts)]
+
+
+def _worded(wordings: Mapping[str, str], counts: Counter[str]) -> Iterator[Caveat]:
+    for name, wording in wordings.items():
+        if count := counts[name]:
+            plural = wording.replace("{} request", "{} requests").replace("{} summary call", "{} summary calls")
+            message = (wording if count == 1 else plural).format(f"{count:,}")
+            yield Caveat(name.removeprefix(FALLBACK), count, message)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -5,6 +6,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.support.commands import invoke
 from tests.support.model import ScriptedModel
 from tests.support.proxy import clean_environment
 
@@ -21,6 +23,11 @@ def ask(messages=[{"role": "user", "content": "Hello"}], model="gpt-4o", **heade
     body = {"model": model, "messages": messages, "max_tokens": 50}
     return post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, **headers)
 """
+
+ONLY_THE_CLIENT = (
+    "import os, sys; from context_mode.cli.run.processes import exit_alike, run_in_foreground; "
+    "exit_alike(run_in_foreground(sys.argv[1:], os.environ))"
+)
 
 
 class Run(subprocess.Popen):
@@ -42,7 +49,7 @@ class Runs:
         self.environ |= {"OPENAI_BASE_URL": model.url, "ANTHROPIC_BASE_URL": model.origin}
 
     def script(self, code):
-        """A client that has `ask` and `post`."""
+        """Writes a client that has `ask` and `post`, and returns its command."""
         path = self.folder / f"client{len(list(self.folder.glob('client*')))}.py"
         path.write_text(PRELUDE + code)
         return [sys.executable, str(path)]
@@ -63,6 +70,15 @@ class Runs:
         with self.start(self.words(client, *flags), env) as process:
             output, errors = process.communicate(typed, timeout=120)
         return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
+
+    def finish_in_process(self, client, *flags, env=None):
+        """Runs the command in this process, for a client that is never started."""
+        variables = dict.fromkeys(os.environ) | self.environ | (env or {})
+        return invoke(*self.words(client, *flags)[3:], **variables)
+
+    def words_without_proxy(self, client):
+        """Returns a command that starts the client as `run` does, for a test that needs no proxy."""
+        return [sys.executable, "-c", ONLY_THE_CLIENT, *client]
 
     def processes(self):
         found = []

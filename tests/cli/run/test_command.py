@@ -1,3 +1,5 @@
+"""`context-mode run`, with a scripted client and a real proxy."""
+
 import json
 import re
 import shlex
@@ -14,6 +16,7 @@ from playwright.sync_api import expect
 
 from tests.support.anthropic import ScriptedAnthropic
 from tests.support.browser import chromium, title_of
+from tests.support.commands import invoke
 from tests.support.conversations import small_talk, user
 from tests.support.loopback import Stall, eventually
 from tests.support.model import ScriptedModel
@@ -62,17 +65,19 @@ def test_a_client_keeps_its_streams_and_status_and_its_session_opens_after_the_r
         inspecting.send_signal(signal.SIGINT)
 
 
-def test_each_base_url_that_was_set_becomes_an_upstream_and_gets_only_the_clients_key(runs):
+def test_each_base_url_becomes_an_upstream_that_gets_only_the_clients_key_and_no_web_proxy_is_asked(runs):
     client = runs.script(
-        "print(ask()['x-context-mode'])\n"
+        "print(os.environ['NO_PROXY'], ask()['x-context-mode'])\n"
         "body = {'model': 'other', 'messages': [{'role': 'user', 'content': 'Hi'}]}\n"
         "print(post(os.environ['ANTHROPIC_BASE_URL'] + '/v1/chat/completions', body)['x-context-mode'])"
     )
-    with ScriptedModel() as second:
+    with ScriptedModel() as second, ScriptedModel() as web_proxy:
         keys = {"CONTEXT_MODE_UPSTREAM_KEY": "sk-operator", "OPENAI_API_KEY": "sk-unused"}
-        done = runs.finish(client, env={"ANTHROPIC_BASE_URL": second.origin, **keys})
+        company = {"HTTP_PROXY": web_proxy.origin, "NO_PROXY": "intranet"}
+        done = runs.finish(client, env={"ANTHROPIC_BASE_URL": second.origin, **keys, **company})
 
-    assert (done.returncode, len(done.stdout.split())) == (0, 2)
+    assert (done.returncode, len(done.stdout.split())) == (0, 3)
+    assert (done.stdout.split()[0], web_proxy.requests) == ("intranet,127.0.0.1", [])
     assert [call.body["model"] for call in runs.model.calls] == ["gpt-4o"]
     assert [call.body["model"] for call in second.calls] == ["other"]
     assert {call.headers["authorization"] for call in runs.model.calls + second.calls} == {"Bearer sk-client"}
@@ -96,7 +101,9 @@ def test_a_known_client_reaches_its_gateway_with_its_own_header_and_an_unlisted_
 
     assert (done.returncode, gateway.faults, runs.model.requests) == (0, [], [])
     assert {call.headers["gateway-key"] for call in gateway.calls} == {"g"}
-    assert re.search(r"about [1-9]\d*% of that without the proxy", done.stderr) and "$" not in done.stderr
+    # Either way the whole history is summarised once, so a single request costs about the same.
+    assert 75 < int(re.search(r"about (\d+)% of that without the proxy", done.stderr)[1]) < 150
+    assert "$" not in done.stderr
     assert "the client would have compacted its own history before 1 request" in done.stderr
 
 
@@ -134,11 +141,11 @@ def test_two_runs_and_a_server_share_a_data_folder_and_each_run_reports_its_own(
             second.stdout.readline()
             server.chat([user("Straight to the server")])
             reports = [run.communicate("\n")[1] for run in (first, second)]
-            link, _ = runs.start(inspect_command(reports[0]), env).communicate(timeout=60)
+            link = invoke(*inspect_command(reports[0])[3:], **env).stdout
 
             assert link.startswith(f"{server.origin}/ui#")
             assert session_behind(link)["title"] == "Hi 0"
-            assert "Hi 1" in server.command("sessions", "list").stdout
+            assert "Hi 1" in invoke("sessions", "list", "--data-dir", runs.data_dir, **env).stdout
     assert "context-mode: 1 request," in reports[0]
     assert "context-mode: 2 requests," in reports[1]
 
@@ -147,12 +154,16 @@ def test_documents_are_shared_by_an_open_inspect_a_server_and_a_run(runs):
     fact, question = "The ferry leaves at 07:40.", [user("When does the ferry leave?")]
     (runs.folder / "ferry.md").write_text(fact)
     server = Proxy(runs.folder, "--upstream", runs.model.url, "--window", 4096)
-    runs.finish(runs.script(""))
+    with Proxy(runs.folder):
+        pass  # It makes the store, without which `inspect` would not start.
     with runs.start(
         [sys.executable, "-m", "context_mode", "inspect", "--data-dir", runs.data_dir], server.env
     ) as inspect:
         inspect.stdout.readline()
-        assert server.command("knowledge", "add", runs.folder / "ferry.md").returncode == 0
+        assert (
+            invoke("knowledge", "add", runs.folder / "ferry.md", "--data-dir", runs.data_dir, **server.env).exit_code
+            == 0
+        )
         with server:
             assert server.chat(question).header("degraded") is None
         inspect.terminate()
@@ -170,23 +181,15 @@ def test_several_workers_add_to_one_report_and_all_end(runs):
     eventually(lambda: not runs.processes())
 
 
-def test_a_web_proxy_in_the_environment_is_not_asked_for_the_proxys_address(runs):
-    with ScriptedModel() as web_proxy:
-        client = runs.script("ask(); print(os.environ['NO_PROXY'])")
-        done = runs.finish(client, env={"HTTP_PROXY": web_proxy.origin, "NO_PROXY": "intranet"})
-    assert (done.stdout, web_proxy.requests) == ("intranet,127.0.0.1\n", [])
+def test_a_command_that_is_not_found_gets_a_shells_status(runs):
+    done = runs.finish_in_process(["no-such-agent"])
+    assert done.exit_code == 127 and "There is no command 'no-such-agent'" in done.stderr
 
 
-@pytest.mark.parametrize(
-    ("program", "status", "said"),
-    [("no-such-agent", 127, "There is no command 'no-such-agent'"), ("./notes.txt", 126, "Permission denied")],
-)
-def test_a_command_that_cannot_run_gets_a_shells_status(runs, program, status, said):
+def test_a_command_that_cannot_run_gets_a_shells_status(runs):
     (runs.folder / "notes.txt").touch()
-    done = runs.finish([program])
-    assert done.returncode == status
-    assert said in done.stderr
-    assert runs.processes() == []
+    done = runs.finish(["./notes.txt"])
+    assert (done.returncode, runs.processes()) == (126, []) and "Permission denied" in done.stderr
 
 
 @pytest.mark.parametrize("mistake", ["policy", "port", "store", "base URL"])
@@ -202,9 +205,9 @@ def test_a_proxy_that_cannot_start_says_why_and_the_client_is_not_started(runs, 
         if mistake == "store":
             with closing(sqlite3.connect(runs.data_dir / "state.sqlite3")) as newer:
                 newer.execute("PRAGMA user_version = 99")
-        done = runs.finish(runs.script("print('started')"), *flags, env=env)
+        done = runs.finish_in_process(runs.script(f"open({str(runs.folder / 'started')!r}, 'w')"), *flags, env=env)
 
-    assert (done.returncode, done.stdout) == (1, "")
+    assert done.exit_code == 1 and not (runs.folder / "started").exists()
     assert said in done.stderr
     assert "Traceback" not in done.stderr
     assert runs.processes() == []

@@ -1,3 +1,5 @@
+"""`run` leaves the terminal, the signals and the exit status to its client."""
+
 import os
 import pty
 import select
@@ -79,13 +81,13 @@ def test_a_client_that_dies_of_ctrl_c_gets_its_report_and_ends_the_shells_loop(r
     assert (shell.status(), len(runs.model.calls)) == (130, 1)
 
 
-@pytest.mark.parametrize("stops", ["by Ctrl-Z", "itself"])
-def test_a_stopped_client_gives_the_prompt_back_and_goes_on_after_fg(runs, shell, stops):
-    stop = "os.kill(os.getpid(), signal.SIGSTOP)" if stops == "itself" else "pass"
-    shell.type(shlex.join(runs.words(runs.script(f"print('ready'); {stop}; input(); ask(); sys.exit(4)"))) + "\n")
-    shell.read_to("ready")
-    if stops == "by Ctrl-Z":
-        shell.type(CTRL_Z)
+def test_a_client_stopped_by_itself_or_by_ctrl_z_gives_the_prompt_back_and_goes_on_after_fg(runs, shell):
+    client = runs.script("os.kill(os.getpid(), signal.SIGSTOP); print('awake'); input(); ask(); sys.exit(4)")
+    shell.type(shlex.join(runs.words(client)) + "\n")
+    assert "Stopped" in shell.read_to("prompt> ")
+    shell.type("fg\n")
+    shell.read_to("awake")
+    shell.type(CTRL_Z)
     assert "Stopped" in shell.read_to("prompt> ")
     shell.type("fg\ngo on\n")
     assert "context-mode: 1 request" in shell.read_to("prompt> ")
@@ -103,7 +105,7 @@ def test_closing_the_terminal_ends_everything(runs, shell):
 def test_signals_sent_to_the_run_reach_the_client_and_a_death_by_one_is_the_status(runs):
     caught = (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1)
     client = runs.script(f"for n in {list(map(int, caught))}: signal.signal(n, lambda n, _: print(n))\n{IDLE}")
-    with runs.start(runs.words(client)) as run:
+    with runs.start(runs.words_without_proxy(client)) as run:
         run.stdout.readline()
         for number in caught:
             run.send_signal(number)
@@ -115,4 +117,4 @@ def test_signals_sent_to_the_run_reach_the_client_and_a_death_by_one_is_the_stat
 
 def test_under_nohup_the_client_ignores_a_hangup(runs):
     client = runs.script("print(signal.getsignal(signal.SIGHUP).name)")
-    assert runs.start(["nohup", *runs.words(client)]).communicate(timeout=60)[0] == "SIG_IGN\n"
+    assert runs.start(["nohup", *runs.words_without_proxy(client)]).communicate(timeout=60)[0] == "SIG_IGN\n"
