@@ -86,17 +86,17 @@ def _comparison(model: str | None, max_tokens: int, turns: int, agreement: bool,
     policies, modes = flags.pop("policy"), flags.pop("mode")
     if not model and ParameterSource.COMMANDLINE in map(click.get_current_context().get_parameter_source, routing):
         raise click.UsageError("--upstream and --routes say where a model is. Name the one to ask with --model.")
-    talks = conversations_from(**flags)
-    if agreement and not any(talk.probes for talk in talks):
+    conversations = conversations_from(**flags)
+    if agreement and not any(conversation.probes for conversation in conversations):
         raise click.UsageError("--agreement needs labelled cases, and these conversations have no probes.")
-    if all(talk.probes == [] for talk in talks):
+    if all(conversation.probes == [] for conversation in conversations):
         raise ConfigError("The cases hold no probe with evidence, so there is nothing to score.")
-    if not (turns or all(talk.is_case for talk in talks)):
+    if not (turns or all(conversation.is_case for conversation in conversations)):
         raise click.UsageError("A conversation with no probes is scored on its replayed turns. Leave --turns 0 out.")
-    suited = dict.fromkeys(talk.policy for talk in talks)
+    suited = dict.fromkeys(conversation.policy for conversation in conversations)
     contenders = contenders_for(config, model or DEFAULT_MODEL, policies or suited, modes)
     config = replace(config, **routing) if model else config
-    return Comparison(talks, contenders, config, model, max_tokens, turns, agreement)
+    return Comparison(conversations, contenders, config, model, max_tokens, turns, agreement)
 
 
 def _scores(scores: Sequence[Score], model: str | None) -> Iterator[str]:

@@ -73,10 +73,10 @@ def _prompt(replay: Replay) -> Iterator[str]:
 
 
 def _turns(replay: Replay, all_rows: bool) -> Iterator[str]:
-    talk, steps, rows = replay.conversation, replay.steps, []
-    if talk.title or talk.created:
-        days = " to ".join(dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (talk.created, talk.updated) if moment))
-        yield opening(", ".join(filter(None, (talk.id, days, talk.title))), 200)
+    conversation, steps, rows = replay.conversation, replay.steps, []
+    if conversation.title or conversation.created:
+        days = dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (conversation.created, conversation.updated) if moment)
+        yield opening(", ".join(filter(None, (conversation.id, " to ".join(days), conversation.title))), 200)
     yield _settings([replay])
     if not all_rows and len(steps) > SCREEN_ROWS:
         # The request before a compaction shows how large the prompt had grown.
@@ -100,8 +100,8 @@ def _overview(replays: Sequence[Replay], all_rows: bool) -> Iterator[str]:
     if not all_rows and len(replays) > SCREEN_ROWS // 2:
         shown = nlargest(SCREEN_ROWS // 2, replays, key=lambda one: _counts(one.steps)["tokens_before"])
     for replay in shown:
-        talk, counts = replay.conversation, (count or None for count in _counts(replay.steps).values())
-        rows.append((opening(talk.id, 100), talk.updated and talk.updated.date(), opening(talk.heading, 40), *counts))
+        about, counts = _about(replay), (count or None for count in _counts(replay.steps).values())
+        rows.append((opening(about["id"], 100), (about["updated"] or "")[:10], opening(about["title"], 40), *counts))
     headings = "id", "last used", "title", "requests", "compactions", "recalls", "refused", "before", "after"
     yield from table(headings, rows)
     if shown is not replays:
@@ -111,10 +111,10 @@ def _overview(replays: Sequence[Replay], all_rows: bool) -> Iterator[str]:
 
 
 def _about(replay: Replay) -> Json:
-    talk, window = replay.conversation, next(filter(None, (step.window for step in replay.steps)), None)
-    created, updated = (moment and moment.isoformat() for moment in (talk.created, talk.updated))
+    conversation, window = replay.conversation, next(filter(None, (step.window for step in replay.steps)), None)
+    created, updated = (moment and moment.isoformat() for moment in (conversation.created, conversation.updated))
     settings = {"model": replay.model, "policy": replay.policy, "mode": replay.mode, "window": window}
-    return {"id": talk.id, "title": talk.heading, "created": created, "updated": updated} | settings
+    return {"id": conversation.id, "title": conversation.heading, "created": created, "updated": updated} | settings
 
 
 def _settings(replays: Sequence[Replay]) -> str:

@@ -53,12 +53,6 @@ class Forecast:
     kept_long_to: int = 0
     has_markers: bool = False
 
-    def within(self, window: int) -> "Forecast":
-        """Returns the forecast for a client that drops its oldest messages, which leaves only the lead cached."""
-        warm, known = min(self.warm, self.lead), min(self.known, self.lead)
-        written_to, kept_long_to = min(self.written_to, window), min(self.kept_long_to, window)
-        return Forecast(window, self.lead, warm, known, written_to, kept_long_to, self.has_markers)
-
 
 @dataclass(frozen=True)
 class Outline:
@@ -82,23 +76,16 @@ class Outline:
     def total(self) -> int:
         return self.offsets[-1]
 
-    def until(self, stop: int) -> "Outline":
-        """Returns the prompt as it was when it had `stop` messages."""
-        markers = self.markers and {min(at, stop): is_long for at, is_long in self.markers.items()}
-        requests = [at for at in self.requests if at <= stop]
-        return replace(self, digests=self.digests[:stop], sizes=self.sizes[:stop], requests=requests, markers=markers)
-
-    def summarised(self, stop: int, tokens: int) -> "Outline":
-        """Returns the prompt with one message of `tokens` in place of the first `stop`, if there are any."""
-        if not stop:
-            return self
-        moved = self.markers and {at and max(1, at - stop + 1): is_long for at, is_long in self.markers.items()}
+    def between(self, start: int, stop: int, summary_tokens: int) -> "Outline":
+        """Returns the prompt up to `stop`, with one summary in place of the messages before `start`, if any."""
+        shift, summary = max(0, start - 1), [digest_of("summary", self.digests[start - 1])] if start else []
+        markers = {at and max(1, min(at, stop) - shift): is_long for at, is_long in (self.markers or {}).items()}
         return replace(
             self,
-            digests=[digest_of("summary", self.digests[stop - 1]), *self.digests[stop:]],
-            sizes=[tokens, *self.sizes[stop:]],
-            requests=[at - stop + 1 for at in self.requests if at >= stop],
-            markers=moved,
+            digests=[*summary, *self.digests[start:stop]],
+            sizes=[*[summary_tokens] * len(summary), *self.sizes[start:stop]],
+            requests=[at - shift for at in self.requests if start <= at <= stop],
+            markers=self.markers and markers,
         )
 
     def shared_with(self, other: "Outline") -> int:
@@ -191,10 +178,12 @@ class CacheModel:
 
     def cheaper_way_to_fit(self, prompt: Forecast, window: int, prices: Prices) -> Forecast:
         """Returns `prompt` whole, as for a larger window, or cut to `window`, whichever is cheaper once cached."""
-        ways = prompt, prompt.within(round(window / self.scale))
-        warm = replace(ways[0], warm=prompt.total), replace(ways[1], warm=prompt.lead)
-        whole, cut = (prices.cost(self.estimate(way, 0)) for way in warm)
-        return ways[cut < whole]
+        size, lead = round(window / self.scale), prompt.lead
+        # A client that drops its oldest messages keeps only the lead cached.
+        cut = replace(prompt, total=size, warm=min(prompt.warm, lead), known=min(prompt.known, lead))
+        cut = replace(cut, written_to=min(prompt.written_to, size), kept_long_to=min(prompt.kept_long_to, size))
+        whole_cost = prices.cost(self.estimate(replace(prompt, warm=prompt.total), 0))
+        return cut if prices.cost(self.estimate(replace(cut, warm=lead), 0)) < whole_cost else prompt
 
     def with_count(self, tokens: int, reported: Usage) -> "CacheModel":
         """Learns how the provider counts from its report on a prompt of `tokens`."""

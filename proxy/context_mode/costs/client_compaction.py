@@ -65,10 +65,9 @@ class ClientCompaction:
             return prompt, []
         # A lead that nearly fills the window must not cause a compaction at every request.
         room = max(limit - prompt.lead_tokens, 2 * kept)
-        cuts = [0]
-        for stop in (*prompt.requests, len(prompt.sizes)):
+        cuts, end = [0], len(prompt.sizes)
+        for stop in (*prompt.requests, end):
             if (kept if cuts[-1] else 0) + prompt.offsets[stop] - prompt.offsets[cuts[-1]] >= room:
                 cuts.append(stop)
-        due = [(start, stop) for start, stop in pairwise(cuts) if is_new or stop == len(prompt.sizes)]
-        summarised = [prompt.until(stop).summarised(start, kept) for start, stop in due]
-        return prompt.summarised(cuts[-1], kept), summarised
+        summarised = [prompt.between(start, stop, kept) for start, stop in pairwise(cuts) if is_new or stop == end]
+        return prompt.between(cuts[-1], end, kept) if cuts[-1] else prompt, summarised

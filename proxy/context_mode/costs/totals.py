@@ -203,9 +203,8 @@ def _whole(counters: Counters) -> Counter[str]:
 
 def _filled(kind: type[Figures], counts: Counter[str], **given: Any) -> Figures:
     """Makes totals in which each field that is not given is the counter of the same name."""
-    fallbacks = {name.removeprefix(FALLBACK): counts[name] for name in sorted(counts) if name.startswith(FALLBACK)}
-    counted: dict[str, Any] = {field.name: counts[field.name] for field in fields(kind)}
-    return kind(**counted | given | {"fallbacks": fallbacks})
+    given["fallbacks"] = {key.removeprefix(FALLBACK): counts[key] for key in sorted(counts) if key.startswith(FALLBACK)}
+    return kind(**{field.name: given.get(field.name, counts[field.name]) for field in fields(kind)})
 
 
 def _caveats(counts: Counter[str]) -> list[Caveat]:

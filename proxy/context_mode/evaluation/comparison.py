@@ -72,12 +72,12 @@ class Comparison:
 
     async def run(self, on_step: Callable[[], object]) -> list[Score]:
         async with Engines() as engines:
-            for number, talk in enumerate(self.conversations):
-                window = self.config.window or talk.window or listed_window(None if talk.is_case else talk.model)
+            for number, conversation in enumerate(self.conversations):
+                window = self.config.window or conversation.window or listed_window(_own_model(conversation))
                 config = replace(self.config, window=window or DEFAULT_WINDOW)
                 # The replayed turns are many and their answers are known, so no model is paid for them.
                 asking, offline = await engines.get(config), await engines.get(replace(config, calls_models=False))
-                for at, probe in enumerate(talk.probes or ()):
+                for at, probe in enumerate(conversation.probes or ()):
                     await self._probe(asking, number, at, probe)
                     on_step()
                 await self._replay(offline, asking, number, on_step)
@@ -99,38 +99,39 @@ class Comparison:
         self._note(outcomes, result, probe.answer or probe.evidence, partial(_by_labels, probe, used))
 
     async def _replay(self, engine: Engine, asking: Engine, number: int, on_step: Callable[[], object]) -> None:
-        talk, previous = self.conversations[number], dict[Contender, SentPrompt]()
-        strangers = [] if talk.is_case else _strangers_to(self.conversations, number)
+        conversation, previous = self.conversations[number], dict[Contender, SentPrompt]()
+        strangers = [] if conversation.is_case else _strangers_to(self.conversations, number)
         for turn, length in self._replayed(number):
-            request = self._request(engine, talk, talk.messages[:length])
+            request = self._request(engine, conversation, conversation.messages[:length])
             outcomes = await self._send(engine, f"turns-{number}", request)
             prompts = {contender: sent for contender, sent in outcomes.items() if isinstance(sent, SentPrompt)}
             for contender in prompts.keys() & previous.keys():
                 self._replayed_tokens[contender] += prompts[contender].tokens
                 self._cached_tokens[contender] += prompts[contender].cached_after(previous[contender])
             previous |= prompts
-            if not talk.is_case and (reply := talk.reply_to(length)):
+            if not conversation.is_case and (reply := conversation.reply_to(length)):
                 evidence = self._evidence(engine, request, reply, prompts.values(), strangers)
                 if not evidence:
                     outcomes = {contender: sent for contender, sent in outcomes.items() if contender not in prompts}
                 elif self.config.calls_models:
-                    request = self._request(asking, talk, talk.messages[:length])
+                    request = self._request(asking, conversation, conversation.messages[:length])
                     outcomes = await self._send(asking, f"probes-{number}", request)
-                result = Result(talk.id, length, talk.newest_text(length), turn=turn)
+                result = Result(conversation.id, length, conversation.newest_text(length), turn=turn)
                 self._note(outcomes, result, [one.text for one in evidence], partial(_by_reply, evidence))
             on_step()
 
     def _replayed(self, number: int) -> list[tuple[str, int]]:
         """Returns the requests to replay. There is one more than `turns`, since the first only fills the cache."""
-        talk = self.conversations[number]
-        is_left_out = not self.turns or (talk.is_case and number >= REPLAYED_CASES)
-        return [] if is_left_out else list(talk.requests().items())[-self.turns - 1 :]
+        conversation = self.conversations[number]
+        is_left_out = not self.turns or (conversation.is_case and number >= REPLAYED_CASES)
+        return [] if is_left_out else list(conversation.requests().items())[-self.turns - 1 :]
 
-    def _request(self, engine: Engine, talk: Conversation, entries: list[Json]) -> Request:
-        model, keys = self.model or (None if talk.is_case else talk.model) or DEFAULT_MODEL, talk.format.output_keys
+    def _request(self, engine: Engine, conversation: Conversation, entries: list[Json]) -> Request:
+        model, keys = self.model or _own_model(conversation) or DEFAULT_MODEL, conversation.format.output_keys
         # OpenAI's reasoning models refuse the older name, and some other servers know only that one.
         is_hosted = engine.config.calls_models and engine.resources.routes.resolve(model)[0].host == "api.openai.com"
-        return talk.request(entries, model=model, **{keys[-1]: None, keys[0 if is_hosted else -1]: self.max_tokens})
+        limit = dict.fromkeys(keys) | {keys[0 if is_hosted else -1]: self.max_tokens}
+        return conversation.request(entries, model=model, **limit)
 
     async def _send(self, engine: Engine, tenant: str, request: Request) -> Outcomes:
         """Sends the request to each contender under a tenant of its own, so that none reuses another's compactions."""
@@ -180,10 +181,14 @@ class Comparison:
         return evidence
 
 
+def _own_model(conversation: Conversation) -> str | None:
+    return None if conversation.is_case else conversation.model
+
+
 def _strangers_to(conversations: Sequence[Conversation], number: int) -> list[Json]:
     """Returns as many messages of other conversations as this one has. No reply here can have borrowed from them."""
     in_turn = (conversations[(number + step) % len(conversations)] for step in range(len(conversations)))
-    histories = ([entry for entry in talk.messages if not is_setting(entry)] for talk in in_turn)
+    histories = ([entry for entry in conversation.messages if not is_setting(entry)] for conversation in in_turn)
     own = next(histories)
     others = (history for history in histories if history[:SHARED_OPENING] != own[:SHARED_OPENING])
     return list(islice(chain.from_iterable(others), len(own)))

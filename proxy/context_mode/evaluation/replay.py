@@ -86,28 +86,29 @@ class Replayer:
     last_turn: str | None
 
     async def run(self, conversations: Sequence[Conversation], on_step: Callable[[], object]) -> list[Replay]:
+        replays = []
         async with Engines() as engines:
-            # Under a tenant of its own, no other conversation's compactions serve it.
-            return [await self._replay(engines, one, f"replay-{at}", on_step) for at, one in enumerate(conversations)]
+            for number, conversation in enumerate(conversations):
+                engine = await engines.get(replace(self.config, window=self._window(conversation)))
+                model = self.model or conversation.model or DEFAULT_MODEL
+                name, policy = engine.policies.choose(self.policy or conversation.policy, model)
+                replays.append(replay := Replay(conversation, model, name, self.mode or policy.mode))
+                # Under a tenant of its own, no other conversation's compactions serve it.
+                options = Options(f"replay-{number}", policy=name, mode=replay.mode)
+                for turn, length in conversation.requests().items():
+                    step = ReplayStep(turn, length, conversation.newest_text(length))
+                    request = conversation.request(conversation.messages[:length], model=model)
+                    step, replay.last_prompt = await _send(engine, request, options, step)
+                    replay.steps.append(step)
+                    on_step()
+                    if turn == self.last_turn:
+                        break
+        return replays
 
-    async def _replay(self, engines: Engines, talk: Conversation, tenant: str, on_step: Callable[[], object]) -> Replay:
-        window = self.config.window or talk.window
-        if not (window or self.model or listed_window(talk.model)):
-            window = DEFAULT_WINDOW
-        engine = await engines.get(replace(self.config, window=window))
-        model = self.model or talk.model or DEFAULT_MODEL
-        name, policy = engine.policies.choose(self.policy or talk.policy, model)
-        replay = Replay(talk, model, name, self.mode or policy.mode)
-        options = Options(tenant, policy=name, mode=replay.mode)
-        for turn, length in talk.requests().items():
-            step = ReplayStep(turn, length, talk.newest_text(length))
-            request = talk.request(talk.messages[:length], model=model)
-            step, replay.last_prompt = await _send(engine, request, options, step)
-            replay.steps.append(step)
-            on_step()
-            if turn == self.last_turn:
-                break
-        return replay
+    def _window(self, conversation: Conversation) -> int | None:
+        """Returns the window to replay in, or None to leave it to the policy and the model."""
+        is_known = self.model or listed_window(conversation.model)
+        return self.config.window or conversation.window or (None if is_known else DEFAULT_WINDOW)
 
 
 async def _send(engine: Engine, request: Request, options: Options, step: ReplayStep) -> tuple[ReplayStep, list[Json]]:

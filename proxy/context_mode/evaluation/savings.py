@@ -46,8 +46,8 @@ _SUBSCRIBERS = {"claude": {"x-api-key": SUBSCRIPTION_PREFIX}, "codex": {"chatgpt
 class SessionSavings:
     id: str
     title: str
-    client: str
-    has_subscription: bool
+    client: str = ""
+    has_subscription: bool = False
     in_dollars: bool = True
     """False if only the proportions of its prices are known."""
     priced_as: dict[str, str] = field(default_factory=dict)
@@ -65,21 +65,19 @@ class SessionSavings:
     """Calls that the policy could not have made fit. They are counted at what was paid."""
 
 
-async def play_sessions(talks: Iterable[Conversation], config: Config, policy: str | None) -> list[SessionSavings]:
+async def play_sessions(found: Iterable[Conversation], config: Config, policy: str | None) -> list[SessionSavings]:
     """Returns each session's figures. Nothing is paid in one without recorded usage or without a known price."""
     sessions, seen = [], set[str]()
     async with Engines() as engines:
-        for number, talk in enumerate(talks):
-            if not ((recording := talk.recording) and recording.calls and talk.model):
-                sessions.append(SessionSavings(talk.id, talk.heading, "", False))
-            elif not seen.issuperset(call.id for call in recording.calls):
-                headers = _SUBSCRIBERS[recording.client] if recording.has_subscription else {}
-                options = Options(f"savings-{number}", session="recorded", shadow=True, policy=policy or talk.policy)
-                options = replace(options, caller=Caller.of(headers, format=recording.format))
-                engine = await engines.get(replace(config, window=config.window or talk.window))
-                session = SessionSavings(talk.id, talk.heading, recording.client, recording.has_subscription)
+        for conversation in found:
+            session = SessionSavings(conversation.id, conversation.heading)
+            if (recording := conversation.recording) and recording.calls and conversation.model:
+                if seen.issuperset(call.id for call in recording.calls):
+                    continue
+                engine = await engines.get(replace(config, window=config.window or conversation.window))
+                options = Options(f"savings-{len(sessions)}", policy=policy or conversation.policy)
                 await _Player(recording, session).play(engine, options, seen)
-                sessions.append(session)
+            sessions.append(session)
     return sessions
 
 
@@ -114,6 +112,7 @@ class _Player:
 
     def __init__(self, recording: RecordedSession, session: SessionSavings) -> None:
         self.recording, self.session = recording, session
+        session.client, session.has_subscription = recording.client, recording.has_subscription
         self.paid, self.ours = _Account(session.paid), _Account(session.with_proxy)
         self.behind_proxy: list[RecordedCompaction] = []
         """The client's own compactions that it would have made behind the proxy too."""
@@ -122,6 +121,8 @@ class _Player:
     async def play(self, engine: Engine, options: Options, seen: set[str]) -> None:
         """Plays a fork from its start, for the sake of the proxy's state, but counts no call that has been `seen`."""
         recording, lengths = self.recording, [0, *(call.length for call in self.recording.calls), None]
+        headers = _SUBSCRIBERS[recording.client] if recording.has_subscription else {}
+        options = replace(options, session="recorded", shadow=True, caller=Caller.of(headers, format=recording.format))
         for call, start, end in zip(recording.calls, lengths, lengths[2:], strict=False):
             compactions = [each for each in recording.compactions if (start or 0) < each.length <= call.length]
             # The client compacts anyway if the proxy has cut no more than it would.

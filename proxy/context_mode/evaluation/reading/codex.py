@@ -11,7 +11,7 @@ from context_mode.errors import ConfigError
 from context_mode.evaluation.conversations import Conversation, checked_entries
 from context_mode.evaluation.reading import read_each
 from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, RecordedSession
-from context_mode.exports.checking import Lenient, Moment, fields_of
+from context_mode.exports.checking import Keyword, Lenient, Moment, fields_of
 from context_mode.exports.files import Record, records_in, sources_in
 from context_mode.formats import RESPONSES
 from context_mode.formats.answer import Usage
@@ -25,7 +25,7 @@ _FOLDERS = ("sessions", "archived_sessions")
 
 
 class RolloutLine(Lenient):
-    type: str = ""
+    type: Keyword = ""
     ordinal: int = -1
     timestamp: Moment | None = None
     payload: Json = Field(default_factory=dict)
