@@ -1,3 +1,5 @@
+"""`context-mode check`, and what `serve` does with the same files."""
+
 import pytest
 
 from tests.support.commands import invoke

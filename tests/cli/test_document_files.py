@@ -1,3 +1,5 @@
+"""Which files `knowledge add` takes from a folder."""
+
 import pytest
 
 from context_mode.cli.knowledge import files_under

@@ -1,3 +1,5 @@
+"""`context-mode eval` on labelled cases."""
+
 import json
 
 import pytest
@@ -26,7 +28,7 @@ def scores(result):
 
 
 def test_the_starter_cases_score_above_a_sliding_window():
-    found = scores(invoke("eval", EXAMPLES / "cases" / "starter.jsonl", "--json", "--min", "90%"))
+    found = scores(invoke("eval", EXAMPLES / "cases" / "starter.jsonl", "--json", "--min", "90%", "--turns", 8))
     assert found["default/hybrid"]["kept"] >= 90 > found["sliding window"]["kept"]
     assert found["default/hybrid"]["cache_hit"] > found["sliding window"]["cache_hit"] > 0
 

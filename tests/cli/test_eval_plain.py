@@ -1,3 +1,5 @@
+"""`context-mode eval` on conversations without labels."""
+
 import json
 
 import pytest

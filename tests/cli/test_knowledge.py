@@ -1,3 +1,5 @@
+"""`context-mode knowledge`, against a running proxy."""
+
 import json
 
 from tests.support.conversations import user

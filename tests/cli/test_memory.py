@@ -1,3 +1,5 @@
+"""`context-mode memory`, against a running proxy."""
+
 import json
 import re
 

@@ -1,3 +1,5 @@
+"""`context-mode replay`."""
+
 import json
 import re
 
@@ -51,6 +53,14 @@ def test_flags_choose_the_mode_and_the_window(replay, mode, route):
     last = json.loads(replay(small_talk(14), "--window", "1k", "--mode", mode, "--json").stdout)["turns"][-1]
     assert last["route"] == route
     assert (last["tokens_after"] > 1000) == (mode == "OFF")
+
+
+def test_in_a_narrow_terminal_the_figures_fit_and_the_messages_are_left_out(replay, monkeypatch):
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda stream: stream.name == "<stdout>")
+    monkeypatch.setenv("COLUMNS", "80")
+    for records in ([chatgpt()], [chatgpt(), chatgpt("second")]):
+        heading = next(line for line in replay(records).stdout.splitlines() if "before" in line)
+        assert len(heading) <= 80 and "title" not in heading and "message" not in heading
 
 
 def test_a_policy_from_a_folder_is_used(replay, tmp_path):

@@ -1,3 +1,5 @@
+"""`context-mode sessions`, against a running proxy."""
+
 import json
 
 import pytest

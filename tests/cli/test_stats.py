@@ -1,3 +1,5 @@
+"""`context-mode stats`, against a running proxy."""
+
 import json
 import re
 
@@ -11,7 +13,7 @@ PRICED = {"model": "gpt-4o"}
 
 @pytest.fixture
 def app(tmp_path):
-    """Stats are of a whole server."""
+    """Starts a proxy of its own, since stats are of a whole server."""
     with operated_proxy(tmp_path) as running:
         yield Operator(*running)
 

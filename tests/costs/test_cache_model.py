@@ -1,3 +1,5 @@
+"""The models of a provider's cache and of a client that compacts itself."""
+
 from dataclasses import replace
 
 import pytest

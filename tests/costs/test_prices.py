@@ -1,3 +1,5 @@
+"""Prices by step, tier and cache lifetime."""
+
 from functools import cache
 
 import pytest

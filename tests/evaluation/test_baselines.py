@@ -1,3 +1,5 @@
+"""The two baselines that `eval` sets beside the policies."""
+
 from context_mode.evaluation.contenders import bm25, sliding_window
 from tests.support.conversations import exchange, small_talk, transcript_of, user
 

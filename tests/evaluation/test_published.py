@@ -1,3 +1,5 @@
+"""LoCoMo and LongMemEval records are read as cases."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Exports, logs and transcripts are read as conversations."""
+
 import json
 import random
 

@@ -1,3 +1,5 @@
+"""How a prompt and an answer are scored."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st

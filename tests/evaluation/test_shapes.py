@@ -1,3 +1,5 @@
+"""A file is read in every form that people save it in, and a mistake names its place."""
+
 import gzip
 import json
 import lzma

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple
 from heapq import nlargest
@@ -20,7 +21,7 @@ from context_mode.evaluation.replay import Replay, Replayer, ReplayStep
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Json
 
-# In a narrower terminal the messages are left out, so that the figures stay in line.
+# In a narrower terminal the messages and titles are left out, so that the figures stay in line.
 WIDE = 130
 SCREEN_ROWS = 30
 
@@ -60,7 +61,8 @@ def command(turn: str | None, all_rows: bool, is_json: bool, **flags: Any) -> No
         several = {"conversations": [_about(one) | _counts(one.steps) for one in replays]} if replays[1:] else {}
         echo(as_json(_about(first) | {"turns": first.steps} | several))
     else:
-        echo(*_overview(replays, all_rows) if replays[1:] else _turns(first, all_rows))
+        is_wide = not sys.stdout.isatty() or shutil.get_terminal_size().columns >= WIDE
+        echo(*_overview(replays, all_rows, is_wide) if replays[1:] else _turns(first, all_rows, is_wide))
 
 
 def _prompt(replay: Replay) -> Iterator[str]:
@@ -72,7 +74,7 @@ def _prompt(replay: Replay) -> Iterator[str]:
         yield from ("", f"[{message.role}]", *indented([before + stand_in + after.replace(FILLER, "")]))
 
 
-def _turns(replay: Replay, all_rows: bool) -> Iterator[str]:
+def _turns(replay: Replay, all_rows: bool, is_wide: bool) -> Iterator[str]:
     conversation, steps, rows = replay.conversation, replay.steps, []
     if conversation.title or conversation.created:
         days = dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (conversation.created, conversation.updated) if moment)
@@ -83,7 +85,6 @@ def _turns(replay: Replay, all_rows: bool) -> Iterator[str]:
         events = [at for at, step in enumerate(steps) if step.compacted or not step.tokens_after]
         chosen = {0, len(steps) - 1, *(at - back for at in events[-SCREEN_ROWS // 2 + 1 :] for back in (0, 1) if at)}
         steps = [steps[at] for at in sorted(chosen)]
-    is_wide = shutil.get_terminal_size((WIDE, 0)).columns >= WIDE
     for step in steps:
         sizes = (count or None for count in (step.tokens_before, step.tokens_after, *astuple(step.layers)))
         rows.append((step.turn, *[opening(step.newest, 32)] * is_wide, *sizes, step.route, _why(step)))
@@ -94,16 +95,17 @@ def _turns(replay: Replay, all_rows: bool) -> Iterator[str]:
     yield f"\n{_totals(replay.steps)}\nAdd --turn N to read a turn's whole prompt."
 
 
-def _overview(replays: Sequence[Replay], all_rows: bool) -> Iterator[str]:
+def _overview(replays: Sequence[Replay], all_rows: bool, is_wide: bool) -> Iterator[str]:
     yield _settings(replays)
     shown, rows = replays, []
     if not all_rows and len(replays) > SCREEN_ROWS // 2:
         shown = nlargest(SCREEN_ROWS // 2, replays, key=lambda one: _counts(one.steps)["tokens_before"])
     for replay in shown:
         about, counts = _about(replay), (count or None for count in _counts(replay.steps).values())
-        rows.append((opening(about["id"], 100), (about["updated"] or "")[:10], opening(about["title"], 40), *counts))
-    headings = "id", "last used", "title", "requests", "compactions", "recalls", "refused", "before", "after"
-    yield from table(headings, rows)
+        described = (about["updated"] or "")[:10], opening(about["title"], 40)
+        rows.append((opening(about["id"], 100), *described * is_wide, *counts))
+    wide = "last used", "title", "requests", "compactions", "recalls", "refused"
+    yield from table(("id", *(wide if is_wide else ("req.", "comp.", "rec.", "ref.")), "before", "after"), rows)
     if shown is not replays:
         yield f"Shown: the {len(shown)} with the most tokens. --all shows all."
     totals = _totals([step for replay in replays for step in replay.steps])

@@ -129,3 +129,28 @@ def _end_of_range(prices: Json) -> float:
 UNKNOWN_PRICES = PriceList({})
 # The newest models are often newer than the table. Claude and GPT have kept close to these proportions.
 FAMILY_PRICES = PriceList({FRESH: 1, READ: 0.1, WRITE: 1.25, OUTPUT: 5}, in_dollars=False)
+
+
+@dataclass(frozen=True)
+class Lifetime:
+    """A session's choice between a provider's two cache lifetimes, which changes only when the cache is rewritten.
+
+    The long one costs more for each token written, and saves a rewrite after each pause that only it outlasts.
+    """
+
+    is_long: bool = False
+    balance: float = 0
+    """What the long lifetime would have saved so far, in uncached tokens."""
+    counted: int = 0
+    """The size of the client's history when the balance was last worked out."""
+
+    def after_rewrite(self, prices: Prices, history: int, rewritten: int, *, avoidable: bool) -> "Lifetime":
+        """Returns the choice for a request that rewrites so many tokens. The long lifetime would avoid some such."""
+        surcharge = prices.long_write - prices.write
+        stake = surcharge * rewritten
+        balance = self.balance - surcharge * max(history - self.counted, 0)
+        # A long spell without pauses must not outweigh all that the session does later.
+        balance = max(balance - (0 if avoidable else stake), -stake)
+        balance += (prices.write - prices.read) * rewritten if avoidable else 0
+        # One pause proves nothing, so the change waits until the pauses would also have paid for the change itself.
+        return Lifetime(balance > (0 if self.is_long else stake), balance, history)

@@ -14,8 +14,7 @@ from context_mode.context.prompt.injected import Added, InjectedBlocks
 from context_mode.context.prompt.render import Prompt, render
 from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
-from context_mode.costs.lifetime import Lifetime
-from context_mode.costs.prices import Prices, Tier
+from context_mode.costs.prices import Lifetime, Prices, Tier
 from context_mode.engine.options import Options
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback, Fallbacks

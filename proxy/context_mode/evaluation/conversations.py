@@ -1,4 +1,7 @@
-"""Defines a conversation. One that has probes, which name the text that an answer needs, is called a case."""
+"""Defines a conversation. One that has probes, which name the text that an answer needs, is called a case.
+
+A mistake in what is read raises `ValueError` or `RequestError`, to which `located` adds the place.
+"""
 
 from datetime import datetime
 from itertools import pairwise
@@ -10,7 +13,6 @@ from context_mode.context.policy import WindowSize
 from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.speakers.prose import own_words
 from context_mode.costs.client_compaction import CLAUDE_WINDOW, usual_window
-from context_mode.errors import RequestError
 from context_mode.evaluation.recordings import RecordedSession
 from context_mode.exports.checking import Lenient, Text, fields_of, lower_keys
 from context_mode.formats import CHAT
@@ -26,12 +28,9 @@ LONGEST_QUOTE = 200
 
 
 def checked_message(value: Any, number: int) -> Json:
-    """Checks a chat message, whose keys and role may be in any letter case. Raises `ValueError`."""
+    """Checks a chat message, whose keys and role may be in any letter case."""
     message: Json = lower_keys(value)
-    try:
-        check_message(message, number)
-    except RequestError as error:
-        raise ValueError(str(error).removesuffix(".")) from None
+    check_message(message, number)
     if (role := message["role"].strip().lower()) not in ROLES:
         raise ValueError(f"messages[{number}].role is {message['role']!r}; the roles are {', '.join(ROLES)}")
     if message.get("content") is None and role != "assistant":
@@ -40,14 +39,11 @@ def checked_message(value: Any, number: int) -> Json:
 
 
 def checked_entries(body: Json, format: Format) -> Any:
-    """Returns the entries of a request's body. Raises `ValueError`."""
+    """Checks a request's body, and returns its entries."""
     if format is CHAT:
         given = body.get("messages")
         return [checked_message(one, at) for at, one in enumerate(given)] if isinstance(given, list) else given
-    try:
-        format.check(body)
-    except RequestError as error:
-        raise ValueError(str(error).removesuffix(".")) from None
+    format.check(body)
     if format.is_held_by_provider(body):
         raise ValueError("the provider holds this request's history, so the file has only its newest part")
     return format.entries(body)
@@ -105,7 +101,7 @@ class Conversation(Lenient):
 
     @classmethod
     def of_body(cls, value: Any, format: Format = CHAT, **known: Any) -> Self:
-        """Reads a request's body or a case, with the fields that are `known` otherwise. Raises `ValueError`."""
+        """Reads a request's body or a case, with the fields that are `known` otherwise."""
         body = fields_of(value)
         given: Json = {key: body.get(key) for key in ("id", "model", "window", "tools", "probes")}
         limit = next(filter(None, map(body.get, format.output_keys)), None)
@@ -113,7 +109,7 @@ class Conversation(Lenient):
 
     @classmethod
     def of_recording(cls, recording: RecordedSession, window: int | None, times: list[datetime], **known: Any) -> Self:
-        """Reads a recorded session, with the window that it states, if any. Raises `ValueError`."""
+        """Reads a recorded session, with the window that it states, if any."""
         peak = max((call.usage.prompt_tokens for call in recording.calls), default=0)
         usual = usual_window(recording.model)
         known |= {"created": min(times, default=None), "updated": max(times, default=None), "recording": recording}

@@ -67,7 +67,7 @@ class SessionSavings:
 
 async def play_sessions(found: Iterable[Conversation], config: Config, policy: str | None) -> list[SessionSavings]:
     """Returns each session's figures. Nothing is paid in one without recorded usage or without a known price."""
-    sessions, seen = [], set[str]()
+    sessions, seen = list[SessionSavings](), set[str]()
     async with Engines() as engines:
         for conversation in found:
             session = SessionSavings(conversation.id, conversation.heading)

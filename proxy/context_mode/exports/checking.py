@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from context_mode.errors import ConfigError
+from context_mode.errors import ConfigError, RequestError
 from context_mode.formats.message import Json, valid_text
 
 _PLAIN_WORDS = {"missing": "is missing", "too_short": "must not be empty", "model_type": "must be a JSON object"}
@@ -43,13 +43,13 @@ class Lenient(BaseModel):
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Turns a `ValueError` into a `ConfigError` that says where."""
+    """Turns a `ValueError` or a `RequestError` into a `ConfigError` that says where."""
     try:
         yield
     except ValidationError as error:
         raise ConfigError(f"{place}: {_explained(error)}.") from None
-    except ValueError as error:
-        raise ConfigError(f"{place}: {error}.") from None
+    except (ValueError, RequestError) as error:
+        raise ConfigError(f"{place}: {str(error).removesuffix('.')}.") from None
 
 
 def _explained(error: ValidationError) -> str:

@@ -1,3 +1,5 @@
+"""Starts `context-mode run` with a scripted client and a scripted model."""
+
 import os
 import subprocess
 import sys

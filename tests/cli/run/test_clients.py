@@ -1,4 +1,4 @@
-"""What is read and what is passed. `benchmarks/agents` shows that the real clients obey it."""
+"""What `run` reads of each client's settings, and passes to it. `benchmarks/agents` tries the real clients."""
 
 import json
 import tomllib

@@ -5,8 +5,7 @@ import time
 
 import pytest
 
-from context_mode.costs.lifetime import Lifetime
-from context_mode.costs.prices import Prices
+from context_mode.costs.prices import Lifetime, Prices
 from context_mode.formats import MESSAGES, RESPONSES
 from tests.support.conversations import assistant, small_talk, user
 from tests.support.engines import in_process

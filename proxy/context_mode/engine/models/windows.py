@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from cachetools import LRUCache
 
 from context_mode.context.limits import AGREEING_SAMPLES, Limits, Sample, Script, ratio_after, script_of, window_after
-from context_mode.costs.lifetime import Lifetime
-from context_mode.costs.prices import Tier
+from context_mode.costs.prices import Lifetime, Tier
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Usage

@@ -50,7 +50,7 @@ class Log:
         self._responses: dict[str, list[Json]] = {}
 
     def add(self, place: str, value: Any) -> Conversation | None:
-        """Adds a request, or returns the record if it is a whole conversation. Raises `ValueError`."""
+        """Adds a request, or returns the record if it is a whole conversation."""
         record = fields_of(value)
         if _is_other_call(record) or not (body := _body_in(record)):
             return None
