@@ -10,7 +10,8 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from context_mode.errors import RequestError, UpstreamError
 from context_mode.formats import CHAT
-from context_mode.formats.events import DONE, events_of
+from context_mode.formats.chat.replies import DONE
+from context_mode.formats.events import events_of
 from context_mode.upstream.caller import Caller
 from tests.support.conversations import user
 from tests.support.gateways import TOOLS, WAYS, drained, linked

@@ -7,7 +7,7 @@ import pytest
 
 from context_mode.errors import NotFoundError, RequestError, UpstreamError
 from context_mode.formats import CHAT
-from context_mode.formats.events import DONE
+from context_mode.formats.chat.replies import DONE
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.route_file import load_routes
 from tests.support.conversations import user
@@ -155,3 +155,10 @@ async def test_a_gateways_own_headers_go_back_only_to_the_owner_of_the_account(g
         reply = await chat(gateway, Caller.of(HEADERS), model=name, stream=stream)
         await reply.aclose()
         assert reply.headers == shown | {"content-type": kind}
+
+
+@pytest.mark.parametrize(("words", "status"), [("The maximum context length is 8 tokens.", 400), ("No credit.", 200)])
+async def test_an_error_under_status_200_becomes_a_refusal_only_if_it_is_an_overflow(gateway, model, words, status):
+    model.script = lambda call: Raw(200, {"error": {"message": words}})
+    reply = await chat(gateway, Caller())
+    assert (reply.status, bool(reply.overflow), words.encode() in reply.body) == (status, status == 400, True)

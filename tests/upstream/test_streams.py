@@ -1,5 +1,5 @@
 import asyncio
-from itertools import pairwise
+from itertools import count, pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from context_mode.errors import UpstreamError
 from context_mode.formats import CHAT
-from context_mode.formats.events import DONE, encode_event
+from context_mode.formats.chat.replies import DONE, encode_event
 from context_mode.upstream import streams
 from context_mode.upstream.reply import Reply
 from tests.support.gateways import drained
@@ -66,9 +66,9 @@ async def test_an_overflow_is_seen_behind_keep_alives():
 
 
 async def test_keep_alives_are_not_held_back_for_a_slow_first_event(monkeypatch):
-    monkeypatch.setattr(streams, "PEEK_SECONDS", 0.05)
-    reply, queue = await opened(PING)
-    assert await anext(reply.stream) == PING
-    for chunk in (WORD, DONE, b""):
+    monkeypatch.setattr(streams, "monotonic", count(step=0.4 * streams.PEEK_SECONDS).__next__)
+    reply, queue = await opened(PING, PING)
+    assert await anext(reply.stream) == PING * 2
+    for chunk in (PING, WORD, DONE, b""):
         queue.put_nowait(chunk)
-    assert await drained(reply) == WORD + DONE
+    assert await drained(reply) == PING + WORD + DONE

@@ -8,14 +8,13 @@ from context_mode.context.transcript import Transcript
 from context_mode.formats.events import as_object, as_objects, decode_json
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json, valid_text
-from context_mode.formats.replies import Tool
 from context_mode.formats.request import Request
 
 NAME = "recall_conversation"
-_TOOL = Tool(
-    NAME,
-    "Searches the parts of this conversation that were left out, or reads one message back.",
-    {
+_TOOL = {
+    "name": NAME,
+    "description": "Searches the parts of this conversation that were left out, or reads one message back.",
+    "parameters": {
         "type": "object",
         "properties": {
             "query": {"type": "string", "description": "Words to search for."},
@@ -23,7 +22,7 @@ _TOOL = Tool(
             "offset": {"type": "integer", "description": "The character to read that message from."},
         },
     },
-)
+}
 RECALL_TOOL_TOKENS = 120
 LONGEST_QUERY = 1000
 FRAME_TOKENS = 60
@@ -49,12 +48,11 @@ def _number(value: Any) -> int:
 
 
 def may_offer_tool(request: Request) -> bool:
-    is_taken = any(map(_has_our_name, as_objects(request.body.get("tools"))))
-    return not is_taken and request.format.splice.takes_another_tool(request.body)
+    return not any(map(_has_our_name, as_objects(request.body.get("tools"))))
 
 
 def with_recall_tool(format: Format, body: Json) -> Json:
-    return body | {"tools": [*(body.get("tools") or ()), format.splice.definition(_TOOL)]}
+    return body | {"tools": [*(body.get("tools") or ()), format.definition(_TOOL)]}
 
 
 def without_recall_tool(body: Json) -> Json:

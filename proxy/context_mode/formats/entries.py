@@ -168,10 +168,8 @@ class Entry:
 
     def _said(self) -> list[Json]:
         """Returns the parts, with those of each result in its place."""
-        runs = (
-            parts_in(part.get("content")) if part.get("type") == "tool_result" else [part] for part in self._parts()
-        )
-        return [part for run in runs for part in run]
+        runs = (part.get("content") if part.get("type") == "tool_result" else [part] for part in self._parts())
+        return [part for run in runs for part in parts_in(run)]
 
     def _calls(self) -> list[Call]:
         functions = [call.get("function") or call.get("custom") or {} for call in self.raw.get("tool_calls") or ()]

@@ -6,16 +6,10 @@ from typing import Any
 
 from context_mode.formats.message import Json
 
-DONE = b"data: [DONE]\n\n"
-
 
 def encode_json(value: object) -> bytes:
     # Escaping to ASCII lets half a surrogate pair through.
     return json.dumps(value, separators=(",", ":")).encode()
-
-
-def encode_event(event: Json) -> bytes:
-    return b"data: " + encode_json(event) + b"\n\n"
 
 
 def decode_json(data: bytes | str) -> Any:

@@ -21,8 +21,6 @@ _PROMPT_FIELDS = frozenset(
     | {"cache_control", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"}
     | {"service_tier", "provider", "chat_template_kwargs"}
 )
-# Codex gives each of its sub-agents a thread of its own.
-AGENT_SESSION_HEADERS = ("x-claude-code-session-id", "thread-id", "session-id", "session_id")
 
 Additions = dict[str, Callable[[Json], Json]]
 """Optional edits to a body, in order. Each is named after the field that a server would name in refusing it."""
@@ -45,7 +43,7 @@ class Dialect(NamedTuple):
 
 
 class Conversion(Protocol):
-    """Converts one request for a chat-only model, and its reply. `completion` and `chunks` are in LiteLLM's types."""
+    """Is made of a body and a provider's name. It turns the body into chat, and LiteLLM's chat reply back."""
 
     chat: Json
     """The request as a chat body. It may hold any field that the client wrote."""
@@ -68,16 +66,17 @@ class Format(ABC):
     other_paths: ClassVar[tuple[str, ...]] = ()
     telltale_header: ClassVar[str] = ""
     """A header that tells its clients apart on a path that all formats share."""
-    session_headers: ClassVar[tuple[str, ...]] = ()
-    """The headers in which its coding agents name their session."""
+    session_headers: ClassVar[tuple[str, ...]] = ("x-claude-code-session-id", "thread-id", "session-id", "session_id")
+    """The headers in which its coding agents name their session. Codex gives each sub-agent a thread of its own."""
     required_headers: ClassVar[Mapping[str, str]] = {}
     holds_replies: ClassVar[bool] = False
     """Its provider stores replies, which a later request may cite by their ids."""
-    needs_bridge: ClassVar[bool] = True
-    """Not every route takes it. For one that does not, `convert` turns it into chat."""
+    conversion: ClassVar[str] = ""
+    """The name of its `Conversion`, for routes that take only chat. It is loaded late, since it imports LiteLLM."""
     history_key: ClassVar[str]
     output_keys: ClassVar[tuple[str, ...]]
     """The names of the limit on the answer."""
+    least_output: ClassVar[int] = 1
     style_key: ClassVar[str] = ""
     """The object that holds the answer's `format`, beside settings that are part of the cached prompt."""
     prompt_fields: ClassVar[tuple[str, ...]]
@@ -109,8 +108,16 @@ class Format(ABC):
         """Appends `text` as the user's turn, in a way that leaves all before it cached."""
 
     @abstractmethod
-    def with_results(self, body: Json, answer: Answer, results: Sequence[str]) -> Json:
-        """Appends `answer` to the body, with the result of each of its calls."""
+    def with_results(self, body: Json, answer: Answer, results: Sequence[tuple[str, str]]) -> Json:
+        """Appends `answer` to the body, and then its results, each of which is a call's id and a text."""
+
+    @abstractmethod
+    def takes_tools(self, body: Json, markers: str | None) -> bool:
+        """Tells whether a tool of the proxy's may be added to this request."""
+
+    @abstractmethod
+    def definition(self, tool: Json) -> Json:
+        """Defines a tool that is given by its `name`, `description` and `parameters`."""
 
     @abstractmethod
     def with_low_effort(self, body: Json) -> Json: ...
@@ -126,16 +133,9 @@ class Format(ABC):
     def has_tools(self, body: Json) -> bool:
         return bool(body.get("tools"))
 
-    def takes_tools(self, body: Json, markers: str | None) -> bool:
-        """Tells whether the model would take a tool in this request."""
-        return True
-
     def without_calls(self, body: Json) -> Json:
         """Forbids calls. The tools stay, since the cache and the reasoning are bound to them."""
         return body | {"tool_choice": "none"}
-
-    def takes_breakpoint(self, entry: Json) -> bool:
-        return True
 
     def is_held_by_provider(self, body: Json) -> bool:
         """Tells whether the body holds only what is new, and the provider the rest."""
@@ -157,10 +157,6 @@ class Format(ABC):
         """Returns what makes a reply or an event for the `sent` body true of the `given` one, if anything must."""
         return None
 
-    def convert(self, body: Json, provider: str) -> Conversion:
-        """Turns the body into chat for the named provider. It imports LiteLLM, and raises if there is no such form."""
-        raise NotImplementedError
-
     def key_headers(self, key: str, provider: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
 
@@ -173,7 +169,7 @@ class Format(ABC):
 
     def with_output_limit(self, body: Json, tokens: int) -> Json:
         """Lowers the limit on the answer, and with it a budget for thinking, which must stay below the limit."""
-        if thinking_budget(body) >= tokens:
+        if self._thinking_budget(body) >= (tokens := max(tokens, self.least_output)):
             # A power of two, since every change of it costs a cache miss.
             budget = max(LEAST_THINKING_BUDGET, 2 ** tokens.bit_length() // 4)
             body = body | {"thinking": body["thinking"] | {"budget_tokens": budget}}
@@ -193,7 +189,20 @@ class Format(ABC):
     def output_additions(self, tokens: int, model: str, like: Json) -> Additions:
         """Returns the limit on the answer to one of the proxy's own requests."""
         key = self.output_keys[0]
-        return {key: lambda body: body | {key: tokens + thinking_budget(body)}}
+        return {key: lambda body: body | {key: tokens + self._thinking_budget(body)}}
+
+    def _thinking_budget(self, body: Json) -> int:
+        return first_count(nested(body, "thinking", "budget_tokens"))
+
+    def _to_check(self, body: Json) -> Iterator[tuple[int, Any]]:
+        """Checks the history, and yields by number each message that is more than a usual role and a string."""
+        history: Any = body.get(key := self.history_key)
+        expect(isinstance(history, list) and bool(history), key, "a list of at least one message")
+        expect(len(history) <= MOST_MESSAGES, key, f"no longer than {MOST_MESSAGES:,} messages")
+        for number, message in enumerate(history):
+            is_plain = type(message) is dict and len(message) == 2 and type(message.get("content")) is str
+            if not (is_plain and message.get("role") in ("user", "assistant")):
+                yield number, message
 
 
 def cited_id(cited: object) -> str:
@@ -201,23 +210,10 @@ def cited_id(cited: object) -> str:
     return str(as_object(cited).get("id", cited)) if cited else ""
 
 
-def thinking_budget(body: Json) -> int:
-    return first_count(nested(body, "thinking", "budget_tokens"))
-
-
-def to_check(history: Any, key: str) -> Iterator[tuple[int, Any]]:
-    """Checks the list, and yields by number each message that is more than a usual role and a string."""
-    expect(isinstance(history, list) and bool(history), key, "a list of at least one message")
-    expect(len(history) <= MOST_MESSAGES, key, f"no longer than {MOST_MESSAGES:,} messages")
-    for number, message in enumerate(history):
-        is_plain = type(message) is dict and len(message) == 2 and type(message.get("content")) is str
-        if not (is_plain and message.get("role") in ("user", "assistant")):
-            yield number, message
-
-
 def check_role_and_content(message: Any, where: str) -> None:
-    expect(isinstance(role := as_object(message).get("role"), str), where, "an object with a role")
-    expect(str(role).isascii() and len(str(role)) <= LONGEST_ROLE, f"{where}.role", "a role such as user or assistant")
+    role: Any = as_object(message).get("role")
+    expect(isinstance(role, str), where, "an object with a role")
+    expect(role.isascii() and len(role) <= LONGEST_ROLE, f"{where}.role", "a role such as user or assistant")
     expect(CONTINUES not in message and SHAPES.keys().isdisjoint(message), where, "free of context_mode's own keys")
     expect(is_content(message.get("content")), f"{where}.content", "a string or a list of content parts")
 

@@ -108,7 +108,7 @@ def _with_breakpoints(format: Format, body: Json, stable: int) -> Json:
     stops = _stops(entries := format.entries(body), stable)
     for stop in {stops.turn, stops.system, stops.written}:
         for at in reversed(range(stop)):
-            if format.takes_breakpoint(entries[at]) and (marked := entry_of(entries[at]).with_breakpoint()):
+            if marked := entry_of(entries[at]).with_breakpoint():
                 entries[at] = marked
                 break
     return format.with_entries(body, entries)
@@ -184,10 +184,10 @@ def _set_markers(prompt: list[Json], markers: Mapping[_Place, object]) -> None:
     values = iter(markers.values())
 
     def changed(holder: Any) -> Any:
+        if type(holder) is list:
+            return [changed(item) if type(item) is dict else item for item in holder]
         if type(holder) is not dict:
-            return (
-                [changed(item) if type(item) is dict else item for item in holder] if type(holder) is list else holder
-            )
+            return holder
         holder = holder | {key: changed(holder[key]) for key in _NESTED if key in holder}
         if not holder.get(_KEY):
             return holder

@@ -3,7 +3,6 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from context_mode.errors import ContextModeError
 from context_mode.formats.answer import Answer, ToolCall, Usage
@@ -96,13 +95,6 @@ class Replies(ABC):
         return {"object": "list", "data": entries}
 
 
-@dataclass(frozen=True)
-class Tool:
-    name: str
-    description: str
-    parameters: Json
-
-
 class Splice(ABC):
     """Joins the rounds of one request into one reply, without the calls to a hidden tool.
 
@@ -113,14 +105,6 @@ class Splice(ABC):
     def __init__(self, hidden_tool: str) -> None:
         self.rounds: list[Json] = []
         self._hidden_tool = hidden_tool
-
-    @staticmethod
-    @abstractmethod
-    def definition(tool: Tool) -> Json: ...
-
-    @staticmethod
-    @abstractmethod
-    def takes_another_tool(body: Json) -> bool: ...
 
     @abstractmethod
     def whole(self) -> Json:

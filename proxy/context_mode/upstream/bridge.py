@@ -9,6 +9,7 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
+from pkgutil import resolve_name
 from typing import Any
 
 from litellm.types.utils import ModelResponse, ModelResponseStream
@@ -77,7 +78,7 @@ class Bridge:
         route = self._route
         try:
             given = valid_copy(body) | {"model": route.known_as}
-            conversion = self._format.convert(given, "openai" if route.relay else route.provider)
+            conversion = resolve_name(self._format.conversion)(given, "openai" if route.relay else route.provider)
             chat, lacking_tools = _chat_body(conversion, route, self._traits)
         except RequestError:
             raise

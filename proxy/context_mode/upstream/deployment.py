@@ -35,6 +35,7 @@ _INFO = frozenset(
 )
 # `max_tokens` is LiteLLM's old name for either limit, so it is not trusted to be the window.
 _WINDOW_KEYS = ("max_input_tokens", "context_window")
+_PRICE_NAME = re.compile("_cost.*token|token.*_cost")
 _SECRET_NAME = re.compile(r"key|secret|token$|password|credential|authorization", re.IGNORECASE)
 
 
@@ -45,9 +46,8 @@ def read_deployment(entry: object, environ: Mapping[str, str], credentials: obje
         place = "model_info" if misplaced in _INFO else "litellm_params"
         raise ConfigError(f"{misplaced} belongs under {place}; move it there")
     given = section(fields.get("litellm_params"), "litellm_params", _CONNECTION | _ROUTER | _LITELLM_ONLY | _BODY)
-    params = _expand(
-        _credential(given.pop("litellm_credential_name", None), credentials) | given, environ, "litellm_params"
-    )
+    credential = _credential(given.pop("litellm_credential_name", None), credentials)
+    params = _expand(credential | given, environ, "litellm_params")
     info = _expand(section(fields.get("model_info"), "model_info", _INFO), environ, "model_info")
     route = _route(_name(_expand(fields.get("model_name"), environ, "model_name"), "model_name"), params, info, environ)
     used = (*route.info, *_CONNECTION, *route.params, "extra_body", "order")
@@ -66,9 +66,8 @@ def _route(name: str, params: Json, info: Json, environ: Mapping[str, str]) -> R
     if provider in providers.SELF_HOSTED and not url:
         raise ConfigError("litellm_params.api_base is missing; write one such as http://localhost:8000/v1")
     if provider in providers.NEED_KEY and not key and url == providers.HOSTED_RELAYS.get(provider):
-        raise ConfigError(
-            f"litellm_params.api_key is missing; add it, or export {providers.key_variables(provider)[0]}"
-        )
+        variable = providers.key_variables(provider)[0]
+        raise ConfigError(f"litellm_params.api_key is missing; add it, or export {variable}")
     url = checked_url(url, "litellm_params.api_base") if url else None
     if url and provider in providers.OLLAMA:
         url = url.removesuffix("/v1") + ("/v1" if relay else "")
@@ -81,9 +80,7 @@ def _route(name: str, params: Json, info: Json, environ: Mapping[str, str]) -> R
     extra_body = _read(dict[str, Any], params, "extra_body") or {}
     rest = without(params, *_CONNECTION, *_ROUTER, *(each for each in params if "_cost" in each))
     both = params | info
-    prices = {
-        each: _read(float, both, each, "model_info") or 0.0 for each in both if "_cost" in each and "token" in each
-    }
+    prices = {each: _read(float, both, each, "model_info") or 0.0 for each in both if _PRICE_NAME.search(each)}
     windows = [*(_read(Tokens, info, each, "model_info") for each in _WINDOW_KEYS), _read(Tokens, params, "num_ctx")]
     return Route(
         name=name,
@@ -176,9 +173,8 @@ def _provider_and_model(params: Json) -> tuple[str, str]:
     provider, model = providers.split_model(f"{prefix.lower()}/{rest}" if slash else name)
     if slash and not provider:
         nearest = get_close_matches(prefix.lower(), providers.provider_names(), n=1, cutoff=0.8)
-        fix = (
-            f"did you mean {nearest[0]!r}? " if nearest else ""
-        ) + f"For an OpenAI-compatible server write openai/{name}"
+        guess = f"did you mean {nearest[0]!r}? " if nearest else ""
+        fix = f"{guess}For an OpenAI-compatible server write openai/{name}"
         raise ConfigError(f"litellm_params.model: unknown provider {prefix!r}; {fix}")
     if not provider and (params.get("api_base") or params.get("base_url")):
         return "openai", model

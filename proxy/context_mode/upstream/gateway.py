@@ -64,7 +64,7 @@ class Gateway:
 
     def native(self, route: Route, format: Format) -> Route | None:
         """Returns the route as the relay takes it, unless it is known to lack the format."""
-        is_lacking = format.needs_bridge and self._speaks.get((route.identity, format.name)) is False
+        is_lacking = format.conversion and self._speaks.get((route.identity, format.name)) is False
         return None if is_lacking else route.relayed(format)
 
     async def send(
@@ -81,25 +81,24 @@ class Gateway:
 
         `fetch_urls` lets LiteLLM download what the messages link to. The bridge adds nothing that is `refused`.
         """
-        if not (format.needs_bridge or route.relay):
+        if not (format.conversion or route.relay):
             return await self._translation.chat(route, body, fetch_urls=fetch_urls)
         reply = None
         if native := self.native(route, format):
-            defaults = route.extra_body if format.needs_bridge else route.params_for(body)
+            defaults = route.extra_body if format.conversion else route.params_for(body)
             if raw is None or defaults or body.get("model") != route.model:
                 raw = encode_json({**defaults, **body, "model": route.model})
             reply = await self._relay.send(native, format, raw, caller, streamed=body.get("stream") is True)
-            if format.needs_bridge and reply.status == 200:
+            if format.conversion and reply.status == 200:
                 self._speaks[route.identity, format.name] = True
-            if not (format.needs_bridge and _lacks_path(reply)) or self._speaks.get((route.identity, format.name)):
+            if not (format.conversion and _lacks_path(reply)) or self._speaks.get((route.identity, format.name)):
                 return reply
         await self._translation.start()
         from context_mode.upstream.bridge import Bridge
 
         bridge = Bridge(route, format, self.traits(route), route.timeout or self._timeouts[0])
-        bridged = await bridge.send(
-            body, partial(self.send, route, CHAT, caller=caller, fetch_urls=fetch_urls), refused
-        )
+        send_chat = partial(self.send, route, CHAT, caller=caller, fetch_urls=fetch_urls)
+        bridged = await bridge.send(body, send_chat, refused)
         if reply and (bridged.status == 200 or bridged.overflow):
             self._speaks[route.identity, format.name] = False
         return reply if reply and _lacks_path(bridged) else bridged
@@ -109,9 +108,8 @@ class Gateway:
         if not (native := self.native(route, caller.format)):
             return None
         url = url_of(native, f"{caller.format.path}/count_tokens", caller.query_for(route, caller.format))
-        reply = await self._relay.forward(
-            "POST", url, native, caller, JSON_TYPE, encode_json(body | {"model": route.model})
-        )
+        data = encode_json(body | {"model": route.model})
+        reply = await self._relay.forward("POST", url, native, caller, JSON_TYPE, data)
         return None if _lacks_path(reply) else reply
 
     async def models(self, caller: Caller) -> Reply:
@@ -122,9 +120,8 @@ class Gateway:
         wildcards = [route for route in self.routes.configured if "*" in route.name]
         found = await asyncio.gather(*(self._names_under(route, caller) for route in wildcards))
         names = dict.fromkeys(name for names in (self.routes.names, *found) for name in names)
-        return Reply(
-            200, JSON_TYPE, encode_json(format.replies.model_list(list(map(format.replies.model_entry, names))))
-        )
+        entries = list(map(format.replies.model_entry, names))
+        return Reply(200, JSON_TYPE, encode_json(format.replies.model_list(entries)))
 
     async def _names_under(self, route: Route, caller: Caller) -> list[str]:
         if route in self.routes.hosted.values():

@@ -1,7 +1,7 @@
 """Calls a server that speaks the client's format. Bytes pass as they are, with no retry and no redirect."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from urllib.parse import parse_qsl
@@ -16,7 +16,7 @@ from context_mode.formats.events import as_object, decode_json, encode_json
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json
 from context_mode.upstream.caller import Caller
-from context_mode.upstream.reply import JSON_TYPE, SHORTEST_KEY_IN_ANSWER, Reply, client_headers, overflow_of, scrub
+from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, overflow_of, scrub
 from context_mode.upstream.routes import Route
 from context_mode.upstream.streams import EventStream
 
@@ -36,16 +36,12 @@ class Relay:
 
     async def send(self, route: Route, format: Format, data: bytes, caller: Caller, *, streamed: bool) -> Reply:
         """Asks a model, and reads an overflow from its refusal."""
-
-        def is_stream(kind: str) -> bool:
-            return kind == "text/event-stream" or (streamed and "json" not in kind)
-
         url = url_of(route, format.path, caller.query_for(route, format))
         # llama.cpp hangs up after a stream without saying so, which would fail the next request on that connection.
         # Without TLS a new one costs next to nothing.
         headers = dict(JSON_TYPE) | ({"connection": "close"} if streamed and url.scheme == "http" else {})
         headers |= caller.headers_for(route, format, data)
-        reply = await self._call("POST", url, route, caller, headers, data, is_stream)
+        reply = await self._call("POST", url, route, caller, headers, data, may_stream=streamed)
         if reply.stream:
             timeouts = route.timeout or self._timeout, self._stall_timeout
             return await EventStream(reply, format, route.secrets, *timeouts).reply()
@@ -54,7 +50,7 @@ class Relay:
         elif not reply.body.lstrip().startswith(b"{"):
             raise UpstreamError(f"{route.host} answered with something other than JSON. Does its address end in /v1?")
         elif b'"error"' in reply.body and as_object(decode_json(reply.body)).get("error"):
-            overflow = overflow_of(200, body := scrub(reply.body, route.secrets))
+            overflow = overflow_of(200, body := scrub(reply.body, route.secrets, is_error=True))
             return Reply(400 if overflow else 200, reply.headers, body, overflow=overflow)
         return reply
 
@@ -62,9 +58,9 @@ class Relay:
         self, route: Route, url: URL, caller: Caller, body: Json | None = None, format: Format = CHAT
     ) -> Reply:
         """Makes a GET, or a POST of `body`, and reads the reply whole."""
-        method, headers, data = ("GET", {}, None) if body is None else ("POST", JSON_TYPE, encode_json(body))
-        headers = {**headers, **caller.headers_for(route, format)}
-        return await self._call(method, url, route, caller, headers, data, lambda _: False)
+        method, own, data = ("GET", {}, b"") if body is None else ("POST", JSON_TYPE, encode_json(body))
+        headers = {**own, **caller.headers_for(route, format)}
+        return await self._call(method, url, route, caller, headers, data, may_stream=False)
 
     async def forward(
         self, method: str, url: URL, route: Route, caller: Caller, headers: Mapping[str, str], data: bytes
@@ -74,25 +70,18 @@ class Relay:
         async def watched(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
             try:
                 while chunk := await asyncio.wait_for(anext(chunks, b""), self._stall_timeout):
-                    yield scrub(chunk, route.secrets, SHORTEST_KEY_IN_ANSWER)
+                    yield scrub(chunk, route.secrets)
             except TimeoutError as error:
                 raise network_fault([error], route) from None
 
-        headers = {**headers, **caller.headers_for(route, caller.format, data)}
-        reply = await self._call(method, url, route, caller, headers, data, lambda kind: kind != "application/json")
+        sent = {**headers, **caller.headers_for(route, caller.format, data)}
+        reply = await self._call(method, url, route, caller, sent, data, may_stream=True)
         return replace(reply, stream=watched(reply.stream)) if reply.stream else reply
 
     async def _call(
-        self,
-        method: str,
-        url: URL,
-        route: Route,
-        caller: Caller,
-        headers: Mapping[str, str],
-        data: bytes | None,
-        is_stream: Callable[[str], bool],
+        self, method: str, url: URL, route: Route, caller: Caller, headers: Json, data: bytes, may_stream: bool
     ) -> Reply:
-        """Makes the request. The reply is read whole, unless `is_stream` holds of its content type."""
+        """Makes the request. Events are streamed, and with `may_stream` so is any other answer that is not JSON."""
 
         async def chunks() -> AsyncIterator[bytes]:
             try:
@@ -109,7 +98,8 @@ class Relay:
                 options: Json = {"allow_redirects": False, "proxy": _proxy_for(url.scheme, url.host or "")}
                 response = await self.session.request(method, url, data=data or None, headers=headers, **options)
                 shown = client_headers(response.headers, caller.pays_for(route))
-                if response.status == 200 and is_stream(response.content_type):
+                is_other = may_stream and not response.content_type.endswith("json")
+                if response.status == 200 and (response.content_type == "text/event-stream" or is_other):
                     return Reply(200, shown, stream=chunks(), close=close)
                 async with response:
                     body = await response.read()
@@ -117,9 +107,8 @@ class Relay:
             raise network_fault([error], route) from None
         if 300 <= response.status < 400:
             raise UpstreamError(f"{route.host} answered with a redirect. Give the proxy the address that it leads to.")
-        if response.ok:
-            return Reply(response.status, shown, scrub(body, route.secrets, SHORTEST_KEY_IN_ANSWER))
-        return Reply(response.status, shown, scrub(body, (*route.secrets, caller.key or "")))
+        keys = route.secrets if response.ok else (*route.secrets, caller.key or "")
+        return Reply(response.status, shown, scrub(body, keys, is_error=not response.ok))
 
 
 def network_fault(causes: Iterable[BaseException], route: Route) -> UpstreamError:

@@ -14,8 +14,8 @@ from context_mode.formats.replies import Replies
 JSON_TYPE: Mapping[str, str] = {"content-type": "application/json"}
 STREAM_TYPE: Mapping[str, str] = {"content-type": "text/event-stream"}
 # Servers that need no key are given words such as "none" or "sk-no-key-required", which an answer may well hold.
-SHORTEST_KEY_IN_ERROR = 7
-SHORTEST_KEY_IN_ANSWER = 20
+_SHORTEST_KEY_IN_ERROR = 7
+_SHORTEST_KEY_IN_ANSWER = 20
 
 # These say nothing of an account but its rate limits.
 _HARMLESS_HEADER = re.compile(
@@ -119,9 +119,9 @@ def client_headers(headers: Mapping[str, str], is_callers_account: bool = False)
     return {name: value for name, value in lowered if passes(name) and value.isascii() and name not in hop_by_hop}
 
 
-def scrub(data: bytes, keys: Iterable[str], shortest: int = SHORTEST_KEY_IN_ERROR) -> bytes:
+def scrub(data: bytes, keys: Iterable[str], is_error: bool = False) -> bytes:
     for key in keys:
-        if len(key) >= shortest:
+        if len(key) >= (_SHORTEST_KEY_IN_ERROR if is_error else _SHORTEST_KEY_IN_ANSWER):
             data = data.replace(key.encode(), b"[key]")
     return data
 

@@ -76,7 +76,7 @@ class Route:
         """Returns the route as the relay takes it, if its provider may speak the format. An unknown server may."""
         if not self.relay:
             return replace(self, relay=True, base_url=url) if (url := self.native_urls.get(format.name)) else None
-        is_hosted = format.needs_bridge and self.base_url == providers.HOSTED_RELAYS.get(self.provider)
+        is_hosted = format.conversion and self.base_url == providers.HOSTED_RELAYS.get(self.provider)
         return None if is_hosted and self.provider not in providers.NATIVE_FORMATS.get(format.name, ()) else self
 
 
@@ -109,9 +109,8 @@ class Routes:
     @property
     def holds_keys(self) -> bool:
         """Tells whether the proxy spends keys of its own. On a translated route, LiteLLM may find some by itself."""
-        return any(
-            each.secrets or not (each.relay or each.provider in providers.SELF_HOSTED) for each in self.configured
-        )
+        translated = {route.provider for route in self.configured if not route.relay}
+        return bool(translated - providers.SELF_HOSTED) or any(route.secrets for route in self.configured)
 
     @property
     def default(self) -> Route | None:
@@ -199,9 +198,8 @@ def is_open(route: Route) -> bool:
 def captured_by(pattern: str, name: str) -> str:
     """Returns what the pattern's wildcard stands for in the name, or an empty text if it does not match."""
     before, star, after = pattern.partition("*")
-    return (
-        name[len(before) : len(name) - len(after)] if star and name.startswith(before) and name.endswith(after) else ""
-    )
+    matches = star and name.startswith(before) and name.endswith(after)
+    return name[len(before) : len(name) - len(after)] if matches else ""
 
 
 def _matching(patterns: Mapping[str, object], name: str) -> list[str]:

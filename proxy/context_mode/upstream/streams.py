@@ -5,14 +5,15 @@ import re
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from time import monotonic
 
 from context_mode.errors import UpstreamError
 from context_mode.formats.events import encode_json, events_of
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json
-from context_mode.upstream.reply import JSON_TYPE, SHORTEST_KEY_IN_ANSWER, Reply, overflow_of, scrub
+from context_mode.upstream.reply import JSON_TYPE, Reply, overflow_of, scrub
 
-# In chat an overflow is reported at once. Past this, the client is better served by the headers and keep-alives.
+# In chat an overflow is reported at once. Past this, the client is better served by the keep-alives.
 PEEK_SECONDS = 3.0
 _LARGEST_EVENT = 64 * 2**20
 _EVENT_ENDS = (b"\n\n", b"\n\r\n")
@@ -30,8 +31,7 @@ class EventStream:
         self._timeout, self._stall, self._patience = timeout, stall, timeout
         self._partial = bytearray()
         self._recent: deque[bytes] = deque(maxlen=4)
-        self._peeked = b""
-        self._pending: asyncio.Task[bytes] | None = None
+        self._held = b""
         self._ended = False
 
     async def reply(self) -> Reply:
@@ -51,35 +51,22 @@ class EventStream:
 
     async def _close(self) -> None:
         self._ended = True
-        if self._pending:
-            self._pending.cancel()
-            self._pending.add_done_callback(lambda task: task.cancelled() or task.exception())
-            self._pending = None
         await self._given.aclose()
 
     async def _peek(self) -> Json:
-        """Returns the first event after the preamble, or an empty one if it does not come in time."""
-        clock = asyncio.get_running_loop().time
-        deadline = clock() + (self._timeout if self._replies.overflows_late else PEEK_SECONDS)
-        while not self._ended and clock() < deadline:
-            # A read that outlasts the peek goes on, since cancelling it would break the stream.
-            self._pending = pending = asyncio.create_task(self._next())
-            await asyncio.wait([pending], timeout=deadline - clock())
-            if not pending.done():
-                break
-            self._pending = None
-            self._peeked += pending.result()
-            for event in events_of(pending.result()):
+        """Returns the first event after the preamble, or an empty one if the preamble goes on for too long."""
+        deadline = monotonic() + (self._timeout if self._replies.overflows_late else PEEK_SECONDS)
+        while not self._ended and monotonic() < deadline:
+            self._held += (events := await self._next())
+            for event in events_of(events):
                 if not self._replies.is_preamble(event):
                     return event
         return {}
 
     async def _events(self) -> AsyncIterator[bytes]:
         try:
-            if self._peeked:
-                yield self._peeked
-            if self._pending and (events := await self._pending):
-                yield events
+            if self._held:
+                yield self._held
             while not self._ended:
                 if events := await self._next():
                     yield events
@@ -115,9 +102,7 @@ class EventStream:
         return events
 
     def _clean(self, events: bytes) -> bytes:
-        if self._secrets and _ERROR.search(events):
-            return scrub(events, self._secrets)
-        return scrub(events, self._secrets, SHORTEST_KEY_IN_ANSWER)
+        return scrub(events, self._secrets, bool(_ERROR.search(events))) if self._secrets else events
 
     def _end(self, otherwise: UpstreamError) -> bytes:
         """Ends the stream. A fault after the answer's end is no fault, and a last event may lack its blank line."""

@@ -3,20 +3,18 @@
 import json
 import math
 import re
-from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from statistics import median_low
 from typing import Literal
 
-from propcache.api import cached_property
-
+from context_mode.context.limits import Limits
 from context_mode.costs.prices import FAMILY_PRICES, FRESH, PRICE_KEYS, UNKNOWN_PRICES, PriceList, Prices
 from context_mode.formats.events import as_count
 from context_mode.formats.format import Dialect
 from context_mode.formats.message import Json
-from context_mode.upstream.providers import SELF_HOSTED, litellm_file
+from context_mode.upstream.providers import OLLAMA, SELF_HOSTED, litellm_file
 from context_mode.upstream.routes import Route
 
 # The usual lifetime and the long one. OpenAI promises half an hour for the first, and may keep an entry longer.
@@ -37,6 +35,8 @@ _FIRST_TO_BIND = {"fable": (5, 1), "mythos": (5, 2)}
 _OTHERS_BIND_FROM = (5, 5)
 _STOPS_AT_WINDOW_FROM = (4, 5)
 _BREAKPOINTS_FROM = (5, 6)
+# OpenAI's models with these totals limit the prompt and the answer separately.
+_SPLIT_TOTALS = (400_000, 1_050_000)
 
 
 @dataclass(frozen=True)
@@ -60,25 +60,20 @@ class Catalog:
         names += [":".join(model.split(":")[:2])] if model.startswith("ft:") else []
         return next(filter(None, map(self.entries.get, names)), {})
 
-    def usual_window(self, route: Route) -> int:
-        """Returns the median window of a model that is listed only under its providers' names, or 0."""
-        return median_low(self._windows_by_model.get(route.known_as.rpartition("/")[2].lower(), [0]))
-
-    @cached_property
-    def _windows_by_model(self) -> Mapping[str, list[int]]:
-        windows = defaultdict(list)
-        for name, entry in self.entries.items():
-            if entry.get("litellm_provider") not in SELF_HOSTED and (tokens := as_count(entry.get("max_input_tokens"))):
-                windows[name.rpartition("/")[2].lower()].append(tokens)
-        return windows
+    def limits(self, route: Route) -> Limits:
+        """Returns the listed window. A model that is listed only under its providers' names gets their median."""
+        entry, model = self.entry(route), route.known_as.rpartition("/")[2].lower()
+        namesakes = (each for name, each in self.entries.items() if name.rpartition("/")[2].lower() == model)
+        hosted = (each for each in namesakes if each.get("litellm_provider") not in SELF_HOSTED)
+        windows = [tokens for each in hosted if (tokens := as_count(each.get("max_input_tokens")))]
+        tokens = as_count(entry.get("max_input_tokens")) or median_low(windows or [0])
+        is_split = "gemini-" in model or tokens + (entry.get("max_output_tokens") or 0) in _SPLIT_TOTALS
+        # For Ollama the table holds only the model's ceiling.
+        return Limits(tokens, includes_output=not is_split) if tokens and route.provider not in OLLAMA else Limits()
 
     def chat_models(self, provider: str) -> list[str]:
-        names = (
-            name
-            for name, of in self.entries.items()
-            if (of.get("litellm_provider"), of.get("mode")) == (provider, "chat")
-        )
-        return sorted({name.removeprefix(f"{provider}/") for name in names})
+        own = ((name, entry) for name, entry in self.entries.items() if entry.get("litellm_provider") == provider)
+        return sorted({name.removeprefix(f"{provider}/") for name, entry in own if entry.get("mode") == "chat"})
 
     def price_list(self, route: Route) -> PriceList:
         """Returns the route's own prices if it has any, and otherwise the table's."""
@@ -115,30 +110,28 @@ class Traits:
 
 def traits_of(route: Route, catalog: Catalog) -> Traits:
     model, entry, prices = route.known_as.lower(), catalog.entry(route), catalog.price_list(route)
+    markers: Literal["anthropic", "openai"] | None
     if "claude" in model or (route.provider == "anthropic" and not route.relay):
         match = _CLAUDE.search(model)
         version = (float(match[2] or math.inf), int(match[3] or 0)) if match else (0, 0)
+        markers, has_family, thinks = "anthropic", bool(match), entry.get("thinking_always_on")
         binds = version >= _FIRST_TO_BIND.get(match[1] if match else "", _OTHERS_BIND_FROM)
-        traits = Traits(
-            "anthropic", binds, version >= _STOPS_AT_WINDOW_FROM, thinks=bool(entry.get("thinking_always_on"))
-        )
-        has_family = bool(match)
     else:
-        match = _GPT.search(model)
-        is_recent = bool(match and (int(match[1]), int(match[2] or 0)) >= _BREAKPOINTS_FROM)
-        has_family = bool(entry.get("supports_prompt_cache_breakpoint")) if entry else is_recent
-        thinks = (
-            entry.get("supports_reasoning", has_family and not entry)
-            and entry.get("default_reasoning_effort") != "none"
-        )
-        takes_low = entry.get("supports_low_reasoning_effort") is not False
-        traits = Traits("openai" if has_family else None, is_recent, thinks=bool(thinks and takes_low))
-    return replace(
-        traits,
+        version = (int(match[1]), int(match[2] or 0)) if (match := _GPT.search(model)) else (0, 0)
+        binds = version >= _BREAKPOINTS_FROM
+        has_family = bool(entry.get("supports_prompt_cache_breakpoint")) if entry else binds
+        markers = "openai" if has_family else None
+        reasons = entry.get("supports_reasoning") and entry.get("default_reasoning_effort") != "none"
+        thinks = reasons and entry.get("supports_low_reasoning_effort") is not False if entry else has_family
+    return Traits(
+        markers=markers,
+        binds_reasoning=binds,
+        stops_at_window=markers == "anthropic" and version >= _STOPS_AT_WINDOW_FROM,
         price_list=catalog.family_prices(route) if has_family and not prices.is_known else prices,
-        cache_seconds=MARKED_CACHE_SECONDS[traits.markers][0] if traits.markers else OTHER_CACHE_SECONDS,
+        cache_seconds=MARKED_CACHE_SECONDS[markers][0] if markers else OTHER_CACHE_SECONDS,
         shortest_cached=entry.get("prompt_cache_min_tokens") or USUAL_SHORTEST_CACHED,
         most_output=as_count(entry.get("max_output_tokens")),
+        thinks=bool(thinks),
     )
 
 

@@ -17,31 +17,12 @@ from typing import Any
 
 from context_mode.errors import RequestError, UpstreamError
 from context_mode.formats import CHAT
-from context_mode.formats.events import (
-    DONE,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    decode_json,
-    encode_event,
-    encode_json,
-    nested,
-    without,
-)
+from context_mode.formats.chat.replies import DONE, encode_event
+from context_mode.formats.events import as_object, as_objects, as_text, decode_json, encode_json, nested, without
 from context_mode.formats.message import Json
 from context_mode.formats.replies import KEEP_ALIVE
 from context_mode.upstream.relay import network_fault
-from context_mode.upstream.reply import (
-    JSON_TYPE,
-    SHORTEST_KEY_IN_ANSWER,
-    STREAM_TYPE,
-    Reply,
-    client_headers,
-    error_of,
-    overflow_of,
-    scrub,
-)
+from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Reply, client_headers, error_of, overflow_of, scrub
 from context_mode.upstream.routes import Route
 from context_mode.upstream.streams import EventStream
 
@@ -101,17 +82,14 @@ class Translation:
         if streams:
             chunks = _chunks(result, route, bool(nested(body, "stream_options", "include_usage")))
             reply = Reply(200, {**headers, **STREAM_TYPE}, stream=chunks, close=result.aclose)
-            return await EventStream(
-                reply, CHAT, route.secrets, route.timeout or self._timeout, self._stall_timeout
-            ).reply()
+            timeouts = route.timeout or self._timeout, self._stall_timeout
+            return await EventStream(reply, CHAT, route.secrets, *timeouts).reply()
         completion = _as_json(result, {"logprobs": None})
         for choice in completion["choices"]:
             choice["message"] = {"content": None, "refusal": None} | choice["message"]
             for call in choice["message"].get("tool_calls", ()):
                 call.pop("index", None)
-        return Reply(
-            200, {**headers, **JSON_TYPE}, scrub(encode_json(completion), route.secrets, SHORTEST_KEY_IN_ANSWER)
-        )
+        return Reply(200, {**headers, **JSON_TYPE}, scrub(encode_json(completion), route.secrets))
 
     async def embed(self, route: Route, texts: Sequence[str]) -> Reply:
         result = await self._call(self._litellm.aembedding, route, {"input": list(texts)})
@@ -143,15 +121,11 @@ def valid_copy(fields: Json) -> Json:
 
 
 def _refuse_links(route: Route, messages: list[Json]) -> None:
-    for part in (
-        part for message in messages for key in ("content", "images") for part in as_objects(message.get(key))
-    ):
+    parts = (part for message in messages for key in ("content", "images") for part in as_objects(message.get(key)))
+    for part in filter(_has_link, parts):
         image = part.get("image_url") if part.get("type") == "image_url" else None
         link = as_text(as_object(image).get("url", image))
-        is_handed_on = (
-            route.provider in _TAKE_IMAGE_LINKS and link.startswith("https://") and ".pdf" not in link.lower()
-        )
-        if not is_handed_on and _has_link(part):
+        if not (route.provider in _TAKE_IMAGE_LINKS and link.startswith("https://") and ".pdf" not in link.lower()):
             problem = (
                 f"To reach {route.name!r} the proxy would have to download a link in the messages, which its "
                 "policy does not allow. Send the image or file itself, as a data: URL."
@@ -170,9 +144,7 @@ async def _chunks(stream: Any, route: Route, wants_usage: bool) -> AsyncIterator
     try:
         async for result in stream:
             usage = (chunk := _as_json(result, {"finish_reason": None})).pop("usage", None)
-            says = any(
-                choice["delta"] or choice["finish_reason"] or choice.get("logprobs") for choice in chunk["choices"]
-            )
+            says = any(any(without(choice, "index").values()) for choice in chunk["choices"])
             counted = encode_event(chunk | {"choices": [], "usage": usage}) if usage and wants_usage else b""
             yield (encode_event(chunk) if says else b"") + counted or KEEP_ALIVE
         yield DONE
@@ -205,12 +177,12 @@ def _refusal(error: Exception, route: Route) -> Reply:
         raise network_fault(causes, route) from None
     else:
         # It is LiteLLM's own objection to the request, or the error event of a stream.
-        cause = next((cause for cause in causes if as_count(getattr(cause, "status_code", None))), error)
-        status, headers = as_count(getattr(cause, "status_code", None)) or 502, {}
+        cause: Any = next((each for each in causes if isinstance(getattr(each, "status_code", None), int)), None)
+        status, headers, cause = (cause and cause.status_code) or 502, {}, cause or error
         body = next(filter(None, (as_object(getattr(each, "body", None)) for each in causes)), None)
         words = re.split(r"Traceback \(most recent|Received Messages=", str(getattr(cause, "message", cause)))[0]
         text = json.dumps({"error": body}) if body else words
-    data = scrub(text.encode(errors="replace"), route.secrets)
+    data = scrub(text.encode(errors="replace"), route.secrets, is_error=True)
     overflow, fields, outer = overflow_of(status, data), error_of(data), as_object(decode_json(data))
     # LiteLLM gives 422 or 500 to an answer that it cannot read.
     if not overflow and (status < 400 or (response is None and (status == 422 or status >= 500))):

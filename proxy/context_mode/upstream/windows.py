@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from time import monotonic
 from typing import NamedTuple
 
@@ -27,8 +28,6 @@ ASK_SECONDS = 2.0
 LOAD_SECONDS = 30.0
 OLLAMA_SMALLEST_DEFAULT = 2048
 LM_STUDIO_DEFAULT = 4096
-# OpenAI's models with these totals limit the prompt and the answer separately.
-_SPLIT_TOTALS = (400_000, 1_050_000)
 _NUM_CTX = re.compile(r"^num_ctx[ \t]+(\d{1,9})\b", re.MULTILINE)
 
 
@@ -43,7 +42,7 @@ class _Said(NamedTuple):
 
 class WindowFinder:
     def __init__(self, relay: Relay, catalog: Catalog, clock: Callable[[], float] = monotonic) -> None:
-        self._relay, self._catalog, self._clock = relay, catalog, clock
+        self._relay, self._listed, self._clock = relay, lru_cache(1024)(catalog.limits), clock
         self._known: LRUCache[str, tuple[_Said, float]] = LRUCache(4096)
         self._asking: dict[str, asyncio.Task[_Said]] = {}
 
@@ -53,18 +52,12 @@ class WindowFinder:
         await asyncio.gather(*self._asking.values(), return_exceptions=True)
 
     async def limits(self, route: Route, caller: Caller) -> Limits:
-        is_gemini = "gemini-" in route.known_as
         if route.window:
-            return Limits(route.window, includes_output=not is_gemini)
+            return Limits(route.window, includes_output="gemini-" not in route.known_as)
         is_compatible = route.base_url and (route.relay or route.provider in SELF_HOSTED or route.provider == "openai")
         may_say = is_compatible and provider_at(route.base_url or "") in (None, "openrouter", "groq")
-        if may_say and (tokens := (await self._said(route, caller)).tokens):
-            return Limits(tokens)
-        entry = self._catalog.entry(route)
-        tokens = first_count(entry.get("max_input_tokens")) or self._catalog.usual_window(route)
-        is_split = is_gemini or tokens + first_count(entry.get("max_output_tokens")) in _SPLIT_TOTALS
-        # For Ollama the table holds only the model's ceiling.
-        return Limits(tokens, includes_output=not is_split) if tokens and route.provider not in OLLAMA else Limits()
+        tokens = may_say and (await self._said(route, caller)).tokens
+        return Limits(tokens) if tokens else self._listed(route)
 
     async def _said(self, route: Route, caller: Caller) -> _Said:
         # By key, so that a caller who is refused cannot make the window unknown to the others.
@@ -73,16 +66,14 @@ class WindowFinder:
         if said and self._clock() < until:
             return said
         if key not in self._asking:
-            self._asking[key] = asyncio.create_task(
-                self._ask(key, _Server(self._relay, route, caller), said or _Said())
-            )
+            self._asking[key] = asyncio.create_task(self._ask(key, _Server(self._relay, route, caller), said))
         return said if said and not said.cuts_silently else await asyncio.shield(self._asking[key])
 
-    async def _ask(self, key: str, server: "_Server", earlier: _Said) -> _Said:
+    async def _ask(self, key: str, server: "_Server", earlier: _Said | None) -> _Said:
         try:
             said = await server.window()
         except (UpstreamError, TimeoutError):
-            said = earlier._replace(seconds=DOUBTFUL_SECONDS)
+            said = (earlier or _Said())._replace(seconds=DOUBTFUL_SECONDS)
         finally:
             del self._asking[key]
         self._known[key] = said, self._clock() + said.seconds

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from context_mode.formats import CHAT
 from context_mode.formats.answer import Usage
-from context_mode.formats.events import DONE, encode_event, events_of
+from context_mode.formats.chat.replies import DONE, encode_event
+from context_mode.formats.events import events_of
 
 answer_of, answer_of_stream = CHAT.replies.answer_of, CHAT.replies.answer_of_stream
 KEYS = "choices delta message content tool_calls function arguments index id usage prompt_tokens thinking_blocks"

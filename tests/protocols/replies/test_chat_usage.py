@@ -2,7 +2,7 @@ import pytest
 
 from context_mode.formats import CHAT
 from context_mode.formats.answer import Usage
-from context_mode.formats.events import DONE, encode_event
+from context_mode.formats.chat.replies import DONE, encode_event
 
 USED = {"usage": {"prompt_tokens": 9, "completion_tokens": 2}}
 WORD = b'data: {"choices": [{"delta": {"content": "Hi"}}], "usage": null}\r\n\r\n'

@@ -9,7 +9,7 @@ from openai.types.responses import Response
 
 from context_mode.formats import FORMATS, MESSAGES
 from context_mode.formats.answer import Answer, ToolCall, Usage
-from context_mode.formats.events import encode_event
+from context_mode.formats.chat.replies import encode_event
 from tests.support.anthropic import ScriptedAnthropic
 from tests.support.loopback import Call, calling
 from tests.support.responses import ScriptedResponses

@@ -111,7 +111,7 @@ class Lookups:
     def _has_clients_tools(self) -> bool:
         return self._format.has_tools(without_recall_tool(self._first_body))
 
-    async def _results(self, answer: Answer) -> list[str]:
+    async def _results(self, answer: Answer) -> list[tuple[str, str]]:
         tokenizer = self._turn.transcript.tokenizer
         visible = sum(read_message(entry).size(tokenizer) for entry in self._format.entries_of_reply(answer.items))
         # Only the usage tells the size of reasoning that is encrypted.
@@ -128,7 +128,7 @@ class Lookups:
             results[-1] += f"\n{NO_MORE}"
             self._added += NOTE_TOKENS
         self._turn.looked_up.extend(results)
-        return results
+        return [(call.id, result) for call, result in zip(answer.calls, results, strict=True)]
 
     async def _result(self, lookup: Lookup, room: int) -> str:
         if room < LEAST_RESULT_TOKENS:

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 
@@ -37,15 +37,15 @@ def conformed(turn: Turn, prepared: Prepared) -> Json:
     return with_additions(prepared.body, additions, prepared.target.refused)[0]
 
 
+@dataclass(frozen=True)
 class Sender:
-    def __init__(self, gateway: Gateway, retriever: Retriever, windows: Windows) -> None:
-        self._gateway = gateway
-        self._retriever = retriever
-        self._windows = windows
+    gateway: Gateway
+    retriever: Retriever
+    windows: Windows
 
     async def send(self, turn: Turn, prepared: Prepared) -> Attempt:
         # A summary call may have met a refusal while this request was being prepared.
-        if (refused := self._windows.refused(turn, prepared.target.route)) - prepared.target.refused:
+        if (refused := self.windows.refused(turn, prepared.target.route)) - prepared.target.refused:
             prepared = replace(prepared, target=replace(prepared.target, refused=refused))
         prepared = await with_chosen_lifetime(turn, prepared)
         target, hidden_usage, sent_at = prepared.target, dict[int, Usage](), time.time()
@@ -55,7 +55,7 @@ class Sender:
             body, reply = await send_with_additions(body, _additions(turn, prepared), target.refused, call)
         except UpstreamError as error:
             return Attempt(prepared, conformed(turn, prepared), sent_at, error)
-        await self._windows.note_refused(turn, target.route, reply.refused)
+        await self.windows.note_refused(turn, target.route, reply.refused)
         if reply.lacks_tools:
             turn.fallbacks.add(Fallback.TOOLS_LEFT_OUT)
         return Attempt(prepared, body, sent_at, reply, hidden_usage)
@@ -67,7 +67,7 @@ class Sender:
         lookups = None
         if isinstance(result, Reply) and prepared.offers_tool:
             call = partial(self._call, turn, prepared.target, attempt.hidden_usage)
-            lookups = Lookups(turn, attempt, self._retriever, call)
+            lookups = Lookups(turn, attempt, self.retriever, call)
             try:
                 result = await lookups.resolve(result)
             except UpstreamError as error:
@@ -94,7 +94,7 @@ class Sender:
         self, request: Request, caller: Caller, routes: Sequence[Route], policy: Policy
     ) -> tuple[Route, Reply]:
         """Sends the request unchanged, and also returns the route that answered."""
-        send = partial(self._gateway.send, raw=request.raw, fetch_urls=policy.fetch_urls)
+        send = partial(self.gateway.send, raw=request.raw, fetch_urls=policy.fetch_urls)
         for route in routes[:-1]:
             with suppress(UpstreamError):
                 if not another_route_may_help(reply := await send(route, request.format, request.body, caller)):
@@ -105,7 +105,7 @@ class Sender:
         """Sends one round. Usage that only the proxy asked for moves from the stream to `hidden_usage`."""
         request, caller, fetch_urls = turn.request, turn.options.caller, turn.policy.fetch_urls
         raw = request.raw if body is request.body else None
-        reply = await self._gateway.send(target.route, request.format, body, caller, raw, fetch_urls, target.refused)
+        reply = await self.gateway.send(target.route, request.format, body, caller, raw, fetch_urls, target.refused)
         if body.get("stream_options") == request.body.get("stream_options"):
             return reply
         number = len(hidden_usage)
@@ -144,18 +144,16 @@ async def _if_it_speaks(reply: Reply, replies: Replies) -> Reply | None:
     if reply.stream is None:
         return reply if 200 < reply.status < 500 or replies.answer_of(reply.body).says_something else None
     held = []
-    async with AsyncExitStack() as unless_it_speaks:
-        unless_it_speaks.push_async_callback(reply.aclose)
-        with suppress(UpstreamError):
-            async for data in reply.stream:
-                held.append(data)
-                if replies.answer_of_stream(data).says_something:
-                    unless_it_speaks.pop_all()
-                    return replace(reply, stream=_chained(b"".join(held), reply.stream))
+    with suppress(UpstreamError):
+        async for data in reply.stream:
+            held.append(data)
+            if replies.answer_of_stream(data).says_something:
+                return replace(reply, stream=_chained(b"".join(held), reply.stream))
     return None
 
 
 def _fixed_reply(turn: Turn, text: str) -> Reply:
+    """Returns the policy's own answer, for when the upstream gives none, or an empty one."""
     turn.fallbacks.add(Fallback.FIXED_REPLY)
     replies = turn.request.format.replies
     whole = replies.fixed_reply(text, turn.id, turn.request.model, int(turn.time))

@@ -12,15 +12,7 @@ from context_mode.formats.chat.replies import ChatReplies, ChatSplice
 from context_mode.formats.content import parts_in
 from context_mode.formats.entries import CONTINUES, entry_of
 from context_mode.formats.events import as_object, as_objects, without
-from context_mode.formats.format import (
-    Additions,
-    Dialect,
-    Format,
-    check_role_and_content,
-    expect,
-    thinking_budget,
-    to_check,
-)
+from context_mode.formats.format import Additions, Dialect, Format, check_role_and_content, expect
 from context_mode.formats.message import Json
 
 PAUSE: Json = {"role": "assistant", "content": "[Paused.]"}
@@ -35,7 +27,7 @@ class Chat(Format):
     name = "chat"
     vendor = "openai"
     path = "chat/completions"
-    needs_bridge = False
+    session_headers = ()
     history_key = "messages"
     output_keys = ("max_completion_tokens", "max_tokens")
     prompt_fields = ("messages", "functions", "reasoning_effort", "verbosity")
@@ -43,7 +35,7 @@ class Chat(Format):
     splice = ChatSplice
 
     def check(self, body: Json) -> None:
-        for number, message in to_check(body.get("messages"), "messages"):
+        for number, message in self._to_check(body):
             check_message(message, number)
 
     def entries(self, body: Json) -> list[Json]:
@@ -59,8 +51,14 @@ class Chat(Format):
         return bool(body.get("tools") or body.get("functions"))
 
     def takes_tools(self, body: Json, markers: str | None) -> bool:
+        """Refuses where the client has chosen the tool, wants several answers, or has begun the answer."""
+        is_free = body.get("tool_choice") in (None, "auto") and not body.get("functions") and body.get("n") in (None, 1)
         # From GPT-5.6, a chat completion may have tools only if it does not reason.
-        return markers != "openai" or self.has_tools(body) or body.get("reasoning_effort") == "none"
+        may_have_tools = markers != "openai" or self.has_tools(body) or body.get("reasoning_effort") == "none"
+        return is_free and may_have_tools and body["messages"][-1]["role"] != "assistant"
+
+    def definition(self, tool: Json) -> Json:
+        return {"type": "function", "function": tool}
 
     def additions(self, dialect: Dialect, *, rewritten: bool, stable: int) -> Additions:
         required = required_fields(dialect, rewritten)
@@ -73,9 +71,8 @@ class Chat(Format):
         pause = [] if body["messages"][-1]["role"] == "assistant" else [PAUSE]
         return body | {"messages": [*body["messages"], *pause, {"role": "user", "content": text}]}
 
-    def with_results(self, body: Json, answer: Answer, results: Sequence[str]) -> Json:
-        pairs = zip(answer.calls, results, strict=True)
-        answers = [{"role": "tool", "tool_call_id": call.id, "content": result} for call, result in pairs]
+    def with_results(self, body: Json, answer: Answer, results: Sequence[tuple[str, str]]) -> Json:
+        answers = [{"role": "tool", "tool_call_id": call, "content": result} for call, result in results]
         return body | {"messages": [*body["messages"], *answer.items, *answers]}
 
     def with_low_effort(self, body: Json) -> Json:
@@ -86,20 +83,17 @@ class Chat(Format):
         is_newer = model.rpartition("/")[2].startswith(_REASONING_MODELS) or self.output_keys[0] in like
         first, second = self.output_keys if is_newer else reversed(self.output_keys)
         return {
-            first: lambda body: body | {first: tokens + thinking_budget(body)},
-            second: lambda body: body if first in body else body | {second: tokens + thinking_budget(body)},
+            first: lambda body: body | {first: tokens + self._thinking_budget(body)},
+            second: lambda body: body if first in body else body | {second: tokens + self._thinking_budget(body)},
         }
 
 
 def check_message(message: Any, number: int) -> None:
     check_role_and_content(message, where := f"messages[{number}]")
-    if (calls := message.get("tool_calls")) is not None:
-        functions = [call.get("function") or call.get("custom") or {} for call in as_objects(calls)]
-        expect(
-            calls == as_objects(calls) and functions == as_objects(functions), f"{where}.tool_calls", "a list of calls"
-        )
-    if (blocks := message.get("thinking_blocks")) is not None:
-        expect(blocks == as_objects(blocks), f"{where}.thinking_blocks", "a list of objects")
+    calls, blocks = message.get("tool_calls") or [], message.get("thinking_blocks") or []
+    functions = [call.get("function") or call.get("custom") or {} for call in as_objects(calls)]
+    expect(calls == as_objects(calls) and functions == as_objects(functions), f"{where}.tool_calls", "a list of calls")
+    expect(blocks == as_objects(blocks), f"{where}.thinking_blocks", "a list of objects")
     expect(isinstance(message.get("function_call") or {}, dict), f"{where}.function_call", "an object")
     expect(isinstance(message.get("refusal") or "", str), f"{where}.refusal", "a string")
 

@@ -3,24 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict
 
 from context_mode.formats.answer import Answer, Usage
-from context_mode.formats.events import (
-    DONE,
-    as_count,
-    as_object,
-    as_objects,
-    as_text,
-    encode_event,
-    events_of,
-    first_count,
-    nested,
-    without,
-)
+from context_mode.formats.events import as_object, as_objects, as_text, encode_json, events_of, first_count, without
 from context_mode.formats.message import Json
-from context_mode.formats.replies import Replies, Splice, Tool, call_of, text_of
+from context_mode.formats.replies import Replies, Splice, call_of, text_of
 
+DONE = b"data: [DONE]\n\n"
+_ENVELOPE = ("id", "object", "created", "model")
 _STREAMED_TEXT = frozenset({"content", "refusal", "reasoning_content", "reasoning"})
 _USAGE = re.compile(rb'"usage"\s*:\s*\{')
 _EVENT = re.compile(rb".*?(?:\r?\n\r?\n|\Z)", re.DOTALL)
@@ -73,10 +63,8 @@ class ChatReplies(Replies):
         said = {"role": "assistant", "content": text, "refusal": None}
         choice = {"index": 0, "finish_reason": "stop", "logprobs": None, "message": said}
         envelope = {"id": f"chatcmpl-{id}", "object": "chat.completion", "created": created, "model": model}
-        return envelope | {
-            "choices": [choice],
-            "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
-        }
+        usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        return envelope | {"choices": [choice], "usage": usage}
 
     def fixed_events(self, reply: Json) -> list[Json]:
         choices = [without(choice, "message") | {"delta": choice["message"]} for choice in reply["choices"]]
@@ -100,32 +88,20 @@ class ChatSplice(Splice):
         self._envelope: Json = {}
         self._reported: Json = {}
 
-    @staticmethod
-    def definition(tool: Tool) -> Json:
-        return {"type": "function", "function": asdict(tool)}
-
-    @staticmethod
-    def takes_another_tool(body: Json) -> bool:
-        """Refuses where the client has chosen the tool, wants several answers, or has begun the answer."""
-        free_choice = body.get("tool_choice") in (None, "auto") and not body.get("functions")
-        return free_choice and body.get("n") in (None, 1) and body["messages"][-1]["role"] != "assistant"
-
     def whole(self) -> Json:
         reply = self.rounds[-1] | self._usage("completion_tokens")
         if not (choice := _first_choice(reply)):
             return reply
         first, last = (as_object(_first_choice(each).get("message")) for each in (self.rounds[0], reply))
         calls = as_objects(last.get("tool_calls"))
-        own = [call for call in calls if nested(call, "function", "name") != self._hidden_tool]
+        own = [call for call in calls if as_object(call.get("function")).get("name") != self._hidden_tool]
         signed = {key: first[key] for key in _SIGNED_REASONING if key in first}
         message = without(last, "tool_calls", *_SIGNED_REASONING) | signed | ({"tool_calls": own} if own else {})
         finish_reason = "stop" if calls and not own else choice.get("finish_reason")
         return reply | {"choices": [choice | {"message": message, "finish_reason": finish_reason}]}
 
     def passed(self, event: Json) -> list[Json]:
-        self._envelope = self._envelope or {
-            key: event[key] for key in ("id", "object", "created", "model") if key in event
-        }
+        self._envelope = self._envelope or {key: event[key] for key in _ENVELOPE if key in event}
         self._reported = event.get("usage") or self._reported
         choice = _first_choice(event)
         delta = without(as_object(choice.get("delta")), "tool_calls", *(_SIGNED_REASONING if self.rounds else ()))
@@ -142,6 +118,10 @@ class ChatSplice(Splice):
         calls = [call | {"index": index} for index, call in enumerate(choice["message"].get("tool_calls", ()))]
         last = {"index": 0, "delta": {"tool_calls": calls} if calls else {}, "finish_reason": choice["finish_reason"]}
         return [self._envelope | {"choices": [last]}, *([self._envelope | {"choices": []} | usage] if usage else ())]
+
+
+def encode_event(event: Json) -> bytes:
+    return b"data: " + encode_json(event) + b"\n\n"
 
 
 def _first_choice(reply: Json) -> Json:
@@ -166,11 +146,11 @@ def _usage(reply: Json) -> Usage | None:
     written = first_count(usage.get("cache_creation_input_tokens"), details.get("cache_write_tokens"))
     by_lifetime = as_object(details.get("cache_creation_token_details") or details.get("cache_write_tokens_details"))
     lasting = first_count(by_lifetime.get("ephemeral_1h_input_tokens"), by_lifetime.get("ttl_12h_tokens"))
-    if (prompt := as_count(usage.get("prompt_tokens"))) is not None:
+    if isinstance(prompt := usage.get("prompt_tokens"), int):
         output, tier = first_count(usage.get("completion_tokens")), as_text(reply.get("service_tier"))
-        return Usage(prompt, output, cached, written, lasting, service_tier=tier)
-    fresh = as_count(timings.get("prompt_n"))
-    return None if fresh is None else Usage(fresh + cached, first_count(timings.get("predicted_n")), cached)
+        return Usage(first_count(prompt), output, cached, written, lasting, service_tier=tier)
+    fresh, output = first_count(timings.get("prompt_n")), first_count(timings.get("predicted_n"))
+    return Usage(fresh + cached, output, cached) if "prompt_n" in timings else None
 
 
 def _message(deltas: Iterable[Json]) -> Json:
@@ -191,9 +171,9 @@ def _message(deltas: Iterable[Json]) -> Json:
 
 def _calls(pieces: list[Json]) -> list[Json]:
     calls: list[Json] = []
-    open_calls: dict[int | None, Json] = {}
+    open_calls: dict[int, Json] = {}
     for piece in pieces:
-        call = open_calls.get(index := as_count(piece.get("index")))
+        call = open_calls.get(index := first_count(piece.get("index")))
         # Some servers give every call the same index, or none: a new id starts a new call.
         if not call or (piece.get("id") and call.get("id") not in (None, piece["id"])):
             call = open_calls[index] = {"type": "function", "function": []}

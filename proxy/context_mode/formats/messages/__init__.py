@@ -10,16 +10,7 @@ from context_mode.formats.chat import PAUSE, check_message, joined, split
 from context_mode.formats.content import identity, is_content, parts_in
 from context_mode.formats.entries import CONTINUES
 from context_mode.formats.events import as_object, as_objects, as_text, nested, without
-from context_mode.formats.format import (
-    AGENT_SESSION_HEADERS,
-    Additions,
-    Conversion,
-    Dialect,
-    Format,
-    cited_id,
-    expect,
-    to_check,
-)
+from context_mode.formats.format import Additions, Dialect, Format, cited_id, expect
 from context_mode.formats.message import Json
 from context_mode.formats.messages.replies import MessagesReplies, MessagesSplice
 
@@ -35,17 +26,17 @@ class Messages(Format):
     vendor = "anthropic"
     path = "messages"
     telltale_header = "anthropic-version"
-    session_headers = AGENT_SESSION_HEADERS
     required_headers: ClassVar = {"anthropic-version": "2023-06-01"}
     history_key = "messages"
     output_keys = ("max_tokens",)
     style_key = "output_config"
     prompt_fields = ("system", "messages", "mcp_servers", "speed", "inference_geo")
+    conversion = "context_mode.formats.messages.bridge:MessagesConversion"
     replies = MessagesReplies()
     splice = MessagesSplice
 
     def check(self, body: Json) -> None:
-        for number, message in to_check(body.get("messages"), "messages"):
+        for number, message in self._to_check(body):
             check_message(message, number)
         expect(is_content(body.get("system")), "system", "a string or a list of text blocks")
 
@@ -82,13 +73,19 @@ class Messages(Format):
         turn = {"role": "user", "content": parts_in(text), CONTINUES: True}
         return body | {"messages": joined([*body["messages"], *pause, turn])}
 
-    def with_results(self, body: Json, answer: Answer, results: Sequence[str]) -> Json:
-        pairs = zip(answer.calls, results, strict=True)
-        blocks = [{"type": "tool_result", "tool_use_id": call.id, "content": result} for call, result in pairs]
+    def with_results(self, body: Json, answer: Answer, results: Sequence[tuple[str, str]]) -> Json:
+        blocks = [{"type": "tool_result", "tool_use_id": call, "content": result} for call, result in results]
         # A model may write a blank text before its call, which the API would not take back.
         said = [block for block in answer.items[0]["content"] if as_text(block.get("text", "-")).strip()]
         turns = [{"role": "assistant", "content": said}, {"role": "user", "content": blocks}]
         return body | {"messages": [*body["messages"], *turns]}
+
+    def takes_tools(self, body: Json, markers: str | None) -> bool:
+        """Takes a tool even where it cannot be called, since thinking is bound to the list of tools."""
+        return bool(nested(body, "tool_choice", "type") != "any")
+
+    def definition(self, tool: Json) -> Json:
+        return without(tool, "parameters") | {"input_schema": tool["parameters"]}
 
     def with_low_effort(self, body: Json) -> Json:
         return body | {"output_config": {"effort": "low"}}
@@ -108,11 +105,6 @@ class Messages(Format):
         # Of the other servers that speak Messages, some read the one header and some the other.
         usual = {"x-api-key": key} | ({} if provider == "anthropic" else bearer)
         return bearer if key.startswith(SUBSCRIPTION_PREFIX) else usual
-
-    def convert(self, body: Json, provider: str) -> Conversion:
-        from context_mode.formats.messages.bridge import MessagesConversion
-
-        return MessagesConversion(body, provider)
 
     def person(self, body: Json) -> object:
         # Claude Code's `metadata.user_id` holds a device and a session, so the field is not trusted to name one.

@@ -10,7 +10,7 @@ from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.content import THINKING_TYPES
 from context_mode.formats.events import as_count, as_object, as_objects, as_text, decode_json, first_count, nested
 from context_mode.formats.message import Json
-from context_mode.formats.replies import Replies, Splice, Tool, call_of, text_of
+from context_mode.formats.replies import Replies, Splice, call_of, text_of
 
 _FINISH_REASONS = {
     "tool_use": "tool_calls",
@@ -30,6 +30,7 @@ _ERROR_TYPES = {
 }
 # Anthropic's errors have no code, so its clients know an overflow by these words.
 _TOO_LONG = "prompt is too long"
+_FINISHED = {"stop_reason": "end_turn", "stop_sequence": None}
 _STREAMED_TEXT = ("text", "thinking", "signature", "partial_json")
 
 
@@ -65,10 +66,8 @@ class MessagesReplies(Replies):
                 case "message_delta":
                     message |= as_object(event.get("delta"))
                     usage |= {key: value for key, value in as_object(event.get("usage")).items() if value}
-        return message | {
-            "content": [*as_objects(message.get("content")), *map(_block, pieces.values())],
-            "usage": usage,
-        }
+        blocks = [*as_objects(message.get("content")), *map(_block, pieces.values())]
+        return message | {"content": blocks, "usage": usage}
 
     def is_preamble(self, event: Json) -> bool:
         return event.get("type") in ("message_start", "ping") or nested(event, "content_block", "text") == ""
@@ -76,9 +75,8 @@ class MessagesReplies(Replies):
     def error_in(self, event: Json) -> Json | None:
         # llama.cpp sends the bare error.
         is_bare = "message" in event and as_text(event.get("type")).endswith("error")
-        return (
-            {"type": "error"} | event if event.get("error") else {"type": "error", "error": event} if is_bare else None
-        )
+        error = event.get("error") or (is_bare and event)
+        return {"type": "error", "error": error} if error else None
 
     def error_body(self, error: ContextModeError) -> Json:
         kind = _ERROR_TYPES.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
@@ -88,8 +86,8 @@ class MessagesReplies(Replies):
 
     def fixed_reply(self, text: str, id: str, model: str, created: int) -> Json:
         envelope = {"id": f"msg_{id}", "type": "message", "role": "assistant", "model": model}
-        ending = {"stop_reason": "end_turn", "stop_sequence": None, "usage": {"input_tokens": 0, "output_tokens": 0}}
-        return {**envelope, "content": [{"type": "text", "text": text}], **ending}
+        usage = {"input_tokens": 0, "output_tokens": 0}
+        return {**envelope, "content": [{"type": "text", "text": text}], **_FINISHED, "usage": usage}
 
     def fixed_events(self, reply: Json) -> list[Json]:
         return [
@@ -97,11 +95,7 @@ class MessagesReplies(Replies):
             {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
             {"type": "content_block_delta", "index": 0, "delta": reply["content"][0] | {"type": "text_delta"}},
             {"type": "content_block_stop", "index": 0},
-            {
-                "type": "message_delta",
-                "delta": {"stop_reason": "end_turn", "stop_sequence": None},
-                "usage": reply["usage"],
-            },
+            {"type": "message_delta", "delta": _FINISHED, "usage": reply["usage"]},
             {"type": "message_stop"},
         ]
 
@@ -126,15 +120,6 @@ class MessagesSplice(Splice):
         self._frame: list[Json] = []
         """This round's events that are about the whole message."""
         self._closing: Json = {"type": "message_delta"}
-
-    @staticmethod
-    def definition(tool: Tool) -> Json:
-        return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-
-    @staticmethod
-    def takes_another_tool(body: Json) -> bool:
-        """Takes the tool even where it cannot be called, since thinking is bound to the list of tools."""
-        return bool(nested(body, "tool_choice", "type") != "any")
 
     def whole(self) -> Json:
         content = [block for reply in self.rounds for block in as_objects(reply.get("content")) if self._show(block)]
@@ -175,9 +160,8 @@ class MessagesSplice(Splice):
 def _block(events: list[Json]) -> Json:
     """Joins a block's events. A part of a stream may lack the block's start."""
     deltas = [as_object(event["delta"]) for event in events if "delta" in event]
-    block = dict(as_object(events[0].get("content_block"))) or {
-        "type": "text" if deltas and "text" in deltas[0] else "unknown"
-    }
+    guessed = "text" if deltas and "text" in deltas[0] else "unknown"
+    block: Json = {"type": guessed} | as_object(events[0].get("content_block"))
     texts: defaultdict[str, list[str]] = defaultdict(list)
     for delta in deltas:
         for key, value in delta.items():

@@ -7,22 +7,11 @@ from context_mode.formats import markers
 from context_mode.formats.answer import Answer
 from context_mode.formats.content import parts_in
 from context_mode.formats.events import as_object, as_objects, nested, without
-from context_mode.formats.format import (
-    AGENT_SESSION_HEADERS,
-    Additions,
-    Conversion,
-    Dialect,
-    Format,
-    check_role_and_content,
-    cited_id,
-    expect,
-    to_check,
-)
+from context_mode.formats.format import Additions, Dialect, Format, check_role_and_content, cited_id, expect
 from context_mode.formats.message import Json
+from context_mode.formats.replies import text_of
 from context_mode.formats.responses.items import ITEMS, TYPES_WITH_OPTIONAL_ID, grouped, type_of
 from context_mode.formats.responses.replies import ResponsesReplies, ResponsesSplice
-
-LEAST_OUTPUT_TOKENS = 16
 
 
 class Responses(Format):
@@ -31,12 +20,13 @@ class Responses(Format):
     path = "responses"
     other_paths = ("conversations",)
     telltale_header = "originator"
-    session_headers = AGENT_SESSION_HEADERS
     holds_replies = True
     history_key = "input"
     output_keys = ("max_output_tokens",)
+    least_output = 16
     style_key = "text"
     prompt_fields = ("instructions", "input", "prompt")
+    conversion = "context_mode.formats.responses.bridge:ResponsesConversion"
     replies = ResponsesReplies()
     splice = ResponsesSplice
 
@@ -44,7 +34,7 @@ class Responses(Format):
         expect(isinstance(body.get("instructions"), str | None), "instructions", "a string")
         if isinstance(body.get("input"), str) or self.is_held_by_provider(body):
             return
-        for number, item in to_check(body.get("input"), "input"):
+        for number, item in self._to_check(body):
             is_item = isinstance(item, dict) and isinstance(item.get("type"), str | None)
             expect(is_item, where := f"input[{number}]", "an object with a type or a role")
             if "role" in item or item.get("type") == "message":
@@ -56,7 +46,8 @@ class Responses(Format):
 
     def with_entries(self, body: Json, entries: Sequence[Json]) -> Json:
         if entries[0]["role"] == "system" and ITEMS not in entries[0]:
-            body, entries = body | {"instructions": entries[0]["content"]}, entries[1:]
+            # It is a plain string, which can hold no breakpoint.
+            body, entries = body | {"instructions": text_of(entries[0]["content"])}, entries[1:]
         items = [item for entry in entries for item in entry.get(ITEMS) or [entry]]
         if orphans := _orphaned_ids(items, _items(body)):
             items = [without(item, "id") if str(item.get("id")) in orphans else item for item in items]
@@ -92,10 +83,17 @@ class Responses(Format):
         turn = {"type": "message", "role": "user", "content": parts_in(text, "input_text")}
         return body | {"input": [*_items(body), turn]}
 
-    def with_results(self, body: Json, answer: Answer, results: Sequence[str]) -> Json:
-        pairs = zip(answer.calls, results, strict=True)
-        outputs = [{"type": "function_call_output", "call_id": call.id, "output": result} for call, result in pairs]
+    def with_results(self, body: Json, answer: Answer, results: Sequence[tuple[str, str]]) -> Json:
+        outputs = [{"type": "function_call_output", "call_id": call, "output": result} for call, result in results]
         return body | {"input": [*_items(body), *answer.items, *outputs]}
+
+    def takes_tools(self, body: Json, markers: str | None) -> bool:
+        """Refuses where the client would fetch the answer, or refer to its items, by their ids."""
+        refers = any(item.get("type") == "item_reference" for item in _items(body))
+        return body.get("tool_choice") != "required" and not body.get("background") and not refers
+
+    def definition(self, tool: Json) -> Json:
+        return {"type": "function", **tool, "strict": False}
 
     def with_low_effort(self, body: Json) -> Json:
         return body | {"reasoning": as_object(body.get("reasoning")) | {"effort": "low"}}
@@ -111,18 +109,6 @@ class Responses(Format):
 
     def prompt_of(self, body: Json) -> Json:
         return super().prompt_of(body) | _delivery(body)
-
-    def convert(self, body: Json, provider: str) -> Conversion:
-        from context_mode.formats.responses.bridge import ResponsesConversion
-
-        return ResponsesConversion(body, provider)
-
-    def takes_breakpoint(self, entry: Json) -> bool:
-        """Refuses for `instructions`, which is a plain string."""
-        return ITEMS in entry
-
-    def with_output_limit(self, body: Json, tokens: int) -> Json:
-        return super().with_output_limit(body, max(tokens, LEAST_OUTPUT_TOKENS))
 
 
 def _delivery(like: Json) -> Json:

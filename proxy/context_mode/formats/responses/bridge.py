@@ -7,14 +7,8 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from litellm.responses.additional_tools import hoist_additional_tools
+from litellm.responses.litellm_completion_transformation import compaction_items, compaction_trigger
 from litellm.responses.litellm_completion_transformation.client_tool_search import bridge_client_tool_search
-from litellm.responses.litellm_completion_transformation.compaction_items import compaction_summary
-from litellm.responses.litellm_completion_transformation.compaction_trigger import (
-    CompactionSummaryStream,
-    as_compaction_reply,
-    ends_in_compaction_trigger,
-    with_trailing_compaction_trigger_as_summary_prompt,
-)
 from litellm.responses.litellm_completion_transformation.streaming_iterator import LiteLLMCompletionStreamingIterator
 from litellm.responses.litellm_completion_transformation.transformation import LiteLLMCompletionResponsesConfig
 
@@ -43,8 +37,8 @@ class ResponsesConversion:
             raise RequestError(problem, code="history_not_held")
         self._model = body["model"]
         self._provider = provider
-        self._compacts = ends_in_compaction_trigger(body["input"])
-        items: Any = with_trailing_compaction_trigger_as_summary_prompt(body["input"])
+        self._compacts = compaction_trigger.ends_in_compaction_trigger(body["input"])
+        items: Any = compaction_trigger.with_trailing_compaction_trigger_as_summary_prompt(body["input"])
         items = items if isinstance(items, str) else list(map(_plain_item, items))
         hoisted = hoist_additional_tools(items, body.get("tools"), drop_params=True)
         searched = bridge_client_tool_search(hoisted.input, hoisted.tools)
@@ -59,14 +53,14 @@ class ResponsesConversion:
 
     def whole(self, completion: Any) -> Json:
         if self._compacts:
-            completion = as_compaction_reply(completion, llm_provider=self._provider)
+            completion = compaction_trigger.as_compaction_reply(completion, llm_provider=self._provider)
         response = LiteLLMCompletionResponsesConfig.transform_chat_completion_response_to_responses_api_response(
             self._input, self._request, completion
         )
         return _as_json(response) | {"id": f"resp_{completion.id}"}
 
     async def events(self, chunks: Any) -> AsyncIterator[Json]:
-        summary = CompactionSummaryStream(llm_provider=self._provider) if self._compacts else None
+        summary = compaction_trigger.CompactionSummaryStream(llm_provider=self._provider) if self._compacts else None
         async for event in LiteLLMCompletionStreamingIterator(
             self._model, chunks, self._input, self._request, self._provider, compaction_summary=summary
         ):
@@ -77,7 +71,7 @@ def _plain_item(item: Json) -> Json:
     kind = type_of(item)
     if kind.endswith("compaction"):
         # LiteLLM would drop all before it, though the client chose to keep that.
-        if (summary := compaction_summary(item)) is None:
+        if (summary := compaction_items.compaction_summary(item)) is None:
             raise ValueError("it holds a compaction that only the provider that made it can read")
         return {"type": "message", "role": "user", "content": f"A summary of the conversation up to here:\n{summary}"}
     if key := _CONTENT_KEYS.get(kind):

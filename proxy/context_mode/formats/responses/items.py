@@ -8,8 +8,9 @@ from typing import Any
 
 from context_mode.formats import content
 from context_mode.formats.entries import BREAKPOINT, SHAPES, Entry, message_of
-from context_mode.formats.events import as_object, as_objects, as_text, without
+from context_mode.formats.events import as_object, as_objects, without
 from context_mode.formats.message import Call, Json, Message
+from context_mode.formats.replies import text_of
 
 ITEMS = "context_mode.items"
 """The key under which an entry holds its items."""
@@ -69,9 +70,7 @@ class ItemsEntry(Entry):
             [call_in(item) for item in items if _is_call(item)],
             seals=[item.get("encrypted_content") or item.get("id") for item in reasoning],
             opaque=[_opaque(item) for item in unread],
-            reasoning="".join(
-                as_text(part.get("text")) for item in reasoning for part in as_objects(item.get("content"))
-            ),
+            reasoning="".join(text_of(as_objects(item.get("content"))) for item in reasoning),
             media_tokens=references * REFERENCE_TOKENS + sealed,
             failed=self.role == "tool" and items[0].get("status") == "failed",
             lasting=any(map(_is_lasting, items)),
@@ -130,22 +129,19 @@ class ItemsEntry(Entry):
     def with_breakpoint(self) -> Json | None:
         *earlier, last = self._items
         takes_one = type_of(last) in ("message", "function_call_output", "custom_tool_call_output")
-        if self.role == "assistant" or not (
-            takes_one and last.get(key := _text_key(last)) and content.is_content(last[key])
-        ):
+        value = last.get(key := _text_key(last))
+        if self.role == "assistant" or not (takes_one and value and content.is_content(value)):
             return None
-        if BREAKPOINT.keys() & content.parts_in(last[key])[-1].keys():
-            return self.raw
-        return self._with([*earlier, last | {key: content.with_marker(last[key], BREAKPOINT, "input_text")}])
+        marked = content.with_marker(value, BREAKPOINT, "input_text")
+        return self.raw if marked == value else self._with([*earlier, last | {key: marked}])
 
     def without_bulk(self) -> Json:
         def lighter(item: Json) -> Json:
             kept = [content.without_bulk(part, "input_text") for part in _parts_of(item)]
-            return item if kept == _parts_of(item) else item | {_text_key(item): kept}
+            item = item if kept == _parts_of(item) else item | {_text_key(item): kept}
+            return _opaque(item) if type_of(item) == "image_generation_call" else item
 
-        return self._with(
-            _opaque(item) if type_of(item) == "image_generation_call" else lighter(item) for item in self._items
-        )
+        return self._with(map(lighter, self._items))
 
     def lasting_part(self) -> Json:
         return self._with(filter(_is_lasting, self._items))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict
 from itertools import count
 
 from context_mode.errors import ContextModeError
@@ -10,7 +9,7 @@ from context_mode.formats.answer import Answer, ToolCall, Usage
 from context_mode.formats.content import parts_in
 from context_mode.formats.events import as_count, as_object, as_objects, as_text, events_of, first_count, nested
 from context_mode.formats.message import Json, digest_of
-from context_mode.formats.replies import Replies, Splice, Tool, text_of
+from context_mode.formats.replies import Replies, Splice, text_of
 from context_mode.formats.responses.items import call_in
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -132,16 +131,6 @@ class ResponsesSplice(Splice):
         """The events of reasoning whose follower is not known yet."""
         self._lost_reasoning = False
         self._orphans: set[str] = set()
-
-    @staticmethod
-    def definition(tool: Tool) -> Json:
-        return {"type": "function", **asdict(tool), "strict": False}
-
-    @staticmethod
-    def takes_another_tool(body: Json) -> bool:
-        """Refuses where the client would fetch the answer, or refer to its items, by their ids."""
-        refers = any(item.get("type") == "item_reference" for item in as_objects(body.get("input")))
-        return body.get("tool_choice") != "required" and not body.get("background") and not refers
 
     def whole(self) -> Json:
         """Passes the items as if they were streamed. Only the last round's id can be continued, so that is kept."""
