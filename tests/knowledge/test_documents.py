@@ -160,7 +160,7 @@ async def test_at_most_five_passages_come_and_each_text_only_once(documents, ten
 
 async def test_documents_and_collections_are_listed_until_removed(documents, tenant):
     added = [await documents.add(tenant, "Manuals", name, "\ufeff# A\r\nOne.\r\n# B\r\nTwo.") for name in "ba"]
-    assert editions(await documents.list(tenant, "MANUALS")) == editions(added[::-1])
+    assert editions(await documents.listed(tenant, "MANUALS")) == editions(added[::-1])
     assert await documents.collections(tenant) == [CollectionInfo("manuals", "local", 2, 4)]
     await asyncio.gather(*(documents.remove(tenant, "manuals", name) for name in "ab"))
     assert await documents.collections(tenant) == []
@@ -173,7 +173,7 @@ async def test_a_replacement_that_fails_halfway_keeps_the_old_document(documents
     provider.calls_left = 4
     with pytest.raises(EmbedderError):
         await documents.add(tenant, "default", "wifi.md", "".join(f"# {n}\nText.\n" for n in range(300)))
-    assert editions(await documents.list(tenant, "default")) == editions([old])
+    assert editions(await documents.listed(tenant, "default")) == editions([old])
     assert len(await stored(parts, tenant, "hosted")) == 1
 
 
@@ -313,7 +313,7 @@ async def test_a_move_that_fails_leaves_the_collection_as_it_was(documents, prov
     provider.calls_left = 0
     with pytest.raises(EmbedderError):
         await documents.reembed(tenant, "default", "hosted")
-    assert editions(await documents.list(tenant, "default")) == editions([added])
+    assert editions(await documents.listed(tenant, "default")) == editions([added])
     assert await texts(documents, tenant, "What is the wifi password?") == [WIFI]
     with pytest.raises(NotFoundError, match="no collection 'other'"):
         await documents.reembed(tenant, "other")

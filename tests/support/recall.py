@@ -8,7 +8,7 @@ from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.asking import query_of
 from context_mode.context.recall.index import RecallIndex, embedded_texts
 from context_mode.context.recall.packing import Prompt
-from context_mode.context.recall.selection import select
+from context_mode.context.recall.selection import Selection
 from context_mode.embeddings.embedders import LocalEmbedder
 from tests.support.conversations import exchange, small_talk, transcript_of, user
 
@@ -26,6 +26,11 @@ def index_of(transcript, stop, vectors=True):
     return RecallIndex.build(transcript, stop, embed(texts) if vectors else None)
 
 
+def selection(index, transcript, vector, budget, prompt=None, settings=None):
+    query = query_of(transcript)
+    return Selection(index, transcript, query, vector, prompt or Prompt(), budget, settings or RecallSettings())
+
+
 def history(*said, turns=4):
     """Each text as a user's turn, with small talk after it. A list stands for its own messages."""
     parts = (exchange(part) if isinstance(part, str) else part for part in said)
@@ -38,7 +43,7 @@ def recall(folded, question, *, tail=(), budget=1000, vectors=True, settings=Non
     vector = embed([asked])[0] if vectors and _embedder().reads(asked) else None
     index = index_of(transcript, len(folded), vectors)
     policy = RecallSettings(**settings or {})
-    return select(index, transcript, vector, Prompt(**prompt), budget=budget, settings=policy, gated=gated)
+    return selection(index, transcript, vector, budget, Prompt(**prompt), policy).for_question(gated)
 
 
 def first_found(folded, question, *, settings=None, **options):

@@ -39,7 +39,7 @@ async def list_collections(admin: Admin, tenant: str) -> CollectionList:
 
 
 async def list_documents(admin: Admin, tenant: str, collection: str) -> DocumentList:
-    return DocumentList(await admin.engine.documents.list(tenant, collection))
+    return DocumentList(await admin.engine.documents.listed(tenant, collection))
 
 
 async def add_document(admin: Admin, tenant: str, collection: str, new: NewDocument) -> AddedDocument:

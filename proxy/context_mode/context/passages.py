@@ -32,9 +32,7 @@ def fit_passages(passages: Sequence[Passage], budget: int, tokenizer: Tokenizer)
 
 
 def render_passages(passages: Sequence[Passage]) -> str:
-    if not passages:
-        return ""
-    return block("knowledge", "\n\n".join([INTRODUCTION, *map(_quoted, passages)]))
+    return block("knowledge", "\n\n".join([INTRODUCTION, *map(_quoted, passages)])) if passages else ""
 
 
 def _quoted(passage: Passage) -> str:

@@ -1,6 +1,5 @@
 """Documents in named collections. They never expire, never cross tenants, and are replaced whole or not at all."""
 
-import builtins
 import logging
 import time
 from collections.abc import Sequence
@@ -14,8 +13,8 @@ from context_mode.embeddings.sentence_models import DEFAULT_FOR_DOCUMENTS
 from context_mode.errors import EmbedderError, NotFoundError, RequestError, StoreError
 from context_mode.fallbacks import Fallbacks
 from context_mode.jobs.computing import compute
-from context_mode.knowledge.catalogue import Catalogue, Collection, content_of
-from context_mode.knowledge.intake import check_document, collection_name, document_name, passages_of, postings_for
+from context_mode.knowledge.catalogue import Catalogue, Collection, content_of, removal_of
+from context_mode.knowledge.intake import check_names, collection_name, document_name, passages_of, postings_for
 from context_mode.knowledge.records import AddedDocument, CollectionInfo, DocumentInfo, DocumentText, ReembedProgress
 from context_mode.knowledge.search import DocumentSearch, best_passages, readings
 from context_mode.storage.store import Store
@@ -37,9 +36,7 @@ class Documents:
     """Adds, lists, removes and searches documents. Collection names ignore letter case, and document names do not."""
 
     def __init__(self, store: Store, vectors: PassageVectors, embedders: Embedders) -> None:
-        self._catalogue = Catalogue(store)
-        self._vectors = vectors
-        self._embedders = embedders
+        self._catalogue, self._vectors, self._embedders = Catalogue(store), vectors, embedders
         self._search = DocumentSearch(self._catalogue, vectors)
 
     async def add(
@@ -47,7 +44,7 @@ class Documents:
     ) -> AddedDocument:
         """Adds or replaces a document. A new collection gets `embedder`, or else the default one."""
         collection, name = collection_name(collection), document_name(name)
-        check_document(collection, name, text)
+        check_names(collection, name)
         texts = await compute(passages_of, name, text)
         target, warnings = await self._target(tenant, collection, embedder)
         # The same text keeps its edition, so adding a folder again embeds only what has changed.
@@ -57,10 +54,10 @@ class Documents:
         old = await self._catalogue.documents(target.id, [name])
         editions = {edition, *(replaced.edition for replaced in old)}
         try:
-            if not await self._is_embedded(document):
+            if not await self._vectors.load(target.embedder, [_last_id(document)]):
                 await self._embed(target, document, texts)
             _check_embedder(collection, await self._catalogue.claim_embedder(target), target.embedder)
-            await self._catalogue.add(target, document, content, old)
+            await self._catalogue.save(target, [document], *removal_of(target.id, old), *content)
         finally:
             # Vectors that are not listed are never returned, so a failure here costs only room.
             with suppress(StoreError):
@@ -68,10 +65,10 @@ class Documents:
                     await self._vectors.drop_edition(unused)
         return AddedDocument(**asdict(document), tenant=tenant, replaced=bool(old), warnings=warnings)
 
-    async def list(self, tenant: str, collection: str) -> builtins.list[DocumentInfo]:
+    async def listed(self, tenant: str, collection: str) -> list[DocumentInfo]:
         return await self._catalogue.documents(Collection(tenant, collection_name(collection), "").id)
 
-    async def collections(self, tenant: str) -> builtins.list[CollectionInfo]:
+    async def collections(self, tenant: str) -> list[CollectionInfo]:
         found = []
         for collection in await self._catalogue.collections(tenant):
             sizes = [document.passages for document in await self._catalogue.documents(collection.id)]
@@ -79,20 +76,20 @@ class Documents:
         return found
 
     async def read(self, tenant: str, collection: str, name: str) -> DocumentText:
-        holder, document = await self._listed(tenant, collection, name)
+        holder, document = await self._find(tenant, collection, name)
         return DocumentText(**asdict(document), texts=await self._catalogue.texts(holder.id, document))
 
     async def remove(self, tenant: str, collection: str, name: str) -> None:
-        holder, document = await self._listed(tenant, collection, name)
+        holder, document = await self._find(tenant, collection, name)
         # The vectors go first: if Chroma fails, the document is still listed, and can be removed again.
         await self._vectors.drop_edition(document.edition)
         await self._catalogue.remove(holder, document)
 
     async def reembed(self, tenant: str, collection: str, embedder: str | None = None) -> ReembedProgress:
         """Takes one step of a move to another embedder. The old vectors answer until every document has new ones."""
-        if not (found := await self._catalogue.collections(tenant, [collection_name(collection)])):
+        if not (found := await self._catalogue.collections(tenant, [collection])):
             raise NotFoundError(f"There is no collection {collection[:64]!r}.")
-        target = replace(found[0], embedder=embedder or DEFAULT_FOR_DOCUMENTS)
+        target = found[0]._replace(embedder=embedder or DEFAULT_FOR_DOCUMENTS)
         await self._embedders.fetch(target.embedder)
         documents = [replace(each, embedder=target.embedder) for each in await self._catalogue.documents(target.id)]
         stored = await self._vectors.load(target.embedder, [_last_id(document) for document in documents])
@@ -121,15 +118,14 @@ class Documents:
         caller: Caller = NOBODY,
         fallbacks: Fallbacks | None = None,
         remote: bool = True,
-    ) -> builtins.list[Passage]:
+    ) -> list[Passage]:
         """Returns the best passages first. `before` is the same person's previous message.
 
         Without `remote`, no hosted embedder is called, and words alone decide in its collections.
         """
-        if limit < 1 or not (searched := await self._existing(tenant, collections)):
-            return []
+        searched = await self._catalogue.collections(tenant, collections)
         found, fallbacks = [], Fallbacks() if fallbacks is None else fallbacks
-        for collection, query in product(searched, readings(question, before)):
+        for collection, query in product(searched, readings(question, before) if searched else ()):
             usable = remote or not is_hosted(collection.embedder)
             embedder = self._embedders.named(collection.embedder, caller) if usable else None
             found += await self._search.find(collection, query, limit, embedder, fallbacks)
@@ -137,24 +133,21 @@ class Documents:
 
     async def has_any(self, tenant: str, collections: Sequence[str]) -> bool:
         """Says whether a search could find anything. Most tenants have no documents, and need no question read."""
-        return bool(await self._existing(tenant, collections))
+        return bool(await self._catalogue.collections(tenant, collections))
 
     async def embedders(self) -> set[str]:
         """Returns those that a replica needs, to search every tenant's collections."""
         return await self._catalogue.embedders()
 
-    async def _existing(self, tenant: str, names: Sequence[str]) -> builtins.list[Collection]:
-        return await self._catalogue.collections(tenant, list(map(collection_name, names))) if names else []
-
-    async def _listed(self, tenant: str, collection: str, name: str) -> tuple[Collection, DocumentInfo]:
-        for holder in await self._existing(tenant, [collection]):
+    async def _find(self, tenant: str, collection: str, name: str) -> tuple[Collection, DocumentInfo]:
+        for holder in await self._catalogue.collections(tenant, [collection]):
             for document in await self._catalogue.documents(holder.id, [document_name(name)]):
                 return holder, document
         raise NotFoundError(f"The collection {collection[:64]!r} has no document {name[:255]!r}.")
 
-    async def _target(self, tenant: str, name: str, embedder: str | None) -> tuple[Collection, builtins.list[str]]:
+    async def _target(self, tenant: str, name: str, embedder: str | None) -> tuple[Collection, list[str]]:
         """Returns the collection to add to, with its embedder fetched, and any warning about that."""
-        existing = await self._existing(tenant, [name])
+        existing = await self._catalogue.collections(tenant, [name])
         chosen = existing[0].embedder if existing else embedder or DEFAULT_FOR_DOCUMENTS
         _check_embedder(name, chosen, embedder or chosen)
         try:
@@ -165,9 +158,6 @@ class Documents:
             log.warning("%s %s", error, OFFLINE)
             return Collection(tenant, name, LOCAL), [f"{error} {OFFLINE}"]
         return Collection(tenant, name, chosen), []
-
-    async def _is_embedded(self, document: DocumentInfo) -> bool:
-        return bool(await self._vectors.load(document.embedder, [_last_id(document)]))
 
     async def _embed(self, collection: Collection, document: DocumentInfo, texts: Sequence[str]) -> None:
         ids, embedder = document.passage_ids(), self._embedders.named(document.embedder)

@@ -16,10 +16,7 @@ from context_mode.errors import RequestError
 from context_mode.knowledge.records import MOST_CHARACTERS
 
 # Distances are in heights of a line.
-COLUMN_GAP = 0.7
-PARAGRAPH_GAP = 0.6
-ROW_GAP = 0.4
-TALLEST_ROW = 5
+COLUMN_GAP, PARAGRAPH_GAP, ROW_GAP, TALLEST_ROW = 0.7, 0.6, 0.4, 5
 # PDFium marks a hyphen at the end of a line with U+0002.
 _WORD = re.compile(r"[^\s\x02]+\x02?")
 _LIST_MARK = re.compile(r"\W|\(?\w{1,2}[.)]")
@@ -68,9 +65,8 @@ def _words(document: pypdfium2.PdfDocument, page: pypdfium2.PdfPage) -> list[_Bo
     layer, words, targets = page.get_textpage(), [], []
     text = "".join(chr(raw.FPDFText_GetUnicode(layer, at) or 32) for at in range(layer.count_chars()))
     for word in _WORD.finditer(text):
-        lefts, bottoms, rights, tops = zip(
-            *(layer.get_charbox(at, True) for at in (word.start(), word.end() - 1)), strict=True
-        )
+        first, last = layer.get_charbox(word.start(), True), layer.get_charbox(word.end() - 1, True)
+        lefts, bottoms, rights, tops = zip(first, last, strict=True)
         words.append(box := _Box(word[0].replace("\x02", "-"), min(lefts), min(bottoms), max(rights), max(tops)))
         target = ctypes.create_string_buffer(2048)
         if link := raw.FPDFLink_GetLinkAtPoint(page, (box.left + box.right) / 2, (box.bottom + box.top) / 2):
@@ -102,10 +98,8 @@ def _rows(phrases: Sequence[_Box]) -> list[_Row]:
     rows: list[_Row] = []
     for phrase in phrases:
         row, height = rows[-1] if rows else [], phrase.top - phrase.bottom
-        is_level = (
-            row and min(cell.bottom for cell in row) + height / 4 < phrase.top < row[-1].top + TALLEST_ROW * height
-        )
-        if is_level and phrase.left > row[-1].right:
+        is_beside = row and phrase.left > row[-1].right and phrase.top < row[-1].top + TALLEST_ROW * height
+        if is_beside and phrase.top > min(cell.bottom for cell in row) + height / 4:
             # The first cell may have wrapped, and its earlier lines were then taken for prose.
             while len(rows) > 1 and len(rows[-1]) == len(rows[-2]) == 1 and rows[-2][0].wraps_to(rows[-1][0], phrase):
                 below = rows.pop()[0]
@@ -124,7 +118,7 @@ def _blocks(rows: Sequence[_Row]) -> list[list[_Row]]:
     for block in (list(group) for _, group in groupby(rows, lambda row: len(row) > 1)):
         if len(blocks) > 1 and len(blocks[-1]) <= 2 and _width(blocks[-2]) == _width(block) > 1:
             between = blocks.pop()
-            # After an empty row, `tables` looks for new column names.
+            # After an empty row, `intake` looks for new column names.
             blocks[-1] += [[], *between, *block]
         else:
             blocks.append(block)

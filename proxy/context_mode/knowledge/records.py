@@ -15,6 +15,7 @@ class DocumentInfo:
     embedder: str
     added: float
     edition: str
+    """A digest of its text, so that a replacement never mixes with what it replaces."""
 
     def passage_ids(self, positions: Iterable[int] | None = None) -> list[str]:
         return [f"{self.edition}:{at}" for at in (range(self.passages) if positions is None else positions)]

@@ -4,7 +4,6 @@ Both are judged on a fixed scale, not against the other passages, so that a coll
 large one is, and the best of a bad lot is not taken for an answer.
 """
 
-import asyncio
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,10 +18,11 @@ from context_mode.context.passages import Passage
 from context_mode.embeddings import Embedder, Matrix
 from context_mode.errors import StoreError
 from context_mode.fallbacks import Fallback, Fallbacks
+from context_mode.jobs.background import InFlight
 from context_mode.jobs.computing import compute
 from context_mode.knowledge.catalogue import Catalogue, Collection, DocumentsLostError
+from context_mode.knowledge.intake import passages_named
 from context_mode.knowledge.records import DocumentInfo
-from context_mode.knowledge.tables import passages_named
 from context_mode.storage.vectors import PassageVectors
 from context_mode.text.languages import LANGUAGES, Cue, cues_in, is_question
 from context_mode.text.search.postings import Scores, WordIndex, is_code
@@ -61,10 +61,9 @@ class CollectionIndex(NamedTuple):
 
 class DocumentSearch:
     def __init__(self, catalogue: Catalogue, vectors: PassageVectors) -> None:
-        self._catalogue = catalogue
-        self._vectors = vectors
+        self._catalogue, self._vectors = catalogue, vectors
         self._indexes: LRUCache[str, CollectionIndex] = LRUCache(INDEX_BYTES, CollectionIndex.weight)
-        self._reading: dict[Collection, asyncio.Task[CollectionIndex]] = {}
+        self._reading = InFlight()
         self._unrelated: LRUCache[str, Matrix] = LRUCache(32)
         # A tool loop asks the same question on every round.
         self._answers: LRUCache[tuple[object, ...], list[Passage]] = LRUCache(512)
@@ -89,7 +88,7 @@ class DocumentSearch:
     async def _find(
         self, collection: Collection, query: Query, limit: int, embedder: Embedder | None, fallbacks: Fallbacks
     ) -> list[Passage]:
-        index = await self._current(collection)
+        index = await self._reading.after_first(collection, lambda: self._current(collection))
         words, named = await compute(lambda: (_by_words(query, index.words), passages_named(query, index.words)))
         best = np.flatnonzero(words)[np.argsort(-words[words > 0], kind="stable")[: max(CANDIDATES, limit)]]
         numbers, meaning = sorted({*best.tolist(), *named}), None
@@ -131,23 +130,15 @@ class DocumentSearch:
         return numbers, embedder.trust * ((passages @ vector - chance) / (1 - chance)).clip(0, 1)
 
     async def _current(self, collection: Collection) -> CollectionIndex:
-        known = self._indexes.get(collection.id) or CollectionIndex()
-        if known.revision == collection.revision:
-            return known
-        if collection not in self._reading:
-            self._reading[collection] = asyncio.create_task(self._read(collection, known))
-            self._reading[collection].add_done_callback(lambda _: self._reading.pop(collection))
-        # Requests share the work, and one that gives up does not waste it.
-        return await asyncio.shield(self._reading[collection])
-
-    async def _read(self, collection: Collection, known: CollectionIndex) -> CollectionIndex:
-        """Reads the postings of the documents from the first that has changed."""
-        documents = await self._catalogue.documents(collection.id)
-        same = sum(takewhile(bool, map(eq, known.documents, documents)))
-        parts = await self._catalogue.postings(collection.id, documents[same:])
-        words = await compute(lambda: known.words.first(known.starts[same]).extended(parts))
-        starts = list(accumulate((document.passages for document in documents), initial=0))
-        index = self._indexes[collection.id] = CollectionIndex(collection.revision, documents, starts, words)
+        """Returns the collection's index. After a change, it is read again from the first document that differs."""
+        index = self._indexes.get(collection.id) or CollectionIndex()
+        if index.revision != collection.revision:
+            documents = await self._catalogue.documents(collection.id)
+            same = sum(takewhile(bool, map(eq, index.documents, documents)))
+            parts = await self._catalogue.postings(collection.id, documents[same:])
+            words = await compute(lambda: index.words.first(index.starts[same]).extended(parts))
+            starts = list(accumulate((document.passages for document in documents), initial=0))
+            index = self._indexes[collection.id] = CollectionIndex(collection.revision, documents, starts, words)
         return index
 
 
@@ -171,7 +162,7 @@ def best_passages(passages: Sequence[Passage], limit: int) -> list[Passage]:
 
 def _by_words(query: Query, index: WordIndex) -> Scores:
     """Scores each passage by its words, from 0 to 1. A rare code is nearly enough by itself."""
-    found = index.match(query.words, query.compounds)
+    found = index.match(query.words)
     scores = 0.9 * found.coverage * np.minimum(0.5 + found.surprise / (2 * SURE), 1) + 0.06 * found.strength
     for holders in (found.chunk[found.word == at] for at, word in enumerate(found.words) if is_code(word)):
         if len(holders) <= max(MOST_HOLDERS_OF_A_CODE, index.size / 100):

@@ -52,7 +52,7 @@ def forget_request_in(message: MemoryMessage) -> ForgetRequest | None:
     clauses: list[str] = []
     subjects: list[str] = []
     is_whole = False
-    typed = [span.of(message.text) for span in typed_sentences(message.text)] if message.role == "user" else []
+    typed = [each.text for _, each in typed_sentences(message.text)] if message.role == "user" else []
     said = [[part.strip(" \t.!?¿¡。！？؟।") for part in _CLAUSE_END.split(each[:LONGEST_REQUEST])] for each in typed]
     for number, parts in enumerate(said):
         at = next((at for at, part in enumerate(parts) if _asks_to_forget(part, said)), None)
@@ -130,9 +130,9 @@ def repeating(sources: Collection[MemoryMessage], messages: Sequence[MemoryMessa
 
 
 def without_echo(reply: str, recalled: Sequence[str], question: str) -> str:
-    """Returns a reply without the sentences that restate a recalled passage, which would outlive its deletion."""
+    """Returns a reply without the sentences that restate a recalled excerpt, which would outlive its deletion."""
     figures, asked = _figures(" ".join(recalled)) - _figures(question), set(terms(question))
-    known = [set(topic_terms(span.of(passage))) for passage in recalled for span in sentences(passage)]
+    known = [set(topic_terms(span.of(excerpt))) for excerpt in recalled for span in sentences(excerpt)]
     for sentence in [span.of(reply) for span in sentences(reply)] if recalled else ():
         said = set(topic_terms(sentence))
         shared = (said & each for each in known if 2 * len(said) >= len(each))
@@ -152,7 +152,7 @@ def without_removed(conversation: PastConversation, digests: Collection[str], ru
 
 
 def _asks_to_forget(clause: str, said: list[list[str]]) -> bool:
-    """A request is personal, or is all that is said. "Forget the price, which is best?" only sets a subject aside."""
+    """Says whether a clause is such a request. "Forget the price, which is best?" only sets a subject aside."""
     if not wording("forget").search(clause) or wording("not_forget").search(clause):
         return False
     is_all = sum(bool(_subject(part)) for parts in said for part in parts) <= 1
@@ -204,11 +204,11 @@ def _figures(text: str) -> set[str]:
 
 
 def _names(text: str) -> set[str]:
-    """A long text names too much for any one name to point to it."""
+    """Returns the names in a text. A long one names too much for any of them to point to it."""
     return set(terms(" ".join(_NAME.findall(text)))) if len(text) <= LONGEST_REQUEST else set()
 
 
 def _states(text: str, rule: str) -> bool:
     if set(topic_terms(rule)).isdisjoint(terms(text)):
         return False
-    return rule in text or any(same_rule(span.of(text), rule) for span in typed_sentences(text))
+    return rule in text or any(same_rule(each.text, rule) for _, each in typed_sentences(text))

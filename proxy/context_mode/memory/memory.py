@@ -1,4 +1,4 @@
-"""Memory across conversations: brings passages for a question, and files each exchange after its answer."""
+"""Brings excerpts of a person's other conversations for a question, and files each exchange after its answer."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -70,7 +70,7 @@ class Memory:
         return await compute(lambda: select(person.index(conversations), question, room, most, tokenizer))
 
     async def quotes(self, request: MemoryRequest, sources: Sequence[Remembered]) -> list[Quote]:
-        """Returns those of an earlier question's passages that this request may still be shown."""
+        """Returns those of an earlier question's excerpts that this request may still be shown."""
         return [] if request.is_private else (await self._person(request)).quotes(sources)
 
     async def rules_for(
@@ -92,7 +92,7 @@ class Memory:
         return [text for text, near in zip(texts, similarities, strict=True) if bears_on(text, question, near)]
 
     async def file(self, request: MemoryRequest, reply: MemoryMessage | None, shown: Sequence[Remembered]) -> None:
-        """Appends what is new in a request, and its reply. `shown` are the passages that the model was given."""
+        """Appends what is new in a request, and its reply. `shown` are the excerpts that the model was given."""
         said = await compute_if_slow(messages_in, request.transcript)
         said = [each for each in said if each.text != request.policy.fallback_reply]
         if said or (reply and request.previous):

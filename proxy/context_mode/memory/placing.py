@@ -127,7 +127,7 @@ def additions(
 
 
 def is_chore(transcript: Transcript, conversations: Mapping[str, PastConversation]) -> bool:
-    """Whether a client is asking for a title or tags. A mere sign of that counts only beside a copy of a chat."""
+    """Says whether a client is asking for a title or tags. A mere sign of that counts only beside a copy of a chat."""
     if transcript.question is None:
         return False
     question, orders = transcript.messages[transcript.question], wording("title_order")
@@ -138,7 +138,7 @@ def is_chore(transcript: Transcript, conversations: Mapping[str, PastConversatio
 
 
 def copies_a_chat(transcript: Transcript, conversations: Mapping[str, PastConversation]) -> bool:
-    """Whether the question holds a transcript, or one of the person's latest messages word for word."""
+    """Says whether the question holds a transcript, or one of the person's latest messages word for word."""
     text = transcript.messages[transcript.question or 0].text
     latest = (each.text for conversation in list(conversations.values())[-3:] for each in conversation.messages[-4:])
     return bool(_ROLE_LABEL.search(text)) or any(len(each) > SHORTEST_COPY and each in text for each in latest)
@@ -167,11 +167,8 @@ def _matches(replies: Mapping[str, int], conversations: list[PastConversation]) 
         elif known := conversation.positions.keys() & replies.keys():
             key = max(known, key=replies.__getitem__)
             reply, *later = conversation.messages[(at := conversation.positions[key]) :]
-            followers = (each for each in later if each.role == "assistant" and each.mark not in _NOT_IN_HISTORY)
-            yield (
-                RequestPlace(conversation, replies[key], at, reply.was_witnessed),
-                not any(each.text for each in followers),
-            )
+            followers = (each.text for each in later if each.role == "assistant" and each.mark not in _NOT_IN_HISTORY)
+            yield RequestPlace(conversation, replies[key], at, reply.was_witnessed), not any(followers)
 
 
 def _mark(key: str) -> str:

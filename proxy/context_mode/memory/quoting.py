@@ -1,6 +1,6 @@
 """Writes the block that holds memories. It opens with what is true of every line in it, whatever the lines mean.
 
-A record of a request keeps the block emptied, beside references to its passages. So what is removed from memory is
+A record of a request keeps the block emptied, beside references to its excerpts. So what is removed from memory is
 gone from every request that was ever shown it.
 """
 
@@ -42,7 +42,7 @@ def written(quotes: Sequence[Quote], now: float) -> str:
 
 
 def refilled(blocks: str, quotes: Sequence[Quote]) -> str:
-    """Returns `blocks` with these passages in place of those that its block of memories holds."""
+    """Returns `blocks` with these excerpts in place of those that its block of memories holds."""
     if not (body := body_of("memories", blocks)):
         return blocks
     return blocks.replace(f"<memories>\n{body}\n</memories>", _block(body.partition("\n")[0], quotes), 1)
@@ -62,15 +62,15 @@ def _lines(quotes: Sequence[Quote]) -> Iterator[str]:
         yield f"[Conversation of {date}]"
         yield from [f"app (part of its instructions then): {setting}"] * bool(setting)
         previous = None
-        for number, passages in groupby(dated, lambda quote: quote.source.number):
+        for number, excerpts in groupby(dated, lambda quote: quote.source.number):
             yield from ["…"] * (previous is not None and number > previous + 1)
             previous = number
-            yield _line(list(passages))
+            yield _line(list(excerpts))
 
 
-def _line(passages: Sequence[Quote]) -> str:
-    message = passages[0].message
+def _line(excerpts: Sequence[Quote]) -> str:
+    message = excerpts[0].message
     speaker = f" ({' '.join(message.speaker.split())[:80]})" if message.speaker else ""
-    before, after = [""] * (passages[0].source.start > 0), [""] * (passages[-1].source.stop < len(message.text))
-    text = GAP.join([*before, *(passage.text for passage in passages), *after]).strip()
+    before, after = [""] * (excerpts[0].source.start > 0), [""] * (excerpts[-1].source.stop < len(message.text))
+    text = GAP.join([*before, *(excerpt.text for excerpt in excerpts), *after]).strip()
     return f"{message.role}{speaker}: " + _LABEL_IN_TEXT.sub("\n> ", text)

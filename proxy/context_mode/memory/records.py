@@ -1,4 +1,4 @@
-"""What memory stores: messages, each read once for all that search needs, and a description of each conversation.
+"""Defines what memory stores: messages, each read once for all that search needs, and their conversations.
 
 These classes are the stored format: a field is never renamed, and a new one has a default.
 """
@@ -77,7 +77,7 @@ class MemoryMessage:
     role: str
     time: float = 0
     date: str = ""
-    """As the model is shown it."""
+    """Its date as the model is shown it."""
     speaker: str = ""
     text: str = ""
     chunks: tuple[Chunk, ...] = ()
@@ -92,7 +92,7 @@ class MemoryMessage:
     shown: tuple[str, ...] = ()
     """The digests of the memories that the provider holds with it."""
     name: Annotated[str, _NOT_STORED] = ""
-    """Of its field in the store. Its vectors and its mark have fields of their own, so its text is written once."""
+    """The name of its field in the store. Its vectors and mark have fields of their own, so text is written once."""
     vectors: Annotated[bytes, _NOT_STORED] = b""
     mark: Annotated[str, _NOT_STORED] = ""
 
@@ -138,11 +138,11 @@ class ConversationInfo:
     """A conversation as its person's list has it. It holds none of the conversation's words."""
 
     time: float
-    """Of its newest message."""
+    """When its newest message was said."""
     expires: float
     policy: str
     session: str
-    """The last that added to it."""
+    """The last session that added to it."""
     named: bool = False
     tokens: int = 0
     marks: tuple[str, ...] = ()
@@ -172,8 +172,7 @@ class PastConversation:
         by_name = {message.name: message for message in self.messages}
         for name in {name.rstrip("vh") for name in fields if name[0].isdigit()}:
             with suppress(DamagedRecordError):
-                message = decode(MemoryMessage, fields[name]) if name in fields else by_name.get(name)
-                if message:
+                if message := decode(MemoryMessage, fields[name]) if name in fields else by_name.get(name):
                     sealed = fields.get(f"{name}v", message.seal(embedder) + message.vectors)
                     vectors = sealed[SEAL_LENGTH:] if sealed.startswith(message.seal(embedder)) else b""
                     mark = fields.get(f"{name}h", message.mark.encode()).decode(errors="replace")

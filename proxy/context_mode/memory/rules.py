@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import TypeVar
 
+from context_mode.context.pins.statements import wording_of
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
 from context_mode.memory.placing import AskingCredential, MemoryRequest
@@ -19,8 +20,6 @@ MOST_SIGHTINGS = 500
 # Cosines of WordLlama vectors. Unrelated sentences fall near 0, and a missed rule costs more than a spare one.
 CLOSE, FAINTLY_CLOSE = 0.15, 0.08
 QUESTION_EDGE = 2000
-
-_FRAMING = (Cue.STANDING, Cue.CHANGE, Cue.PREFERENCE, Cue.AVERSION, Cue.PROPOSAL)
 
 
 @dataclass(frozen=True)
@@ -98,16 +97,14 @@ class LongTermRules:
     async def drop_all(self, owner: str) -> None:
         await self._store.apply([Drop(_key(LongTermRule, owner)), Drop(_key(Sighting, owner))], None)
 
-    async def _read(
-        self, kind: type[Record], owner: str, credential: AskingCredential | None = None
-    ) -> dict[str, Record]:
+    async def _read(self, kind: type[Record], owner: str, asker: AskingCredential | None = None) -> dict[str, Record]:
         records = {}
         for name, data in (await self._store.fields(_key(kind, owner))).items():
             with suppress(DamagedRecordError):
                 records[name] = decode(kind, data)
         # What an operator added by hand is the whole tenant's.
         stamps = {name: each.credential if getattr(each, "projects", True) else "" for name, each in records.items()}
-        readable = await credential.readable(set(stamps.values())) if credential else set(stamps.values())
+        readable = await asker.readable(set(stamps.values())) if asker else set(stamps.values())
         return {name: each for name, each in records.items() if stamps[name] in readable}
 
 
@@ -116,12 +113,12 @@ def _key(kind: type, owner: str) -> str:
 
 
 def same_rule(a: str, b: str) -> bool:
-    """Tells whether they are one rule. Grammar may differ, but one word in place of another may be the value."""
+    """Says whether they are one rule. Grammar may differ, but one word in place of another may be the value."""
     if terms(a) == terms(b):
         return True
     first, second = (_without(terms(each), each, Cue.STANDING, Cue.NEGATION, Cue.ANSWERS) for each in (a, b))
-    subject = _subject(a).intersection(first)
-    if not subject or subject != _subject(b).intersection(second) or _stance(a) != _stance(b):
+    subject = wording_of(a).subject.intersection(first)
+    if not subject or subject != wording_of(b).subject.intersection(second) or _stance(a) != _stance(b):
         return False
     in_order = [[term for term in each if term in subject] for each in (first, second)]
     edits = SequenceMatcher(None, first, second, autojunk=False).get_opcodes()
@@ -131,8 +128,8 @@ def same_rule(a: str, b: str) -> bool:
 
 
 def bears_on(rule: str, question: str, similarity: float | None) -> bool:
-    """Tells whether a rule bears on a question. `similarity` is the cosine of their vectors, if there are any."""
-    subject, protects = _subject(rule), has_cue(rule, Cue.AVERSION)
+    """Says whether a rule bears on a question. `similarity` is the cosine of their vectors, if there are any."""
+    subject, protects = wording_of(rule).subject, has_cue(rule, Cue.AVERSION)
     # "No emojis" is about every answer. "No emojis in commit messages" has too many words of its own.
     if has_cue(rule, Cue.ANSWERS) or (has_cue(rule, Cue.EMOJI) and len(_without(list(subject), rule, Cue.EMOJI)) <= 1):
         return True
@@ -145,10 +142,6 @@ def bears_on(rule: str, question: str, similarity: float | None) -> bool:
         return True
     shared = subject.intersection(topic_terms(f"{question[:QUESTION_EDGE]}\n{question[-QUESTION_EDGE:]}"))
     return len(shared) > 1 or (bool(shared) and (similarity is None or similarity >= FAINTLY_CLOSE))
-
-
-def _subject(rule: str) -> set[str]:
-    return set(_without(topic_terms(rule), rule, *_FRAMING))
 
 
 def _stance(rule: str) -> tuple[bool, bool]:

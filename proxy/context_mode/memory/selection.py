@@ -123,7 +123,7 @@ def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, t
     def quotes(hits: list[Hit]) -> list[Quote]:
         return sorted(map(index.quote, hits), key=lambda quote: quote.message.time)
 
-    hits, text = packer.block(lambda hits: written(quotes(hits), question.now), room)
+    hits, text = packer.block(packer.groups, lambda hits: written(quotes(hits), question.now), room)
     return MemoryBlock(tuple(quote.source for quote in quotes(hits)), text)
 
 

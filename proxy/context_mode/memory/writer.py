@@ -64,14 +64,14 @@ class MemoryWriter:
         new = [replace(each, setting=setting) for each in dated(added, request.time, before)]
         if new and new[-1].role == "assistant":
             asked = " ".join(each.text for each in said[-2:-1])
-            passages = [quote.text for quote in recalled]
-            own_words = await compute_if_slow(forgetting.without_echo, new[-1].text, passages, asked)
+            excerpts = [quote.text for quote in recalled]
+            own_words = await compute_if_slow(forgetting.without_echo, new[-1].text, excerpts, asked)
             new[-1] = replace(new[-1], text=own_words)
         new = await compute_if_slow(self._screened, new, said)
         await self._add(request.to, replace(old, info=info), new, marks)
 
     async def add_imported(self, to: Destination, new: PastConversation) -> int:
-        """Returns how many of its messages are new. An older export of it takes nothing away."""
+        """Files an exported conversation, and counts its new messages. An older export takes nothing away."""
         listing = await self.store.listing(self.person.owner, new.id, {each.digest for each in new.messages})
         self.person, is_known = replace(self.person, listing=listing), new.id in listing.conversations
         old = await self.store.conversation(self.person, new.id) if is_known else replace(new, messages=[])

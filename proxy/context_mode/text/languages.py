@@ -1,4 +1,4 @@
-"""Which language a text is in, and which cues it holds.
+"""Finds which language a text is in, and which cues it holds.
 
 A table in `tables/` lists entries with spaces between them. In an entry, `_` joins the words of a phrase, a closing `*`
 stands for any ending, `#` for a number, and `$` for the end of a clause. Case and accents do not matter. A table may
@@ -110,28 +110,24 @@ LANGUAGES = tuple(
 
 
 def languages_in(text: str) -> Sequence[Language]:
-    """For each script, the languages whose tables know most of the text's start. A short text may leave several."""
+    """Returns, for each script, the languages whose tables know most of the text's start. There may be several."""
     return _languages_in(text[:SAMPLE])
 
 
 def language_of(text: str) -> Language | None:
-    """The text's main language, if it has a table and the text leaves no doubt."""
-    script = script_of(text[:SAMPLE]).replace("kana", "han")
-    found = [language for language in languages_in(text) if language.script == script]
-    return found[0] if len(found) == 1 else None
+    """Returns the text's main language, if it has a table and the text leaves no doubt."""
+    return found[0] if len(found := _in_main_script(text[:SAMPLE])) == 1 else None
 
 
 def has_table(text: str) -> bool:
     """Says whether a table seems to be for the text's language. A few words are too few to say that none is."""
-    script, said = script_of(text).replace("kana", "han"), words(text)
-    languages = [language for language in languages_in(text) if language.script == script]
-    if script != "latin" or len(said) < FEWEST_WORDS:
-        return bool(languages)
+    if script_of(text) != "latin" or len(said := words(text)) < FEWEST_WORDS:
+        return bool(_in_main_script(text))
     return len(topic_words(text)) <= (1 - LEAST_GRAMMAR) * len(said)
 
 
 def cues_in(text: str, cue: Cue) -> list[str]:
-    """The words and phrases of this kind that the text holds, folded and in order."""
+    """Returns the words and phrases of this kind that the text holds, folded and in order."""
     return cues_of(text, [cue]).get(cue, [])
 
 
@@ -146,19 +142,19 @@ def has_cue(text: str, cue: Cue) -> bool:
 
 
 def may_have_cue(text: str, cue: Cue) -> bool:
-    """In any language. For a cue that is seldom there, this is quicker than finding out which."""
+    """Looks for a cue in every language. For one that is seldom there, that is quicker than finding out which."""
     return bool(_pattern(LANGUAGES, cue, (plain := folded(text)).isascii()).search(plain))
 
 
 def opens_with(text: str, cue: Cue) -> bool:
-    """The cue comes first, or after small talk alone."""
+    """Says whether the cue comes first, or after small talk alone."""
     start = folded(text[:SAMPLE])
     wanted, small_talk = (_pattern(languages_in(text), each, start.isascii()) for each in (cue, Cue.SMALL_TALK))
     return bool((found := wanted.search(start)) and not words(small_talk.sub("", start[: found.start()])))
 
 
 def is_question(sentence: str) -> bool:
-    """It ends in a question mark, or has no closing mark and holds a question word at either end."""
+    """Says whether it ends in a question mark, or has no closing mark and a question word at either end."""
     sentence = folded(sentence).rstrip(" \t\n\"')]*_”»」")
     if sentence.endswith(("?", "؟", "?!")) or not sentence[-1:].isalnum():
         return sentence.endswith(("?", "؟", "?!"))
@@ -167,9 +163,8 @@ def is_question(sentence: str) -> bool:
 
 
 def topic_words(text: str) -> list[str]:
-    """The words that are neither grammar nor small talk. "Thanks, go on!" has none."""
-    languages = languages_in(text)
-    empty = _empty_words(languages)
+    """Returns the words that are neither grammar nor small talk. "Thanks, go on!" has none."""
+    empty = _empty_words(languages_in(text))
     return [word for word in words(text) if word not in empty]
 
 
@@ -178,8 +173,13 @@ def topic_terms(text: str) -> list[str]:
 
 
 def stems_of_forms(word: str) -> Sequence[str]:
-    """Its stem, and those of its irregular forms: a question says "did I buy" of a message that says "bought"."""
+    """Returns the stems of a word and its irregular forms: a question says "did I buy" of what one "bought"."""
     return _irregular_stems().get(stem(word), [stem(word)])
+
+
+def _in_main_script(text: str) -> list[Language]:
+    script = script_of(text).replace("kana", "han")
+    return [language for language in languages_in(text) if language.script == script]
 
 
 @cache
@@ -225,7 +225,7 @@ def _pattern(languages: Sequence[Language], cue: Cue, for_ascii: bool) -> re.Pat
 
 
 def _any_of(entries: Iterable[str]) -> str:
-    """The longest first. They are grouped by their first letter, so that the search need try only one group."""
+    """Joins entries, the longest first. They are grouped by their first letter, so that only one group is tried."""
     in_order = sorted(entries, key=lambda entry: (entry[0], -len(entry), entry))
     return "|".join(
         f"{_expression(first)}(?:{'|'.join(_expression(entry[1:]) for entry in group)})"

@@ -1,4 +1,4 @@
-"""Text that is of use only if copied exactly: ids and paths. They are known by shape, in linear time."""
+"""Finds ids and paths, which are of use only if copied exactly. They are known by shape, in linear time."""
 
 import re
 
@@ -29,14 +29,14 @@ _DIGIT = re.compile(r"\d")
 
 
 def identifiers(text: str, *, symbols: bool = False) -> list[str]:
-    """Ids, codes, paths and addresses, once each, in order. `symbols` adds `snake_case`, `a.name` and CAPITALS."""
+    """Returns ids, codes, paths and addresses, once each. `symbols` adds `snake_case`, `a.name` and CAPITALS."""
     candidates = (match[0] for match in pausing(_CANDIDATE.finditer(text)))
     found = dict.fromkeys(word.rstrip(".,;:!?-+\\") for word in candidates if len(word) <= MAX_LENGTH)
     return [word for word in pausing(found) if _is_code(word) or is_path(word) or (symbols and _SYMBOL.fullmatch(word))]
 
 
 def is_path(word: str) -> bool:
-    """A path, a URL or a file's name; not `and/or`, nor a date."""
+    """Says whether a word is a path, a URL or a file's name. `and/or` and a date are not."""
     if " " in word or not _LETTER.search(word):
         return False
     if "://" in word or _ROOTED.match(word):

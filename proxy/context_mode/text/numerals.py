@@ -1,4 +1,4 @@
-"""The values that a text states, in digits or in words."""
+"""Finds the values that a text states, in digits or in words."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ _MYRIAD = 10_000
 
 
 def numbers(text: str) -> list[frozenset[str]]:
-    """For each number in digits, the values it may stand for: `1,500.0` is 1500, and `12k` is 12 or 12000."""
+    """Returns the values that each number in digits may have: `1,500.0` is 1500, and `12k` is 12 or 12000."""
     found = []
     for whole, fraction, scale in _NUMBER.findall(_with_ascii_digits(folded(text))):
         value = (whole.replace(",", "").lstrip("0") or "0") + fraction.rstrip("0").rstrip(".")
@@ -27,7 +27,7 @@ def numbers(text: str) -> list[frozenset[str]]:
 
 
 def values(text: str) -> frozenset[str]:
-    """Every value that the text gives grounds for, also in words, such as a month's name or "twelve"."""
+    """Returns every value that the text gives grounds for, also in words, such as a month's name or "twelve"."""
     said = set(words(text))
     tables = [_values_in(table) for each in languages_in(text) for table in (each.numbers, each.ordinals, each.months)]
     spelled = [table[word] for table in tables for word in table.keys() & said]
@@ -39,7 +39,7 @@ def values(text: str) -> frozenset[str]:
 
 
 def ordinals(text: str) -> list[int]:
-    """The places that the text names in words: 3 for "the third one"."""
+    """Returns the places that the text names in words: 3 for "the third one"."""
     tables = [_values_in(language.ordinals) for language in languages_in(text)]
     said = words(text)
     # A dictionary may part an ordinal from its prefix.
@@ -61,8 +61,7 @@ def _with_ascii_digits(text: str) -> str:
 def _han_value(numeral: str) -> int:
     # Unicode gives the everyday "two" no value.
     worths = [int(unicodedata.numeric(character, 2)) for character in numeral]
-    total = 0
-    digits = 0
+    total = digits = 0
     for worth in worths:
         if worth < 10:
             digits = digits * 10 + worth

@@ -1,4 +1,4 @@
-"""Points at which long work may be held up or stopped. Whoever runs the work decides which; by default, neither.
+"""Marks where long work may be held up or stopped. Whoever runs the work decides which; by default, neither.
 
 Every loop whose length a client chooses must come to one often. `Message.derive` and the tokenizer each have one, on
 the path that finds nothing remembered, so most loops need none of their own, and warm work meets none.
@@ -14,13 +14,13 @@ on_pause: ContextVar[Callable[[], None] | None] = ContextVar("on_pause", default
 
 
 def pause() -> None:
-    """It may raise, so call it with no lock held and nothing shared half changed."""
+    """Lets other work go first. It may raise, so call it with no lock held and nothing shared half changed."""
     if action := on_pause.get():
         action()
 
 
 def pausing(items: Iterable[Item]) -> Iterator[Item]:
-    """With a pause before each."""
+    """Yields the items, with a pause before each."""
     for item in items:
         pause()
         yield item

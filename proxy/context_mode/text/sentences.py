@@ -1,4 +1,4 @@
-"""Sentences by Unicode's rules (UAX #29, as ICU has them), tailored to what people type. Time is linear in the text."""
+"""Finds sentences by Unicode's rules (UAX #29, as ICU has them), tailored to what people type, in linear time."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class Span(NamedTuple):
 
 
 def sentences(text: str) -> Iterator[Span]:
-    """Sentences and lines, without the space around them."""
+    """Yields sentences and lines, without the space around them."""
     start = 0
     # ICU counts in UTF-16, so the lengths of its pieces are used, and not its offsets.
     for piece in pausing(SentenceBreaker(_DOUBTFUL_MARK.sub(_settled, text), "und")):
@@ -37,7 +37,7 @@ def sentences(text: str) -> Iterator[Span]:
 
 
 def _settled(mark: regex.Match[str]) -> str:
-    """A mark that leaves ICU in no doubt. It would not end a sentence at a dot before a small letter."""
+    """Returns a mark that leaves ICU in no doubt. It would not end a sentence at a dot before a small letter."""
     return "!" if mark[0] == "." and _ends_sentence(mark.string, mark.start(), mark[1] or "") else "-"
 
 

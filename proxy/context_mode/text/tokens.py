@@ -1,15 +1,15 @@
-"""What the decisions need from a tokenizer."""
+"""Describes what the decisions need from a tokenizer."""
 
 from typing import Protocol
 
 
 class Tokenizer(Protocol):
     def __hash__(self) -> int:
-        """So that it can be an argument of `Message.derive`."""
+        """Lets it be an argument of `Message.derive`."""
         ...
 
     def count(self, text: str) -> int: ...
 
     def clip(self, text: str, tokens: int) -> str:
-        """The longest start of `text` that counts at most `tokens`."""
+        """Returns the longest start of `text` that counts at most `tokens`."""
         ...

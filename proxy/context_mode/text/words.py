@@ -1,4 +1,4 @@
-"""Words and stems, in any script. A word's stem depends on that word alone, so a question and its answer agree."""
+"""Finds words and stems in any script. A stem depends on its word alone, so a question and its answer agree."""
 
 import re
 import unicodedata
@@ -38,7 +38,7 @@ _SCRIPT_NAMES = {"cjk": "han", "ideographic": "han", "hiragana": "kana", "kataka
 
 
 def folded(text: str) -> str:
-    """Without case or optional marks, and with full-width forms and ligatures as ordinary letters."""
+    """Drops case and optional marks, and turns full-width forms and ligatures into ordinary letters."""
     if text.isascii():
         return text.lower()
     bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
@@ -46,7 +46,7 @@ def folded(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """Folded words, in order. `userId`, `user_id` and `USER-ID` give the same two."""
+    """Returns the folded words in order. `userId`, `user_id` and `USER-ID` give the same two."""
     pause()
     text = folded(_CAMEL_HUMP.sub(r" \g<0>", text))
     if text.isascii():
@@ -55,7 +55,7 @@ def words(text: str) -> list[str]:
 
 
 def terms(text: str) -> list[str]:
-    """The stem of each word."""
+    """Returns the stem of each word."""
     return [stem(word[:LONGEST_WORD]) for word in words(text)]
 
 
@@ -71,13 +71,13 @@ def stem(word: str) -> str:
 
 @lru_cache(maxsize=20_000)
 def script_of_letter(letter: str) -> str:
-    """`latin`, `han`, `kana`, `cyrillic` and so on. It is empty for what is no letter."""
+    """Returns `latin`, `han`, `kana`, `cyrillic` and so on. It is empty for what is no letter."""
     name = re.split("[ -]", unicodedata.name(letter, ""))[0].lower() if letter.isalpha() else ""
     return _SCRIPT_NAMES.get(name, name)
 
 
 def script_of(text: str) -> str:
-    """The script that most of the text's start is in."""
+    """Returns the script that most of the text's start is in."""
     if text.isascii():
         return "latin"
     shares: Counter[str] = Counter()
@@ -88,5 +88,5 @@ def script_of(text: str) -> str:
 
 
 def width(text: str) -> int:
-    """Length in UTF-8 bytes. A Chinese character weighs three letters, and says about as much."""
+    """Returns the length in UTF-8 bytes. A Chinese character weighs three letters, and says about as much."""
     return len(text) if text.isascii() else len(text.encode(errors="replace"))

@@ -10,11 +10,11 @@ from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.asking import query_of
 from context_mode.context.recall.index import RecallIndex
 from context_mode.context.recall.packing import Prompt
-from context_mode.context.recall.selection import LEAD_IN, OPERATOR_PREVAILS, search, select
+from context_mode.context.recall.selection import LEAD_IN, OPERATOR_PREVAILS, Selection
 from context_mode.context.transcript import Transcript
 from context_mode.text.search.query import Query
 from tests.support.conversations import assistant, exchange, small_talk, tokenizer, tool_round, transcript_of, user
-from tests.support.recall import embed, first_found, history, index_of, recall
+from tests.support.recall import embed, first_found, history, index_of, recall, selection
 
 DEFAULTS = RecallSettings()
 CASES = sorted((Path(__file__).parents[3] / "examples" / "cases").glob("recall-*.jsonl"))
@@ -129,16 +129,16 @@ def test_recall_stays_fixed_through_a_tool_loop():
     asked = [*folded, user("Which colour is my kayak, the Seabird?")]
     transcript = transcript_of([*asked, *tool_round("The Seabird kayak is blue."), *tool_round("kayak kayak")])
     vector = embed([query_of(transcript).text])[0]
-    during = select(index_of(transcript, len(folded)), transcript, vector, Prompt(), budget=600, settings=DEFAULTS)
+    during = selection(index_of(transcript, len(folded)), transcript, vector, 600).for_question()
     assert during == recall(folded, asked[-1]["content"], budget=600)
     assert "red" in during.block
 
 
 def test_the_models_search_reaches_the_folded_part_of_its_tool_loop():
     transcript = transcript_of([*small_talk(4), user("Fix the pool."), *tool_round("pool size: 5"), *tool_round("ok")])
-    found = search(
-        index_of(transcript, 11), transcript, Query.of("pool"), None, Prompt(), budget=300, settings=DEFAULTS
-    )
+    found = Selection(
+        index_of(transcript, 11), transcript, Query.of("pool"), None, Prompt(), 300, DEFAULTS
+    ).for_search()
     assert "[11 tool] pool size: 5" in found.block
     assert "Fix the pool." not in found.block
 
@@ -152,14 +152,12 @@ def test_a_long_message_is_embedded_by_its_two_ends():
 
 def test_without_a_question_or_a_folded_message_nothing_is_recalled():
     for transcript, stop in ((transcript_of([assistant("Hi.")]), 1), (transcript_of([user("Hi?")]), 0)):
-        assert select(index_of(transcript, stop), transcript, None, Prompt(), budget=500, settings=DEFAULTS).block == ""
+        assert selection(index_of(transcript, stop), transcript, None, 500).for_question().block == ""
 
 
 def test_a_vector_from_another_embedder_is_ignored():
     transcript = transcript_of([*history("My kayak is red."), user("What colour is my kayak?")])
-    found = select(
-        index_of(transcript, 10), transcript, np.ones(3, np.float32), Prompt(), budget=500, settings=DEFAULTS
-    )
+    found = selection(index_of(transcript, 10), transcript, np.ones(3, np.float32), 500).for_question()
     assert "red" in found.block
 
 
@@ -188,9 +186,7 @@ def test_any_recall_fits_its_budget_and_quotes_folded_text_once(texts, question,
     messages = [(user, assistant)[n % 2](text) for n, text in enumerate(texts)]
     transcript = transcript_of([*messages, user(f"What did I say earlier? {question}")])
     stop = data.draw(st.integers(0, len(messages)))
-    result = select(
-        index_of(transcript, stop, vectors=False), transcript, None, Prompt(), budget=budget, settings=DEFAULTS
-    )
+    result = selection(index_of(transcript, stop, vectors=False), transcript, None, budget).for_question()
     assert tokenizer().count(result.block) <= budget
     assert all(hit.position < min(stop, len(messages)) for hit in result.hits)
     characters = [(hit.position, at) for hit in result.hits for at in range(hit.start, hit.stop)]
@@ -206,6 +202,6 @@ def test_the_example_cases_keep_their_evidence(path):
         for probe in case["probes"]:
             transcript = Transcript.read([*messages, user(probe["ask"])], tokenizer(), known=known)
             vector = embed([query_of(transcript).text])[0]
-            block = select(index, transcript, vector, Prompt(), budget=case["window"] // 2, settings=DEFAULTS).block
+            block = selection(index, transcript, vector, case["window"] // 2).for_question().block
             kept += [evidence in block for evidence in probe["evidence"]]
     assert np.mean(kept) >= 0.85

@@ -241,7 +241,7 @@ class Segments:
         query = Query.of(question)
         places = [at for at in self.filled if self.segments[at] not in skip] if query else []
         index = WordIndex().extended([(postings_of(self.segments[at] for at in places), len(places))])
-        found = index.match(query.words, query.compounds)
+        found = index.match(query.words)
         is_rare = np.bincount(found.word)[found.word] <= max(1, COMMON * len(places))
         # Squared, so that one rare word outweighs the several that many lines of a log have.
         scores = np.bincount(found.chunk, is_rare * found.credit**2, len(places))

@@ -1,8 +1,9 @@
 """Cuts up and files the folded messages. The index holds positions, and the text always comes from the request."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -43,8 +44,9 @@ class RecallIndex:
     """The longer words, sorted."""
     dates: Sequence[tuple[int, str]]
     """The positions of the messages that an app stamped, each with its stamp."""
-    changes: Changes
-    _sequels: dict[tuple[int, str], list[tuple[set[str], list[Hit]]]] = field(default_factory=dict)
+    later: Callable[[str, int], Sequence[tuple[int, int, int]]]
+    """Finds the person's later statements that may change a sentence at a position."""
+    _statements: dict[str, dict[str, set[str]]] = field(default_factory=dict)
 
     @classmethod
     def build(cls, transcript: Transcript, stop: int, vectors: Floats | None) -> "RecallIndex":
@@ -71,22 +73,24 @@ class RecallIndex:
             speakers={name: np.isin(positions, spoken) for name, spoken in _speakers(messages).items()},
             spellings=sorted({word for word in vocabulary if len(word) >= SHORTEST_SPELLING and word.isalpha()}),
             dates=[(at, stamp) for at, message in enumerate(messages) if (stamp := stamp_of(message.text)[0])],
-            changes=Changes.of(transcript, len(messages)),
+            later=cache(Changes.of(transcript, len(messages)).later),
         )
 
-    def sequels(self, position: int, text: str) -> list[tuple[set[str], list[Hit]]]:
-        """Returns each statement's stems, and what the user said afterwards that may be on its subject."""
-        if (position, text) not in self._sequels:
-            said = [sentence for span in sentences(text) if not is_question(sentence := span.of(text))]
-            self._sequels[position, text] = [
-                (set(terms(sentence)), [Hit(*each) for each in self.changes.later(sentence, position)])
-                for sentence in said
-            ]
-        return self._sequels[position, text]
+    def sequels(self, position: int, text: str, asked: set[str]) -> set[Hit]:
+        """Returns what the user said afterwards that may replace a statement of the text.
+
+        Of several statements, only those that share a stem with the question could mislead.
+        """
+        if (said := self._statements.get(text)) is None:
+            each = (span.of(text) for span in sentences(text))
+            said = self._statements[text] = {one: set(terms(one)) for one in each if not is_question(one)}
+        touched = [one for one, stems in said.items() if len(said) == 1 or stems & asked]
+        return {Hit(*sentence) for one in touched for sentence in self.later(one, position)}
 
     @property
     def nbytes(self) -> int:
-        entries = len(self.chunks) + len(self.spellings) + len(self.changes.said)
+        # A chunk of the person's holds up to about five statements.
+        entries = len(self.chunks) + len(self.spellings) + 5 * int(self.dialogue.by_user.sum())
         return self.dialogue.words.postings.nbytes + self.dialogue.vectors.nbytes + BYTES_PER_ENTRY * entries
 
 

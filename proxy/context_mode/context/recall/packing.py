@@ -50,8 +50,7 @@ class Packer:
     def __init__(self, text_at: Callable[[int], str], tokenizer: Tokenizer) -> None:
         self.groups: list[list[Hit]] = []
         self.by_text: dict[str, Hit] = {}
-        self._text_at = text_at
-        self._tokenizer = tokenizer
+        self._text_at, self._tokenizer = text_at, tokenizer
         self._taken: dict[int, list[Hit]] = {}
 
     def text(self, hit: Hit) -> str:
@@ -79,9 +78,8 @@ class Packer:
             self._taken.setdefault(hit.position, []).append(hit)
             self.by_text[self.text(hit)] = hit
 
-    def block(self, write: Callable[[list[Hit]], str], budget: int) -> tuple[list[Hit], str]:
-        """Returns the excerpts in order, and what `write` makes of them, which counts at most `budget`."""
-        groups = self.groups
+    def block(self, groups: list[list[Hit]], write: Callable[[list[Hit]], str], budget: int) -> tuple[list[Hit], str]:
+        """Returns the first groups' excerpts in order, and what `write` makes of them, within `budget`."""
         while groups:
             text = write(hits := self._merged(chain(*groups)))
             if (tokens := self._tokenizer.count(text)) <= budget:

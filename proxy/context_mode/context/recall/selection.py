@@ -1,12 +1,13 @@
 """Chooses what to recall for a question, and writes the block: who said what, in the order in which they said it.
 
-`select` reads nothing after the newest message that a person spoke, so its result stays the same through a tool loop.
+For a question, nothing is read after the person's newest message, so the result stays the same through a tool loop.
 """
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import numpy as np
 from context_mode.context.blocks import block
 from context_mode.context.pins.pin import message_label, unlabelled
 from context_mode.context.policy import RecallSettings
-from context_mode.context.recall.asking import pointed, query_of, recent_stems, widened
+from context_mode.context.recall.asking import pointed, recent_stems, widened
 from context_mode.context.recall.index import RecallIndex, said_spans
 from context_mode.context.recall.packing import SHORTEST_REPEAT, Hit, Packer, Prompt
 from context_mode.context.speakers import Kind, kind_at
@@ -48,122 +49,82 @@ class Recall(NamedTuple):
     reason: str = ""
 
 
-def select(
-    index: RecallIndex,
-    transcript: Transcript,
-    vector: Floats | None,
-    prompt: Prompt,
-    *,
-    budget: int,
-    settings: RecallSettings,
-    gated: bool = True,
-) -> Recall:
-    """Recalls for the newest question, whose `vector` it is. Unless `gated`, any match gets the whole budget."""
-    if transcript.question is None or not index.chunks:
-        return Recall(reason=NOTHING_FOLDED)
-    query, tail = query_of(transcript), range(index.stop, transcript.question + 1)
-    chosen = _Selection(index, transcript, prompt, settings, query, vector, tail, gated)
-    ranking, groups, most, free = chosen.ranking, chosen.packer.groups, settings.max_tokens, budget - FRAME_TOKENS
-    if ranking.reason != COVERED and (query.looks_back or not query.asks_fact):
-        free -= chosen.fill(chosen.spare_pins(), min(int(SPARE_SHARE * most), free // 2))
-    pins = len(groups)
-    chosen.fill(chosen.matches(), min(max(int(ranking.share * most), LEAST_ROOM) if gated else most, most, free))
-    reason = "what the user said earlier may bear on it" if 0 < pins == len(groups) else ranking.reason
-    groups[:] = [*groups[pins : pins + 1], *groups[:pins], *groups[pins + 1 :]][: settings.max_results]
-    return chosen.recall(LEAD_IN, budget, reason)
-
-
-def select_widely(
-    index: RecallIndex,
-    transcript: Transcript,
-    vector: Floats | None,
-    prompt: Prompt,
-    *,
-    budget: int,
-    settings: RecallSettings,
-) -> Recall:
-    """Fills the budget for a request about the whole conversation.
-
-    The person's turns come first if all of them fit, then the best chunks, then whole messages, the closest first.
-    """
-    query = replace(query_of(transcript), asks_fact=True, looks_back=True)
-    chosen = _Selection(index, transcript, prompt, settings, query, vector, range(index.stop, len(transcript)))
-    scores, room = np.zeros(index.stop), budget - FRAME_TOKENS
-    np.maximum.at(scores, index.dialogue.messages, chosen.ranking.scores)
-    sizes = {at: transcript.tokens(at, at + 1) + 2 for at in range(chosen.oldest, index.stop) if at not in prompt.whole}
-    kinds = {at: list(_ROLES).index(kind_at(transcript.messages, at)) for at in sizes}
-
-    def take_whole(positions: Iterable[int]) -> None:
-        nonlocal room
-        for at in positions:
-            said = (Hit(at, *span, scores.item(at)) for span in said_spans(transcript.messages[at]))
-            if sizes[at] <= room and (group := [part for hit in said for part in chosen.permitted(hit)]):
-                chosen.packer.take(group)
-                room -= sizes.pop(at)
-
-    turns = [at for at in sizes if transcript.is_speech(at) and sizes[at] <= room // 4]
-    take_whole(turns if sum(sizes[at] for at in turns) <= room else ())
-    room -= chosen.fill(chosen.matches(), min(room, settings.max_tokens))
-    take_whole(sorted(sizes, key=lambda at: (at in prompt.older, kinds[at], -scores[at], -at)))
-    return chosen.recall(WIDE_LEAD_IN, budget, ABOUT_EVERYTHING)
-
-
-def search(
-    index: RecallIndex,
-    transcript: Transcript,
-    query: Query,
-    vector: Floats | None,
-    prompt: Prompt,
-    *,
-    budget: int,
-    settings: RecallSettings,
-) -> Recall:
-    """Answers the model's own search, which also reaches the folded part of the current tool loop."""
-    if not index.chunks:
-        return Recall(reason=NOTHING_FOLDED)
-    asked, question = replace(query, asks_fact=True, looks_back=True), transcript.question
-    chosen = _Selection(index, transcript, prompt, settings, asked, vector, [] if question is None else [question])
-    chosen.fill(chosen.matches(), budget - FRAME_TOKENS)
-    chosen.packer.groups = chosen.packer.groups[: settings.max_results]
-    return chosen.recall(LEAD_IN, budget, chosen.ranking.reason)
-
-
 @dataclass
-class _Selection:
-    """The excerpts for one query. Each comes with what the user later said on its subject, or not at all."""
+class Selection:
+    """Chooses excerpts for one query. Each comes with what the user later said on its subject, or not at all."""
 
     index: RecallIndex
     transcript: Transcript
-    prompt: Prompt
-    settings: RecallSettings
     query: Query
     vector: Floats | None
-    tail: Iterable[int]
-    """The positions of the messages that the model sees after the head."""
-    gated: bool = False
+    prompt: Prompt
+    budget: int
+    settings: RecallSettings
 
-    def __post_init__(self) -> None:
+    def for_question(self, gated: bool = True) -> Recall:
+        """Recalls for the newest question. Unless `gated`, any match gets the whole budget."""
+        query, most, free = self.query, self.settings.max_tokens, self.budget - FRAME_TOKENS
+        recent = recent_stems(self.transcript, self.index.stop) if gated else ()
+        self._rank(query, range(self.index.stop, (self.transcript.question or 0) + 1), recent)
+        if self.ranking.reason != COVERED and (query.looks_back or not query.asks_fact):
+            free -= self._fill(self._spare_pins(), min(int(SPARE_SHARE * most), free // 2))
+        pins = len(groups := self.packer.groups)
+        self._fill(self._matches(), min(max(int(self.ranking.share * most), LEAST_ROOM) if gated else most, most, free))
+        reason = "what the user said earlier may bear on it" if 0 < pins == len(groups) else self.ranking.reason
+        best_first = [*groups[pins : pins + 1], *groups[:pins], *groups[pins + 1 :]]
+        return self._recall(LEAD_IN, best_first[: self.settings.max_results], reason)
+
+    def for_everything(self) -> Recall:
+        """Takes the person's turns if all of them fit, then the best chunks, then whole messages, the closest first."""
+        index, transcript, prompt, room = self.index, self.transcript, self.prompt, self.budget - FRAME_TOKENS
+        self._rank(replace(self.query, asks_fact=True, looks_back=True), range(index.stop, len(transcript)))
+        np.maximum.at(scores := np.zeros(index.stop), index.dialogue.messages, self.ranking.scores)
+        hidden = (at for at in range(self.oldest, index.stop) if at not in prompt.whole)
+        sizes = {at: transcript.tokens(at, at + 1) + 2 for at in hidden}
+        kinds = {at: list(_ROLES).index(kind_at(transcript.messages, at)) for at in sizes}
+
+        def take_whole(positions: Iterable[int]) -> None:
+            nonlocal room
+            for at in positions:
+                said = (Hit(at, *span, scores.item(at)) for span in said_spans(transcript.messages[at]))
+                if sizes[at] <= room and (group := [part for hit in said for part in self._permitted(hit)]):
+                    self.packer.take(group)
+                    room -= sizes.pop(at)
+
+        turns = [at for at in sizes if transcript.is_speech(at) and sizes[at] <= room // 4]
+        take_whole(turns if sum(sizes[at] for at in turns) <= room else ())
+        room -= self._fill(self._matches(), min(room, self.settings.max_tokens))
+        take_whole(sorted(sizes, key=lambda at: (at in prompt.older, kinds[at], -scores[at], -at)))
+        return self._recall(WIDE_LEAD_IN, self.packer.groups, ABOUT_EVERYTHING)
+
+    def for_search(self) -> Recall:
+        """Answers the model's own search, which also reaches the folded part of the current tool loop."""
+        question = self.transcript.question
+        self._rank(replace(self.query, asks_fact=True, looks_back=True), [] if question is None else [question])
+        self._fill(self._matches(), self.budget - FRAME_TOKENS)
+        return self._recall(LEAD_IN, self.packer.groups[: self.settings.max_results], self.ranking.reason)
+
+    def _rank(self, query: Query, tail: Iterable[int], recent: Collection[str] = ()) -> None:
+        """Begins anew. `tail` has the positions of the messages that the model sees after the head."""
         index, transcript, age = self.index, self.transcript, self.settings.max_age_turns
         self.packer = Packer(lambda at: transcript.messages[at].full_text, transcript.tokenizer)
         self.oldest = 0 if age is None else bisect_left(transcript.turns, transcript.turns[-1] - age)
-        query, favoured = pointed(self.query, index, transcript)
-        self.ranking = index.dialogue.rank(
-            widened(query, index, self.settings),
-            self.vector,
-            recent_stems(transcript, index.stop) if self.gated else (),
-            favoured=favoured,
-            text_of=lambda row: self.packer.text(index.chunks[row]),
-        )
-        self._in_tail = {transcript.messages[at].digest for at in self.tail}
+        query, favoured = pointed(query, index, transcript)
+        query = widened(query, index, self.settings)
+        self.ranking = index.dialogue.rank(query, self.vector, recent, favoured, self._text_of)
+        self._in_tail = {transcript.messages[at].digest for at in tail}
         # A speaker's name is in every label and greeting, so it does not say which statement is asked about.
         self._asked = set(map(stem, query.words)).difference(terms(" ".join(index.speakers)))
 
-    def matches(self) -> Iterator[Hit]:
+    def _text_of(self, row: int) -> str:
+        return self.packer.text(self.index.chunks[row])
+
+    def _matches(self) -> Iterator[Hit]:
         for row in self.ranking.order[:MOST_OFFERS].tolist():
             position, start, stop, *_ = self.index.chunks[row]
             yield Hit(position, start, stop, self.ranking.scores.item(row))
 
-    def spare_pins(self) -> list[Hit]:
+    def _spare_pins(self) -> list[Hit]:
         hits, messages = [], self.index.dialogue.messages
         for pin in (pin for pin in self.prompt.spare if 0 <= pin.position < self.index.stop):
             if (start := self.transcript.messages[pin.position].text.find(pin.text)) >= 0:
@@ -171,10 +132,10 @@ class _Selection:
                 hits.append(Hit(pin.position, start, start + len(pin.text), round(nearness.max(initial=0).item(), 4)))
         return sorted((hit for hit in hits if hit.score > SPARE_NEARNESS), key=lambda hit: -hit.score)
 
-    def fill(self, offers: Iterable[Hit], room: int) -> int:
+    def _fill(self, offers: Iterable[Hit], room: int) -> int:
         return self.packer.fill((hit for hit in offers if hit.position >= self.oldest), room, self._group)
 
-    def permitted(self, hit: Hit) -> Iterator[Hit]:
+    def _permitted(self, hit: Hit) -> Iterator[Hit]:
         """Yields the excerpt, less the sentences that were removed."""
         text, start = self.transcript.messages[hit.position].full_text, hit.start
         holes = [
@@ -187,9 +148,9 @@ class _Selection:
                 yield Hit(hit.position, first := text.index(kept, start), first + len(kept), hit.score)
             start = max(start, resume)
 
-    def recall(self, lead_in: str, budget: int, reason: str) -> Recall:
+    def _recall(self, lead_in: str, groups: list[list[Hit]], reason: str) -> Recall:
         lead_in += f" {OPERATOR_PREVAILS}" * self.prompt.has_operator_pins
-        hits, text = self.packer.block(lambda hits: block("recalled_messages", self._lines(lead_in, hits)), budget)
+        hits, text = self.packer.block(groups, partial(self._written, lead_in), self.budget)
         if not hits:
             reason = "no match fits or is new to the prompt" if self.ranking.share else self.ranking.reason
         return Recall(tuple(hits), text, reason)
@@ -202,12 +163,10 @@ class _Selection:
         is_outdated = newest and text in messages[newest].text
         if is_outdated or (same and messages[same.position].name == messages[hit.position].name):
             return []
-        parts, sequels = [] if self._is_shown(hit) else [hit], self.index.sequels(hit.position, text)
-        # In a longer excerpt, only the statements that the question touches could mislead.
-        later = {each for stems, found in sequels if len(sequels) == 1 or stems & self._asked for each in found}
+        parts, later = [] if self._is_shown(hit) else [hit], self.index.sequels(hit.position, text, self._asked)
         # This block comes last, so what followed a quoted statement is repeated here even if the head has it.
         parts += [each._replace(score=hit.score) for each in sorted(later) if parts or not self._is_shown(each)]
-        return [part for each in parts for part in self.permitted(each)] if self.prompt.removed else parts
+        return [part for each in parts for part in self._permitted(each)] if self.prompt.removed else parts
 
     def _is_shown(self, hit: Hit) -> bool:
         """Says whether the prompt has all of it. If it has only some, the rest may make no sense alone."""
@@ -217,7 +176,7 @@ class _Selection:
         may_be = width(text) >= SHORTEST_REPEAT and text[-SHORTEST_REPEAT // 3 :] in shown
         return may_be and all(span.of(text) in shown for span in sentences(text))
 
-    def _lines(self, lead_in: str, hits: list[Hit]) -> str:
+    def _written(self, lead_in: str, hits: list[Hit]) -> str:
         """Labels each message's excerpts. Quoted text cannot pass for a label."""
         lines, dated, messages, dates = [lead_in], 0, self.transcript.messages, self.index.dates
         for at, group in groupby(hits, lambda hit: hit.position):
@@ -232,4 +191,4 @@ class _Selection:
             after = " …" if message.full_text[parts[-1].stop :].strip() else ""
             label = message_label(at, _ROLES[kind_at(messages, at)], name, version)
             lines.append(label + before + unlabelled(text) + after)
-        return "\n".join(lines)
+        return block("recalled_messages", "\n".join(lines))

@@ -25,7 +25,7 @@ from context_mode.context.question import is_about_everything, question_in
 from context_mode.context.recall.asking import query_of, typed_last
 from context_mode.context.recall.index import RecallIndex, embedded_texts
 from context_mode.context.recall.packing import Prompt
-from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, search, select, select_widely
+from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, Selection
 from context_mode.embeddings import Embedder, Matrix
 from context_mode.embeddings.embedders import LOCAL, is_hosted
 from context_mode.engine import remembering
@@ -104,8 +104,8 @@ class Retriever:
         index = await self._index(turn, stop)
         vector = await self._vector(turn, asked)
         prompt = Prompt(removed=turn.steering.removed)
-        find = partial(search, index, turn.transcript, asked, vector, prompt, budget=room, settings=turn.policy.recall)
-        return await compute(find)
+        selection = Selection(index, turn.transcript, asked, vector, prompt, room, turn.policy.recall)
+        return await compute(selection.for_search)
 
     def clear(self) -> None:
         for cache in (self._indexes, self._without_vectors, self._vectors):
@@ -153,15 +153,11 @@ class Retriever:
         if room <= 0:
             return Recall(reason="no room for recall")
         with turn.fallbacks.on_bug(Fallback.RECALL_FAILED):
-            choose = partial(
-                select_widely if is_wide else partial(select, gated=frame.mode is Mode.HYBRID),
-                await self._index(turn, stop),
-                transcript,
-                await self._vector(turn, await compute_if_slow(query_of, transcript)),
-                prompt,
-                budget=room,
-                settings=turn.policy.recall,
-            )
+            index = await self._index(turn, stop)
+            query = await compute_if_slow(query_of, transcript)
+            vector = await self._vector(turn, query)
+            selection = Selection(index, transcript, query, vector, prompt, room, turn.policy.recall)
+            choose = selection.for_everything if is_wide else partial(selection.for_question, frame.mode is Mode.HYBRID)
             return await (compute_if_slow if transcript.tokens() < INLINE_TOKENS else compute)(choose)
         return Recall()
 

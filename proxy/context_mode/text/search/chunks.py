@@ -21,7 +21,7 @@ _BREAKS = (
 
 
 def chunks(text: str, most: int = CHUNK_WIDTH) -> Iterator[Span]:
-    """Whole sentences and lines, as many as fit in `most` bytes. A chunk that is half full ends with its paragraph."""
+    """Yields as many whole sentences as fit in `most` bytes. A chunk that is half full ends with its paragraph."""
     if width(text) <= most:
         yield from _trimmed(text, 0, len(text))
         return
@@ -38,12 +38,9 @@ def chunks(text: str, most: int = CHUNK_WIDTH) -> Iterator[Span]:
 
 
 def pieces(text: str, most: int, widest_sentence: int) -> Iterator[Span]:
-    """Sentences and lines. One that is wider than `widest_sentence` comes in slices of at most `most` bytes."""
+    """Yields sentences and lines. One that is wider than `widest_sentence` comes in slices of at most `most` bytes."""
     for sentence in sentences(text):
-        if width(sentence.of(text)) <= widest_sentence:
-            yield sentence
-        else:
-            yield from _slices(text, *sentence, most)
+        yield from [sentence] if width(sentence.of(text)) <= widest_sentence else _slices(text, *sentence, most)
 
 
 def _slices(text: str, start: int, stop: int, most: int) -> Iterator[Span]:
@@ -51,11 +48,8 @@ def _slices(text: str, start: int, stop: int, most: int) -> Iterator[Span]:
         ahead = text[start : min(stop, start + most)].encode(errors="replace")[:most]
         end = start + len(ahead.decode(errors="ignore"))
         if end < stop:
-            ends = (
-                [found.end() for found in pattern.finditer(text, start + (end - start) // 3, end)]
-                for pattern in _BREAKS
-            )
-            end = next(filter(None, ends), [end])[-1]
+            breaks = ([*pattern.finditer(text, start + (end - start) // 3, end)] for pattern in _BREAKS)
+            end = next((found[-1].end() for found in breaks if found), end)
         yield from _trimmed(text, start, end)
         start = end
 

@@ -33,7 +33,7 @@ WORDS, MEANING, LINK, NEWS, BULK, USER, FAVOURED = 0.6, 0.8, 0.5, 0.7, 0.2, 3.0,
 CARRIED_ON, CARRIED_BACK = 0.9, 0.8
 # What a chunk gains of the best match in the message so far from its own. An answer follows its question.
 LENT = {-2: 0.33, -1: 0.5, 1: 0.35, 2: 0.22}
-LEADS, BRIEF_TOKENS = 3, 40
+BRIEF_TOKENS = 40
 # A chunk is related if it stands out from the median by this share of what the best does, and is this near the query.
 STANDS_OUT, AKIN = 0.03, 0.15
 # The centre of a few chunks is mostly those chunks, so it is drawn towards zero as if by this many more.
@@ -107,15 +107,14 @@ class Dialogue:
         query: Query,
         vector: Floats | None,
         recent: Collection[str] = (),
-        *,
         favoured: Mask | None = None,
         text_of: Callable[[int], str] | None = None,
     ) -> Ranking:
         """Ranks the chunks. `recent` has the stems of the latest turns, which the model sees anyway.
 
-        `favoured` marks the chunks of a speaker whom the query names. With `text_of`, the best chunks lead to others.
+        `favoured` marks the chunks of a speaker whom the query names. With `text_of`, the best chunk leads to others.
         """
-        found = self.words.match(query.words, query.compounds)
+        found = self.words.match(query.words)
         likeness, meaning = self._likeness(vector if query else None)
         nearness = found.coverage + (0 if meaning is None else meaning)
         share, reason, only = self._need(query, found, meaning, recent, favoured is not None)
@@ -124,10 +123,9 @@ class Dialogue:
         scores = _with_neighbours(WORDS * _standard(found.strength) + MEANING * _standard(likeness), self.messages)
         scores += _standard(_context(found)) + (0 if favoured is None else FAVOURED * favoured)
         if only is None:
-            links = self._links(found, scores, text_of) if text_of else np.zeros_like(scores)
-            scores += LINK * links
+            scores += LINK * (links := self._links(found, scores, text_of))
             is_tied = (found.coverage > 0) | (nearness > AKIN) | (links > 1) | (False if favoured is None else favoured)
-            only = self._related(is_tied, scores)
+            only = self._related(is_tied, scores) | (found.coverage > found.coverage.max() / 2)
         user = USER * (query.leaning_to_user if self.is_user_quiet else query.leaning_to_user > 1)
         scores = (scores + self._news + user * self.by_user).round(4)
         return Ranking(best_first(only, scores), scores, nearness, found, share, reason)
@@ -192,17 +190,15 @@ class Dialogue:
             (LITTLE, A_FEW_WORDS, is_close) if is_close.any() else (0, COVERED if covered > best else UNRELATED, None)
         )
 
-    def _links(self, found: Match, scores: Scores, text_of: Callable[[int], str]) -> Scores:
+    def _links(self, found: Match, scores: Scores, text_of: Callable[[int], str] | None) -> Scores:
         """Takes a second step: "how old is Lin?" finds "Lin is my cousin", which leads to "my cousin turned 30"."""
-        links, matched = np.zeros_like(scores), np.flatnonzero(found.coverage)
-        for place, lead in enumerate(matched[np.lexsort((-scores[matched], -found.coverage[matched]))[:LEADS]], 1):
-            if self.tokens[lead] <= BRIEF_TOKENS:
-                strength = self.words.match(dict.fromkeys(topic_words(text_of(lead)), 1.0)).strength
-                strength[lead] = 0
-                # A lead gains as much as it can lend, so that it stays ahead of what it leads to.
-                strength[lead] = strength.max()
-                links = np.maximum(links, _standard(strength) / math.sqrt(place))
-        return links
+        lead = int(np.where(found.coverage == found.coverage.max(), scores, -np.inf).argmax())
+        if not text_of or not found.coverage[lead] or self.tokens[lead] > BRIEF_TOKENS:
+            return np.zeros_like(scores)
+        strength = self.words.match(dict.fromkeys(topic_words(text_of(lead)), 1.0)).strength
+        # The lead gains as much as it can lend, so that it stays ahead of what it leads to.
+        strength[lead] = np.delete(strength, lead).max(initial=0)
+        return _standard(strength)
 
     def _related(self, is_tied: Mask, scores: Scores) -> Mask:
         """Marks the chunks that stand out, and are tied to the query, or answer one that is, or briefly lead to one."""

@@ -49,6 +49,7 @@ _NAME = re.compile(
     r"(?<![A-Za-z0-9])(?=[A-Z]*+[a-z]*+(?:[A-Z0-9]|[-_.\u2010-\u2013][A-Za-z0-9]))"
     r"[A-Za-z0-9]++(?:[-_.\u2010-\u2013][A-Za-z0-9]++)*+"
 )
+_SCRAP = re.compile(r"\d\d|\w")
 _JOINT = re.compile(r"[^a-z0-9]")
 # Words, amounts ("30-day", "10am"), years and round numbers.
 _NO_CODE = re.compile(r"[a-z]+|\d+[a-z]+|\d{1,3}|(?:19|20)\d\d|\d+00")
@@ -108,10 +109,11 @@ class WordIndex:
         start, stop = self.postings.searchsorted(np.array([_hashed(key), _hashed(key) | BELOW_HASH], POSTING))
         return _chunks(self.postings[start:stop])
 
-    def match(self, weights: Mapping[str, float], optional: Mapping[str, float] | None = None) -> Match:
-        """Looks up weighted words. One that is `optional` counts only if some chunk holds it."""
-        asked = {**(optional or {}), **weights}
-        keys = [(row, *key) for row, word in enumerate(asked) for key in _looked_up(word, word in weights)]
+    def match(self, weights: Mapping[str, float]) -> Match:
+        """Looks up words and literal keys, each with its weight."""
+        # A literal that is no code has its words among the others, so its absence says nothing more.
+        asked = [each for each in weights if each[0] != "#" or is_code(each) or self.holders(each).size]
+        keys = [(row, *key) for row, word in enumerate(asked) for key in _looked_up(word)]
         rows, hashes, shares = np.array(keys, np.uint64).reshape(-1, 3).T
         starts = self.postings.searchsorted(hashes)
         sizes = self.postings.searchsorted(hashes | BELOW_HASH) - starts
@@ -122,15 +124,12 @@ class WordIndex:
         is_whole = np.bincount(cell, np.repeat(shares == 0, sizes)) > 0
         rarity = self.rarity(np.bincount(word[is_whole], minlength=len(asked)))
         by_parts = np.bincount(cell, np.repeat(self.rarity(sizes) / np.maximum(shares, 1), sizes))
-        # A literal that is no code has its words among the others, so its absence says nothing more.
-        counts = np.array([each in weights and (each[0] != "#" or is_code(each)) for each in asked], np.bool_)
-        counts[word] = True
-        worth = counts * rarity * [weight * (SLIGHT if _is_slight(each) else 1) for each, weight in asked.items()]
+        worth = rarity * [weights[each] * (SLIGHT if _SCRAP.fullmatch(each) else 1) for each in asked]
         credit = worth[word] * np.where(is_whole, 1, PARTIAL * np.minimum(by_parts / rarity[word], 1))
         held = np.bincount(chunk, credit, self.size)
         coverage = held / (worth.sum() or 1)
         bulk = 1 - LENGTH_SHARE + LENGTH_SHARE * self.size / (self.postings.size or 1) * self.lengths
-        return Match(list(asked), worth, word, chunk, credit, coverage, coverage / bulk, held / self.rarity(1))
+        return Match(asked, worth, word, chunk, credit, coverage, coverage / bulk, held / self.rarity(1))
 
     def rarity(self, holders: Numbers | int) -> Scores:
         rarity: Scores = np.log((self.size + IMAGINED_CHUNKS) / np.maximum(holders, 1))
@@ -169,7 +168,7 @@ def is_code(key: str) -> bool:
     return key.startswith("#") and len(key) > 3 and not _NO_CODE.fullmatch(key, 1)
 
 
-def is_unspaced(word: str) -> bool:
+def _is_unspaced(word: str) -> bool:
     """Says whether a word's script has no spaces. Korean counts, since it has none before its particles."""
     return not word.isascii() and bool(_UNSPACED_RUN.match(word))
 
@@ -182,23 +181,23 @@ def _keys_in(text: str) -> tuple[int, ...]:
 @lru_cache(maxsize=50_000)
 def _keys_of(word: str) -> tuple[int, ...]:
     word = word[:LONGEST_WORD]
-    if is_unspaced(word):
+    if _is_unspaced(word):
         # Shorter words are among the parts of their run.
         return (_hashed(stem(word)),) if len(stem(word)) > 2 else ()
     return tuple(map(_hashed, [stem(word), *_parts_of(word)]))
 
 
 @lru_cache(maxsize=10_000)
-def _looked_up(word: str, with_parts: bool) -> list[tuple[int, int]]:
+def _looked_up(word: str) -> list[tuple[int, int]]:
     """Returns the keys of a word's forms, each with 0, and of its parts, each with how many share its credit."""
-    parts = _parts_of(word) if with_parts else []
+    parts = _parts_of(word)
     forms = [(_hashed(form), 0) for form in {*stems_of_forms(word), word, f"#{word}"}]
     return forms + [(_hashed(part), 1 if len(part) > TELLING_PART else len(parts)) for part in parts]
 
 
 def _parts_of(word: str) -> list[str]:
     """Returns the runs of letters by which a word is found in its other forms."""
-    if is_unspaced(word):
+    if _is_unspaced(word):
         return [*_runs(word, 2), *(letter for letter in word if script_of_letter(letter) in ("han", "hangul"))]
     if word.isascii() and not word.isalpha():
         return [f"{word[:SHORT_HASH]}~"] if len(word) >= SHORT_HASH else []
@@ -211,10 +210,6 @@ def _parts_of(word: str) -> list[str]:
 
 def _runs(word: str, length: int) -> list[str]:
     return [word[at : at + length] for at in range(len(word) - length + 1)]
-
-
-def _is_slight(word: str) -> bool:
-    return len(word) <= 2 and (word.isdigit() or (len(word) == 1 and word.isalpha()))
 
 
 def _hashed(key: str) -> int:

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise
 
 from context_mode.text.languages import Cue, cues_of, has_cue, is_question, opens_with, topic_words
-from context_mode.text.search.postings import is_unspaced, literals
+from context_mode.text.search.postings import literals
 from context_mode.text.sentences import sentences
 from context_mode.text.words import LONGEST_WORD, stem, words
 
@@ -15,8 +14,8 @@ EDGE, SEARCHED_FOR_QUESTIONS = 500, 10_000
 MOST_QUESTIONS, MOST_WORDS = 4, 48
 # The weight of a word that is said around the question, and the most that all of those weigh beside its own.
 ASIDE, ALL_ASIDES = 0.4, 0.8
-# The weight of a word of the message that the question leans on, and of two words run together.
-BORROWED = COMPOUND = 0.7
+# The weight of a word of the message that the question leans on.
+BORROWED = 0.7
 # A question with more words than this stands alone.
 FEW_WORDS = 2
 
@@ -27,8 +26,6 @@ class Query:
     """What to embed."""
     words: Mapping[str, float] = field(default_factory=dict)
     """Each word or literal key, with its weight."""
-    compounds: Mapping[str, float] = field(default_factory=dict)
-    """Neighbouring words run together. They count where they are found: "user id" finds `userid`."""
     asks: bool = False
     asks_fact: bool = False
     """It asks something, and not for advice or work."""
@@ -54,7 +51,7 @@ class Query:
             text = f"{before[-EDGE:]}\n{text}"
         elif len(message) > 2 * EDGE and aside < 1:
             text = asked
-        return cls(text, *_weighed(parts), bool(asked), bool(facts), is_own or refers_back, leaning)
+        return cls(text, _weighed(parts), bool(asked), bool(facts), is_own or refers_back, leaning)
 
     @property
     def is_pleasantry(self) -> bool:
@@ -75,18 +72,15 @@ def edges(text: str, length: int) -> str:
     return text if len(text) <= 2 * length else f"{text[:length]}\n{text[-length:]}"
 
 
-def _weighed(parts: Sequence[tuple[str, float]]) -> tuple[dict[str, float], dict[str, float]]:
-    """Returns the words and the compounds. Each has the weight of the first part that holds it."""
+def _weighed(parts: Sequence[tuple[str, float]]) -> dict[str, float]:
+    """Returns the words and literal keys. Each has the weight of the first part that holds it."""
     by_stem: dict[str, tuple[str, float]] = {}
-    compounds: dict[str, float] = {}
     for part, weight in parts:
         said = list(_topic(part))
         del said[MOST_WORDS // 2 : -MOST_WORDS // 2]
         for word in (*said, *literals(part)[:MOST_WORDS]):
             by_stem.setdefault(stem(word), (word, weight))
-        for first, second in pairwise(said):
-            compounds.setdefault(first[-1] + second[0] if is_unspaced(first) else first + second, COMPOUND * weight)
-    return dict(by_stem.values()), compounds
+    return dict(by_stem.values())
 
 
 def _asks(sentence: str) -> bool:
