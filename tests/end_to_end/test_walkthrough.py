@@ -63,7 +63,7 @@ def find_the_compaction(page, compacted):
         page.get_by_role("slider").press(key)
     page.get_by_role("link", name="See the compaction").click()
     expect(region(page, "After")).to_contain_text(STATED_RULE)
-    folded = region(page, "Folded messages").locator(".said").all_text_contents()
+    folded = region(page, "Messages that it left out").locator(".said").all_text_contents()
     assert folded[0] == OPENING
     assert OPENING not in contents(compacted)
     return folded

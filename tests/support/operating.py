@@ -21,6 +21,7 @@ AWAY = exchange("Where does the swallow nest?", "Under the eaves of the boathous
 ESSAY = " ".join(message["content"] for message in small_talk(3, seed=9)[1::2])
 POLICIES = {
     "forgetful": {"checkpoints": 2},
+    "trial": {"mode": "shadow"},
     "house": {"rules": ["Answer in French."]},
     "extractive": {"summary": {"writer": "extractive"}},
 }

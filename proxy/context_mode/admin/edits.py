@@ -133,12 +133,9 @@ def _place_for_edit(state: SessionState, least: int) -> tuple[int, str]:
 
 def _with(state: SessionState, *new: Edit) -> list[Edit]:
     """Returns the session's edits with the new ones, and without those that they supersede."""
-    here, elsewhere = list[Edit](), list[Edit]()
-    for edit in sorted(state.edits, key=lambda edit: edit.time):
-        if not state.holds(edit):
-            elsewhere.append(edit)
-        elif not any(later.supersedes(edit) for later in new):
-            here.append(edit)
+    edits = sorted(state.edits, key=lambda edit: edit.time)
+    elsewhere = [edit for edit in edits if not state.holds(edit)]
+    here = [edit for edit in edits if state.holds(edit) and not any(later.supersedes(edit) for later in new)]
     if sum(edit.action in ("pin", "unpin") for edit in (*here, *new)) > MOST_EDITS:
         problem = f"A session takes {MOST_EDITS} added and removed pins."
         advice = "Remove one that you added, or put rules that every session needs in a policy."

@@ -4,17 +4,9 @@ import asyncio
 import time
 from dataclasses import replace
 
+from context_mode.admin import Schema
 from context_mode.admin.admin import LONGEST_PIN, Admin, Name, built_from, checked_text
-from context_mode.admin.memory_types import (
-    CollectionList,
-    DocumentList,
-    NewDocument,
-    Retrieved,
-    RuleList,
-    RuleRow,
-    TenantList,
-    TenantRow,
-)
+from context_mode.admin.memory_types import CollectionList, DocumentList, Retrieved, RuleList, RuleRow
 from context_mode.admin.session_types import Deleted
 from context_mode.context.passages import fit_passages
 from context_mode.engine.options import Options
@@ -28,6 +20,24 @@ from context_mode.upstream.tokenizers import tokenizer_for
 LONGEST_QUESTION = 10_000
 # Each of the person's requests weighs them all.
 MOST_RULES = 500
+
+
+class TenantRow(Schema):
+    name: str
+    policies: dict[str, list[str]]
+    """Each policy that its keys may use, with the collections that it searches."""
+
+
+class TenantList(Schema):
+    """Lists the tenants that a request can come from. Without client keys there is only `default`."""
+
+    tenants: list[TenantRow]
+
+
+class NewDocument(Schema):
+    name: str
+    text: str
+    embedder: str | None = None
 
 
 async def list_tenants(admin: Admin) -> TenantList:

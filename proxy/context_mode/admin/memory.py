@@ -2,21 +2,13 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate, chain
 
 from context_mode.admin.admin import Admin, Limit, Name
-from context_mode.admin.memory_types import (
-    ConversationImport,
-    Imported,
-    ImportedMessage,
-    MemoryPage,
-    MemoryRow,
-    PersonList,
-    PersonRow,
-)
+from context_mode.admin.memory_types import ConversationImport, Imported, MemoryPage, MemoryRow, PersonList, PersonRow
 from context_mode.admin.session_types import Deleted
 from context_mode.context.policy import Policy
 from context_mode.errors import EmbedderError, NotFoundError, RequestError
@@ -107,7 +99,7 @@ async def import_conversation(
     if not chosen.memory.across_conversations:
         raise RequestError(f"The policy {name!r} keeps no memory. Name one that does.", param="policy")
     now, owner, retention = time.time(), owner_of(tenant, user), chosen.memory.retention
-    messages = await compute(_dated, given.messages, now)
+    messages = await compute(_dated, given, now)
     id = session_id(tenant, user, f"{given.product}-{given.id}".replace(" ", "-").lower())
     info = ConversationInfo(messages[-1].time if messages else now, now + retention, name, id, named=True)
     info = replace(info, product=given.product, created=now)
@@ -159,11 +151,11 @@ def _matching(person: PersonMemory, query: Query, vector: Floats | None) -> Iter
         yield replace(row, match=(hit.start, hit.stop), score=hit.score, signal="match")
 
 
-def _dated(given: Sequence[ImportedMessage], now: float) -> list[MemoryMessage]:
+def _dated(given: ConversationImport, now: float) -> list[MemoryMessage]:
     """Dates the messages so that time never runs backwards or past now. An undated one takes the next one's time."""
-    limits = accumulate((message.time or now for message in reversed(given)), min, initial=now)
+    limits = accumulate((message.time or now for message in reversed(given.messages)), min, initial=now)
     messages = []
-    for message, latest in zip(given, list(limits)[:0:-1], strict=True):
+    for message, latest in zip(given.messages, list(limits)[:0:-1], strict=True):
         date = day_of(message.time) if message.time and message.time <= now else day_of(latest) + OR_EARLIER
         messages.append(replace(message_of(message.role, message.text), time=latest, date=date))
     return [message for message in messages if message.text]

@@ -1,4 +1,4 @@
-"""Describes what the admin API answers about what outlives a conversation: memory, rules and documents."""
+"""Describes the admin API's types for what outlives a conversation: memory, long-term rules and documents."""
 
 from typing import Annotated, Literal
 
@@ -7,8 +7,6 @@ from pydantic import Field
 from context_mode.admin import Schema
 from context_mode.context.passages import Passage
 from context_mode.knowledge.records import CollectionInfo, DocumentInfo
-
-MOST_IMPORTED_MESSAGES = 50_000
 
 
 class MemoryRow(Schema):
@@ -40,7 +38,7 @@ class PersonRow(Schema):
     user: str
     conversations: int
     time: float
-    """Of their newest message."""
+    """When their newest message came."""
 
 
 class PersonList(Schema):
@@ -57,7 +55,7 @@ class ImportedMessage(Schema):
 class ConversationImport(Schema):
     id: Annotated[str, Field(min_length=1, max_length=256)]
     product: Annotated[str, Field(min_length=1, max_length=256)]
-    messages: Annotated[list[ImportedMessage], Field(max_length=MOST_IMPORTED_MESSAGES)]
+    messages: Annotated[list[ImportedMessage], Field(max_length=50_000)]
 
 
 class Imported(Schema):
@@ -78,26 +76,8 @@ class RuleList(Schema):
     rules: list[RuleRow]
 
 
-class TenantRow(Schema):
-    name: str
-    policies: dict[str, list[str]]
-    """Each policy that its keys may use, with the collections that it searches."""
-
-
-class TenantList(Schema):
-    """Lists the tenants that a request can come from. Without client keys there is only `default`."""
-
-    tenants: list[TenantRow]
-
-
 class CollectionList(Schema):
     collections: list[CollectionInfo]
-
-
-class NewDocument(Schema):
-    name: str
-    text: str
-    embedder: str | None = None
 
 
 class DocumentList(Schema):

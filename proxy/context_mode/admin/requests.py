@@ -151,6 +151,7 @@ def _detail(
 
 
 def _delivery(record: RequestRecord) -> Delivery:
+    """Says whether a model read the request's prompt."""
     if record.route == UNSENT:
         return "abandoned" if record.status == CLIENT_LEFT else "refused"
     if Fallback.FIXED_REPLY in record.fallbacks or record.status >= 500:

@@ -1,4 +1,4 @@
-"""Gathers the figures of `stats`. However many sessions there are, it reads a bounded number."""
+"""Gathers the figures of Stats. However many sessions there are, it reads a bounded number."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -62,12 +62,18 @@ class _SessionRead(NamedTuple):
 async def show_stats(admin: Admin, days: Days = 30, sessions: SampleSize = 500) -> Stats:
     """Says whether the proxy is worth it, with the traffic and costs of the last `days`, and suggests settings."""
     now, config = time.time(), admin.engine.config
-    counted = [each for ago in reversed(range(days)) for each in await _counted_on(admin, now - ago * DAY)]
+    counted = []
+    for moment in (now - ago * DAY for ago in reversed(range(days))):
+        day = time.strftime("%Y-%m-%d", time.gmtime(moment))
+        for field, amount in counters_in(await admin.store.fields(day_key(moment))).items():
+            mode, model, policy, name = split_day_field(field)
+            counted.append(_Counted(day, mode, model, policy, {name: amount}))
     read = await _read_sessions(admin, since=(now // DAY - days + 1) * DAY, limit=sessions)
     running = None if config.only_inspects else _kind(Mode.SHADOW if config.shadow else admin.policy(DEFAULT).mode)
     kinds = dict.fromkeys([*(_kind(each.latest.mode) for each in read), *(_kind(each.mode) for each in counted)])
     by_kind = {kind: _traffic(admin, kind, counted, read) for kind in kinds}
-    if list(kinds) == ["live", "shadow"] and running == "live":
+    still_tries = any(admin.policy(each.policy).mode is Mode.SHADOW for each in counted)
+    if list(kinds) == ["live", "shadow"] and running == "live" and not still_tries:
         was = by_kind["shadow"].verdict
         verdict = replace(was, answer="This is what shadow mode foretold.", next_step="The proxy is now live.")
         by_kind["shadow"] = replace(by_kind["shadow"], verdict=verdict)
@@ -114,14 +120,6 @@ def _how_to_switch(admin: Admin, policies: Iterable[str]) -> str:
     steps = ["restart the proxy without `--shadow`"] if admin.engine.config.shadow else []
     steps += [f"set `mode: {admin.policy(name).shadow.mode}` in the policy {name}" for name in shadowed]
     return " and ".join(steps) or "run it without `--shadow`, and send no `X-Context-Mode: shadow` header"
-
-
-async def _counted_on(admin: Admin, moment: float) -> list[_Counted]:
-    day, counted = time.strftime("%Y-%m-%d", time.gmtime(moment)), []
-    for field, amount in counters_in(await admin.store.fields(day_key(moment))).items():
-        mode, model, policy, name = split_day_field(field)
-        counted.append(_Counted(day, mode, model, policy, {name: amount}))
-    return counted
 
 
 async def _read_sessions(admin: Admin, since: float, limit: int) -> list[_SessionRead]:

@@ -29,7 +29,7 @@ class Distribution(Schema):
 
 
 class Distributions(Schema):
-    """All but `recall_scores` have one value for each session."""
+    """Describes how long sessions run. All but `recall_scores` have one value for each session."""
 
     turns: Distribution | None
     tokens: Distribution | None

@@ -1,1 +1,1 @@
-"""The HTTP face of the engine: the OpenAI routes, access, health, the admin API and the inspector."""
+"""Serves the engine over HTTP: the routes for applications, health checks, the admin API and the inspector."""

@@ -21,7 +21,7 @@ from context_mode.formats.events import as_object, decode_json
 from context_mode.formats.format import Format
 from context_mode.formats.message import digest_of
 from context_mode.formats.responses.replies import ids_given, ids_streamed
-from context_mode.server.config import is_loopback
+from context_mode.server.config import ServerConfig, is_loopback
 from context_mode.sessions.credentials import WHOLE_TENANT, credential_id
 from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.sessions.scoped_store import ScopedStore
@@ -120,12 +120,10 @@ class Client:
 
 @dataclass(frozen=True)
 class Access:
+    config: ServerConfig
     admin_key: str
     client_keys: Mapping[bytes, ClientKey]
-    allowed_origins: tuple[str, ...]
     spends_own_keys: bool
-    one_tenant: bool = False
-    """Whether callers share what is stored although their provider keys differ."""
 
     def client(self, request: Request) -> Client:
         """Returns who is calling. With no client keys there is one tenant, and the caller's own key goes upstream."""
@@ -133,8 +131,9 @@ class Access:
         headers = request.headers
         caller = Caller.of(headers, not self.client_keys, format_of(request), request.scope["query_string"].decode())
         if not self.client_keys:
+            shared = self.config.one_tenant
             keys = [value for name, value in caller.account if name.endswith(("-key", "-auth"))]
-            return Client(caller, credential=WHOLE_TENANT if self.one_tenant else credential_id(caller.key, *keys))
+            return Client(caller, credential=WHOLE_TENANT if shared else credential_id(caller.key, *keys))
         for key in bearer_token(headers), headers.get("x-api-key", "").strip():
             if entry := self.client_keys.get(fingerprint(key)):
                 return Client(caller, entry.tenant, entry.models, entry.policies)
@@ -148,19 +147,20 @@ class Access:
             allowed.setdefault(key.tenant, []).append(key.policies)
         return {name: tuple(sorted({*chain(*of_keys)})) if all(of_keys) else () for name, of_keys in allowed.items()}
 
-    def is_admin(self, request: Request) -> bool:
-        return compare_digest(fingerprint(bearer_token(request.headers)), fingerprint(self.admin_key))
-
-    def require_admin(self, request: Request) -> None:
-        if not self.is_admin(request):
-            problem = "This needs the admin key, sent as `Authorization: Bearer <key>`."
-            advice = "It is CONTEXT_MODE_ADMIN_KEY, or else the file admin.key in the server's data folder."
-            raise RequestError(f"{problem} {advice}", code="invalid_admin_key", status=401)
+    def admit(self, request: Request, also_apps: bool) -> str | None:
+        """Admits a caller to the admin API. Returns None for an operator, or the tenant of an app with its own key."""
+        if compare_digest(fingerprint(bearer_token(request.headers)), fingerprint(self.admin_key)):
+            return None
+        if also_apps:
+            return self.client(request).tenant
+        problem = "This needs the admin key, sent as `Authorization: Bearer <key>`."
+        advice = "It is CONTEXT_MODE_ADMIN_KEY, or else the file admin.key in the server's data folder."
+        raise RequestError(f"{problem} {advice}", code="invalid_admin_key", status=401)
 
     def _refuse_foreign_pages(self, request: Request) -> None:
         origin = request.headers.get("origin")
         from_a_page = origin is not None or request.headers.get("sec-fetch-site", "none") != "none"
-        if from_a_page and origin not in self.allowed_origins and "*" not in self.allowed_origins:
+        if from_a_page and not {origin, "*"} & set(self.config.allowed_origins):
             problem = "A web page may call this proxy only if it was started with --allow-origin for that page."
             raise RequestError(problem, code="origin_forbidden", status=403)
         # A page can point its own host name at this machine, and then read from it without sending an origin.

@@ -153,10 +153,8 @@ async def _tenant(tenant: str = DEFAULT_TENANT) -> str:
     return tenant or DEFAULT_TENANT
 
 
-async def _callers_tenant(request: Request) -> str | None:
-    """Returns the tenant of an app that calls with its own key, or None for an operator."""
-    access: Access = request.app.state.access
-    return None if access.is_admin(request) else access.client(request).tenant
+async def _callers_tenant(request: Request) -> Any:
+    return request.state.tenant
 
 
 async def _file(request: Request) -> bytes:
@@ -183,10 +181,7 @@ class _AdminRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            if self.name == requests.rate_request.__name__:
-                await _callers_tenant(request)
-            else:
-                request.app.state.access.require_admin(request)
+            request.state.tenant = request.app.state.access.admit(request, also_apps=self.name == "rate_request")
             data = await read_bytes(request)
             # A body is JSON whatever its declared type, since `curl -d` calls it a form.
             request.scope["headers"] = [header for header in request.scope["headers"] if header[0] != b"content-type"]

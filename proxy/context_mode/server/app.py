@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from importlib import import_module
+from functools import cache
 from pathlib import Path
 
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -49,6 +49,17 @@ def create_app(config: ServerConfig) -> Starlette:
             gc.freeze()
             yield
 
+    @cache
+    def admin_api() -> ASGIApp:
+        """Builds the admin API when it is first called, so that a proxy that only serves models never loads FastAPI."""
+        from context_mode.server.admin_api import create_api
+
+        return create_api(engine, access, app.state)
+
+    async def admin(scope: Scope, receive: Receive, send: Send) -> None:
+        api = admin_api() if admin_api.cache_info().currsize else await asyncio.to_thread(admin_api)
+        await api(scope, receive, send)
+
     cors = Middleware(
         CORSMiddleware,
         allow_origins=config.allowed_origins,
@@ -56,29 +67,14 @@ def create_app(config: ServerConfig) -> Starlette:
         allow_headers=["*"],
         expose_headers=RESPONSE_HEADERS,
     )
-    admin_api = Mount("/context", _lazy_admin_api(engine, access))
     app = Starlette(
-        routes=[*model_routes(engine, access), *_health_routes(engine), admin_api, *inspector_routes()],
+        routes=[*model_routes(engine, access), *_health_routes(engine), Mount("/context", admin), *inspector_routes()],
         middleware=[cors] if config.allowed_origins else [],
         exception_handlers=dict.fromkeys((ContextModeError, HTTPException, ClientDisconnect, Exception), _refusal),
         lifespan=lifespan,
     )
     app.state.engine_config = config.engine
     return app
-
-
-def _lazy_admin_api(engine: Engine, access: Access) -> ASGIApp:
-    """Builds the admin API when it is first called, so that a proxy that only serves models never loads FastAPI."""
-    api = None
-
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        nonlocal api
-        if api is None:
-            module = await asyncio.to_thread(import_module, "context_mode.server.admin_api")
-            api = api or module.create_api(engine, access, scope["app"].state)
-        await api(scope, receive, send)
-
-    return serve
 
 
 def _access(config: ServerConfig, engine: Engine) -> Access:
@@ -91,8 +87,7 @@ def _access(config: ServerConfig, engine: Engine) -> Access:
             f"Refusing to listen on {config.host}: the proxy holds provider keys, and anyone who reaches it could "
             "spend them. Give it client keys with --keys FILE, or listen on 127.0.0.1."
         )
-    admin_key = ensure_admin_key(config.engine.data_dir)
-    return Access(admin_key, callers.keys, config.allowed_origins, routes.holds_keys, config.one_tenant)
+    return Access(config, ensure_admin_key(config.engine.data_dir), callers.keys, routes.holds_keys)
 
 
 async def _refusal(request: Request, cause: Exception) -> Response:
@@ -130,10 +125,7 @@ def _health_routes(engine: Engine) -> list[Route]:
     async def metrics(_: Request) -> Response:
         return Response(engine.resources.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    async def alive(_: Request) -> Response:
-        return JSONResponse({"status": "ok"})
-
-    return [Route("/healthz", alive), Route("/readyz", ready), Route("/metrics", metrics)]
+    return [Route("/healthz", JSONResponse({"status": "ok"})), Route("/readyz", ready), Route("/metrics", metrics)]
 
 
 async def _state(ping: Awaitable[None]) -> str:

@@ -189,3 +189,10 @@ def test_a_body_is_read_as_json_whatever_its_declared_type(app, declared):
 def test_a_mistake_is_refused_by_name(app, method, path, body, status, named):
     refusal = app.refusal(method, path, body)
     assert refusal["status"] == status and named in refusal["message"]
+
+
+def test_stats_do_not_call_the_proxy_live_for_a_policy_that_is_still_in_shadow_mode(app):
+    app.session(app.send([user("Hello.")], policy="trial", session="tried"))
+    app.send([user("Hello again.")])
+    live, shadow = app.ask("GET", "/stats")["traffic"]
+    assert live["kind"] == "live" and "in the policy trial" in shadow["verdict"]["next_step"]

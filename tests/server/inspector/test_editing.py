@@ -44,7 +44,7 @@ def remove_pin(page, text):
 
 
 def type_correction(page, old, new):
-    press(page, "Correct")
+    press(page, "Edit")
     field = page.get_by_label("Corrected summary")
     assert old in field.input_value()
     field.fill(field.input_value().replace(old, new))

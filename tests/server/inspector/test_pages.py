@@ -127,7 +127,7 @@ def test_a_refused_correction_is_explained_and_kept_and_a_good_one_reaches_the_m
     with inspector(browser, app.proxy, refusals=True) as page:
         open_session(page, compacted(app))
         summary, too_long = region(page, "Summary"), "far too long " * 400
-        press(summary, "Correct")
+        press(summary, "Edit")
         summary.get_by_role("textbox").fill(too_long)
         press(summary, "Save")
         expect(summary.get_by_role("alert")).to_contain_text("Shorten it.")
@@ -164,7 +164,7 @@ def test_a_checkpoint_is_exported_and_imported_again(page, app):
         press(page, "Import checkpoint")
     chooser.value.set_files(download.value.path())
     expect(title_of(page)).to_have_text("Imported checkpoint")
-    expect(region(page, "Folded messages")).to_contain_text(FACT)
+    expect(region(page, "Messages that it left out")).to_contain_text(FACT)
     expect(page.get_by_role("button", name="Restore")).to_have_count(0)
 
 

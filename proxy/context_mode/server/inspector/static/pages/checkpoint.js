@@ -51,8 +51,8 @@ export async function checkpointPage({ id }) {
       : stageCard("What a new conversation starts with", { ...after, layers: null }, after),
     resumeCard(checkpoint, session),
     card(
-      { title: "Folded messages", aside: h("span.muted", counted(folded.length, "message")) },
-      folded.length ? paged(folded, MESSAGES_SHOWN, messages) : empty("No message was folded."),
+      { title: "Messages that it left out", aside: h("span.muted", counted(folded.length, "message")) },
+      folded.length ? paged(folded, MESSAGES_SHOWN, messages) : empty("No message was left out."),
     ),
   ];
 }

@@ -107,7 +107,7 @@ function messagesCard(request) {
   const prompt = seen.flatMap((each) => itemsOf(each.message));
   const hasSummary = seen.some(({ blocks }) => blocks.some(({ kind }) => kind === "summary"));
   const key = [
-    "Of a message that was not sent whole, the prompt has the marked words.",
+    "Where a message was not sent whole, only its highlighted words are in the prompt.",
     hasSummary && " The summary may also tell of it in other words.",
   ];
   const titles = delivery === "answered" ? [] : ["The prompt that was made for the model", "Prompt"];

@@ -24,7 +24,7 @@ const REQUESTS_SHOWN = 10;
 
 const CHECKPOINT_COLUMNS = [
   ["Checkpoint", checkpointLink, "wide"],
-  ["Folded", (row) => counted(row.folded_messages, "message"), "numeric"],
+  ["Left out", (row) => counted(row.folded_messages, "message"), "numeric"],
   ["Tokens before → after", (row) => `${number(row.tokens_before)} → ${number(row.tokens_after)}`, "numeric"],
   ["When", ({ time }) => ago(time), "numeric"],
 ];
@@ -85,7 +85,7 @@ function headingOf(session) {
       Name: session.name !== id && session.name,
       Tenant: tenant !== "default" && tenant,
       "Provider key (hashed)": session.credential,
-      User: user && h("a", { href: to.knowledge({ user, tenant }) }, user),
+      Person: user && h("a", { href: to.knowledge({ user, tenant }) }, user),
       Project: session.project,
       Model: session.model,
       Mode: modeInWords(session.mode),

@@ -7,12 +7,12 @@ import { h } from "../frame/dom.js";
 import { ago, compact, number } from "../parts/format.js";
 import { tenantChoice } from "../parts/tenants.js";
 import { costCell, savingCell } from "../parts/totals.js";
-import { badge, empty, filterForm, heading, stepLink, table } from "../parts/widgets.js";
+import { badge, empty, filterForm, heading, hint, stepLink, table } from "../parts/widgets.js";
 
 const PAGE = 50;
 
 const COLUMNS = [
-  ["Model", ({ model, mode }) => [h("div.one-line", model), h("div.muted", mode)], "capped"],
+  ["Model", ({ model, mode }) => [h("div.one-line", model), mode && h("div.muted", `Mode ${mode}`)], "capped"],
   ["Turns", ({ turns }) => number(turns), "numeric"],
   ["Tokens of history", ({ tokens }) => compact(tokens), "numeric"],
   ["Compactions", ({ totals }) => number(totals.compactions), "numeric"],
@@ -41,6 +41,7 @@ export async function sessionsPage({ query }) {
       filterForm(to.sessions, query, { q: "Words, name, id or user" }, "Search", choice),
       user && h("p.muted", `Only the sessions of ${user}. `, h("a", { href: to.sessions({ q, tenant }) }, "Show all")),
       sessions.length ? table(columns, sessions) : nothing(q || user || tenant || offset, older),
+      sessions.length > 0 && hint("A session is one conversation. A compaction leaves older messages out to make room."),
       (newest || older) && h("div.actions", stepLink("Newest", newest), stepLink("Older", older)),
     ),
   ];

@@ -43,7 +43,7 @@ export function chart(requests) {
 
   const slider = h("div.plot", { ...sliderRole(requests), onkeydown, onpointermove, onclick }, plot(requests), cursor);
   select(requests.length - 1);
-  return h("div.chart", readout, slider, key(), layerKey());
+  return h("div.chart", readout, slider, key(), layerKey("Each step is a request, numbered by its newest message. "));
 }
 
 function sliderRole(requests) {
@@ -87,7 +87,7 @@ function key() {
   const keys = (...names) => names.map((name) => [h("kbd", name), " "]);
   return h(
     "div.spread.muted",
-    h("span", h("span.swatch.diamond"), "Compaction: older messages were folded away to make room"),
+    h("span", h("span.swatch.diamond"), "Compaction: older messages were left out to make room"),
     h(
       "span.keys",
       { id: "chart-keys" },

@@ -19,8 +19,8 @@ export function legend(layers) {
 }
 
 /** Says what each layer holds. */
-export function layerKey() {
-  return h("p.muted", LAYERS.map(([, label, meaning]) => [h("b", label), `: ${meaning}. `]));
+export function layerKey(lead = null) {
+  return h("p.muted", lead, LAYERS.map(([, label, meaning]) => [h("b", label), `: ${meaning}. `]));
 }
 
 export function layerBar(layers, window) {

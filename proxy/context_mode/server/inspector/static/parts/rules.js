@@ -5,14 +5,15 @@ import { to } from "../frame/addresses.js";
 import { api, path, withQuery } from "../frame/api.js";
 import { h } from "../frame/dom.js";
 import { counted } from "./format.js";
-import { card, empty, filterForm, said } from "./widgets.js";
+import { card, empty, filterForm, hint, said } from "./widgets.js";
 
 export function rulesCard(query, rules) {
   const { user, tenant } = query;
   return card(
     { title: "Long-term rules" },
-    filterForm(to.knowledge, query, { user: "User" }, "Show"),
-    user ? rulesOf(user, tenant, rules) : empty("Rules belong to one person. Name a user to see theirs."),
+    hint("A long-term rule is an instruction that the model gets in every conversation of one person."),
+    filterForm(to.knowledge, query, { user: "Person" }, "Show"),
+    user ? rulesOf(user, tenant, rules) : empty("Rules belong to one person. Name a person to see theirs."),
   );
 }
 

@@ -55,7 +55,7 @@ export function summaryCard({ id, summary, summary_corrected: corrected, working
     return field;
   }
 
-  const correct = h("button.quiet", { onclick: () => write().focus() }, "Correct");
+  const correct = h("button.quiet", { onclick: () => write().focus() }, "Edit");
   if (draftOf(draft)) write();
   else read();
   const state = work && h("div.stack.tight", h("h3", "The agent's work so far"), text(work));

@@ -83,6 +83,6 @@ export function savingCell({ saved, shadow }) {
 
 /** A saving rests on the bill that was not paid, so it is always an estimate. */
 function saving(dollars) {
-  if (Math.abs(dollars) < 1e-9) return ["No change", "muted"];
+  if (Math.abs(dollars) < 1e-9) return ["Same as no proxy", "muted"];
   return dollars > 0 ? [about(`${money(dollars)} less`), "good"] : [about(`${money(-dollars)} more`), "bad"];
 }

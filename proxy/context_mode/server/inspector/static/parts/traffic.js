@@ -19,7 +19,7 @@ export async function trafficSection(traffic, stats) {
   const withProxy = totals.shadow ? "Would have cost" : "With the proxy";
   const lead = totals.shadow
     ? `${counted(totals.requests, "request")} went to the model untouched. These figures are what would have happened.`
-    : `${counted(totals.requests, "request")}, with ${counted(totals.compactions, "compaction")} of a history.`;
+    : `${counted(totals.requests, "request")} and ${counted(totals.compactions, "compaction")}. A compaction leaves older messages out to make room.`;
   // Shadow mode has notes of its own on what its figures leave out.
   const caveats = totals.caveats.filter(({ code }) => !(totals.shadow && /failed|unpriced/.test(code)));
   const doubtful = totals.shadow ? stats.may_have_lost : [];
@@ -66,7 +66,7 @@ function liveTiles({ totals, comparison, added_ms: added }) {
 }
 
 function summaryTile({ cost, summary_calls: calls, summary_cost: spent }) {
-  const note = `${counted(calls, "call")} of the proxy's own to a model, included in the cost`;
+  const note = `${counted(calls, "call")} that the proxy made to a model itself, included in the cost`;
   return tile("Summary calls", cost === null ? number(calls) : money(spent), note);
 }
 

@@ -44,7 +44,7 @@ function details(request) {
     h(
       "dl.tiles",
       tile("Would have", outcome(shadow), sentence(shadow.reason)),
-      tile("Would have sent", counted(shadow.tokens, "token"), `In place of ${number(request.tokens_before)}`),
+      tile("Would have sent", counted(shadow.tokens, "token"), `In place of ${number(request.tokens_before)}, by the proxy's count`),
       costTile(shadow.cost, spending.cost),
       lossTile(shadow),
     ),
@@ -78,7 +78,7 @@ function lossTile({ lost, rescued }) {
   const label = "Facts it may have left out";
   if (lost === null) return tile(label, "Not checked", rescued ? "There was no reply" : "Nothing was cut, or no reply came");
   if (!lost.length) return tile(label, "None found", "Judged by the wording of the real reply");
-  return tile(label, number(lost.length), "That the real reply used", "bad");
+  return tile(label, number(lost.length), "Used by the real reply", "bad");
 }
 
 function lossCard({ id, shadow, shadow_reply: reply }) {
