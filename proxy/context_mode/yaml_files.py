@@ -14,6 +14,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 LARGEST_FILE = 1_000_000
 
+_SET_TWICE = "is set twice; keep one"
 _USUAL_FIX = '; check the indentation, and quote any "*"'
 # Further along a line they are only text.
 _LAYOUT = re.compile(rb"[ -]*(\w+:)?")
@@ -26,37 +27,28 @@ _SLIPS = {
 
 
 class _Loader(yaml.SafeLoader):
-    """A repeated key is refused, where YAML would silently keep the last."""
+    """Refuses a repeated key, where YAML would silently keep the last."""
 
-    def spelled(self, key: str) -> str:
-        return key
+    reads_any_case = False
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        """Before any `<<` is merged, since a mapping may set again what it inherits."""
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                key.value = self.spelled(key.value)
-                if key.value in seen:
-                    raise _RepeatedKeyError(
-                        problem=f"{key.value!r} is set twice; keep one", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
+        """Checks the keys before any `<<` is merged, since a mapping may set again what it inherits."""
+        node, seen = super().compose_mapping_node(anchor), set[str]()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"):
+            if self.reads_any_case and key.value.isascii():
+                key.value = key.value.strip().lower().replace("-", "_")
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} {_SET_TWICE}", problem_mark=key.start_mark)
+            seen.add(key.value)
         return node
 
 
 class _AnyCaseLoader(_Loader):
-    def spelled(self, key: str) -> str:
-        return key.strip().lower().replace("-", "_") if key.isascii() else key
-
-
-class _RepeatedKeyError(yaml.MarkedYAMLError):
-    pass
+    reads_any_case = True
 
 
 def load_yaml(path: Path, *, any_case: bool = False, holds_secrets: bool = False) -> Any:
-    """PyYAML's own complaint may quote a value, so it is left out for a file that `holds_secrets`."""
+    """Returns a file's contents. If it `holds_secrets`, PyYAML's own complaint is left out, since it may quote one."""
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise ConfigError(f"{path} is larger than {LARGEST_FILE:,} bytes, too large for a file of settings")
@@ -66,7 +58,7 @@ def load_yaml(path: Path, *, any_case: bool = False, holds_secrets: bool = False
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         fix = _likely_fix(content)
-        if holds_secrets and not isinstance(error, _RepeatedKeyError):
+        if holds_secrets and not str(error.problem).endswith(_SET_TWICE):
             raise ConfigError(f"{path}{line}: not valid YAML{fix or _USUAL_FIX}") from None
         raise ConfigError(f"{path}{line}: {error.problem}{fix}") from None
     except yaml.YAMLError:
@@ -76,7 +68,7 @@ def load_yaml(path: Path, *, any_case: bool = False, holds_secrets: bool = False
 
 
 def read_yaml(path: Path, *, holds_secrets: bool = False) -> dict[str, Any]:
-    """A file of our own settings, whose keys are read in any letter case."""
+    """Reads a file of our own settings, whose keys are read in any letter case."""
     data = load_yaml(path, any_case=True, holds_secrets=holds_secrets)
     if not isinstance(data, dict | None):
         raise ConfigError(f"{path} must hold lines of `key: value`, with a plain colon and a space after each key")

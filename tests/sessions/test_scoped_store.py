@@ -61,7 +61,7 @@ async def test_a_refused_write_changes_nothing(store):
     async with deleting(store, "trip"):
         pass
     await late.apply([PutFields("map", {"a": b"x"}), AddToFields("map", {"n": 1}), Rank("all", "trip", 1)], LONG)
-    assert await late.put_if_absent("value", b"x", LONG) == b"x"
+    assert not await late.write([Put("value", b"x", if_absent=True)])
     assert [key for key in await store.scan("") if not key.startswith("deleted:")] == []
 
 
@@ -76,7 +76,9 @@ async def test_values_go_with_their_session_and_shared_maps_and_rankings_stay(st
 
 async def test_the_first_value_that_is_put_stands(store):
     first, second = (ScopedStore(store, "", session, LONG) for session in ("trip", "work"))
-    assert [await first.put_if_absent("k", b"1", LONG), await second.put_if_absent("k", b"2", LONG)] == [b"1", b"1"]
+    await first.write([Put("k", b"1", if_absent=True)])
+    await second.write([Put("k", b"2", if_absent=True)])
+    assert await store.get(["k"]) == [b"1"]
 
 
 async def test_a_session_stays_in_the_register_for_as_long_as_anything_of_it_is_stored(store):

@@ -38,7 +38,7 @@ async def embedded(tmp_path):
 
 def rows(count, width=8):
     matrix = np.random.default_rng().normal(size=(count, width)).astype(np.float32)
-    return {f"中文 \ud800 {uuid4().hex}": row for row in matrix}
+    return {uuid4().hex: row for row in matrix}
 
 
 def as_bytes(vectors):

@@ -18,13 +18,11 @@ from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError, NotFoundError, RequestError
 from context_mode.formats.message import valid_text
 from context_mode.jobs.computing import compute
-from context_mode.sessions.keys import ALL_SESSIONS, EXPIRING_PARTS, Part, owner_of, session_key
+from context_mode.sessions.keys import ALL_SESSIONS, EXPIRING_PARTS, LATEST, Part, owner_of, session_key, session_of
 from context_mode.sessions.records import Checkpoint, LatestRequest
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.sessions.session import LATEST, session_of
 from context_mode.sessions.texts import load_history
-from context_mode.storage.codec import decode
-from context_mode.storage.store import Change, Store, Touch
+from context_mode.storage.store import Change, Store, Touch, decode
 from context_mode.upstream.tokenizers import tokenizer_for
 
 Record = TypeVar("Record")

@@ -21,12 +21,10 @@ from context_mode.formats.chat import check_message
 from context_mode.formats.format import MOST_MESSAGES
 from context_mode.jobs.computing import compute
 from context_mode.sessions.credentials import WHOLE_TENANT
-from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.keys import LATEST, Part, new_id, session_id, session_key, session_of
 from context_mode.sessions.records import Checkpoint, LatestRequest, Layers
-from context_mode.sessions.session import LATEST, new_id, session_id, session_of
 from context_mode.sessions.texts import Texts, chain_change
-from context_mode.storage.codec import encode
-from context_mode.storage.store import PutFields
+from context_mode.storage.store import PutFields, encode
 from context_mode.upstream.tokenizers import tokenizer_for
 
 ON_DEMAND = "taken on demand"

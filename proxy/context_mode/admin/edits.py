@@ -14,11 +14,9 @@ from context_mode.context.summary.corrections import amended, amendments_between
 from context_mode.errors import NotFoundError, RequestError
 from context_mode.formats.message import valid_text
 from context_mode.jobs.computing import compute
-from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.keys import Part, new_id, session_key, session_of
 from context_mode.sessions.records import Checkpoint, Conflict
-from context_mode.sessions.session import new_id, session_of
-from context_mode.storage.codec import encode
-from context_mode.storage.store import Change, DropFields, PutFields
+from context_mode.storage.store import Change, DropFields, PutFields, encode
 
 LONGEST_SUMMARY = 40_000
 MOST_EDITS = 100

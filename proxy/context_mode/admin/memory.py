@@ -24,9 +24,8 @@ from context_mode.memory.records import (
     day_of,
 )
 from context_mode.memory.store import PersonMemory
-from context_mode.sessions.keys import owner_of
+from context_mode.sessions.keys import owner_of, session_id
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.sessions.session import session_id
 from context_mode.text.search.dialogue import Floats
 from context_mode.text.search.query import Query
 

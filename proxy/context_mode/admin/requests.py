@@ -32,12 +32,10 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute
 from context_mode.memory.store import PersonMemory
-from context_mode.sessions.keys import Part, day_key, session_key
+from context_mode.sessions.keys import Part, day_key, session_key, session_of
 from context_mode.sessions.records import UNSENT, RequestRecord, Trial
-from context_mode.sessions.session import session_of
 from context_mode.sessions.texts import Texts
-from context_mode.storage.codec import encode
-from context_mode.storage.store import AddToFields, PutFields
+from context_mode.storage.store import AddToFields, PutFields, encode
 
 # No provider is sure to cache a shorter prompt.
 SHORTEST_CACHED = 4096

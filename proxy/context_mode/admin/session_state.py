@@ -20,9 +20,9 @@ from context_mode.context.prompt.tail import Tail
 from context_mode.context.transcript import Transcript
 from context_mode.errors import DamagedRecordError, NotFoundError
 from context_mode.fallbacks import Fallbacks
+from context_mode.sessions.finder import Session
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.records import UNSENT, Checkpoint, Conflict, LatestRequest, Layers, RequestRecord
-from context_mode.sessions.session import Session
 from context_mode.upstream.tokenizers import tokenizer_for
 
 

@@ -23,10 +23,9 @@ from context_mode.costs.totals import totals_of
 from context_mode.errors import NotFoundError, RequestError
 from context_mode.jobs.computing import compute
 from context_mode.sessions.credentials import claim_key, hand_over, id_of
-from context_mode.sessions.keys import ALL_SESSIONS, DEFAULT_TENANT, Part, owner_key, owner_of, person_key, session_key
+from context_mode.sessions.keys import ALL_SESSIONS, DEFAULT_TENANT, LATEST, Part, owner_key, owner_of, session_key
 from context_mode.sessions.records import Checkpoint, Conflict, LatestRequest
 from context_mode.sessions.scoped_store import deleting, erase, has_parts, registered, sessions_of
-from context_mode.sessions.session import LATEST
 from context_mode.storage.store import Drop
 
 MOST_BYTES_SEARCHED = 64 << 20
@@ -42,7 +41,7 @@ async def list_sessions(
     admin: Admin, only_tenant: str, q: str = "", user: str = "", limit: Limit = 50, offset: Offset = 0
 ) -> SessionPage:
     """Lists sessions, the last used first. With `q`, it lists those that hold all of its words, and may end early."""
-    ranking = person_key("sessions", only_tenant or DEFAULT_TENANT, user) if user else ALL_SESSIONS
+    ranking = owner_key("sessions", owner_of(only_tenant or DEFAULT_TENANT, user)) if user else ALL_SESSIONS
     sought, rows, unread = Words.of(q), list[SessionRow](), MOST_BYTES_SEARCHED
     async for place, session, latest in admin.sessions(ranking, offset):
         if only_tenant and (latest is None or latest.tenant != only_tenant):

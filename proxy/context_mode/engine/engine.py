@@ -30,9 +30,8 @@ from context_mode.errors import ContextLengthError, StoreError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
-from context_mode.sessions.keys import owner_of
+from context_mode.sessions.keys import owner_of, session_id
 from context_mode.sessions.scoped_store import ScopedStore, sweep
-from context_mode.sessions.session import session_id
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
 from context_mode.upstream.tokenizers import tokenizer_for

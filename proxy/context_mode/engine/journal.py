@@ -19,12 +19,10 @@ from context_mode.formats.message import digest_of
 from context_mode.memory.quoting import emptied
 from context_mode.sessions import counters
 from context_mode.sessions.finder import last_marks, link_changes, opening_marks
-from context_mode.sessions.keys import Part, day_key, session_key
+from context_mode.sessions.keys import LATEST, Part, day_key, session_key
 from context_mode.sessions.records import UNSENT, LatestRequest, RequestRecord, Spending, Trial, View
-from context_mode.sessions.session import LATEST
 from context_mode.sessions.texts import Texts, history_changes
-from context_mode.storage.codec import encode
-from context_mode.storage.store import AddToFields, Change, PutFields, Store, Timed, Touch
+from context_mode.storage.store import AddToFields, Change, PutFields, Store, Timed, Touch, encode
 
 # Daily totals mix policies, so one with a short retention must not expire them.
 SHARED_SECONDS = 400 * DAY
@@ -121,7 +119,6 @@ def view_of(turn: Turn, prepared: Prepared | None, texts: Texts) -> View:
         note=note,
         after=texts.add(prepared.head.after, "head after"),
         material=texts.add([asdict(listing) for listing in prepared.material], "material"),
-        brought=texts.add(emptied(brought.text)),
         shortened=texts.add(shortened, "shortened"),
         pinned=tuple(sorted({pin.position for pin in prepared.head.pins} - {-1})),
         recalled=brought.recalled,

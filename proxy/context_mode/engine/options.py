@@ -8,8 +8,7 @@ from context_mode.engine.policies import DEFAULT, Policies
 from context_mode.errors import RequestError
 from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.histories import Sending
-from context_mode.sessions.keys import DEFAULT_TENANT
-from context_mode.sessions.session import Identity
+from context_mode.sessions.keys import DEFAULT_TENANT, Identity
 from context_mode.upstream.caller import Caller
 
 

@@ -38,11 +38,10 @@ from context_mode.formats.events import encode_json
 from context_mode.formats.message import valid_text
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute, compute_if_slow
-from context_mode.sessions.keys import Part, session_key
+from context_mode.sessions.keys import Part, new_id, session_id, session_key
 from context_mode.sessions.records import Lost, RequestRecord, Spending, Trial
-from context_mode.sessions.session import new_id, session_id
 from context_mode.sessions.texts import Texts, history_changes
-from context_mode.storage.codec import decode
+from context_mode.storage.store import decode
 from context_mode.upstream.reply import Overflow, Reply
 from context_mode.upstream.routes import Route
 

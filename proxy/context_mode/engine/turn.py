@@ -1,4 +1,4 @@
-"""One request on its way through the engine."""
+"""Holds one request on its way through the engine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,10 +25,10 @@ from context_mode.formats.markers import asked_lifetime
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
 from context_mode.sessions.credentials import Credential
+from context_mode.sessions.finder import Session
 from context_mode.sessions.histories import Continuation
 from context_mode.sessions.records import Layers
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.sessions.session import Session
 from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
 from context_mode.upstream.traits import Traits, dialect_of
@@ -38,7 +38,7 @@ UNMANAGED = "unmanaged"
 
 @dataclass(frozen=True)
 class Turn:
-    """What is known before any decision is made."""
+    """A request, with all that is known of it before any decision is made."""
 
     id: str
     time: float
@@ -84,7 +84,7 @@ class Turn:
         return not self.options.shadow or self.policy.shadow.calls_models
 
     def cache_seconds(self, traits: Traits) -> float:
-        """After this long without a request, the provider's cache is taken to be cold."""
+        """Returns how long the provider's cache is taken to stay warm without a request."""
         asked = asked_lifetime(self.request.format, self.request.body) if traits.markers else None
         return self.policy.cache_lifetime or asked or traits.cache_seconds
 
@@ -95,6 +95,8 @@ class Turn:
 
 @dataclass(frozen=True)
 class Target:
+    """A route, with what is known of its model."""
+
     route: Route
     limits: Limits
     stated: Limits
@@ -111,9 +113,6 @@ class Target:
         """Returns the cache markers and required fields of its provider."""
         dialect = dialect_of(self.route, self.traits, turn.policy.cache_markers, self.lifetime.is_long)
         return turn.request.format.additions(dialect, rewritten=rewritten, stable=stable)
-
-    def takes_tools(self, request: Request) -> bool:
-        return "tool" not in self.refused and request.format.takes_tools(request.body, self.traits.markers)
 
 
 @dataclass(frozen=True)
@@ -180,12 +179,12 @@ class Prepared(Frame):
 
     @property
     def has_media(self) -> bool:
-        """The size of an image or a file is a guess, so such a prompt teaches nothing about the tokenizer."""
+        """Whether it holds an image or a file. Their size is a guess, so it teaches nothing about the tokenizer."""
         return any(read_message(entry).media_tokens for entry in self.prompt.messages)
 
     @property
     def fallbacks(self) -> set[Fallback]:
-        """Those that hold only if this is the body that is answered."""
+        """The fallbacks that hold only if this is the body that is answered."""
         holding = {
             Fallback.WINDOW_UNKNOWN: self.target.limits.window is None,
             Fallback.MESSAGE_EXCERPTED: self.compaction.cut.excerpts,

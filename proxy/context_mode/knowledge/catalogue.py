@@ -11,8 +11,7 @@ from typing import NamedTuple
 from context_mode.errors import DamagedRecordError, StoreError
 from context_mode.knowledge.intake import collection_name
 from context_mode.knowledge.records import DocumentInfo
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import Change, Drop, DropFields, Put, PutFields, Store
+from context_mode.storage.store import Change, Drop, DropFields, Put, PutFields, Store, decode, encode
 from context_mode.storage.vectors import digest
 
 # Long enough for the first upload to a collection to be listed.

@@ -17,7 +17,7 @@ from pydantic import ConfigDict, Field
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
 from context_mode.memory.wordings import setting_in
-from context_mode.storage.codec import decode, encode
+from context_mode.storage.store import decode, encode
 from context_mode.text.search.dialogue import Floats
 from context_mode.text.sentences import Span
 

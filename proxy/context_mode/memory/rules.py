@@ -11,8 +11,7 @@ from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
 from context_mode.memory.placing import AskingCredential, MemoryRequest
 from context_mode.memory.secrets import secrets_in
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import Change, Drop, DropFields, PutFields, Store
+from context_mode.storage.store import Change, Drop, DropFields, PutFields, Store, decode, encode
 from context_mode.text.languages import Cue, cues_in, has_cue, topic_terms
 from context_mode.text.words import script_of, terms
 

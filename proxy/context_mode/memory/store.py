@@ -27,8 +27,20 @@ from context_mode.memory.placing import AskingCredential, Destination
 from context_mode.memory.quoting import Quote
 from context_mode.memory.records import ConversationInfo, MemoryMessage, PastConversation
 from context_mode.memory.rules import LongTermRules
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import AddToFields, Change, Drop, DropFields, Put, PutFields, Rank, Store, Timed, Unrank
+from context_mode.storage.store import (
+    AddToFields,
+    Change,
+    Drop,
+    DropFields,
+    Put,
+    PutFields,
+    Rank,
+    Store,
+    Timed,
+    Unrank,
+    decode,
+    encode,
+)
 
 # These names are part of the stored format. A conversation's id has no space in it.
 _REMOVED, _WRITES, _PERSON, _PEOPLE = " removed ", " writes", " person", "person:{all}:people"

@@ -6,7 +6,6 @@ store without having the data folder.
 
 import logging
 from contextlib import aclosing
-from itertools import count
 
 import numpy as np
 from filelock import AsyncFileLock
@@ -15,9 +14,8 @@ from context_mode.jobs.computing import compute
 from context_mode.knowledge.catalogue import Catalogue, content_of
 from context_mode.knowledge.intake import postings_for
 from context_mode.knowledge.records import DocumentInfo
-from context_mode.storage.chroma import DEFAULT_TENANT, Chroma
 from context_mode.storage.store import Store
-from context_mode.storage.vectors import BATCH, PassageVectors, collection_name
+from context_mode.storage.vectors import BATCH, DEFAULT_TENANT, Chroma, PassageVectors, collection_name
 
 OLD_PREFIX = "context-mode-v1-"
 PAGE = 2000
@@ -56,25 +54,20 @@ async def _move_all(old: Chroma, store: Store, vectors: PassageVectors) -> bool:
 
 async def _owners(old: Chroma, name: str) -> dict[str, str]:
     """Maps each edition that a Chroma collection holds to the id of its owner."""
-    owners: dict[str, str] = {}
-    for offset in count(step=PAGE):
-        found = await old.call(name, "get", limit=PAGE, offset=offset, include=["metadatas"])
-        if not found["ids"]:
-            break
-        owners |= {metadata["edition"]: metadata["shelf"] for metadata in found["metadatas"]}
+    owners, offset = dict[str, str](), 0
+    while page := (await old.call(name, "get", limit=PAGE, offset=offset, include=["metadatas"]))["metadatas"]:
+        owners |= {metadata["edition"]: metadata["shelf"] for metadata in page}
+        offset += PAGE
     return owners
 
 
-async def _move(
-    old: Chroma, name: str, store: Store, vectors: PassageVectors, owner: str, document: DocumentInfo
-) -> None:
-    ids = document.passage_ids()
-    texts: dict[str, str] = {}
+async def _move(old: Chroma, name: str, store: Store, new: PassageVectors, owner: str, document: DocumentInfo) -> None:
+    ids, texts = document.passage_ids(), dict[str, str]()
     for at in range(0, len(ids), BATCH):
         found = await old.call(name, "get", ids=ids[at : at + BATCH], include=["documents", "embeddings"])
         texts.update(zip(found["ids"], found["documents"], strict=True))
         rows = dict(zip(found["ids"], np.array(found["embeddings"], np.float32), strict=True))
-        await vectors.save(document.embedder, owner, document.edition, rows)
+        await new.save(document.embedder, owner, document.edition, rows)
     # Fewer are found if another replica has finished the move, and dropped the collection.
     if len(texts) == len(ids):
         passages = [texts[id] for id in ids]

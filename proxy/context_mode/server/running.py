@@ -23,7 +23,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
-from context_mode.engine.metrics import SHARED_FOLDER_VARIABLE
+from context_mode.engine.resources import SHARED_FOLDER_VARIABLE
 from context_mode.errors import ConfigError
 from context_mode.server.app import create_app
 from context_mode.server.config import URL_FILE, ServerConfig, ensure_admin_key, inspector_link

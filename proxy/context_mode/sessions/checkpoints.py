@@ -9,12 +9,10 @@ from context_mode.context.transcript import Transcript
 from context_mode.errors import NotFoundError
 from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.sessions.credentials import Credential
-from context_mode.sessions.keys import Part, owner_of, session_key
+from context_mode.sessions.keys import Identity, Part, owner_of, session_key, session_of
 from context_mode.sessions.records import Checkpoint
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.sessions.session import Identity, session_of
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import DropFields, PutFields, Store
+from context_mode.storage.store import DropFields, PutFields, Store, decode, encode
 
 
 class Checkpoints:

@@ -8,25 +8,37 @@ one's. Without a name, such sessions are found by their *ending*: the last messa
 """
 
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import TypeVar
 
 from cachetools import LRUCache
 
+from context_mode.context.compaction.steering import Edit
 from context_mode.context.overlap import longest_overlap
 from context_mode.context.speakers.prose import orders_a_label
 from context_mode.context.transcript import Transcript
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Message, digest_of
 from context_mode.jobs.background import InFlight
-from context_mode.sessions.keys import ENDING, LINK, Part, line_key, person_key, prefix_key, session_key
+from context_mode.sessions.keys import (
+    ENDING,
+    LATEST,
+    LINK,
+    Identity,
+    Part,
+    line_key,
+    owner_key,
+    owner_of,
+    prefix_key,
+    session_id,
+    session_key,
+)
 from context_mode.sessions.records import LatestRequest
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.sessions.session import Identity, Session, session_id
-from context_mode.storage.store import Change, Put, Rank, Store, Timed
+from context_mode.storage.store import Change, Put, Rank, Store, Timed, decode
 
 Found = TypeVar("Found")
 
@@ -40,6 +52,38 @@ DISTINCT_MESSAGES, DISTINCT_TOKENS = 3, 100
 BEYOND_EXAMPLES, MOST_CANDIDATES = 8, 8
 NOBODY, CONTEST_SECONDS = "?", 3600
 LONGEST_WAIT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Session:
+    """A session as one request finds it."""
+
+    id: str
+    latest: LatestRequest | None = None
+    edits: tuple[Edit, ...] = ()
+    continues: bool = False
+    """The request extends the session's newest one."""
+    rephrases: bool = False
+    """Its client does not repeat a question as it was first sent: it adds retrieved text for one turn, say."""
+    rewritten: bool = False
+    """The request carries on from the newest one, but its client has changed or dropped earlier messages."""
+    trims: bool = False
+    """What its client has changed or dropped includes the start of the history."""
+    side: bool = False
+    """The request is one that the client makes beside the conversation, such as for a title."""
+    contested: bool = False
+    """Somebody else has just opened with the same words."""
+
+    @classmethod
+    def read(cls, session: str, about: Mapping[str, bytes], fallbacks: Fallbacks) -> "Session":
+        latest, edits = None, []
+        for name, data in about.items():
+            with fallbacks.on_failure():
+                if name == LATEST:
+                    latest = decode(LatestRequest, data)
+                else:
+                    edits.append(decode(Edit, data))
+        return cls(session, latest, tuple(edits))
 
 
 class SessionFinder:
@@ -99,7 +143,8 @@ class SessionFinder:
         candidates = await self._store.top(ending, MOST_CANDIDATES + 1) if ending else []
         if asker.person:
             # A short window has no room for an ending.
-            candidates += await self._store.top(person_key("sessions", asker.tenant, asker.person), MOST_CANDIDATES)
+            own = owner_key("sessions", owner_of(asker.tenant, asker.person))
+            candidates += await self._store.top(own, MOST_CANDIDATES)
         elif len(candidates) > MOST_CANDIDATES:
             return replace(fresh, contested=True)
         alike = []

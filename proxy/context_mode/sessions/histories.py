@@ -23,8 +23,7 @@ from context_mode.sessions.credentials import Credential, Stamp
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.sessions.texts import Texts, load_texts
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import PutFields, Store, Touch
+from context_mode.storage.store import PutFields, Store, Touch, decode, encode
 
 # A stray request, or a visit to another branch, must not displace the branch that the client will come back to.
 MOST_BRANCHES_TRIED = 6

@@ -1,14 +1,19 @@
-"""Names the keys under which things are stored. These names are part of the stored format.
+"""Makes the ids of sessions and records, and names the keys that they are stored under. All are in the stored format.
 
-The part in braces is the Redis Cluster slot, so that one conversation's keys are read in one round trip.
+The part of a key in braces is its Redis Cluster slot, so that one conversation's keys are read in one round trip.
 """
 
+import re
+import secrets
 import time
 from enum import StrEnum, auto
+from typing import NamedTuple
 
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import digest_of
 
+LATEST = "tip"
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
 DEFAULT_TENANT = "default"
 ALL_SESSIONS = "sessions"
 DUE_SESSIONS = "register:due"
@@ -18,10 +23,10 @@ ENDING = "ending"
 
 
 class Part(StrEnum):
-    """A session is one map for each of these."""
+    """Names the maps that a session is stored in."""
 
     ABOUT = auto()
-    """`tip` holds a `LatestRequest`; any other field holds an `Edit` under its id."""
+    """The field `LATEST` holds a `LatestRequest`; any other field holds an `Edit` under its id."""
     CHAIN = auto()
     """A prefix hash -> the one before it, then the message's digest."""
     TEXTS = auto()
@@ -66,10 +71,32 @@ def owner_key(kind: str, owner: str) -> str:
     return f"person:{{{owner}}}:{kind}"
 
 
-def person_key(kind: str, tenant: str, person: str) -> str:
-    return owner_key(kind, owner_of(tenant, person))
-
-
 def day_key(moment: float) -> str:
     """Returns the key of the counters for one UTC day, under `<mode>@<model>|<policy>|<counter>`."""
     return f"totals:{time.strftime('%Y-%m-%d', time.gmtime(moment))}"
+
+
+class Identity(NamedTuple):
+    """Who a request is from, and the name that it gives its session."""
+
+    tenant: str
+    person: str
+    credential: str
+    name: str
+
+
+def session_id(tenant: str, person: str, name: str = "") -> str:
+    """Returns the id for a name, or a new one. A client may send an id back as the name."""
+    slug, _, check = name.partition("~")
+    if not (_PLAIN_NAME.fullmatch(slug) and check in {"", digest_of(tenant, person, slug)[:16]}):
+        slug = digest_of(name)[:16] if name else secrets.token_hex(8)
+    return slug if (tenant, person) == (DEFAULT_TENANT, "") else f"{slug}~{digest_of(tenant, person, slug)[:16]}"
+
+
+def new_id(session: str) -> str:
+    """Returns an id for a request, a checkpoint, an edit or a conflict. Within a session, ids sort by time."""
+    return f"{session}:{time.time_ns() // 1000:013x}{secrets.token_hex(2)}"
+
+
+def session_of(record_id: str) -> str:
+    return record_id.rpartition(":")[0]

@@ -13,9 +13,16 @@ from dataclasses import dataclass, field, replace
 
 from context_mode.errors import DamagedRecordError, StoreError
 from context_mode.formats.message import digest_of
-from context_mode.sessions.keys import ALL_SESSIONS, DUE_SESSIONS, ENDING, EXPIRING_PARTS, Part, owner_key, session_key
-from context_mode.sessions.session import LATEST
-from context_mode.storage.codec import decode, encode
+from context_mode.sessions.keys import (
+    ALL_SESSIONS,
+    DUE_SESSIONS,
+    ENDING,
+    EXPIRING_PARTS,
+    LATEST,
+    Part,
+    owner_key,
+    session_key,
+)
 from context_mode.storage.store import (
     Change,
     Drop,
@@ -27,6 +34,8 @@ from context_mode.storage.store import (
     Touch,
     Unless,
     Unrank,
+    decode,
+    encode,
     with_lifetimes,
 )
 
@@ -111,10 +120,6 @@ class ScopedStore:
         self._is_registered |= is_written
         self._was_refused |= not is_written
         return not self._was_refused
-
-    async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
-        """Returns the value that stands afterwards: this one, or the earlier winner's."""
-        return (await self.apply([Put(key, value, if_absent=True)], ttl) and (await self.get([key]))[0]) or value
 
     async def is_deleted(self) -> bool:
         """Tells whether the session was deleted after the work began. If the store fails, past writes tell."""

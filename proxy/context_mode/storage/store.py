@@ -8,17 +8,25 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeVar
 
 from cachetools import TTLCache
+from pydantic import TypeAdapter, ValidationError
 
-from context_mode.errors import StoreError
+from context_mode.errors import DamagedRecordError, StoreError
+
+Record = TypeVar("Record")
 
 FORMAT_VERSION = 2
 # What a field takes on disk beside its value: its key, its name and their index.
 BYTES_PER_FIELD = 200
 LARGEST_TRIAL_BYTES = 1_000_000
 WARNING_SECONDS = 60
+
+# Names come from clients, so they may hold lone surrogates.
+to_bytes = partial(str.encode, errors="surrogatepass")
+to_name = partial(bytes.decode, errors="surrogatepass")
 
 log = logging.getLogger(__name__)
 
@@ -195,15 +203,6 @@ def check_format(found: int, place: str) -> None:
         raise UnusableStoreError(f"{problem} {advice}", code="newer_format")
 
 
-def to_bytes(name: str) -> bytes:
-    """Returns a name as bytes. Names come from clients, so they may hold lone surrogates."""
-    return name.encode(errors="surrogatepass")
-
-
-def to_name(data: bytes) -> str:
-    return data.decode(errors="surrogatepass")
-
-
 def _changed(held: dict[str, bytes], change: KeyChange) -> dict[str, bytes]:
     """Applies a change to what is held in memory, which has no counters."""
     match change:
@@ -222,3 +221,21 @@ def _size(change: KeyChange) -> int:
     if isinstance(change, PutFields):
         return sum(map(len, change.fields.values())) + BYTES_PER_FIELD * len(change.fields)
     return BYTES_PER_FIELD + (len(change.value) if isinstance(change, Put) else 0)
+
+
+def encode(record: object) -> bytes:
+    """Returns a record as JSON."""
+    return _adapter(record.__class__).dump_json(record)  # type: ignore[arg-type]
+
+
+def decode(kind: type[Record], data: bytes) -> Record:
+    """Reads a record. One that does not read as its type is reported, never trusted."""
+    try:
+        return _adapter(kind).validate_json(data)  # type: ignore[arg-type, no-any-return]
+    except ValidationError:
+        raise DamagedRecordError(f"A stored {kind.__name__} is damaged.") from None
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -15,8 +15,7 @@ from context_mode.formats.answer import Usage
 from context_mode.formats.markers import named_lifetimes
 from context_mode.formats.message import Json, digest_of
 from context_mode.sessions.keys import DEFAULT_TENANT
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import Put, Store
+from context_mode.storage.store import Put, Store, decode, encode
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.reply import with_additions
 from context_mode.upstream.routes import Route

@@ -28,12 +28,10 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.message import digest_of
 from context_mode.jobs.computing import compute, compute_if_slow
 from context_mode.sessions.finder import newest
-from context_mode.sessions.keys import line_key, prefix_key
+from context_mode.sessions.keys import line_key, new_id, prefix_key
 from context_mode.sessions.records import Checkpoint, Layers
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.sessions.session import new_id
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import Put, Touch
+from context_mode.storage.store import Put, Touch, decode, encode
 
 log = logging.getLogger(__name__)
 
@@ -152,7 +150,8 @@ class Compactor:
             changes.append(Put(line_key("head", turn.transcript, spoken.prefixes[loose.basis], variant), encode(loose)))
         self._unsaved[key] = made, turn.store
         with turn.fallbacks.on_failure():
-            winner = await turn.store.put_if_absent(key, data, turn.policy.retention)
+            await turn.store.write([Put(key, data, if_absent=True)])
+            winner = (await turn.store.get([key]))[0] or data
             self._unsaved.pop(key, None)
             with turn.fallbacks.on_failure():
                 if winner != data and serves(rival := _checked(winner, made.length)):

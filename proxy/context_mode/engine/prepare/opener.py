@@ -24,9 +24,8 @@ from context_mode.jobs.computing import compute, compute_if_slow
 from context_mode.sessions.credentials import Credential
 from context_mode.sessions.finder import SessionFinder
 from context_mode.sessions.histories import Continuation, Histories, Sending
-from context_mode.sessions.keys import owner_of
+from context_mode.sessions.keys import new_id, owner_of, session_id
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.sessions.session import new_id, session_id
 from context_mode.storage.breaker import patiently
 from context_mode.text.tokens import Tokenizer
 from context_mode.upstream.routes import Route

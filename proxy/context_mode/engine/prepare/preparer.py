@@ -26,8 +26,7 @@ from context_mode.memory.quoting import emptied
 from context_mode.sessions import finder
 from context_mode.sessions.keys import prefix_key
 from context_mode.sessions.records import Layers
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import Put
+from context_mode.storage.store import Put, decode, encode
 
 # Blocks that were stored further back than this are stored again, so that the search for them stays short.
 NEAR_MESSAGES = 64
@@ -112,7 +111,8 @@ class Preparer:
         """Returns the frame, and the turn with as much of the operator's edits as this window has room for."""
         request, transcript, tokenizer = turn.request, turn.transcript, turn.transcript.tokenizer
         rules = rules_text(turn.policy.rules)
-        may_offer = turn.policy.recall.tool and may_offer_tool(request) and target.takes_tools(request)
+        may_offer = turn.policy.recall.tool and may_offer_tool(request) and "tool" not in target.refused
+        may_offer = may_offer and request.format.takes_tools(request.body, target.traits.markers)
         fixed = turn.fixed_tokens + (block_tokens(rules, tokenizer) + FRAMING_TOKENS if rules else 0)
         newest = transcript.tokens(max(0, transcript.said - 1))
         has_tools = request.has_tools or may_offer

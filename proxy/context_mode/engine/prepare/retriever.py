@@ -191,8 +191,8 @@ class Retriever:
 
     async def _matrix(self, turn: Turn, stop: int, embedder: Embedder) -> Matrix:
         """Returns the vectors of the chunks before `stop`: from memory, else from Chroma, else from the embedder."""
-        owner = f"{embedder.name}:{turn.session.id}"
-        chunks = await compute(lambda: [(f"{owner}:{digest_of(t)}", t) for t in embedded_texts(turn.transcript, stop)])
+        name_of = partial(digest_of, embedder.name, turn.session.id)
+        chunks = await compute(lambda: [(name_of(text), text) for text in embedded_texts(turn.transcript, stop)])
         texts = dict(chunks)
         rows = {name: self._vectors[name] for name in texts if name in self._vectors}
         # A new session has nothing in Chroma. After a failed save it is asked all the same, so that the header tells.

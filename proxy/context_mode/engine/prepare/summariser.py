@@ -32,8 +32,7 @@ from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute
 from context_mode.sessions.finder import newest
 from context_mode.sessions.keys import prefix_key
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import Drop, Put, Touch
+from context_mode.storage.store import Drop, Put, Touch, decode, encode
 
 POLL_SECONDS, FAILURE_SECONDS, REWRITING_SECONDS = 0.05, 60, 3600
 # Work that nobody waits for may take this many deadlines.

@@ -24,8 +24,7 @@ from context_mode.formats.message import FRAMING_TOKENS, SYSTEM_ROLES, Json, Mes
 from context_mode.formats.request import Request
 from context_mode.jobs.computing import compute_if_slow
 from context_mode.sessions.records import Baseline, Spending
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import Change, Put, Timed
+from context_mode.storage.store import Change, Put, Timed, decode, encode
 from context_mode.upstream.traits import MARKED_CACHE_SECONDS
 
 

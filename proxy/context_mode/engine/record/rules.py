@@ -29,8 +29,7 @@ from context_mode.formats.message import digest_of
 from context_mode.jobs.computing import compute, compute_if_slow
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.records import Conflict
-from context_mode.storage.codec import decode, encode
-from context_mode.storage.store import PutFields
+from context_mode.storage.store import PutFields, decode, encode
 from context_mode.text.languages import Cue, has_cue
 
 MOST_PINS = 40
@@ -52,7 +51,9 @@ class RuleWatch:
         turn, transcript, options = self.turn, self.turn.transcript, self.turn.options
         # In a history seen for the first time, only the newest message is news.
         since = max(new_from, transcript.question or 0)
-        said = [message.text for message in transcript.messages[since:] if message.role == "user"]
+        # The first message has no earlier rule to go against.
+        news = transcript.messages[since:] if since or self.prepared.head.pins else ()
+        said = [message.text for message in news if message.role == "user"]
         checks = turn.policy.conflicts.check != "off" and (
             turn.policy.conflicts.check == "model"
             or (self.prepared.head.pins and may_breach(reply))
