@@ -1,7 +1,7 @@
 import pytest
 
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import compact
+from context_mode.context.compaction.writing import compact
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.prompt.tail import Cut
@@ -16,7 +16,7 @@ RULE = "Never use sudo."
 
 def compacted(messages, window=4096, mode=Mode.HYBRID, draft=None, tail=3):
     budget = Budget.of(Policy(), Limits(window), 20, 256)
-    return compact(transcript_of(messages), Cut(len(messages) - tail), draft, budget, mode, "")
+    return compact(transcript_of(messages), Cut(len(messages) - tail), draft, budget, mode)
 
 
 def ending(text="Go on."):

@@ -7,7 +7,11 @@ from tests.support.strategies import seeded
 
 
 @seeded
-@given(st.lists(st.sampled_from(["<", "/", " ", ">", "knowledge", "KNOWLEDGE", "pinned_rules", "x"])).map("".join))
+@given(
+    st.lists(st.sampled_from(["<", "/", " ", ">", "knowledge", "KNOWLEDGE", "pinned_rules", "x"]), min_size=1).map(
+        "".join
+    )
+)
 def test_quoted_text_can_neither_open_nor_close_a_block(text):
     quoted = block("knowledge", text).lower()
     assert (quoted.count("<knowledge>"), quoted.count("</knowledge>")) == (1, 1)

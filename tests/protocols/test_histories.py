@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from context_mode.context.budget import Budget
-from context_mode.context.compaction import compact
 from context_mode.context.compaction.cuts import deep_cut, legal_places
-from context_mode.context.compaction.writing import settle_cut
+from context_mode.context.compaction.writing import compact, settle_cut
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.prompt.render import render

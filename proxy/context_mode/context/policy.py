@@ -1,4 +1,4 @@
-"""Everything that an operator can set about a request's context. `policies/default.yaml` describes each key."""
+"""Holds all that an operator can set about a request's context. `policies/default.yaml` describes each key."""
 
 from enum import StrEnum
 from functools import cached_property  # noqa: TID251 - the only kind that pydantic knows
@@ -12,6 +12,15 @@ from context_mode.formats.message import digest_of
 Positive = Annotated[int, Field(ge=1)]
 WindowSize = Annotated[Tokens, Field(ge=512)]
 DAY = 86400
+
+_QUESTION_TOOLS = """
+    AskUserQuestion ask_user ask_human human ask_followup_question question request_user_input ExitPlanMode
+"""
+_APPROVAL_TOOLS = """
+    bash shell shell_command exec exec_command execute_bash execute_command run_shell_command terminal
+    apply_diff apply_patch edit edit_file MultiEdit NotebookEdit insert_content replace replace_in_file
+    search_and_replace str_replace_editor write write_file write_to_file
+"""
 
 
 class Mode(StrEnum):
@@ -67,7 +76,6 @@ class FullSettings(Settings):
 
 class PinSettings(Settings):
     cues: Texts = ()
-    """Words or phrases, in any language and letter case, that give the user's sentence that holds them top rank."""
 
 
 class SummarySettings(Settings):
@@ -75,26 +83,20 @@ class SummarySettings(Settings):
     model: str | None = None
     max_tokens: Tokens | None = None
     share_beside_recall: Share = 0.08
-    max_calls: Annotated[int, Field(ge=1)] | None = None
+    max_calls: Positive | None = None
     deadline: Seconds = 15
 
 
 class RecallSettings(Settings):
     max_tokens: Tokens = 4000
-    """The most that one question may recall. Most questions get a part of it, or nothing."""
     reserve: Share = 0.3
-    """The share of the window that the tail leaves free for recall."""
     embedder: str = "local"
     tool: bool = False
-    """Whether the model may search the history itself, up to `tool_rounds` times for each request."""
     tool_rounds: Count = 3
     max_results: Count | None = None
-    """A correction does not count apart from what it corrects."""
     max_age_turns: Count | None = None
     fuzzy_threshold: Share = 0.72
-    """How like a known name or word an unknown one must be to stand for it. At 1 there are no near misses."""
     synonyms: tuple[Texts, ...] = ()
-    """Groups of names for one thing."""
 
 
 class MemorySettings(Settings):
@@ -106,47 +108,11 @@ class MemorySettings(Settings):
 
 
 class AgentSettings(Settings):
-    """The tools through which a person speaks. Any other result is only data."""
+    """Names the tools through which a person speaks. Any other result is only data."""
 
-    question_tools: Texts = (
-        "AskUserQuestion",
-        "ask_user",
-        "ask_human",
-        "human",
-        "ask_followup_question",
-        "question",
-        "request_user_input",
-        "ExitPlanMode",
-    )
-    """Their result is the user's answer."""
+    question_tools: Texts = tuple(_QUESTION_TOOLS.split())
     completion_tools: Texts = ("attempt_completion", "plan_mode_respond")
-    """They present finished work, and their result may hold the user's next request."""
-    approval_tools: Texts = (
-        "bash",
-        "shell",
-        "shell_command",
-        "exec",
-        "exec_command",
-        "execute_bash",
-        "execute_command",
-        "run_shell_command",
-        "terminal",
-        "apply_diff",
-        "apply_patch",
-        "edit",
-        "edit_file",
-        "MultiEdit",
-        "NotebookEdit",
-        "insert_content",
-        "replace",
-        "replace_in_file",
-        "search_and_replace",
-        "str_replace_editor",
-        "write",
-        "write_file",
-        "write_to_file",
-    )
-    """The client asks before it runs them, so a result that opens with a refusal holds the user's reason."""
+    approval_tools: Texts = tuple(_APPROVAL_TOOLS.split())
 
 
 class KnowledgeSettings(Settings):
@@ -194,13 +160,13 @@ class Policy(Settings):
     @field_validator("memory")
     @classmethod
     def _off_without_retention(cls, memory: MemorySettings, others: ValidationInfo) -> MemorySettings:
-        """`retention: 0` stores no text, also in the policies that inherit it."""
+        """Turns memory off under `retention: 0`, which stores no text, also in the policies that inherit it."""
         off = {"across_conversations": False, "whole_history": False}
         return memory.model_copy(update=off) if others.data.get("retention") == 0 else memory
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with the settings that shape a head. Defaults stay out, so that a new key orphans nothing stored."""
+        """Digests the settings that shape a head. Defaults stay out, so that a new key orphans nothing stored."""
         shaping = {"budget", "compaction", "pins", "summary", "agent"}
         timing = {"compaction": {"early"}}
         return digest_of(self.model_dump_json(include=shaping, exclude=timing, exclude_defaults=True))[:8]

@@ -9,32 +9,26 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import filterfalse
-from typing import NamedTuple
+from functools import cache, partial
 
+from context_mode.context.speakers.output import json_in, leaves
 from context_mode.context.transcript import Transcript
-from context_mode.formats.events import decode_json
-from context_mode.formats.message import Message, valid_text
-from context_mode.text.languages import topic_words
+from context_mode.formats.message import Message
+from context_mode.text.languages import topic_terms, topic_words
 from context_mode.text.literals import identifiers
 from context_mode.text.sentences import sentences
-from context_mode.text.words import LONGEST_WORD, stem, terms
+from context_mode.text.words import stem, terms
 
-# A word weighs 1 if one message holds it, and next to nothing if all do.
-LEAST_BORROWED = 0.5
-LEAST_SHARED = 1.5
-"""The least weight of the borrowed words together with those that tie the earlier sentence to the question."""
+# The least weight of the borrowed words, and of them together with those that tie their sentence to the question.
+LEAST_BORROWED, LEAST_SHARED = 0.5, 1.5
+# The share of either sentence that the other one and the question must account for.
 LEAST_OVERLAP = 0.5
-"""The share of either sentence that the other one and the question account for."""
+# A model repeats its own phrases unprompted, so a sentence of its own must also hold this share of the question.
 LEAST_ASKED = 0.5
-"""A model repeats its own phrases unprompted, so a sentence of its own must also hold this share of the question."""
-LONGEST_SENTENCE = 400
-NEARBY = 60
-MOST_READ = 20_000
-"""The most characters that are read of a question or a reply."""
+# The most characters that are read of a question or a reply, and that are taken for one sentence.
+MOST_READ, LONGEST_SENTENCE = 20_000, 400
 
-_THOUSANDS_MARK = re.compile(r"(?<=\d)[,\u00a0\u202f](?=\d{3}(?!\d))")
+_without_thousands_marks = partial(re.compile(r"(?<=\d)[,\u00a0\u202f](?=\d{3}(?!\d))").sub, "")
 # In JSON; the second backslash of a Windows path there is no escape.
 _ESCAPED_BREAK = re.compile(r"(?<!\\)\\[nrt]")
 # A year, or a round number or a range of them, turns up by chance.
@@ -56,18 +50,10 @@ class Borrowed:
     def is_in(self, messages: Sequence[Message]) -> bool:
         """Says whether one sentence of these messages holds all the words, in any order and form."""
         if not self.terms:
-            return any(_find(self.text, message.derive(_text)) for message in messages)
+            return any(_holds(message.derive(_plain), self.text) for message in messages)
         texts = [_written(message) for message in messages if self.terms <= message.derive(_terms)]
-        if any(self.source in text for text in texts):
-            return True
-        return any(
-            self.terms.issubset(terms(_without_thousands_marks(piece))) for text in texts for piece in _pieces(text)
-        )
-
-
-class _Sentence(NamedTuple):
-    text: str
-    terms: frozenset[str]
+        pieces = (_without_thousands_marks(piece) for text in texts for piece in _pieces(text))
+        return any(self.source in text for text in texts) or any(self.terms.issubset(terms(each)) for each in pieces)
 
 
 def lost(transcript: Transcript, sent: Sequence[Message], reply: Message) -> list[Borrowed]:
@@ -77,137 +63,86 @@ def lost(transcript: Transcript, sent: Sequence[Message], reply: Message) -> lis
 
 def borrowed(transcript: Transcript, reply: Message) -> list[Borrowed]:
     """Lists the ids and numbers that a reply borrowed, and then the words that do more than restate them."""
-    literals = list(_borrowed_literals(transcript, reply))
+    literals = list(_borrowed_literals(transcript.messages, reply))
     found = {one.terms: one for one in _borrowed_words(transcript, reply)}.values()
     return [*literals, *(one for one in found if not any(literal.source in one.source for literal in literals))]
 
 
-def _borrowed_literals(transcript: Transcript, reply: Message) -> Iterator[Borrowed]:
-    text = reply.derive(_text)[:MOST_READ]
+def _borrowed_literals(messages: Sequence[Message], reply: Message) -> Iterator[Borrowed]:
+    text = _plain(reply)[:MOST_READ]
     # A call needs its names exactly. In prose, a name from code may be common knowledge.
     names = identifiers(text, symbols=bool(reply.calls))
     numbers = [number for number in _NUMBER.findall(text) if not any(number in name for name in names)]
-    for literal in filterfalse(_COMMON_NUMBER.fullmatch, dict.fromkeys([*names, *numbers])):
-        for position in reversed(range(len(transcript))):
-            message = transcript.messages[position]
-            if _find(literal, message.derive(_text)):
-                yield Borrowed(literal, position, _sentence_with(literal, message))
-                break
-
-
-def _sentence_with(literal: str, message: Message) -> str:
-    """Returns the sentence that holds a literal, or the part of a long sentence that does."""
-    lines = (line for line in _written(message).split("\n") if literal in _without_thousands_marks(line))
-    for sentence in (span.of(line) for line in lines for span in sentences(line)):
-        if found := _find(literal, _without_thousands_marks(sentence)):
-            is_long = len(sentence) > LONGEST_SENTENCE
-            return found.string[max(0, found.start() - NEARBY) : found.end() + NEARBY] if is_long else sentence
-    return literal
+    for literal in (each for each in dict.fromkeys([*names, *numbers]) if not _COMMON_NUMBER.fullmatch(each)):
+        holders = (at for at in reversed(range(len(messages))) if _holds(messages[at].derive(_plain), literal))
+        if (at := next(holders, None)) is not None:
+            lines = (line for line in _written(messages[at]).split("\n") if literal in _without_thousands_marks(line))
+            pieces = (piece for line in lines for piece in _pieces(line))
+            sources = (piece for piece in pieces if _holds(_without_thousands_marks(piece), literal))
+            yield Borrowed(literal, at, next(sources, literal))
 
 
 def _borrowed_words(transcript: Transcript, reply: Message) -> Iterator[Borrowed]:
     """Yields, for each sentence of the reply, the earlier one that shares the most with it, if that is enough."""
-    spoken = _split(_written(reply)[:MOST_READ])
-    weights = _WordWeights(transcript, len(spoken))
-    for said in spoken:
-        candidates = (
-            (weights.support(said, source, message.role), position, source)
-            for position, message in enumerate(transcript.messages)
-            if weights.is_enough(said, message.derive(_terms))
-            for source in message.derive(_sentences)
-        )
-        support, position, source = max(candidates, key=lambda found: found[:2], default=(0.0, 0, said))
-        if support:
-            taken = (said.terms & source.terms) - weights.asked
-            words = dict.fromkeys(
-                word for word in topic_words(_without_thousands_marks(said.text)) if stem(word) in taken
-            )
-            yield Borrowed(" ".join(words), position, source.text, taken)
+    messages, spoken = transcript.messages, list(_pieces(_written(reply)[:MOST_READ]))
+    held = [message.derive(_terms) for message in messages]
+    asked = _topic("" if transcript.question is None else _written(messages[transcript.question])[:MOST_READ])
+    # A word weighs 1 if one message holds it, and next to nothing if all do.
+    rarity = cache(lambda term: 1 - math.log(max(1, sum(term in each for each in held)), len(held) + 2))
+    # Each sentence of a reply is one more chance of a match.
+    margin = math.log(max(1, len(spoken)), len(held) + 2)
+
+    def weight(words: frozenset[str]) -> float:
+        return math.fsum(map(rarity, words))
+
+    def share(whole: frozenset[str], found: frozenset[str]) -> float:
+        return weight(whole & found) / weight(whole) if whole else 0
+
+    def is_enough(said: frozenset[str], source: frozenset[str]) -> bool:
+        taken, shared = (said - asked) & source, (said | asked) & source
+        return bool(taken) and weight(taken) >= LEAST_BORROWED + margin and weight(shared) >= LEAST_SHARED + margin
+
+    for sentence, said in zip(spoken, map(_topic, spoken), strict=True):
+        candidates = [
+            (weight(source & (said | asked)), at, text, (said - asked) & source)
+            for at in range(len(messages))
+            if is_enough(said, held[at])
+            for text, source in messages[at].derive(_sentences)
+            if is_enough(said, source)
+            and max(share(said, source | asked), share(source, said | asked)) >= LEAST_OVERLAP
+            if messages[at].role != "assistant" or share(asked, source) >= LEAST_ASKED
+        ]
+        if candidates:
+            _, at, text, taken = max(candidates, key=lambda found: found[:2])
+            words = (word for word in topic_words(_without_thousands_marks(sentence)) if stem(word) in taken)
+            yield Borrowed(" ".join(dict.fromkeys(words)), at, text, taken)
 
 
-class _WordWeights:
-    """Weighs shared words by how few of the conversation's messages hold them."""
-
-    def __init__(self, transcript: Transcript, reply_sentences: int) -> None:
-        self._held = [message.derive(_terms) for message in transcript.messages]
-        self._weight_of = cache(self._rarity)
-        question = transcript.question
-        self.asked = _topic("" if question is None else transcript.messages[question].derive(_text)[:MOST_READ])
-        # Each sentence of a reply is one more chance of a match.
-        self._margin = self._log(reply_sentences)
-
-    def is_enough(self, said: _Sentence, held: frozenset[str]) -> bool:
-        taken = said.terms & held
-        # No word weighs more than 1, so counting rules most out.
-        if not taken or len(shared := taken | (self.asked & held)) < LEAST_SHARED + self._margin:
-            return False
-        has_enough_new = self._weight(taken - self.asked) >= LEAST_BORROWED + self._margin
-        return has_enough_new and self._weight(shared) >= LEAST_SHARED + self._margin
-
-    def support(self, said: _Sentence, source: _Sentence, role: str) -> float:
-        """Returns the weight of what ties `source` to this turn, or 0 if chance may explain it."""
-        if not self.is_enough(said, source.terms):
-            return 0
-        if role == "assistant" and self._share(self.asked, source.terms) < LEAST_ASKED:
-            return 0
-        turn = said.terms | self.asked
-        overlap = max(self._share(said.terms, source.terms | self.asked), self._share(source.terms, turn))
-        return self._weight(source.terms & turn) if overlap >= LEAST_OVERLAP else 0
-
-    def _share(self, whole: frozenset[str], found: frozenset[str]) -> float:
-        return self._weight(whole & found) / self._weight(whole) if whole else 0
-
-    def _weight(self, shared: frozenset[str]) -> float:
-        return math.fsum(map(self._weight_of, shared))
-
-    def _rarity(self, term: str) -> float:
-        return 1 - self._log(sum(term in held for held in self._held))
-
-    def _log(self, count: int) -> float:
-        return math.log(max(1, count), len(self._held) + 2)
-
-
-def _find(literal: str, text: str) -> re.Match[str] | None:
-    return re.search(rf"(?<![A-Za-z\d]){re.escape(literal)}(?![A-Za-z\d])", text) if literal in text else None
+def _holds(text: str, literal: str) -> bool:
+    return literal in text and bool(re.search(rf"(?<![A-Za-z\d]){re.escape(literal)}(?![A-Za-z\d])", text))
 
 
 def _written(message: Message) -> str:
     """Returns a message's text and its calls' values. Their names and keys are in every prompt's tool definitions."""
-    values = (value for call in message.calls for value in _values(call.arguments))
+    parsed = [json_in(text) or text if text.lstrip().startswith("{") else text for _, text in message.calls]
+    values = (str(value) for _, value, _ in leaves(parsed) if not isinstance(value, bool))
     return "\n".join([_ESCAPED_BREAK.sub("\n", message.text), *values])
 
 
-def _values(arguments: str) -> Iterator[str]:
-    waiting: list[object] = [decode_json(arguments.encode()) or arguments]
-    while waiting:
-        if isinstance(value := waiting.pop(), dict | list):
-            waiting += reversed(value.values() if isinstance(value, dict) else value)
-        elif isinstance(value, str | int | float) and not isinstance(value, bool):
-            yield valid_text(str(value))
-
-
-def _without_thousands_marks(text: str) -> str:
-    return _THOUSANDS_MARK.sub("", text)
-
-
-def _text(message: Message) -> str:
+def _plain(message: Message) -> str:
     return _without_thousands_marks(_written(message))
 
 
 def _terms(message: Message) -> frozenset[str]:
-    return frozenset(terms(message.derive(_text)))
+    return frozenset(terms(message.derive(_plain)))
 
 
-def _sentences(message: Message) -> list[_Sentence]:
-    return _split(_written(message))
-
-
-def _split(text: str) -> list[_Sentence]:
-    return [_Sentence(piece, _topic(_without_thousands_marks(piece))) for piece in _pieces(text)]
+def _sentences(message: Message) -> list[tuple[str, frozenset[str]]]:
+    return [(piece, _topic(piece)) for piece in _pieces(_written(message))]
 
 
 def _topic(text: str) -> frozenset[str]:
-    return frozenset(stem(word) for word in topic_words(text) if len(word) <= LONGEST_WORD)
+    return frozenset(topic_terms(_without_thousands_marks(text)))
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The base of every settings section, and values as people write them: `128k`, `70%`, `30d`, `Hybrid`."""
+"""Reads settings, with their values as people write them: `128k`, `70%`, `30d`, `Hybrid`."""
 
 import re
 from collections.abc import Mapping
@@ -42,30 +42,25 @@ def _listed(value: object) -> object:
 
 Tokens = Annotated[int, Field(ge=0), _quantity({"k": 1e3, "m": 1e6}, "8192 or 128k")]
 Share = Annotated[float, Field(ge=0), BeforeValidator(_share), _quantity({"%": 0.01}, "70% or 0.7")]
-Seconds = Annotated[
-    float, Field(gt=0), _quantity({"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}, "10s, 5m or 30d")
-]
-Zero = Annotated[float, Field(ge=0, le=0), _quantity({"s": 1, "m": 1, "h": 1, "d": 1}, "0")]
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+Seconds = Annotated[float, Field(gt=0), _quantity(_SECONDS_IN, "10s, 5m or 30d")]
+Zero = Annotated[float, Field(ge=0, le=0), _quantity(_SECONDS_IN, "0")]
 Count = Annotated[int, Field(ge=0)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 AnyCase = BeforeValidator(_word)
 
 
 class Settings(BaseModel):
-    """Frozen and hashable."""
+    """Holds one section. It is frozen and hashable, and refuses a key that it does not know."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        if data is None:
-            return {}
-        if not isinstance(data, dict):
-            return data
-        for key in data:
+        for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
                 nearest = get_close_matches(str(key), cls.model_fields, n=1)
                 fix = f"did you mean {nearest[0]!r}?" if nearest else f"the keys are {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key {key!r}; {fix}")
-        return data
+        return {} if data is None else data

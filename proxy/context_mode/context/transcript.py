@@ -1,4 +1,4 @@
-"""A request's conversation. Equal prefix hashes mean equal histories, of the same tenant and person.
+"""Holds a request's conversation. Equal prefix hashes mean equal histories, of the same tenant and person.
 
 A *position* is an index into `messages`, which leaves out the leading system text: that often holds a clock.
 `raw` holds each message's entry, which only `formats` looks into.
@@ -6,14 +6,13 @@ A *position* is an index into `messages`, which leaves out the leading system te
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate, takewhile
 from operator import eq
 from typing import Any, TypeVar
 
 from propcache.api import cached_property
 
-from context_mode.context.speakers.kinds import Kind, kind_at
-from context_mode.context.speakers.opening import LONGEST_OPENING, opening_length
+from context_mode.context.speakers.kinds import LONGEST_OPENING, Kind, caller_of, kind_at
 from context_mode.formats.entries import KnownMessages, entry_of, read_message
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Call, Json, Message, digest_of
 from context_mode.text.pauses import pausing
@@ -36,7 +35,6 @@ class Transcript:
     """`prefixes[n]` is the hash of the first `n` messages."""
     tokenizer: Tokenizer
     _known_offsets: Sequence[int] = (0,)
-    _known_turns: Sequence[int] = ()
     _reduced: dict[object, tuple[int, str, Any]] = field(default_factory=dict)
 
     @classmethod
@@ -46,7 +44,7 @@ class Transcript:
         return cls([], [], [], [], [digest_of(seed)], tokenizer).revised(raw, known)
 
     def revised(self, raw: Sequence[Json], known: KnownMessages | None = None) -> "Transcript":
-        """Another request of the same owner. Comparing its messages with these is far quicker than hashing them."""
+        """Reads another request of the same owner. Comparing its messages with these is far quicker than hashing."""
         start = leading_system_count(raw)
         system, history = [read_message(message, known) for message in raw[:start]], raw[start:]
         same = sum(takewhile(bool, map(eq, self.raw, history)))
@@ -55,13 +53,8 @@ class Transcript:
         messages = [*self.messages[:same], *added]
         # `offsets` is there only if it has been asked for, and this is no time to count.
         offsets = vars(self).get("offsets", self._known_offsets)[: same + 1]
-        turns = vars(self).get("turns", self._known_turns)[:same]
-        # Only in the opening does a message's kind depend on those after it.
-        if turns and opening_length(messages) != opening_length(self.messages):
-            turns = ()
-        all_prefixes = [*self.prefixes[:same], *prefixes]
-        remembered = (offsets, turns, dict(self._reduced))
-        return Transcript(raw[:start], system, history, messages, all_prefixes, self.tokenizer, *remembered)
+        hashes = [*self.prefixes[:same], *prefixes]
+        return Transcript(raw[:start], system, history, messages, hashes, self.tokenizer, offsets, dict(self._reduced))
 
     def reduce(self, step: Callable[[State, "Transcript", range], State], initial: State, stop: int) -> State:
         """Folds the first `stop` messages into a state, going on from where an earlier request left off."""
@@ -80,15 +73,11 @@ class Transcript:
     def system_tokens(self) -> int:
         return sum(message.size(self.tokenizer) for message in self.system)
 
-    @property
-    def uncounted(self) -> Sequence[Message]:
-        return self.messages[len(self._known_offsets) - 1 :]
-
     @cached_property
     def offsets(self) -> Sequence[int]:
-        """`offsets[n]` is the size of the first `n` messages."""
+        """Returns, at index `n`, the size of the first `n` messages."""
         *known, last = self._known_offsets
-        sizes = (message.size(self.tokenizer) for message in self.uncounted)
+        sizes = (message.size(self.tokenizer) for message in self.messages[len(known) :])
         return [*known, *accumulate(sizes, initial=last)]
 
     def tokens(self, start: int = 0, stop: int | None = None) -> int:
@@ -99,49 +88,46 @@ class Transcript:
 
     @cached_property
     def turns(self) -> Sequence[int]:
-        """The turn number at each position. A turn opens each time that a person speaks; the first is 1."""
-        known = self._known_turns
-        spoken = map(self.is_speech, pausing(range(len(known), len(self))))
-        return [*known, *islice(accumulate(spoken, initial=known[-1] if known else 0), 1, None)]
+        """Returns the turn number at each position. A turn opens each time that a person speaks; the first is 1."""
+        # The newest question is counted afresh, since a client may change it.
+        return _with_turns(self.reduce(_with_turns, [0], self.answered), self, range(self.answered, len(self)))[1:]
 
     def is_speech(self, position: int) -> bool:
         return self.messages[position].role == "user" and kind_at(self.messages, position) is Kind.SPEECH
 
     @cached_property
     def is_agentic(self) -> bool:
-        """Whether this is mostly an agent's own steps, as a coding session is."""
+        """Says whether this is mostly an agent's own steps, as a coding session is."""
         steps = self.reduce(_with_results_counted, 0, self.answered)
         return steps > STEPS_PER_TURN and steps > STEPS_PER_TURN * self.turns[-1]
 
     @cached_property
     def question(self) -> int | None:
-        """The position of the newest message that a person spoke. Failing that, of the first in the user's role."""
+        """Returns the position of the newest message that a person spoke, or else of the first in the user's role."""
         users = (at for at, message in enumerate(self.messages) if message.role == "user")
         spoken = next(filter(self.is_speech, reversed(range(len(self)))), None)
         return next(users, None) if spoken is None else spoken
 
     @cached_property
     def lasting(self) -> Sequence[int]:
-        """The positions of the messages of which a part outlives any cut."""
+        """Returns the positions of the messages of which a part outlives any cut."""
         return [at for at, message in enumerate(self.messages) if message.lasting]
 
     @cached_property
     def said(self) -> int:
-        """The length without a prefill or trailing system messages, which the next request will not repeat."""
+        """Returns the length without a prefill or trailing system messages, which the next request will not repeat."""
         spoken = (at + 1 for at in reversed(range(len(self))) if self.messages[at].role in {"user", *RESULT_ROLES})
         return next(spoken, len(self))
 
     @cached_property
     def answered(self) -> int:
-        """The length without the newest question too, which a client may edit, or dress up for one turn."""
+        """Returns the length without the newest question too, which a client may edit, or dress up for one turn."""
         replies = (at + 1 for at in reversed(range(self.said)) if self.messages[at].role not in {"user", *SYSTEM_ROLES})
         return next(replies, 0)
 
     def call_of(self, position: int) -> Call | None:
-        """The call that the result at `position` answers: by its id within the round, else by its place."""
-        caller = position
-        while caller > 0 and self.messages[caller].role in RESULT_ROLES:
-            caller -= 1
+        """Returns the call that the result at `position` answers: by its id within the round, else by its place."""
+        caller = caller_of(self.messages, position)
         calls, place = self.messages[caller].calls, position - caller - 1
         ids = entry_of(self.raw[caller]).call_ids
         for wanted in entry_of(self.raw[position]).answered_ids[:1]:
@@ -151,7 +137,7 @@ class Transcript:
 
     @cached_property
     def settled(self) -> int:
-        """The length up to the first of the system messages near the end, where clients keep a moving note."""
+        """Returns the length up to the first of the system messages near the end, where clients keep a moving note."""
         recent = range(len(self))[-MOVING_NOTE_DEPTH:]
         return next((at for at in recent if self.messages[at].role in SYSTEM_ROLES), len(self))
 
@@ -165,3 +151,7 @@ def leading_system_count(raw: Sequence[Json]) -> int:
 
 def _with_results_counted(count: int, transcript: Transcript, positions: range) -> int:
     return count + sum(kind_at(transcript.messages, at) is Kind.RESULT for at in positions)
+
+
+def _with_turns(known: list[int], transcript: Transcript, positions: range) -> list[int]:
+    return [*known[:-1], *accumulate(map(transcript.is_speech, pausing(positions)), initial=known[-1])]

@@ -37,7 +37,7 @@ class Id(NamedTuple):
 
 def ranked_ids(messages: Sequence[Message], steps: Sequence[Step]) -> list[tuple[Id, Step | None]]:
     """Returns the ids, the likeliest to be needed first, each with the step that turned it up."""
-    worths: dict[str, float] = {}
+    recent, worths = range(len(messages))[-RECENT_MESSAGES:], dict[str, float]()
     sources: dict[str, tuple[Id, Step | None]] = {}
     for position, step, mentions in pausing(_mentions(messages, steps)):
         freshness = RECENT_MESSAGES / (RECENT_MESSAGES + len(messages) - position)
@@ -47,9 +47,7 @@ def ranked_ids(messages: Sequence[Message], steps: Sequence[Step]) -> list[tuple
             if step and (source is None or (found.details and not known.details)):
                 sources[found.text] = found, step
     # Among the hundreds of paths in a listing, those that the person has named stand out.
-    speech = (
-        messages[at].text for at in range(len(messages))[-RECENT_MESSAGES:] if kind_at(messages, at) is Kind.SPEECH
-    )
+    speech = (messages[at].text for at in recent if kind_at(messages, at) is Kind.SPEECH)
     asked = {word for text in speech for word in re.findall(r"\w{4,}", text[:20_000].lower())}
     worths |= {text: 3 * worth for text, worth in worths.items() if "/" in text and PurePosixPath(text).stem in asked}
     return [sources[text] for text, worth in Counter(worths).most_common(MOST_IDS) if worth >= LEAST_WORTH]
@@ -92,9 +90,7 @@ def _in_output(result: Message) -> dict[Id, float]:
     """Weighs a result's ids. Records and listings are fetched for theirs, while a long log's are incidental."""
     output = result.derive(read_output)
     if output.data is None:
-        return _in_text(
-            output.text, IN_CODE if output.is_source else IN_OUTPUT, 0 if output.is_source else TERSE_LENGTH
-        )
+        return _in_text(output.text, *((IN_CODE, 0) if output.is_source else (IN_OUTPUT, TERSE_LENGTH)))
     # The keys of nested records are often ids themselves.
     keys = (Id(word) for key in re.findall(r'"([^"\s]{4,120})": ?[{\[]', output.text) for word in identifiers(key))
     return _weighed(list(dict.fromkeys([*islice(ids_in(output.data), MOST_IDS), *keys])), IN_OUTPUT)

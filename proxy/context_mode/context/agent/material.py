@@ -80,11 +80,7 @@ def _instructions(steps: Sequence[Step], transcript: Transcript) -> Iterator[Too
     if skill := next((step for step in recent if step.skill), None):
         at, body, messages = skill.position, skill.output.text, transcript.messages
         # Some clients give the text in a message after the result.
-        if (
-            at + 1 < len(messages)
-            and kind_at(messages, at + 1) is Kind.INJECTED
-            and len(messages[at + 1].text) > len(body)
-        ):
-            at, body = at + 1, messages[at + 1].text
+        if at + 1 < len(messages) and kind_at(messages, at + 1) is Kind.INJECTED:
+            at, body = max((at, body), (at + 1, messages[at + 1].text), key=lambda each: len(each[1]))
         text = f"--- the skill {skill.skill}, which you loaded in message {skill.position}\n{body}"
         yield ToolMaterial(skill.skill, "a skill", at, text)

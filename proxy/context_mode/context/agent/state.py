@@ -67,8 +67,8 @@ class _Entry:
     """An id is listed after the step that turned it up, if that is shown."""
 
 
-def working_state(transcript: Transcript, cut: Cut, settings: AgentSettings, budget: int, shown: str = "") -> str:
-    """Returns at most `budget` tokens on the steps that `cut` hides. An id in `shown` is not repeated."""
+def working_state(transcript: Transcript, cut: Cut, settings: AgentSettings, budget: int) -> str:
+    """Returns at most `budget` tokens on the steps that `cut` hides. An id that the task shows is not repeated."""
     if not (steps := [step for step in all_steps(transcript) if step.position < cut.at]):
         return ""
     tokenizer, longest_answer = transcript.tokenizer, max(BRIEF_TOKENS, int(ANSWER_SHARE * budget))
@@ -88,7 +88,8 @@ def working_state(transcript: Transcript, cut: Cut, settings: AgentSettings, bud
     in_turn = sorted(latest, key=lambda step: (not (step.output.failure or step.output.tally), -step.position))
     lines = {step.call: _step_entry(step, last_edit, settings) for step in in_turn}
 
-    listed = {*identifiers("\n".join([shown, *(entry.text for entry in entries)]), symbols=True)}
+    task = transcript.messages[cut.task].text if cut.task is not None and cut.shows(cut.task) else ""
+    listed = {*identifiers("\n".join([task, *(entry.text for entry in entries)]), symbols=True)}
     listed |= {file.path.split("/", at)[-1] for file in files for at in range(file.path.count("/") + 1)}
     paths = 0
     for (text, label, details), step in ranked_ids(transcript.messages[: cut.at], steps):

@@ -14,6 +14,7 @@ from propcache.api import cached_property
 
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.speakers.commands import call_answered
+from context_mode.context.speakers.kinds import caller_of
 from context_mode.context.speakers.output import Output, json_in, leaves, read_output, reports_error
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import RESULT_ROLES, Call, Message, valid_text
@@ -142,8 +143,7 @@ def step_at(transcript: Transcript, position: int) -> Step | None:
     messages = transcript.messages
     if not position or kind_at(messages, position) is not Kind.RESULT:
         return None
-    result = messages[position]
-    caller = next((messages[at] for at in reversed(range(position)) if messages[at].role not in RESULT_ROLES), result)
+    result, caller = messages[position], messages[caller_of(messages, position)]
     sent = transcript.call_of(position) if result.role in RESULT_ROLES else call_answered(caller, result)
     return Step(position, caller, sent, *caller.derive(read_call, sent), result) if sent else None
 

@@ -10,6 +10,6 @@ steering  an operator's edits to it, and what a resumed checkpoint adds
 """
 
 from context_mode.context.compaction.stored import Compaction, Head
-from context_mode.context.compaction.writing import compact, summary_room
+from context_mode.context.compaction.writing import summary_room
 
-__all__ = ["Compaction", "Head", "compact", "summary_room"]
+__all__ = ["Compaction", "Head", "summary_room"]

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import Literal
 
-from context_mode.context.blocks import SEPARATOR
+from context_mode.context.blocks import joined
 from context_mode.context.budget import Budget
 from context_mode.context.compaction.stored import Compaction, Head
 from context_mode.context.pins.changes import still_standing
@@ -26,7 +25,7 @@ RESUMED = "From an earlier conversation:"
 
 @dataclass(frozen=True)
 class Edit:
-    """An operator's edit. It applies to its session's requests that hold the prefix at which it was made."""
+    """Holds an operator's edit. It applies to its session's requests that hold the prefix at which it was made."""
 
     id: str
     time: float
@@ -42,9 +41,8 @@ class Edit:
     """For `summary`, what the operator corrected in earlier summaries, which a summariser must go on being told."""
 
     def supersedes(self, earlier: "Edit") -> bool:
-        if self.action in ("pin", "unpin"):
-            return earlier.action in ("pin", "unpin") and earlier.text == self.text
-        return earlier.action == self.action
+        are_of_pins = {self.action, earlier.action} <= {"pin", "unpin"}
+        return earlier.text == self.text if are_of_pins else earlier.action == self.action
 
     @property
     def amendments(self) -> tuple[Amendment, ...]:
@@ -58,7 +56,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Carried:
-    """What a new conversation inherits from a checkpoint."""
+    """Holds what a new conversation inherits from a checkpoint."""
 
     pins: tuple[Pin, ...] = ()
     summary: str = ""
@@ -68,7 +66,7 @@ class Carried:
 
 @dataclass(frozen=True)
 class Steering:
-    """The edits that are in force for one request, with what its conversation has inherited."""
+    """Holds the edits that are in force for one request, with what its conversation has inherited."""
 
     pins: tuple[Pin, ...] = ()
     removed: frozenset[str] = frozenset()
@@ -84,23 +82,14 @@ class Steering:
     @classmethod
     def after(cls, edits: Iterable[Edit], transcript: Transcript, carried: Carried | None) -> "Steering":
         """Returns the steering after these edits, whichever branch they are on."""
-        steering = cls()
-        if carried:
-            pins = tuple(still_standing(carried.pins, transcript))
-            steering = cls(pins, carried_summary=carried.summary, inherited=carried.amendments)
-        return reduce(cls._after, sorted(edits, key=lambda edit: edit.time), steering)
-
-    def _after(self, edit: Edit) -> "Steering":
-        others = tuple(pin for pin in self.pins if pin.text != edit.text)
-        match edit.action:
-            case "pin":
-                return replace(self, pins=(*others, Pin(edit.text, -1, "rule", 1.0, "operator")))
-            case "unpin":
-                return replace(self, pins=others, removed=self.removed | {edit.text})
-            case "summary":
-                return replace(self, correction=edit)
-            case "restore":
-                return replace(self, restore=edit)
+        carried, in_order = carried or Carried(), sorted(edits, key=lambda edit: edit.time)
+        pins = still_standing(carried.pins, transcript) if carried.pins else []
+        for edit in (edit for edit in in_order if edit.action in ("pin", "unpin")):
+            pins = [pin for pin in pins if pin.text != edit.text]
+            pins += [Pin(edit.text, source="operator")] if edit.action == "pin" else []
+        removed = frozenset(edit.text for edit in in_order if edit.action == "unpin")
+        last = {edit.action: edit for edit in in_order}
+        return cls(tuple(pins), removed, carried.summary, last.get("summary"), last.get("restore"), carried.amendments)
 
     @property
     def adds_text(self) -> bool:
@@ -110,21 +99,21 @@ class Steering:
         """Returns as much as fits, since a checkpoint or an edit may have been made for a far larger window."""
         if not self.adds_text:
             return self
-        tokenizer, part = transcript.tokenizer, room_for_text(budget)
-        pins = fitting_pins(self.pins, budget, tokenizer)
-        correction = self.correction and _clipped(self.correction, part, tokenizer)
-        carried = tokenizer.clip(self.carried_summary, part)
-        return replace(self, pins=pins, carried_summary=carried, correction=correction)
+        tokenizer, room, edit = transcript.tokenizer, room_for_text(budget), self.correction
+        if edit and edit.added_tokens(tokenizer) > room:
+            written = "\n".join(each.new for each in edit.amendments if each.new)
+            written = written if edit.compaction.summary else edit.text
+            edit = replace(edit, text=tokenizer.clip(written, room), compaction=Compaction(cut=edit.compaction.cut))
+        pins, carried = fitting_pins(self.pins, budget, tokenizer), tokenizer.clip(self.carried_summary, room)
+        return replace(self, pins=pins, carried_summary=carried, correction=edit)
 
     def tokens(self, tokenizer: Tokenizer) -> int:
         """Returns the most that this adds to any head."""
         if not self.adds_text:
             return 0
-        texts = [RESUMED, self.carried_summary] if self.carried_summary else []
-        if self.correction is None:
-            return Head(self.pins, SEPARATOR.join(texts), self._note).tokens(tokenizer)
-        frame = Head(self.pins, SEPARATOR.join([*texts, ADDED]), self._note)
-        return frame.tokens(tokenizer) + self.correction.added_tokens(tokenizer)
+        summary = joined(self.carried_summary and RESUMED, self.carried_summary, ADDED if self.correction else "")
+        corrected = self.correction.added_tokens(tokenizer) if self.correction else 0
+        return Head(self.pins, summary, self._note).tokens(tokenizer) + corrected
 
     def allows(self, pin: Pin) -> bool:
         return pin.text not in self.removed and all(pin.text != own.text for own in self.pins)
@@ -147,28 +136,23 @@ class Steering:
             return pin if pin.source == "operator" else replace(pin, position=-1, source="checkpoint")
 
         head = self.head(compaction)
-        summary = SEPARATOR.join(filter(None, [head.summary.removeprefix(f"{RESUMED}\n"), head.working_state]))
+        summary = joined(head.summary.removeprefix(f"{RESUMED}\n"), head.working_state)
         return Carried(tuple(map(inherited, head.pins)), summary, self.amendments)
 
     @property
     def amendments(self) -> tuple[Amendment, ...]:
-        """All that an operator has corrected, oldest first, but for what they have corrected again since."""
+        """Returns all that an operator has corrected, oldest first, but for what they have corrected again since."""
         every = (*self.inherited, *((*self.correction.earlier, *self.correction.amendments) if self.correction else ()))
-        newest = (
-            each
-            for at, each in enumerate(every, 1)
-            if not (each.new and any(each.new == later.old for later in every[at:]))
-        )
-        return tuple(dict.fromkeys(newest))
+        corrected_at = {each.old: at for at, each in enumerate(every) if each.old}
+        return tuple(dict.fromkeys(each for at, each in enumerate(every) if corrected_at.get(each.new, at) <= at))
 
     @property
     def _note(self) -> str:
         """Tells the model what the corrections are about. One that only strikes out needs no telling."""
         points = list(dict.fromkeys(point for amendment in self.amendments for point in amendment.points))
         listed = ", putting in " + ", ".join(f'"{point}"' for point in points) if len(points) <= MOST_POINTS else ""
-        when = (
-            f"after message {self.correction.messages}" if self.correction and self.correction.messages else "earlier"
-        )
+        messages = self.correction and self.correction.messages
+        when = f"after message {messages}" if messages else "earlier"
         return OVERRULES.format(when=when, points=listed) if points else ""
 
     def without_removed(self, pin: Pin) -> Pin:
@@ -179,7 +163,7 @@ class Steering:
 
     @property
     def corrections(self) -> list[str]:
-        """What the summariser must be told, so that it does not write back what the operator changed."""
+        """Returns what the summariser must be told, so that it does not write back what the operator changed."""
         struck = [*(each.old for each in self.amendments if each.old), *sorted(self.removed)]
         written = [each.new for each in self.amendments if each.new]
         written += [pin.text for pin in self.pins if pin.source == "operator"]
@@ -189,18 +173,15 @@ class Steering:
     def uncorrected(self, compaction: Compaction) -> str:
         """Returns the carried summary and the compaction's, without the lines that repeat a removed pin."""
         carried = f"{RESUMED}\n{self.carried_summary}" if self.carried_summary else ""
-        lines = SEPARATOR.join(filter(None, [carried, compaction.summary])).split("\n")
+        lines = joined(carried, compaction.summary).split("\n")
         return "\n".join(line for line in lines if not any(text in line for text in self.removed))
 
     def _corrected(self, compaction: Compaction) -> str:
         summary, correction = self.uncorrected(compaction), self.correction
-        if correction is None:
-            return summary
-        original = correction.compaction
-        if summary == original.summary:
-            return correction.text
+        if correction is None or summary == correction.compaction.summary:
+            return correction.text if correction else summary
         # A correction that does not say what it was made from replaces the summary of its cut.
-        if not original.summary and original.cut.at == compaction.cut.at:
+        if not correction.compaction.summary and correction.compaction.cut.at == compaction.cut.at:
             return self.uncorrected(Compaction(summary=correction.text))
         return amended(summary, correction.amendments)
 
@@ -214,11 +195,3 @@ def fitting_pins(pins: Sequence[Pin], budget: Budget, tokenizer: Tokenizer) -> t
 def room_for_text(budget: Budget) -> int:
     """Returns the room that a resumed summary and a correction each have."""
     return budget.room // 5
-
-
-def _clipped(correction: Edit, room: int, tokenizer: Tokenizer) -> Edit:
-    if correction.added_tokens(tokenizer) <= room:
-        return correction
-    written = "\n".join(amendment.new for amendment in correction.amendments if amendment.new)
-    text = written if correction.compaction.summary else correction.text
-    return replace(correction, text=tokenizer.clip(text, room), compaction=Compaction(cut=correction.compaction.cut))

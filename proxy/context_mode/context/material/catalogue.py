@@ -26,15 +26,11 @@ SMALLEST_TOKENS = 250
 LONGEST_TURN_TOKENS = 2500
 # A longer reply is a piece of work, whatever its form.
 LONGEST_ANSWER_TOKENS = 1500
-LEAD_LENGTH = 200
-NAME_LENGTH = 70
+LEAD_LENGTH, NAME_LENGTH = 200, 70
 # A version is compared with this many of the latest pieces, by this many of its first words.
-COMPARED_PIECES = 6
-COMPARED_WORDS = 800
+COMPARED_PIECES, COMPARED_WORDS = 6, 800
 # The share of their words, in order, that two versions have in common. Unrelated prose has about a fifth.
-SAME_WORK = 0.6
-SAME_PASTE = 0.9
-SAME_WORK_IF_EXPECTED = 0.38
+SAME_WORK_IF_EXPECTED, SAME_WORK, SAME_PASTE = 0.38, 0.6, 0.9
 
 _WORD = regex.compile(rf"[{UNSPACED}]|\w+")
 _FILE = re.compile(r"""(?<![^\s`'"*(:：])(?!\w+://)[^\s`'"*():：]+\.([A-Za-z]\w{0,6})(?![a-z])""")
@@ -47,13 +43,6 @@ class Version(NamedTuple):
     tokens: int
     pasted: bool
     """The person sent it. Otherwise the assistant wrote it."""
-
-
-class _Features(NamedTuple):
-    lead: str
-    file: str
-    title: str
-    is_code: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,22 +65,25 @@ class Material:
 
     @property
     def is_worked_on(self) -> bool:
-        """The person supplied it, or had it revised."""
+        """Says whether the person supplied it, or had it revised."""
         return self.versions[0].pasted or len(self.versions) > 1
 
     @property
     def is_work(self) -> bool:
-        """It is more than a long answer to a question."""
+        """Says whether it is more than a long answer to a question."""
         return self.is_worked_on or self.is_code or bool(self.title) or self.newest.tokens > LONGEST_ANSWER_TOKENS
+
+    def shares_name(self, other: "Material") -> bool:
+        return self.file == other.file if self.file and other.file else bool(self.title) and self.title == other.title
 
     @cached_property
     def names(self) -> str:
-        """All that it was called, folded."""
+        """Returns all that it was called, folded."""
         return folded(f"{self.file}\n{self.title}\n{self.lead}")
 
     @cached_property
     def terms(self) -> frozenset[str]:
-        """The stems and numbers by which a request may call it."""
+        """Returns the stems and numbers by which a request may call it."""
         return frozenset(topic_terms(self.names)) | values(self.title)
 
 
@@ -102,9 +94,7 @@ def materials(transcript: Transcript) -> Sequence[Material]:
 
 def _catalogued(known: tuple[Material, ...], transcript: Transcript, positions: range) -> tuple[Material, ...]:
     pieces = list(known)
-    for at in positions:
-        if not (piece := _piece_at(transcript, at)):
-            continue
+    for piece in filter(None, (_piece_at(transcript, at) for at in positions)):
         if earlier := _earlier_version(piece, pieces, transcript.messages):
             pieces.remove(earlier)
             versions = (*earlier.versions, piece.newest)
@@ -114,39 +104,31 @@ def _catalogued(known: tuple[Material, ...], transcript: Transcript, positions: 
 
 
 def _piece_at(transcript: Transcript, at: int) -> Material | None:
-    messages, tokens = transcript.messages, transcript.tokens(at, at + 1)
-    message = messages[at]
-    if message.calls or not (tokens >= SMALLEST_TOKENS or message.attachments):
+    messages, message = transcript.messages, transcript.messages[at]
+    if message.calls or not (transcript.size(at) >= SMALLEST_TOKENS or message.attachments):
         return None
-    pasted = is_typed(messages, at)
-    if not pasted and kind_at(messages, at) is not Kind.REPLY:
-        return None
+    is_said = (pasted := is_typed(messages, at)) or kind_at(messages, at) is Kind.REPLY
     # A client's template, or a model's reasoning, can make a short text look long.
-    if len(_text_of(message)) < SMALLEST_TOKENS and not message.attachments:
+    if not is_said or (len(_text_of(message)) < SMALLEST_TOKENS and not message.attachments):
         return None
-    lead, file, title, is_code = message.derive(_features)
-    if not pasted and (asked := next((i for i in reversed(range(at)) if is_typed(messages, i)), None)) is not None:
-        lead = _text_of(messages[asked])[:LEAD_LENGTH].partition("\n")[0]
-    return Material((Version(at, tokens, pasted),), file, title, lead, is_code)
+    piece = replace(message.derive(_described), versions=(Version(at, transcript.size(at), pasted),))
+    asked = None if pasted else next((messages[i] for i in reversed(range(at)) if is_typed(messages, i)), None)
+    return replace(piece, lead=_text_of(asked)[:LEAD_LENGTH].partition("\n")[0]) if asked else piece
 
 
 def _earlier_version(piece: Material, pieces: Sequence[Material], messages: Sequence[Message]) -> Material | None:
     """Returns the piece that this one revises: one of the latest, or any that has its name."""
     latest = [each for each in pieces[-5 * COMPARED_PIECES :] if each.is_work][-COMPARED_PIECES:]
-    named = [each for each in pieces if _shares_name(piece, each)] if piece.file or piece.title else []
+    named = [each for each in pieces if piece.shares_name(each)] if piece.file or piece.title else []
     candidates = dict.fromkeys([*reversed(named[-COMPARED_PIECES:]), *pieces[-1:], *reversed(latest)])
     return next((each for each in candidates if _revises(piece, each, messages)), None)
-
-
-def _shares_name(piece: Material, other: Material) -> bool:
-    return piece.file == other.file if piece.file and other.file else bool(piece.title) and piece.title == other.title
 
 
 def _revises(piece: Material, earlier: Material, messages: Sequence[Message]) -> bool:
     new, old = piece.newest, earlier.newest
     if piece.file and earlier.file and piece.file != earlier.file:
         return False
-    is_named = _shares_name(piece, earlier)
+    is_named = piece.shares_name(earlier)
     if is_named and not piece.is_code and any(map(str.isdigit, values(piece.title))):
         # A numbered title, such as "Chapter 2", names one thing however it is rewritten.
         return True
@@ -169,25 +151,20 @@ def _text_of(message: Message) -> str:
     return text[stamp_of(text)[1] :]
 
 
-def _features(message: Message) -> _Features:
+def _described(message: Message) -> Material:
+    """Returns what a text says of itself, with no version yet."""
     text = _text_of(message)
     opening, fence, _ = text[: 2 * LEAD_LENGTH].partition("```")
     lead = opening[:LEAD_LENGTH].partition("\n")[0]
-    is_code = 2 * sum(map(len, text.split("```")[1::2])) > len(text)
     named = opening if fence else lead if message.role == "user" else ""
-    files = [*message.attachments, *(found[0] for found in _FILE.finditer(named) if is_path(f"a.{found[1]}"))]
+    files = [*message.attachments, *(found[0] for found in _FILE.finditer(named) if is_path(f"a.{found[1]}")), ""]
     # A title stands first, or after one line that introduces it.
     heading = _TITLE.search("\n".join([line for line in opening.splitlines() if line.strip("- ")][:2]))
-    title = heading and (heading[1] or heading[2]).strip("* \r")
     # An answer in sections opens with the first of them, which is no name for it.
-    if (
-        heading
-        and heading.start()
-        and len(_TITLE.findall(text)) > 1
-        and not text.startswith("# ", text.find(heading[0]))
-    ):
-        title = ""
-    return _Features(lead, one_line(files[0], NAME_LENGTH) if files else "", title or "", is_code)
+    is_section = heading and heading.start() and not heading[0].startswith("# ") and len(_TITLE.findall(text)) > 1
+    title = (heading[1] or heading[2]).strip("* \r") if heading and not is_section else ""
+    is_code = 2 * sum(map(len, text.split("```")[1::2])) > len(text)
+    return Material((), one_line(files[0], NAME_LENGTH), title, lead, is_code)
 
 
 def _sketch(message: Message) -> str:

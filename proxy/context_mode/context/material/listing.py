@@ -1,4 +1,4 @@
-"""What became of each piece of material in one prompt. The model gets it as an index, and the operator as a table."""
+"""Says what became of each piece of material in one prompt, for the model's index and the operator's table."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -13,7 +13,7 @@ _FATES: dict[Fate, str] = {"kept": "shown whole", "quoted": "quoted whole", "lef
 
 @dataclass(frozen=True)
 class Listing:
-    """One piece. This form is stored."""
+    """Holds what became of one piece. This form is stored."""
 
     name: str
     source: str
@@ -30,15 +30,13 @@ class Listing:
 
     @property
     def line(self) -> str:
-        """Its line in the index."""
+        """Returns its line in the index."""
         *older, newest = (position + 1 for position in self.positions)
-        where = f"message {newest}"
+        where, fate = f"message {newest}", _FATES[self.fate]
         if older:
             listed = ", ".join(map(str, older[-MOST_VERSIONS_LISTED:]))
             where = f"newest of {len(self.positions)} versions in {where}, older ones in {listed}"
-        fate = _FATES[self.fate]
-        if older and self.shown:
-            fate = f"message {', '.join(str(position + 1) for position in self.shown)} is {fate}"
+            fate = f"message {', '.join(str(at + 1) for at in self.shown)} is {fate}" if self.shown else fate
         return f"- {self.name} ({self.source}, {self.tokens:,} tokens; {where}): {fate}"
 
 
@@ -50,10 +48,7 @@ def listing_of(piece: Material, fate: Fate, reason: str, shown: tuple[int, ...] 
 
 def version_label(piece: Material, version: Version) -> str:
     """Returns the words that say which version of a piece a quotation comes from."""
-    count = len(piece.versions)
-    if count == 1:
-        return piece.name
-    if version == piece.newest:
-        return f"{piece.name}, the newest of {count} versions"
-    number = piece.versions.index(version) + 1
+    number, count = piece.versions.index(version) + 1, len(piece.versions)
+    if number == count:
+        return f"{piece.name}, the newest of {count} versions" if count > 1 else piece.name
     return f"{piece.name}, an OLDER version, {number} of {count}; the newest is in message {piece.newest.position + 1}"

@@ -50,10 +50,8 @@ class Changes:
                 self._holders[term].append(index)
             if Cue.CHANGE in wording.cues and len(named) <= BARE_WORDS and not wording.asks:
                 before = bisect_right(self._positions, position - 1)
-                targets = {last_with[unit] for unit in units if unit in last_with} or self._positions[
-                    before - 1 : before
-                ]
-                for target in filter(position.__gt__, targets):
+                targets = {last_with[unit] for unit in units if unit in last_with}
+                for target in filter(position.__gt__, targets or self._positions[before - 1 : before]):
                     self._bare[target].append(index)
             last_with |= dict.fromkeys(units, position)
 

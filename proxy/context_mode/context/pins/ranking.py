@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from context_mode.context.pins.pin import Pin, speaker_of
-from context_mode.context.pins.sentence_context import LEANING_WORDS, LIST_ITEM, is_fragment
+from context_mode.context.pins.sentence_context import LIST_ITEM, points_back
 from context_mode.context.pins.statements import Wording, sentences_of
 from context_mode.context.policy import PinSettings
 from context_mode.context.speakers import stamp_of
@@ -94,25 +94,21 @@ def _ranked(message: Message, position: int, turn: int, policy_cues: tuple[str, 
 def _links(message: Message) -> Iterator[tuple[int, bool]]:
     """Yields `leans_on` and `is_part` for each sentence."""
     yield 0, False
-    under_heading = 0
-    for (span_before, before), (span, wording) in pairwise(sentences_of(message)):
+    heading = None
+    for at, ((span_before, before), (span, wording)) in enumerate(pairwise(sentences_of(message)), 1):
         gap, text = message.text[span_before.stop : span.start], wording.text
         ends_list = "\n" in gap and not LIST_ITEM.match(text) and (gap.count("\n") > 1 or wording.asks)
-        is_heading = before.text.rstrip("*_").endswith((":", "："))
-        under_heading = (
-            0 if gap.strip() else 1 if is_heading else 0 if ends_list else under_heading and under_heading + 1
-        )
-        goes_on = not gap.strip(" \t\u3000") and not wording.asks
-        is_detail = gap.count("\n") <= 1 and not wording.asks and _LABEL.match(text) and _LABEL.match(before.text)
-        if under_heading and (is_heading or "\n" in gap):
-            yield under_heading, True
-        elif (is_detail and not gap.strip()) or (goes_on and opens_with(text, Cue.EXCEPTION)):
+        heading = at - 1 if before.text.rstrip("*_").endswith((":", "：")) else None if ends_list else heading
+        is_detail = gap.count("\n") <= 1 and _LABEL.match(text) and _LABEL.match(before.text)
+        if gap.strip():
+            heading = None
+            yield 0, False
+        elif heading is not None and ("\n" in gap or heading == at - 1):
+            yield at - heading, True
+        elif not wording.asks and (is_detail or ("\n" not in gap and opens_with(text, Cue.EXCEPTION))):
             yield 1, True
         else:
-            points = Cue.POINTER in wording.cues and (
-                len(wording.subject) <= LEANING_WORDS or opens_with(text, Cue.POINTER)
-            )
-            yield bool(before.subject and not gap.strip(" \t\u3000") and (points or is_fragment(wording))), False
+            yield bool(before.subject) and "\n" not in gap and points_back(wording), False
 
 
 def _own_signals(wording: Wording, cues: Sequence[str]) -> Iterator[str]:

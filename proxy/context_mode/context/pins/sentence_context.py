@@ -8,7 +8,7 @@ from context_mode.context.pins.statements import Wording
 from context_mode.context.speakers import Kind, kind_at, spoken, stamp_of
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
-from context_mode.text.languages import Cue, has_cue, is_question, topic_words
+from context_mode.text.languages import Cue, has_cue, is_question, opens_with, topic_words
 from context_mode.text.lines import one_line
 from context_mode.text.numerals import ordinals
 from context_mode.text.sentences import sentences
@@ -41,9 +41,8 @@ def context_of(wording: Wording, position: int, transcript: Transcript, opens_me
     if may_answer and question and len(wording.subject) <= LEANING_WORDS:
         return f'the assistant had asked "{question}"'
     is_meant = may_answer and (items or (Cue.POINTER in wording.cues and len(reply.text.split()) > 3))
-    return (
-        f'the assistant had said "{one_line(spoken(reply))}"' if is_meant and len(reply.text) <= LONGEST_CONTEXT else ""
-    )
+    is_brief = len(reply.text) <= LONGEST_CONTEXT
+    return f'the assistant had said "{one_line(spoken(reply))}"' if is_meant and is_brief else ""
 
 
 def dated(pin: Pin, transcript: Transcript) -> Pin:
@@ -61,6 +60,11 @@ def is_fragment(wording: Wording) -> bool:
     """Says whether a sentence means nothing without what came before, as "No, 3." does."""
     own_words = sum(not term.isdigit() for term in wording.subject)
     return not _stands_alone(wording) and own_words <= (Cue.POINTER in wording.cues)
+
+
+def points_back(wording: Wording) -> bool:
+    is_terse = len(wording.subject) <= LEANING_WORDS
+    return is_fragment(wording) or (Cue.POINTER in wording.cues and (is_terse or opens_with(wording.text, Cue.POINTER)))
 
 
 def places_named(wording: Wording) -> list[str]:

@@ -1,4 +1,4 @@
-"""The one builder of outgoing histories, in any format.
+"""Builds every outgoing history, in any format.
 
 It adds no turn and reorders none: blocks go in front of real user messages, and only the client's own
 system text and the policy's rules ever have the system role.
@@ -41,9 +41,7 @@ def rules_text(rules: Sequence[str]) -> str:
 
 def carrier(transcript: Transcript, tail: Tail) -> int | None:
     """Returns the message that takes what is brought for the newest question: that question, or else the task."""
-    if transcript.question in tail.positions:
-        return transcript.question
-    return first_user(transcript, tail)
+    return transcript.question if transcript.question in tail.positions else first_user(transcript, tail)
 
 
 def first_user(transcript: Transcript, tail: Tail) -> int | None:
@@ -59,11 +57,10 @@ def render(
     reasoning_from: int = 0,
     after_task: str = "",
 ) -> Prompt:
-    """Builds the outgoing prompt.
-
-    `brought` holds blocks by the position of their question. Signed reasoning before `reasoning_from` goes.
-    """
-    system = _system(transcript.raw_system, SEPARATOR.join(filter(None, system_additions)))
+    """Builds the prompt. `brought` has blocks by their question. Signed reasoning before `reasoning_from` goes."""
+    system = list(transcript.raw_system)
+    if added := SEPARATOR.join(filter(None, system_additions)):
+        system[-1:] = [entry_of(system[-1]).appended(added) if system else {"role": "system", "content": added}]
     kept = {at: tail.shortened.get(at) or transcript.raw[at] for at in tail.positions}
     stale = [at for at in tail.positions if at < reasoning_from and transcript.messages[at].signed]
     for at in stale:
@@ -84,19 +81,8 @@ def render(
     return Prompt(system, _with_lasting([*opening, *kept.items()], tail.lasting), any(edits))
 
 
-def _system(leading: Sequence[Json], addition: str) -> list[Json]:
-    if not addition:
-        return list(leading)
-    if not leading:
-        return [{"role": "system", "content": addition}]
-    return [*leading[:-1], entry_of(leading[-1]).appended(addition)]
-
-
 def _with_lasting(history: list[Placed], lasting: Sequence[Json]) -> list[Placed]:
-    """Puts back what lasts of folded messages.
-
-    A provider's compaction must come first, and a setting must follow the user's words.
-    """
+    """Puts back what lasts of folded messages: a provider's compaction first, and a setting after the user's words."""
     if not lasting:
         return history
     opening: list[Placed] = [(None, entry) for entry in lasting if not is_setting(entry)]
@@ -109,21 +95,16 @@ def _with_lasting(history: list[Placed], lasting: Sequence[Json]) -> list[Placed
 
 
 def within_bytes(transcript: Transcript, tail: Tail, limit: int | None) -> Tail:
-    """Leaves out attachments until the rest fit the limit.
-
-    The oldest go first, and many at a time, so that the cache is seldom missed. Those of the newest turn stay.
-    """
+    """Leaves out old attachments until the rest fit the limit, many at a time so that the cache is seldom missed."""
     if limit is None:
         return tail
-    entries = {at: tail.shortened.get(at) or transcript.raw[at] for at in tail.positions}
-    messages = {at: read_message(entries[at]) if at in tail.shortened else transcript.messages[at] for at in entries}
-    stride = max(1, limit // 2)
+    messages, stride = {at: tail.message_at(transcript, at) for at in tail.positions}, max(1, limit // 2)
     excess = math.ceil((sum(message.media_bytes for message in messages.values()) - limit) / stride) * stride
     shortened, sizes = dict(tail.shortened), dict(tail.sizes)
     for at, message in messages.items():
         if excess > 0 and message.attachments and at < transcript.answered:
-            note = f"[Left out to keep the request small: {', '.join(message.attachments)}]"
-            shortened[at] = entry_of(entries[at]).with_text(f"{message.text}\n{note}".lstrip(), attachments=0)
+            text = f"{message.text}\n[Left out to keep the request small: {', '.join(message.attachments)}]".lstrip()
+            shortened[at] = entry_of(shortened.get(at) or transcript.raw[at]).with_text(text, attachments=0)
             sizes[at] = read_message(shortened[at]).size(transcript.tokenizer)
             excess -= message.media_bytes
     return tail if shortened == tail.shortened else replace(tail, shortened=shortened, sizes=sizes)

@@ -1,4 +1,4 @@
-"""A cut, and the messages that it leaves."""
+"""Holds a cut, and the messages that it leaves."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from context_mode.context.prompt.excerpts import excerpted
 from context_mode.context.transcript import Transcript
 from context_mode.formats.entries import lasting_parts, read_message
-from context_mode.formats.message import Json
+from context_mode.formats.message import Json, Message
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,21 @@ class Cut:
 
     @property
     def horizon(self) -> int:
-        """From this position on, the model sees every word."""
+        """Returns the position from which the model sees every word."""
         return max([self.at, *(position + 1 for position, _ in self.excerpts)])
 
     @property
     def opening(self) -> int:
-        """The position of the first message that follows the kept exchanges."""
+        """Returns the position of the first message that follows the kept exchanges."""
         return self.at if self.task is None else self.task
+
+    @property
+    def notice(self) -> str:
+        """Returns the sentence that tells the model which messages are left out."""
+        above = [f"messages {', '.join(str(at + 1) for at in self.kept)} above"] if self.kept else []
+        shown = " and ".join(above if self.task is None else [*above, f"message {self.task + 1}, which follows"])
+        notice = f"Messages 1-{self.at} of this conversation are left out to save space{shown and ', but for '}{shown}."
+        return notice if self.at else ""
 
     def positions(self, length: int) -> list[int]:
         return [*self.kept, *(() if self.task is None else (self.task,)), *range(self.at, length)]
@@ -43,7 +51,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class Tail:
-    """The messages that a cut leaves, with their sizes."""
+    """Holds the messages that a cut leaves, with their sizes."""
 
     positions: Sequence[int]
     shortened: Mapping[int, Json]
@@ -59,8 +67,7 @@ class Tail:
     def of(cls, transcript: Transcript, cut: Cut) -> "Tail":
         positions = cut.positions(len(transcript))
         shortened = {position: excerpted(transcript, position, limit) for position, limit in cut.excerpts}
-        offsets = transcript.offsets
-        sizes = {position: offsets[position + 1] - offsets[position] for position in positions}
+        sizes = {position: transcript.size(position) for position in positions}
         sizes |= {position: read_message(raw).size(transcript.tokenizer) for position, raw in shortened.items()}
         lasting = lasting_before(transcript, cut.at)
         lasting_tokens = sum(read_message(raw).size(transcript.tokenizer) for raw in lasting)
@@ -72,11 +79,10 @@ class Tail:
 
     def text_before(self, transcript: Transcript, stop: int) -> str:
         """Returns what the model sees of the messages before `stop`."""
-        return "\n".join(
-            (read_message(self.shortened[at]) if at in self.shortened else transcript.messages[at]).full_text
-            for at in self.positions
-            if at < stop
-        )
+        return "\n".join(self.message_at(transcript, at).full_text for at in self.positions if at < stop)
+
+    def message_at(self, transcript: Transcript, position: int) -> Message:
+        return read_message(self.shortened[position]) if position in self.shortened else transcript.messages[position]
 
 
 def lasting_before(transcript: Transcript, stop: int) -> list[Json]:

@@ -1,7 +1,8 @@
-"""Agents without tool calls: the call that a reply writes out, and the result that comes back in the user's role."""
+"""Reads the call that an agent without tool calls writes out, and the result that comes back in the user's role."""
 
 import json
 import re
+from contextlib import suppress
 
 from context_mode.context.speakers.markup import blocks_in, is_client_tag
 from context_mode.formats.message import Call, Message
@@ -11,16 +12,14 @@ LABEL_LENGTH = 400
 MOST_ATTACHED = 16
 
 _RESULT_LABEL = re.compile(
-    r"\s*(?:(?:observation|execution result)(?: of .{1,80})?:"
+    r"(?i)\s*(?:(?:observation|execution result)(?: of .{1,80})?:"
     r"|chunk id: \w+\nwall time: .*"
     r"|\[?(?:command|tool|function|terminal|shell) (?:output|result|response)s?[:\]\n]"
-    r"|\[(?P<tool>[\w-]{1,40})(?: (?:for )?(?P<target>(?s:.){1,2000}?))?\] result:)\s*",
-    re.IGNORECASE,
+    r"|\[(?P<tool>[\w-]{1,40})(?: (?:for )?(?P<target>(?s:.){1,2000}?))?\] result:)\s*"
 )
 _OPENS_AS_RESULT = re.compile(
-    r"\s*(?:std(?:out|err):|exit ?code:? ?-?\d"
-    r"|<(?:tool_(?:response|result|output)|function_results?|returncode|observation|(?:bash|local-command)-std\w+)\b)",
-    re.IGNORECASE,
+    r"(?i)\s*(?:std(?:out|err):|exit ?code:? ?-?\d"
+    r"|<(?:tool_(?:response|result|output)|function_results?|returncode|observation|(?:bash|local-command)-std\w+)\b)"
 )
 _CLOSING_TAG = re.compile(r"</([\w:-]{1,40})>\Z")
 _NAMED_CALL = re.compile(r"<(?:function|invoke)(?:=| name=\")([\w.-]{1,64})")
@@ -30,12 +29,12 @@ _SHELL_FENCE = re.compile(r"(?:\w*(?:bash|shell|command)\w*|z?sh|console|cmd)?\s
 
 
 def written_call(reply: Message) -> Call | None:
-    """The call that the reply ends in: XML, a fenced command or an `Action:` line."""
+    """Returns the call that the reply ends in: XML, a fenced command or an `Action:` line."""
     return reply.derive(_written_call) if reply.role == "assistant" and not reply.calls else None
 
 
 def call_answered(reply: Message, result: Message) -> Call | None:
-    """The result's label is believed before the reply, since a client may run another call than the last."""
+    """Returns the call that a result answers. Its label is believed first, since a client may run an earlier call."""
     call, label = written_call(reply), _RESULT_LABEL.match(result.text)
     if label and label["tool"] and (not call or call.name != label["tool"]):
         return Call(label["tool"], (label["target"] or "").strip("'"))
@@ -72,27 +71,14 @@ def _written_call(reply: Message) -> Call | None:
 
 
 def _tagged_call(text: str, tag: str) -> Call | None:
-    start = max(text.rfind(f"<{tag}{end}") for end in "> =")
-    if start < 0:
+    if (start := max(text.rfind(f"<{tag}{end}") for end in "> =")) < 0:
         return None
     named = _NAMED_CALL.search(text, start)
     body = text[text.find(">", named.end() if named else start) + 1 : text.rindex("</")].strip()
     if tag == "tool_call" and not named:
-        return _json_call(body) or Call(tag, body)
-    parameters = _parameters(body) if body.startswith("<") else {}
-    return Call(named[1] if named else tag, json.dumps(parameters, ensure_ascii=False) if parameters else body)
-
-
-def _json_call(body: str) -> Call | None:
-    try:
-        call = json.loads(body)
-        return Call(str(call["name"]), json.dumps(call.get("arguments", {})))
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return None
-
-
-def _parameters(body: str) -> dict[str, str]:
-    found, at = {}, 0
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            return Call(str(json.loads(body)["name"]), json.dumps(json.loads(body).get("arguments", {})))
+    parameters, at = {}, 0 if body.startswith("<") else len(body)
     while (opening := _PARAMETER.search(body, at)) and (at := body.find(f"</{opening[1]}>", opening.end())) >= 0:
-        found[opening[2] or opening[1]] = body[opening.end() : at].strip()
-    return found
+        parameters[opening[2] or opening[1]] = body[opening.end() : at].strip()
+    return Call(named[1] if named else tag, json.dumps(parameters, ensure_ascii=False) if parameters else body)

@@ -1,4 +1,4 @@
-"""The fenced and tagged blocks of a message, and whose they are. Tag names are protocol, the same in any language."""
+"""Finds the fenced and tagged blocks of a message, and whose they are. Tag names are the same in any language."""
 
 import re
 from bisect import bisect_right
@@ -21,7 +21,7 @@ _MARK = re.compile(
 )
 _COMMAND = re.compile(r"</command-(?:name|args|message)>\s*+(?!<)")
 _FILE_LABEL = re.compile(r"[*`]{0,2}([\w./\\-]+\.[A-Za-z]\w{0,9})[*`:]{0,3}|#+ (?:.* )?(\S+\.mdc?)(?: .*)?")
-_RULE_FILE_TITLE = re.compile(
+RULE_FILE_TITLE = re.compile(
     r"(?=#|.*:\n|\S+\n).{0,200}?((?<![\w-])(?!README|CHANGE)[A-Z]{4,}(?:\.local)?\.md\b|\.\w+rules\b).{0,200}\n"
 )
 _CLIENT_TAG = re.compile(
@@ -56,12 +56,12 @@ class Block(NamedTuple):
 
 
 def blocks_in(message: Message) -> tuple[Block, ...]:
-    """In order. Only a person's blocks have others inside them, so pasted text cannot pass for typed."""
+    """Returns them in order. Only a person's blocks have others inside them, so a paste cannot pass for typed."""
     return message.derive(_blocks_in)
 
 
 def request_text(message: Message) -> str:
-    """What a person sent: with what they pasted, and without what their client added."""
+    """Returns what a person sent: with what they pasted, and without what their client added."""
     text, blocks = message.text, blocks_in(message)
     if typed := [block.body.of(text).strip() for block in blocks if block.author is Author.TYPED]:
         return "\n".join(typed)
@@ -84,22 +84,14 @@ def _blocks_in(message: Message) -> tuple[Block, ...]:
     expansions = [command.end() for command in _COMMAND.finditer(text)] if "<command-" in text else []
     for part in parts:
         start = next((at for at in expansions if part.start <= at < part.stop), part.stop)
-        found += (part != parts[-1] and _rule_file(text, part)) or _scan(text, Span(part.start, start))
+        if title := part != parts[-1] and RULE_FILE_TITLE.match(text, *part):
+            found.append(Block(part, Span(title.end(), part.stop), "", title[1], Author.CLIENT))
+        else:
+            found += _scan(text, Span(part.start, start))
         if start < part.stop:
             found.append(Block(Span(start, part.stop), Span(start, part.stop), "command-text", "", Author.CLIENT))
-    if not any(block.author in {Author.CLIENT, Author.TYPED} for block in found):
-        return tuple(found)
-    return tuple(map(_beside_a_client, found))
-
-
-def opens_as_rule_file(text: str) -> bool:
-    return bool(_RULE_FILE_TITLE.match(text))
-
-
-def _rule_file(text: str, part: Span) -> list[Block]:
-    """A part that is a rule file under its name, with no tag around it."""
-    title = _RULE_FILE_TITLE.match(text, *part)
-    return [Block(part, Span(title.end(), part.stop), "", title[1], Author.CLIENT)] if title else []
+    has_client = any(block.author in {Author.CLIENT, Author.TYPED} for block in found)
+    return tuple(map(_beside_a_client, found) if has_client else found)
 
 
 def _beside_a_client(block: Block) -> Block:
@@ -125,20 +117,15 @@ def _scan(text: str, part: Span) -> Iterator[Block]:
         if after == len(later) and (tag or not opens_line):
             continue
         body_stop, stop = later[after].span() if after < len(later) else (part.stop, part.stop)
-        label, file = _label_before(text, done, mark.start()) if opens_line else ("", "")
+        # The line before a block may name its file.
+        before = text[max(done, mark.start() - LONGEST_LABEL) : mark.start()] if opens_line else ""
+        named = _FILE_LABEL.fullmatch((line := before[before.rstrip().rfind("\n") + 1 :]).strip())
+        label, file = (line, named[1] or named[2]) if named else ("", "")
         author = _author(tag, label)
         if author is Author.PASTED and tag and not opens_line and stop - mark.start() < SHORTEST_INLINE:
             continue
         yield Block(Span(mark.start() - len(label), stop), Span(mark.end(), body_stop), tag, file, author)
         done = mark.end() if author in {Author.TYPED, Author.LAYOUT} else stop
-
-
-def _label_before(text: str, earliest: int, stop: int) -> tuple[str, str]:
-    """The line that names a block's file, up to the block, and that file."""
-    before = text[max(earliest, stop - LONGEST_LABEL) : stop]
-    start = before.rstrip().rfind("\n") + 1
-    named = _FILE_LABEL.fullmatch(before[start:].strip())
-    return (before[start:], named[1] or named[2]) if named else ("", "")
 
 
 def _author(tag: str, label: str) -> Author:
@@ -151,22 +138,8 @@ def _author(tag: str, label: str) -> Author:
     return Author.CLIENT if _CLIENT_TAG.fullmatch(tag) else Author.PASTED
 
 
-_TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>", re.IGNORECASE)
-
-
-def outside_thoughts(text: str) -> list[Span]:
-    """Returns the stretches of a reply outside its thinking. A chat template may have swallowed the opening tag."""
-    spans: list[Span] = []
-    start: int | None = 0
-    for tag in _TAG.finditer(text):
-        if start is not None and not tag[1]:
-            spans.append(Span(start, tag.start()))
-        start = tag.end() if tag[1] else None
-    return spans if start is None else [*spans, Span(start, len(text))]
-
-
 def spoken_spans(message: Message) -> list[Span]:
-    return outside_thoughts(message.text) if message.role == "assistant" else [Span(0, len(message.text))]
+    return _outside_thoughts(message.text) if message.role == "assistant" else [Span(0, len(message.text))]
 
 
 def spoken(message: Message) -> str:
@@ -176,4 +149,13 @@ def spoken(message: Message) -> str:
 
 def after_thoughts(text: str) -> str:
     """Returns the answer that a model gave once it had finished thinking."""
-    return "".join(span.of(text) for span in outside_thoughts(text)[-1:])
+    return "".join(span.of(text) for span in _outside_thoughts(text)[-1:])
+
+
+def _outside_thoughts(text: str) -> list[Span]:
+    """Returns the stretches of a reply outside its thinking. A chat template may have swallowed the opening tag."""
+    tags = list(re.finditer(r"(?i)<(/?)(?:think|thinking|reasoning)>", text))
+    starts = [0, *(tag.end() if tag[1] else None for tag in tags)]
+    stops = [*(None if tag[1] else tag.start() for tag in tags), len(text)]
+    pairs = zip(starts, stops, strict=True)
+    return [Span(start, stop) for start, stop in pairs if start is not None and stop is not None]

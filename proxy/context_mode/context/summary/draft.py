@@ -10,7 +10,7 @@ from typing import Any
 
 from context_mode.context.prompt.excerpts import fair_share
 from context_mode.context.speakers import Kind
-from context_mode.context.speakers.markup import outside_thoughts
+from context_mode.context.speakers.markup import after_thoughts
 from context_mode.errors import ContextModeError
 from context_mode.formats.message import Json, valid_text
 from context_mode.text.languages import Cue, has_cue
@@ -37,12 +37,15 @@ _JSON_START = re.compile(r'^(?:\{|\[\s*["{])', re.MULTILINE)
 _BULLET = re.compile(r"^(?:[-*+>#]+ |[•·] ?|\d{1,2}[.)] |\d{1,2}、)+")
 _NOTHING = re.compile(r"\W*(?:(?:none|n/?a|null|unknown)(?: \w+){0,2})?\W*", re.IGNORECASE)
 _FAILED_FINISHES = {"length": "cut off", "max_tokens": "cut off", "content_filter": "a refusal", "error": "malformed"}
-LONGEST_REFUSAL = 400
-SHORTEST_QUOTE = 12
+LONGEST_REFUSAL, SHORTEST_QUOTE = 400, 12
+SPEAKER_NAMES = {Kind.SPEECH: "user", Kind.REPLY: "assistant", Kind.RESULT: "output", Kind.INJECTED: "system"}
+SPEAKER = re.compile(
+    rf"^\[(?=(?:{'|'.join(SPEAKER_NAMES.values())})\b[^\]\n]{{0,100}}\])", re.IGNORECASE | re.MULTILINE
+)
 
 
 class RejectedDraft(ContextModeError):
-    """`reason` is one of: empty, cut off, an echo, malformed, a refusal, a tool call. It never quotes the reply."""
+    """Says that a reply was empty, cut off, an echo, malformed, a refusal or a tool call. It never quotes it."""
 
     code = "summary_rejected"
 
@@ -53,7 +56,7 @@ class RejectedDraft(ContextModeError):
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    """A line for each item. This form is stored, so a field is never renamed, and a new one has a default."""
+    """Holds a line for each item. This form is stored, so a field is never renamed, and a new one has a default."""
 
     goal: tuple[str, ...] = ()
     profile: tuple[str, ...] = ()
@@ -86,13 +89,13 @@ def read_reply(text: str, finish_reason: str | None, has_calls: bool, request: S
         raise RejectedDraft("a tool call")
     if fault := _FAILED_FINISHES.get((finish_reason or "").lower()):
         raise RejectedDraft(fault)
-    text = valid_text(text)
-    answer = _WRAPPER.sub("", "".join(span.of(text) for span in outside_thoughts(text)[-1:])).strip("\ufeff \t\r\n")
+    answer = _WRAPPER.sub("", after_thoughts(valid_text(text))).strip("\ufeff \t\r\n")
     if _JSON_START.match(answer):
         raise RejectedDraft("malformed")
-    items = list(_text_items(answer))
-    notes = [(name, line) for name, item in items if (line := _tidy(item))]
-    if all(name == "other" for name, _ in items) and _declines(answer):
+    notes = list(_notes_in(answer))
+    # Notes are about the user. A short reply in which the model says "I cannot" is about itself.
+    is_remark = len(answer) < LONGEST_REFUSAL and all(name == "other" for name, _ in notes)
+    if is_remark and has_cue(answer, Cue.FIRST_PERSON) and has_cue(answer, Cue.NEGATION):
         raise RejectedDraft("a refusal")
     if not notes:
         raise RejectedDraft("empty")
@@ -106,34 +109,21 @@ def read_reply(text: str, finish_reason: str | None, has_calls: bool, request: S
     return Draft(**fields, nominated=tuple(quote for quote in quotes if width(quote) >= SHORTEST_QUOTE))
 
 
-def _declines(answer: str) -> bool:
-    """Notes are about the user. A short reply in which the model says "I cannot" is about itself."""
-    return len(answer) < LONGEST_REFUSAL and has_cue(answer, Cue.FIRST_PERSON) and has_cue(answer, Cue.NEGATION)
-
-
-def _field_named(name: str) -> str | None:
-    """`## User Profile`, `user_profile`, `userProfile` and `2. Profile (in brief)` are all one."""
-    heading = _HEADING.fullmatch(" ".join(words(name.partition(" (")[0]))) if len(name) <= 60 else None
-    return heading and heading.lastgroup
-
-
-def _text_items(answer: str) -> Iterator[tuple[str, str]]:
+def _notes_in(answer: str) -> Iterator[tuple[str, str]]:
+    """Yields each line with the field of its heading. `## User Profile` and `2. Profile (in brief)` are one heading."""
     name = "other"
-    for line in answer.splitlines():
-        heading, *rest = re.split("[:：]", line.replace("**", "").strip(), maxsplit=1)
-        named = _field_named(heading)
-        name = named or name
-        yield name, "".join(rest) if named else line
-
-
-def _tidy(item: str) -> str:
-    line = _BULLET.sub("", " ".join(item.replace("**", "").split()))
-    # A line that ends in a colon only announces others.
-    return "" if line.endswith((":", "：")) or (len(line) < 200 and _NOTHING.fullmatch(line)) else line
+    for line in answer.replace("**", "").splitlines():
+        label, *rest = re.split("[:：]", line, maxsplit=1)
+        if len(label) <= 60 and (heading := _HEADING.fullmatch(" ".join(words(label.partition(" (")[0])))):
+            name, line = heading.lastgroup or name, "".join(rest)
+        line = _BULLET.sub("", " ".join(line.split()))
+        # A line that ends in a colon only announces others.
+        if not line.endswith((":", "：")) and not (len(line) < 200 and _NOTHING.fullmatch(line)):
+            yield name, line
 
 
 def _is_echo(answer: str, request: Sequence[Json]) -> bool:
-    """The instructions or the transcript, handed back. Earlier notes that come back unchanged are no echo."""
+    """Says whether the instructions or the transcript came back. Earlier notes that come back are no echo."""
     instructions, quoted = request[0]["content"], request[-1]["content"]
     if "<conversation>" in answer or sum(line in answer for line in instructions.splitlines() if line) >= 2:
         return True
@@ -145,20 +135,9 @@ def _is_echo(answer: str, request: Sequence[Json]) -> bool:
 
 
 def _is_noise(lines: Sequence[str]) -> bool:
-    """A loop, or something other than language."""
-    text = "\n".join(lines)
-    data = text.encode()
-    if len(lines) >= 4 and len(set(lines)) * 2 <= len(lines):
-        return True
+    """Says whether the lines are a loop, or something other than language."""
+    data = (text := "\n".join(lines)).encode()
+    repeats = len(lines) >= 4 and len(set(lines)) * 2 <= len(lines)
     # Language packs to about half its size, and a list of like items to a fifth.
-    if any(len(part) > 120 and len(zlib.compress(part)) * 7 < len(part) for part in (data, data[-400:])):
-        return True
-    return len("".join(words(text))) * 2 < len("".join(text.split())) or text.count("\ufffd") > 2
-
-
-SPEAKER_NAMES = {Kind.SPEECH: "user", Kind.REPLY: "assistant", Kind.RESULT: "output", Kind.INJECTED: "system"}
-
-
-SPEAKER = re.compile(
-    rf"^\[(?=(?:{'|'.join(SPEAKER_NAMES.values())})\b[^\]\n]{{0,100}}\])", re.IGNORECASE | re.MULTILINE
-)
+    packs = any(len(part) > 120 and len(zlib.compress(part)) * 7 < len(part) for part in (data, data[-400:]))
+    return repeats or packs or len("".join(words(text))) * 2 < len("".join(text.split())) or text.count("\ufffd") > 2

@@ -8,11 +8,14 @@ from context_mode.context.prompt.excerpts import fair_share
 from context_mode.context.speakers import Kind, kind_at, spoken
 from context_mode.context.summary.draft import SPEAKER, SPEAKER_NAMES, Draft
 from context_mode.context.transcript import Transcript
-from context_mode.formats.message import Json
+from context_mode.formats.message import Json, Message
 from context_mode.text.lines import one_line
 
+# A request takes at most this, besides the messages, the earlier notes and the operator's corrections.
 PROMPT_TOKENS = 450
-"""A request takes at most this, besides the messages, the earlier notes and the operator's corrections."""
+LEAST_QUOTE_TOKENS, LABEL_TOKENS = 40, 8
+# A tool's output can be fetched again, so only the ends of a long one are paid for.
+RESULT_TOKENS = 1000
 
 _FORM = """\
 Write short lines under these English headings, and skip an empty one.
@@ -54,22 +57,14 @@ def summary_instruction(max_tokens: int, corrections: Sequence[str] = ()) -> str
 
 
 def _closing(max_tokens: int, corrections: Sequence[str]) -> str:
-    """The length asked for is well under `max_tokens`, because a reply that is cut off is lost."""
+    """Returns the last words. The length asked for is well under `max_tokens`, since a cut-off reply is lost."""
     settled = ["The operator has settled these points. Write nothing that goes against them:"] * bool(corrections)
     ask = f"Now write the notes in the language of the conversation, in at most {max_tokens * 3 // 10} words."
     return "\n".join([*settled, *(f"- {escaped(correction)}" for correction in corrections), ask])
 
 
-LEAST_QUOTE_TOKENS = 40
-LABEL_TOKENS = 8
-# A tool's output can be fetched again, so only the ends of a long one are paid for.
-RESULT_TOKENS = 1000
-
-_OWN_TAG = re.compile(r"<(?=\s{0,8}/?\s{0,8}(?:notes|conversation)\s{0,8}>)", re.IGNORECASE)
-
-
 class Piece(NamedTuple):
-    """What one call is shown."""
+    """Holds what one call is shown."""
 
     text: str
     tokens: int
@@ -95,15 +90,20 @@ def pieces(transcript: Transcript, positions: range, room: int, most: int | None
         yield Piece("\n".join(lines), used, positions.stop)
 
 
+def said_in(message: Message) -> str:
+    """Returns a message's text and calls. What the assistant only tried out while thinking is left out."""
+    return spoken(message) + message.full_text[len(message.text) :]
+
+
 def escaped(text: str) -> str:
     """Returns quoted text that cannot close its tag or pose as another speaker."""
-    return SPEAKER.sub("(", _OWN_TAG.sub("&lt;", text))
+    return SPEAKER.sub("(", re.sub(r"(?i)<(?=\s{0,8}/?\s{0,8}(?:notes|conversation)\s{0,8}>)", "&lt;", text))
 
 
 def _limits(transcript: Transcript, positions: range, capacity: int | None) -> dict[int, int]:
     """Returns the tokens that each message may take."""
     kinds = {at: kind_at(transcript.messages, at) for at in positions}
-    sizes = {at: transcript.tokens(at, at + 1) + LABEL_TOKENS for at in positions}
+    sizes = {at: transcript.size(at) + LABEL_TOKENS for at in positions}
     sizes |= {at: min(sizes[at], RESULT_TOKENS) for at in positions if kinds[at] is Kind.RESULT}
     if capacity is None or sum(sizes.values()) <= capacity:
         return sizes
@@ -121,9 +121,9 @@ def _limits(transcript: Transcript, positions: range, capacity: int | None) -> d
 def _lines(transcript: Transcript, at: int, limit: int, room: int) -> Iterator[tuple[str, int]]:
     """Yields a message under its speaker's label, with its size; in parts if it is larger than a piece."""
     message, tokenizer = transcript.messages[at], transcript.tokenizer
-    text = spoken(message) + message.full_text[len(message.text) :]
+    text = said_in(message)
     speaker = ", ".join(filter(None, [SPEAKER_NAMES[kind_at(transcript.messages, at)], one_line(message.name, 40)]))
-    size = transcript.tokens(at, at + 1) + LABEL_TOKENS
+    size = transcript.size(at) + LABEL_TOKENS
     if size > limit:
         edge = len(text) * (limit - LABEL_TOKENS) // size * 2 // 5
         # Half a number would be copied as a whole one.
