@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from context_mode.formats import CHAT
+from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.route_file import load_routes
@@ -62,7 +63,7 @@ class Link:
     async def send(self, messages="Hello", caller=None, fetch_urls=False, **fields):
         messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         body = {"model": "smart", "messages": messages, **fields}
-        return await self.gateway.send(self.route, CHAT, body, caller or Caller(), fetch_urls=fetch_urls)
+        return await self.gateway.send(self.route, Request(body), caller or Caller(), fetch_urls=fetch_urls)
 
     async def ask(self, messages="Hello", **fields):
         reply = await self.send(messages, **fields)

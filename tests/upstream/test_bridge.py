@@ -7,6 +7,7 @@ import pytest
 
 from context_mode.errors import RequestError, UpstreamError
 from context_mode.formats import MESSAGES, RESPONSES
+from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
 from tests.support.conversations import user
 from tests.support.gateways import drained, linked
@@ -28,7 +29,9 @@ async def link(tmp_path, request):
 
 
 async def send(link, format, **fields):
-    return await link.gateway.send(link.route, format, {"model": "smart", **BODIES[format], **fields}, Caller())
+    return await link.gateway.send(
+        link.route, Request({"model": "smart", **BODIES[format], **fields}, format=format), Caller()
+    )
 
 
 async def ask(link, format, **fields):

@@ -9,9 +9,9 @@ import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from context_mode.errors import RequestError, UpstreamError
-from context_mode.formats import CHAT
 from context_mode.formats.chat.replies import DONE
 from context_mode.formats.events import events_of
+from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
 from tests.support.conversations import user
 from tests.support.gateways import TOOLS, WAYS, drained, linked
@@ -143,7 +143,7 @@ async def test_a_stalled_stream_is_a_504_and_is_closed(way, tmp_path):
 async def test_no_answer_in_time_is_a_504(link):
     link.server.script = lambda call: Stall()
     with pytest.raises(UpstreamError) as raised:
-        await link.gateway.send(replace(link.route, timeout=0.1), CHAT, {"messages": [user("Hello")]}, Caller())
+        await link.gateway.send(replace(link.route, timeout=0.1), Request({"messages": [user("Hello")]}), Caller())
     assert raised.value.status == 504
 
 
@@ -159,7 +159,7 @@ async def test_a_server_that_is_down_is_a_502_that_names_it(link):
     with Loopback() as gone:
         route = replace(link.route, base_url=gone.url)
     with pytest.raises(UpstreamError, match=f"Cannot connect to {route.host}"):
-        await link.gateway.send(route, CHAT, {"messages": [user("Hello")]}, Caller())
+        await link.gateway.send(route, Request({"messages": [user("Hello")]}), Caller())
 
 
 async def test_a_web_page_in_place_of_an_answer_is_a_502(link):
@@ -235,6 +235,6 @@ async def test_a_secure_image_link_is_handed_to_a_provider_that_fetches_it_itsel
 async def test_openais_options_arrive_as_given_and_override_the_routes_defaults(link):
     options = {"n": 2, "logprobs": True, "seed": 7, "stop": list("abcde"), "response_format": {"type": "json_object"}}
     body = {"messages": [user("Hello")], "max_completion_tokens": 9, **options}
-    reply = await link.gateway.send(replace(link.route, params={"max_tokens": 50, "seed": 1}), CHAT, body, Caller())
+    reply = await link.gateway.send(replace(link.route, params={"max_tokens": 50, "seed": 1}), Request(body), Caller())
     assert len(json.loads(reply.body)["choices"]) == 2
     assert link.server.calls[0].body == body | {"model": "gpt-4o"}

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from context_mode.errors import NotFoundError, RequestError, UpstreamError
-from context_mode.formats import CHAT
 from context_mode.formats.chat.replies import DONE
+from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.route_file import load_routes
 from tests.support.conversations import user
@@ -38,7 +38,7 @@ async def gateway(model, tmp_path):
 
 async def chat(gateway, caller, raw=None, **fields):
     body = BODY | fields
-    return await gateway.send(gateway.routes.resolve(body["model"])[0], CHAT, body, caller, raw=raw)
+    return await gateway.send(gateway.routes.resolve(body["model"])[0], Request(body, raw), caller)
 
 
 async def test_an_untouched_request_and_its_answer_pass_byte_for_byte(gateway, model):

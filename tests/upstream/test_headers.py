@@ -9,7 +9,9 @@ from context_mode.upstream.caller import Caller
 from context_mode.upstream.route_file import load_routes
 
 URL = "http://127.0.0.1:1/v1"
-OWN, OPERATORS = (load_routes(None, URL, env).default for env in ({}, {"CONTEXT_MODE_UPSTREAM_KEY": "operators"}))
+OWN, OPERATORS = (
+    load_routes(None, URL, env).default_for(CHAT) for env in ({}, {"CONTEXT_MODE_UPSTREAM_KEY": "operators"})
+)
 LABELS = {"x-request-id": "r", "helicone-property-team": "t", "traceparent": "00-1", "x-litellm-trace-id": "l"}
 STEERING = {"helicone-target-url": "u", "x-portkey-config": "c", "x-litellm-api-key": "k", "x-unheard-of": "x"}
 NEVER = {"x-context-user": "ann", "cookie": "a=b", "host": "h", "content-encoding": "gzip", "origin": "o", "x-hop": "h"}

@@ -4,6 +4,7 @@ import pytest
 
 from context_mode.errors import NotFoundError
 from context_mode.formats import MESSAGES, RESPONSES
+from context_mode.formats.request import Request
 from context_mode.upstream import streams
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.route_file import load_routes
@@ -28,7 +29,7 @@ def caller(format, key=KEY):
 
 async def send(gateway, format, **fields):
     route = gateway.routes.resolve("m", format)[0]
-    return await gateway.send(route, format, BODIES[format] | fields, caller(format))
+    return await gateway.send(route, Request(BODIES[format] | fields, format=format), caller(format))
 
 
 @pytest.mark.parametrize(
@@ -124,8 +125,8 @@ async def test_thinking_that_is_bound_to_another_past_is_reported():
     with ScriptedAnthropic(script=lambda call: {"reasoning_content": "Hm.", "content": "Yes."}) as server:
         async with started(load_routes(None, server.url, {})) as gateway:
             route, body = gateway.routes.resolve("claude-opus-5-5")[0], BODIES[MESSAGES]
-            first = await gateway.send(route, MESSAGES, body, caller(MESSAGES))
+            first = await gateway.send(route, Request(body, format=MESSAGES), caller(MESSAGES))
             answer = await first.answer(MESSAGES.replies)
             edited = body | {"messages": [user("Edited"), *answer.items, user("Well?")]}
-            second = await gateway.send(route, MESSAGES, edited, caller(MESSAGES))
+            second = await gateway.send(route, Request(edited, format=MESSAGES), caller(MESSAGES))
     assert (first.stale_reasoning, second.stale_reasoning) == (False, True)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from context_mode.errors import ConfigError, NotFoundError
+from context_mode.formats import CHAT
 from context_mode.upstream.route_file import load_routes
 from tests.support.gateways import entry, routes_file
 
@@ -76,7 +77,11 @@ def test_upstream_takes_every_other_name_as_it_is_with_the_callers_key():
 
 def test_the_operators_upstream_key_replaces_the_callers():
     routes = load_routes(None, LOCAL, {"CONTEXT_MODE_UPSTREAM_KEY": "sk-ours\n"})
-    assert (routes.default.key, routes.default.takes_caller_key, routes.holds_keys) == ("sk-ours", False, True)
+    assert (routes.default_for(CHAT).key, routes.default_for(CHAT).takes_caller_key, routes.holds_keys) == (
+        "sk-ours",
+        False,
+        True,
+    )
 
 
 def test_with_nothing_set_only_openai_works_and_with_the_callers_key():

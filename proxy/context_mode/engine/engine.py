@@ -22,10 +22,9 @@ from context_mode.engine.prepare.retriever import Retriever
 from context_mode.engine.record.cost_estimator import CostEstimator
 from context_mode.engine.record.recording import Recorder, Recording
 from context_mode.engine.resources import Resources
-from context_mode.engine.send.refits import Refits
-from context_mode.engine.send.sender import Sender, another_route_may_help
+from context_mode.engine.send.sender import Sender, another_route_may_help, lesson_of, refitted
 from context_mode.engine.shadow import ShadowIds, Trials
-from context_mode.engine.turn import UNMANAGED, Prepared, Turn
+from context_mode.engine.turn import UNMANAGED, Prepared, Target, Turn
 from context_mode.errors import ContextLengthError, StoreError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import Json
@@ -60,7 +59,7 @@ class Engine:
         self.memory, self.documents, self.embedders = resources.memory, resources.documents, resources.embedders
         self._windows = windows = Windows(resources.store, resources.gateway, config.window)
         journal = Journal(resources.store, config.on_count)
-        self.summary_calls = SummaryCalls(resources.routes, resources.gateway, windows, journal, resources.recordings)
+        self.summary_calls = SummaryCalls(resources.gateway, windows, journal, resources.recordings)
 
         # The steps of a request.
         self._opener = Opener(resources)
@@ -86,12 +85,13 @@ class Engine:
         turn = await self._opener.open(request, options, choice, routes[0])
         async with Recording(turn, self._recorder) as recording:
             for route in routes:
-                refits = Refits(turn, await self._windows.target(turn, route))
-                while target := refits.next_target:
+                attempts = []
+                target: Target | None = await self._windows.target(turn, route)
+                while target:
                     prepared = await self._preparer.prepare(turn, target)
-                    attempt = recording.hold(await self.sender.send(turn, prepared))
-                    await refits.consider(attempt)
-                if lesson := refits.lesson:
+                    attempts.append(attempt := recording.hold(await self.sender.send(turn, prepared)))
+                    target = refitted(turn, attempts)
+                if lesson := lesson_of(attempts):
                     await self._windows.learn(turn, *lesson)
                 if route is routes[-1] or not another_route_may_help(attempt.result):
                     break

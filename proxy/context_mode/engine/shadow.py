@@ -27,8 +27,7 @@ from context_mode.engine.prepare.summariser import CachedPrompt, SummaryJob
 from context_mode.engine.record.cost_estimator import Bill, is_billed
 from context_mode.engine.record.recording import Recorder, reply_links
 from context_mode.engine.record.tap import Tap, save_answer
-from context_mode.engine.send.refits import silent_cut
-from context_mode.engine.send.sender import Sender, conformed
+from context_mode.engine.send.sender import Sender, conformed, silent_cut
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.errors import ContextLengthError, RequestError, UpstreamError
 from context_mode.fallbacks import Fallback, Fallbacks

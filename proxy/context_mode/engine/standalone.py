@@ -15,6 +15,7 @@ from tempfile import mkdtemp
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.errors import EmbedderError
+from context_mode.formats import CHAT
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.providers import usual_key
 
@@ -38,7 +39,7 @@ async def standalone(config: Config, *, temporary: bool = True) -> AsyncIterator
 
 def own_caller(engine: Engine, key: str | None = None) -> Caller:
     """Stands in for the client that would bring a key: `key`, or the one in the upstream's usual variable."""
-    route = engine.resources.routes.default
+    route = engine.resources.routes.default_for(CHAT)
     key = key or (usual_key(route.provider, os.environ) if route else None)
     return Caller.of({"authorization": f"Bearer {key}"} if key else {})
 

@@ -1,7 +1,8 @@
 """Holds one request on its way through the engine."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction, Head
@@ -210,14 +211,9 @@ class Attempt:
     sent_at: float
     result: Reply | UpstreamError
     hidden_usage: dict[int, Usage] = field(default_factory=dict)
-    """By round, the usage that the proxy asked for and the client does not get."""
+    """By round, the usage that the client does not get as it was reported."""
 
-
-@dataclass(frozen=True)
-class Answered:
-    """What the client gets."""
-
-    prepared: Prepared
-    reply: Reply
-    billed: Callable[[], Usage | None] = lambda: None
-    """Once the reply has ended, the usage of all its rounds, if the reply itself does not give that."""
+    @property
+    def billed(self) -> Usage | None:
+        """Returns the usage of all rounds once the reply has ended, if the reply itself does not give that."""
+        return reduce(add, self.hidden_usage.values()) if self.hidden_usage else None

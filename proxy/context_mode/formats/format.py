@@ -43,7 +43,7 @@ class Dialect(NamedTuple):
 
 
 class Conversion(Protocol):
-    """Is made of a body and a provider's name. It turns the body into chat, and LiteLLM's chat reply back."""
+    """Turns a body into chat, and LiteLLM's chat reply back. Its arguments are the body and the provider's name."""
 
     chat: Json
     """The request as a chat body. It may hold any field that the client wrote."""

@@ -46,10 +46,6 @@ class Request:
         return self.format.entries(self.body)
 
     @property
-    def streams(self) -> bool:
-        return bool(self.body.get("stream"))
-
-    @property
     def has_tools(self) -> bool:
         return self.format.has_tools(self.body)
 

@@ -27,8 +27,8 @@ from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.storage.store import Put, Store
 from context_mode.upstream.caller import Caller, bearer_token
-from context_mode.upstream.pasted import Pasted
 from context_mode.upstream.reply import Reply
+from context_mode.upstream.routes import Pasted
 from context_mode.yaml_files import read_yaml, validated
 
 FROM_ENVIRONMENT = "os.environ/"

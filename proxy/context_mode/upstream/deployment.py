@@ -46,8 +46,10 @@ def read_deployment(entry: object, environ: Mapping[str, str], credentials: obje
         place = "model_info" if misplaced in _INFO else "litellm_params"
         raise ConfigError(f"{misplaced} belongs under {place}; move it there")
     given = section(fields.get("litellm_params"), "litellm_params", _CONNECTION | _ROUTER | _LITELLM_ONLY | _BODY)
-    credential = _credential(given.pop("litellm_credential_name", None), credentials)
-    params = _expand(credential | given, environ, "litellm_params")
+    shared = {str(each.get("credential_name")): each.get("credential_values") for each in as_objects(credentials)}
+    if (credential := given.pop("litellm_credential_name", None)) and str(credential) not in shared:
+        raise ConfigError(f"litellm_credential_name {credential!r} is not in credential_list; add it there")
+    params = _expand(as_object(credential and shared[str(credential)]) | given, environ, "litellm_params")
     info = _expand(section(fields.get("model_info"), "model_info", _INFO), environ, "model_info")
     route = _route(_name(_expand(fields.get("model_name"), environ, "model_name"), "model_name"), params, info, environ)
     used = (*route.info, *_CONNECTION, *route.params, "extra_body", "order")
@@ -131,13 +133,6 @@ def checked_key(given: object, where: str) -> str | None:
     if not (key.isascii() and key.isprintable()):
         raise ConfigError(f"{where} holds a character that no key has; copy it again")
     return key or None
-
-
-def _credential(name: object, credentials: object) -> Json:
-    found = [each for each in as_objects(credentials) if each.get("credential_name") == name]
-    if name and not found:
-        raise ConfigError(f"litellm_credential_name {name!r} is not in credential_list; add it there")
-    return as_object(found[0].get("credential_values")) if name else {}
 
 
 def _expand(value: Any, environ: Mapping[str, str], where: str) -> Any:

@@ -11,10 +11,10 @@ from urllib.parse import quote
 from cachetools import TTLCache
 
 from context_mode.errors import NotFoundError, UpstreamError
-from context_mode.formats import CHAT
 from context_mode.formats.events import as_count, as_object, as_objects, decode_json, encode_json
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json
+from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.relay import Relay, url_of
 from context_mode.upstream.reply import JSON_TYPE, Reply, error_of
@@ -68,19 +68,10 @@ class Gateway:
         return None if is_lacking else route.relayed(format)
 
     async def send(
-        self,
-        route: Route,
-        format: Format,
-        body: Json,
-        caller: Caller,
-        raw: bytes | None = None,
-        fetch_urls: bool = False,
-        refused: Collection[str] = (),
+        self, route: Route, request: Request, caller: Caller, fetch_urls: bool = False, refused: Collection[str] = ()
     ) -> Reply:
-        """Sends `body`, or `raw` if that is the same as the client sent it.
-
-        `fetch_urls` lets LiteLLM download what the messages link to. The bridge adds nothing that is `refused`.
-        """
+        """Asks a model. With `fetch_urls` LiteLLM may download links. The bridge adds nothing that is `refused`."""
+        format, body, raw = request.format, request.body, request.raw
         if not (format.conversion or route.relay):
             return await self._translation.chat(route, body, fetch_urls=fetch_urls)
         reply = None
@@ -97,8 +88,7 @@ class Gateway:
         from context_mode.upstream.bridge import Bridge
 
         bridge = Bridge(route, format, self.traits(route), route.timeout or self._timeouts[0])
-        send_chat = partial(self.send, route, CHAT, caller=caller, fetch_urls=fetch_urls)
-        bridged = await bridge.send(body, send_chat, refused)
+        bridged = await bridge.send(body, lambda chat: self.send(route, Request(chat), caller, fetch_urls), refused)
         if reply and (bridged.status == 200 or bridged.overflow):
             self._speaks[route.identity, format.name] = False
         return reply if reply and _lacks_path(bridged) else bridged

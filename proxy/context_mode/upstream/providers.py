@@ -21,7 +21,6 @@ HOSTED_RELAYS: Mapping[str, str] = {
     "xai": "https://api.x.ai/v1",
 }
 OLLAMA = frozenset({"ollama", "ollama_chat"})
-OLLAMA_URL = "http://localhost:11434"
 SELF_HOSTED = OLLAMA | {"hosted_vllm", "openai_like", "custom_openai", "litellm_proxy", "lm_studio", "llamafile"}
 NEED_KEY = frozenset({*HOSTED_RELAYS, "anthropic", "gemini", "mistral"})
 NATIVE_FORMATS = {"messages": ("openrouter",), "responses": ("openai", "openrouter", "xai")}
@@ -83,7 +82,7 @@ def usual_key(provider: str, environ: Mapping[str, str]) -> str | None:
 
 def usual_base_url(provider: str, environ: Mapping[str, str]) -> str | None:
     given = environ.get(f"{provider.removesuffix('_chat').upper()}_API_BASE")
-    return given or (OLLAMA_URL if provider in OLLAMA else HOSTED_RELAYS.get(provider))
+    return given or ("http://localhost:11434" if provider in OLLAMA else HOSTED_RELAYS.get(provider))
 
 
 def messages_url(base_url: str | None) -> str:

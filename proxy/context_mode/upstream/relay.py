@@ -122,16 +122,12 @@ def network_fault(causes: Iterable[BaseException], route: Route) -> UpstreamErro
     return UpstreamError(f"The connection to {route.host} broke off.")
 
 
+@lru_cache(maxsize=256)
 def url_of(route: Route, path: str, query: str = "") -> URL:
     """Joins a percent-encoded path to the base URL, whose own query, such as an API version, is kept."""
-    url = _joined(route.base_url or "", path)
+    base = URL(route.base_url or "")
+    url = base.with_path(f"{base.raw_path.rstrip('/')}/{path}", encoded=True, keep_query=True)
     return url.extend_query(parse_qsl(query, keep_blank_values=True)) if query else url
-
-
-@lru_cache(maxsize=256)
-def _joined(base_url: str, path: str) -> URL:
-    base = URL(base_url)
-    return base.with_path(f"{base.raw_path.rstrip('/')}/{path}", encoded=True, keep_query=True)
 
 
 @lru_cache(maxsize=256)

@@ -1,7 +1,9 @@
 """Makes the routes from the flags, the environment and a LiteLLM config file, which may be pasted whole."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -12,13 +14,25 @@ from context_mode.formats.events import as_object, nested
 from context_mode.formats.message import Json
 from context_mode.upstream import providers
 from context_mode.upstream.deployment import checked_key, checked_url, read_deployment, section
-from context_mode.upstream.pasted import ACCEPTED, read_pasted
-from context_mode.upstream.routes import UPSTREAM_KEY, Route, Routes, is_open
+from context_mode.upstream.routes import ACCEPTED, UPSTREAM_KEY, Pasted, Route, Routes, is_open
 from context_mode.yaml_files import load_yaml
 
 _SECTIONS = ("model_list", "router_settings", "litellm_settings", "environment_variables", "credential_list", ACCEPTED)
 _WITH_SETTINGS = ("litellm_settings", "router_settings")
 _SETTINGS = ("fallbacks", "default_fallbacks", "model_group_alias", "drop_params")
+_MASTER_VARIABLE = "LITELLM_MASTER_KEY"
+# LiteLLM adds settings all the time, so they are known by their words and not from a list.
+_SIGN_IN = re.compile(r"custom_auth|enable_\w+_auth|litellm_jwtauth")
+_GUARD = re.compile(
+    r"(?:default_)?guardrails|policy_attachments|prompt_injection_params"
+    r"|(?:max|provider|tag|model_max)_(?:end_)?(?:user_)?budget(?:_id|_config)?|\w*pm_limit"
+    r"|allowed_(?:ips|routes|regions)|admin_only_routes|role_permissions|team_id"
+    r"|(?:blocked|banned)(?:_\w+_list)?|block_requests\w*|enforced?_\w+|global_max_parallel_requests"
+)
+# Filters of content and of callers that are switched on by name, in a list of callbacks or checks.
+_HOOK_LISTS = ("callbacks", "optional_pre_call_checks")
+_GUARDING_HOOK = re.compile(r"guard|moderation|injection|presidio|secrets|banned|blocked|safety|limit", re.IGNORECASE)
+_OFF: tuple[object, ...] = (None, False, "", [], {}, "false", "False")
 
 
 def load_routes(path: Path | None, upstream: str | None, environ: Mapping[str, str]) -> Routes:
@@ -69,7 +83,7 @@ def _read_file(path: Path, environ: Mapping[str, str]) -> Routes:
         if (file := path.parent / name).is_file():
             settings = _unused(as_object(load_yaml(file, holds_secrets=True)), ())
             unused |= {f"include[{name}].{key}": value for key, value in settings.items()}
-    routes.pasted = read_pasted(path, unused, _listed(config.get(ACCEPTED)), variables)
+    routes.pasted = _pasted(path, unused, _listed(config.get(ACCEPTED)), variables)
     return routes
 
 
@@ -123,3 +137,30 @@ def _fallbacks(settings: Json) -> dict[str, list[str]]:
     if not all(isinstance(rule, dict) and all(isinstance(to, list | str) for to in rule.values()) for rule in rules):
         raise ConfigError("fallbacks must be written as [{smart: [cheap, local]}]")
     return {str(name): _listed(names) for rule in rules for name, names in rule.items()}
+
+
+def _pasted(path: Path, unused: dict[str, Any], accepted: Collection[str], variables: Mapping[str, str]) -> Pasted:
+    """Sorts the unused settings, and raises `ConfigError` for a guard that nothing here can stand in for."""
+    if _MASTER_VARIABLE in variables:
+        unused = unused | {f"environment_variables.{_MASTER_VARIABLE}": variables[_MASTER_VARIABLE]}
+    in_force = {
+        name: key.strip().lower().replace("-", "_")
+        for name, value in unused.items()
+        if value not in _OFF and name not in accepted and (key := name.rpartition(".")[2]) not in accepted
+    }
+    if guards := [name for name, key in in_force.items() if _is_guard(key, unused[name])]:
+        raise Pasted(path).refusal(guards, "Leave them to a LiteLLM proxy that stays on the way to the model")
+    sign_ins = [name for name, key in in_force.items() if _SIGN_IN.fullmatch(key)]
+    # A misspelt master key counts, since it was meant to guard the proxy all the same.
+    spellings = ["master_key", _MASTER_VARIABLE.lower()]
+    master = next((name for name, key in in_force.items() if get_close_matches(key, spellings, cutoff=0.9)), "")
+    if (value := str(unused.get(master, ""))).startswith("os.environ/"):
+        value = variables.get(value.removeprefix("os.environ/"), value)
+    return Pasted(path, [name for name in unused if name not in (master, *sign_ins)], sign_ins, master, value)
+
+
+def _is_guard(key: str, value: Any) -> bool:
+    if key in _HOOK_LISTS:
+        hooks = value if isinstance(value, list) else [value]
+        return any(isinstance(hook, str) and _GUARDING_HOOK.search(hook) for hook in hooks)
+    return bool(_GUARD.fullmatch(key))

@@ -1,20 +1,22 @@
 """Says where each model name leads. A caller picks among the operator's routes, and can name no host or key."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from context_mode.errors import NotFoundError
+from context_mode.errors import ConfigError, NotFoundError
 from context_mode.formats import CHAT
 from context_mode.formats.format import Format
 from context_mode.upstream import providers
-from context_mode.upstream.pasted import Pasted
 
 UPSTREAM_KEY = "CONTEXT_MODE_UPSTREAM_KEY"
+ACCEPTED = "context_mode_ignores"
+"""The key under which the operator lists the guards that may go unenforced."""
 _LONGEST_NAME = 512
 # LiteLLM puts a model's name into URLs, and takes one that is a URL for the host.
 _PLAIN_NAME = re.compile(r"(?!.*(?:\.\.|//|:/))\w[\w.:@/+-]*", re.ASCII)
@@ -80,6 +82,26 @@ class Route:
         return None if is_hosted and self.provider not in providers.NATIVE_FORMATS.get(format.name, ()) else self
 
 
+@dataclass(frozen=True)
+class Pasted:
+    """Names the settings of a pasted LiteLLM config that make no route. Their values may be secrets."""
+
+    path: Path | None = None
+    ignored: Sequence[str] = ()
+    sign_ins: Sequence[str] = ()
+    """Ways of knowing a caller that only LiteLLM has. Client keys can take their place."""
+    master_key_name: str = ""
+    master_key: str = field(default="", repr=False)
+    """As written, so it may name an environment variable."""
+
+    def refusal(self, names: Sequence[str], remedy: str) -> ConfigError:
+        keys = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in names))
+        return ConfigError(
+            f"{self.path}: these settings guard access, and this proxy would not enforce them: {', '.join(names)}. "
+            f"{remedy}. To start without them, remove them or add `{ACCEPTED}: [{keys}]` to the file."
+        )
+
+
 @dataclass
 class Routes:
     deployments: dict[str, list[Route]] = field(default_factory=dict)
@@ -112,23 +134,19 @@ class Routes:
         translated = {route.provider for route in self.configured if not route.relay}
         return bool(translated - providers.SELF_HOSTED) or any(route.secrets for route in self.configured)
 
-    @property
-    def default(self) -> Route | None:
-        """Returns the route for a request that names no model."""
-        everything = (route for route in self.deployments.get("*", ()) if route.relay)
-        return self.upstream or next(everything, None) or self.hosted.get("openai")
-
     def default_for(self, format: Format) -> Route | None:
         """Returns the route for a request in this format that names no model."""
+        everything = (route for route in self.deployments.get("*", ()) if route.relay)
         speaking = (route for route in self.configured if format.name in route.native_urls)
-        return self.homes.get(format.name) or self.default or next(speaking, None)
+        choices = (self.homes.get(format.name), self.upstream, *everything, self.hosted.get("openai"), *speaking)
+        return next(filter(None, choices), None)
 
     def only(self, format: Format) -> Route | None:
         """Returns the route that takes every name, if there is no other."""
         if (home := self.homes.get(format.name)) and self.hosted.keys() <= {"openai", home.provider}:
             return home
         wildcards = [route for route in self.configured if "*" in route.name]
-        return self.default if wildcards == [self.default] and not self.names else None
+        return wildcards[0] if wildcards == [self.default_for(CHAT)] and not self.names else None
 
     def resolve(self, model: str, format: Format = CHAT) -> list[Route]:
         """Returns the routes to try, in order."""

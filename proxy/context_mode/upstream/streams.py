@@ -39,19 +39,15 @@ class EventStream:
         try:
             error = self._replies.error_in(await self._peek())
         except BaseException:
-            await self._close()
+            await self._given.aclose()
             raise
         if error:
             body = encode_json(error)
             refusal = Reply(400, {**self._given.headers, **JSON_TYPE}, body, overflow=overflow_of(200, body))
             if refusal.overflow or refusal.stale_reasoning:
-                await self._close()
+                await self._given.aclose()
                 return refusal
-        return replace(self._given, stream=self._events(), close=self._close)
-
-    async def _close(self) -> None:
-        self._ended = True
-        await self._given.aclose()
+        return replace(self._given, stream=self._events(), close=self._given.aclose)
 
     async def _peek(self) -> Json:
         """Returns the first event after the preamble, or an empty one if the preamble goes on for too long."""
@@ -71,7 +67,7 @@ class EventStream:
                 if events := await self._next():
                     yield events
         finally:
-            await self._close()
+            await self._given.aclose()
 
     async def _next(self) -> bytes:
         try:

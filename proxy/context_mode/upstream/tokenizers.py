@@ -1,6 +1,7 @@
 """Counts tokens with tiktoken, offline and safely on any text."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -9,7 +10,6 @@ import tiktoken
 from context_mode.text.pauses import pause
 from context_mode.upstream.providers import litellm_file
 
-DEFAULT_ENCODING = "o200k_base"
 # tiktoken panics on very long runs of one character.
 SLICE = 8192
 
@@ -41,11 +41,10 @@ def _count(encoding: tiktoken.Encoding, text: str) -> int:
 @lru_cache(maxsize=256)
 def tokenizer_for(model: str) -> Tiktoken:
     """Returns OpenAI's own encoding for its models. Others start from o200k_base, which their usage corrects."""
-    try:
-        name = tiktoken.encoding_name_for_model(model.rpartition("/")[2])
-    except KeyError:
-        name = DEFAULT_ENCODING
-    return _load(name if name == "cl100k_base" else DEFAULT_ENCODING)
+    with suppress(KeyError):
+        if tiktoken.encoding_name_for_model(model.rpartition("/")[2]) == "cl100k_base":
+            return _load("cl100k_base")
+    return _load("o200k_base")
 
 
 @cache

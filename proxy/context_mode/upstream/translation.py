@@ -12,7 +12,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from context_mode.errors import RequestError, UpstreamError
@@ -168,7 +168,10 @@ def _without_nulls(value: Any) -> Any:
 
 def _refusal(error: Exception, route: Route) -> Reply:
     """Returns the provider's refusal, with its own status, headers and words. Raises `UpstreamError` if none came."""
-    causes = list(_causes(error))[::-1]
+    # LiteLLM wraps an error up to three times, and only the innermost is true to what happened.
+    causes: list[Any] = [error]
+    while len(causes) < 12 and (inner := causes[0].__cause__ or causes[0].__context__):
+        causes.insert(0, inner)
     kinds = [{kind.__name__ for kind in type(cause).__mro__} for cause in causes]
     responses = (cause.response for cause, names in zip(causes, kinds, strict=True) if "HTTPStatusError" in names)
     if (response := next((each for each in responses if hasattr(each, "_content")), None)) is not None:
@@ -192,14 +195,6 @@ def _refusal(error: Exception, route: Route) -> Reply:
     fields |= {"type": kind, "param": fields.get("param"), "code": code}
     data = encode_json((outer if "error" in outer else {}) | {"error": fields})
     return Reply(status, {**headers, **JSON_TYPE}, data, overflow=overflow)
-
-
-def _causes(error: BaseException | None) -> Iterator[Any]:
-    """Yields an error and its causes. LiteLLM wraps one up to three times, and only the innermost is true."""
-    for _ in range(12):
-        if error is not None:
-            yield error
-            error = error.__cause__ or error.__context__
 
 
 def _import_litellm() -> Any:

@@ -1,1 +1,1 @@
-"""What is known of each model, and the proxy's own questions to one."""
+"""Keeps what is known of each model, in `windows`, and makes the proxy's own calls, in `summary_calls`."""

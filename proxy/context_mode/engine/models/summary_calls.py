@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from context_mode.costs.prices import Prices, Tier
@@ -15,28 +15,29 @@ from context_mode.formats.answer import Answer, Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_object
 from context_mode.formats.format import Additions, Format
-from context_mode.formats.message import Json
+from context_mode.formats.message import FRAMING_TOKENS, Json
 from context_mode.formats.request import Request
 from context_mode.jobs.background import Background
 from context_mode.jobs.computing import compute
 from context_mode.sessions.records import Spending
+from context_mode.text.tokens import Tokenizer
 from context_mode.upstream.gateway import Gateway
 from context_mode.upstream.reply import send_with_additions
-from context_mode.upstream.routes import Route, Routes
+from context_mode.upstream.routes import Route
 from context_mode.upstream.spans import TracedCall
 
+SAMPLES = 16
+SAMPLE_CHARACTERS = 1000
 
+
+@dataclass(frozen=True)
 class SummaryCalls:
     """Makes the calls. One that overflows raises `ContextLengthError`, and any other failure `UpstreamError`."""
 
-    def __init__(
-        self, routes: Routes, gateway: Gateway, windows: Windows, journal: Journal, recording: Background
-    ) -> None:
-        self._routes = routes
-        self._gateway = gateway
-        self._windows = windows
-        self._journal = journal
-        self._recording = recording
+    gateway: Gateway
+    windows: Windows
+    journal: Journal
+    recordings: Background
 
     def are_allowed(self, turn: Turn, own: Target) -> bool:
         """Tells whether the summary model may be called. It may not on a Claude subscription."""
@@ -45,14 +46,14 @@ class SummaryCalls:
     async def target(self, turn: Turn, own: Target) -> Target:
         """Returns the summary model. `own` is the request's, which in a refit knows more than has been shared."""
         route = self._route(turn, own)
-        target = await self._windows.target(turn, route, own_model=route == own.route)
+        target = await self.windows.target(turn, route, own_model=route == own.route)
         return replace(target, limits=target.limits.stricter(own.limits)) if route == own.route else target
 
     async def ask(self, turn: Turn, target: Target, messages: Sequence[Json], max_tokens: int) -> Answer:
         """Asks in a prompt that shares nothing with the client's."""
         route, like = target.route, turn.request.body
         # Some upstreams speak only the client's format, and none is better served by a bridge.
-        format = turn.request.format if self._gateway.native(route, turn.request.format) else CHAT
+        format = turn.request.format if self.gateway.native(route, turn.request.format) else CHAT
         additions = format.output_additions(max_tokens, route.known_as, like)
         if target.traits.thinks:
             additions["effort"] = format.with_low_effort
@@ -72,7 +73,7 @@ class SummaryCalls:
 
     def _route(self, turn: Turn, own: Target) -> Route:
         model = turn.policy.summary.model
-        return self._routes.resolve(model, turn.request.format)[0] if model else own.route
+        return self.gateway.routes.resolve(model, turn.request.format)[0] if model else own.route
 
     async def _call(
         self, turn: Turn, target: Target, format: Format, body: Json, additions: Additions, last: str = ""
@@ -81,41 +82,42 @@ class SummaryCalls:
         if not turn.options.caller.allows_own_calls(route):
             raise UpstreamError("The proxy makes no calls of its own on a Claude subscription.")
 
-        def finished(body: Json) -> Json:
+        def finished(body: Json) -> Request:
             # The instruction comes after the markers, since no later request would read it from the cache.
-            return format.with_user_turn(body, last) if last else body
+            return Request(format.with_user_turn(body, last) if last else body, format=format)
 
-        request = Request(finished(body), format=format)
-        span = TracedCall(self._gateway.tracing, "summary", request, turn.options.caller)
+        span = TracedCall(self.gateway.tracing, "summary", request := finished(body), turn.options.caller)
         span.set_route(route, turn.session.id)
-        send = partial(self._gateway.send, route, format, caller=span.caller, refused=target.refused)
+        send = partial(self.gateway.send, route, caller=span.caller, refused=target.refused)
         try:
             with span.ending_on_error():
                 sent, reply = await send_with_additions(body, additions, target.refused, lambda it: send(finished(it)))
-                await self._windows.note_refused(turn, route, reply.refused)
+                await self.windows.note_refused(turn, route, reply.refused)
                 answer = await reply.answer(format.replies)
         except asyncio.CancelledError:
             # The provider has read the prompt, and bills it.
-            self._recording.start(self._record(turn, target, request, Answer()))
+            self.recordings.start(self._record(turn, target, request, Answer()))
             raise
         span.end(reply.status, answer)
         if (overflow := reply.overflow) and overflow.limit:
-            counted, output = await compute(_size, turn, request), format.output_limit(sent) or 0
-            limits = target.limits.after_overflow(counted, output, overflow.limit, overflow.prompt_tokens)
-            await self._windows.learn(turn, target, replace(target, limits=limits))
+            tokenizer, messages = turn.transcript.tokenizer, request.messages
+            counted = await compute(lambda: sum(read_message(entry).size(tokenizer) for entry in messages))
+            counted += request.schema_tokens(tokenizer)
+            limits = target.limits.after_overflow(counted, format.output_limit(sent) or 0, *overflow)
+            await self.windows.learn(turn, target, replace(target, limits=limits))
         if overflow:
             raise ContextLengthError(f"{route.name} refused the proxy's own request as too long.")
         if reply.status != 200:
             raise UpstreamError(f"{route.name} answered the proxy's own request with {reply.status}.")
-        self._recording.start(self._record(turn, target, request, answer))
+        self.recordings.start(self._record(turn, target, request, answer))
         return answer
 
     async def _record(self, turn: Turn, target: Target, request: Request, answer: Answer) -> None:
         reported = usage = answer.usage if answer.usage and answer.usage.prompt_tokens else None
         if usage is None:
-            asked = await compute(_size, turn, request)
+            prompt = await compute(_guessed_size, turn.transcript.tokenizer, request)
             written = turn.transcript.tokenizer.count(answer.text)
-            usage = Usage(round(asked * target.limits.ratio), round(written * target.limits.ratio))
+            usage = Usage(round(prompt * target.limits.ratio), round(written * target.limits.ratio))
         prices, tier = target.traits.price_list, Tier.of(request.body)
         spending = Spending(
             prompt_tokens=usage.prompt_tokens,
@@ -124,9 +126,14 @@ class SummaryCalls:
             cost=prices.cost(usage, tier),
             relative_cost=prices.relative_cost(usage, tier) or Prices().cost(usage),
         )
-        await self._journal.write_side_call(turn, spending)
+        await self.journal.write_side_call(turn, spending)
 
 
-def _size(turn: Turn, request: Request) -> int:
-    tokenizer = turn.transcript.tokenizer
-    return request.schema_tokens(tokenizer) + sum(read_message(entry).size(tokenizer) for entry in request.messages)
+def _guessed_size(tokenizer: Tokenizer, request: Request) -> float:
+    """Sizes a prompt by samples of its text, since all of it has been tokenised once already."""
+    messages = [read_message(entry) for entry in request.messages]
+    text = "\n".join([*request.schemas, *(message.full_text + message.reasoning for message in messages)])
+    starts = range(0, len(text), max(SAMPLE_CHARACTERS, len(text) // SAMPLES))
+    sample = "".join(text[at : at + SAMPLE_CHARACTERS] for at in starts)
+    beside_text = sum(FRAMING_TOKENS + message.media_tokens for message in messages)
+    return tokenizer.count(sample) * len(text) / max(1, len(sample)) + beside_text

@@ -4,6 +4,7 @@ Replicas share what is learned. Tenants do not, so that no caller can teach anot
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -43,9 +44,7 @@ class Learned:
 
 class Windows:
     def __init__(self, store: Store, gateway: Gateway, configured: int | None) -> None:
-        self._store = store
-        self._gateway = gateway
-        self._configured = configured
+        self._store, self._gateway, self._configured = store, gateway, configured
         self._last_read: LRUCache[str, Learned] = LRUCache(1024)
 
     async def target(self, turn: Turn, route: Route, *, own_model: bool = True) -> Target:
@@ -69,15 +68,14 @@ class Windows:
     def refused(self, turn: Turn, route: Route) -> frozenset[str]:
         """Returns the additions that the server has lately refused in the request's format."""
         since, prefix = turn.time - REFUSED_SECONDS, f"{turn.request.format.name}:"
-        times = learned.refused if (learned := self._last_read.get(_key(turn, route))) else {}
+        times = self._learned(turn, route).refused
         return frozenset(name.removeprefix(prefix) for name, time in times.items() if time > since)
 
     async def note_refused(self, turn: Turn, route: Route, additions: frozenset[str]) -> None:
         if additions:
             turn.fallbacks.add(Fallback.ADDITION_REFUSED)
-            learned = self._last_read.get(_key(turn, route), Learned())
             refused = {f"{turn.request.format.name}:{name}": turn.time for name in additions}
-            await self._share(turn, route, replace(learned, refused=learned.refused | refused))
+            await self._share(turn, route, refused=self._learned(turn, route).refused | refused)
 
     async def learn_from_usage(self, turn: Turn, prepared: Prepared, usage: Usage | None) -> None:
         route, limits = prepared.target.route, prepared.target.limits
@@ -85,24 +83,17 @@ class Windows:
         # A provider that bills refuses what it cannot take, so its low figure has another cause.
         if not sample.is_telling(limits.window) or (sample.was_cut and prepared.target.traits.prices):
             return
-        script = script_of(turn.transcript)
-        learned = self._last_read.get(_key(turn, route), Learned())
-        surprises = sample.surprises(limits)
+        script, learned, surprises = script_of(turn.transcript), self._learned(turn, route), sample.surprises(limits)
         if not (surprises or learned.samples.get(script)) or prepared.has_media:
             return
         samples = (*learned.samples.get(script, ()), sample)[-AGREEING_SAMPLES:] if surprises else ()
-        learned = replace(
-            learned,
-            window=window_after(samples) or learned.window,
-            ratios=learned.ratios | {script: ratio_after(samples, learned.ratios.get(script, 1.0))},
-            samples=learned.samples | {script: samples},
-        )
-        await self._share(turn, route, learned)
+        ratios = learned.ratios | {script: ratio_after(samples, learned.ratios.get(script, 1.0))}
+        window = window_after(samples) or learned.window
+        await self._share(turn, route, window=window, ratios=ratios, samples=learned.samples | {script: samples})
 
     async def learn(self, turn: Turn, believed: Target, found: Target) -> None:
         """Shares what `found` knows that `believed` did not."""
-        known, limits = believed.limits, found.limits
-        learned = self._last_read.get(_key(turn, believed.route), Learned())
+        known, limits, learned = believed.limits, found.limits, self._learned(turn, believed.route)
         news: Json = {
             "window": limits.window != known.window and limits.window,
             "includes_output": limits.includes_output and not known.includes_output,
@@ -112,10 +103,13 @@ class Windows:
             "media_bytes": limits.media_bytes != known.media_bytes and limits.media_bytes,
         }
         if news := {name: value for name, value in news.items() if value}:
-            await self._share(turn, believed.route, replace(learned, **news))
+            await self._share(turn, believed.route, **news)
 
-    async def _share(self, turn: Turn, route: Route, learned: Learned) -> None:
-        self._last_read[key := _key(turn, route)] = learned
+    def _learned(self, turn: Turn, route: Route) -> Learned:
+        return self._last_read.get(_key(turn, route)) or Learned()
+
+    async def _share(self, turn: Turn, route: Route, **changes: Any) -> None:
+        self._last_read[key := _key(turn, route)] = learned = replace(self._learned(turn, route), **changes)
         with turn.fallbacks.on_failure():
             await self._store.apply([Put(key, encode(learned))], LEARNED_SECONDS)
 
@@ -125,7 +119,7 @@ class Windows:
             stored, *chosen = await self._store.get(list(filter(None, [key, lifetime_key(turn, route, traits)])))
             self._last_read[key] = decode(Learned, stored) if stored else Learned()
             lifetime = decode(Lifetime, chosen[0]) if chosen and chosen[0] else None
-        return self._last_read.get(key, Learned()), lifetime
+        return self._last_read.get(key) or Learned(), lifetime
 
 
 def _key(turn: Turn, route: Route) -> str:
@@ -162,9 +156,8 @@ async def with_chosen_lifetime(turn: Turn, prepared: Prepared) -> Prepared:
     prices = target.traits.price_list.relative(size, Tier.of(turn.request.body))
     if prices and (idle > short or prepared.compacted):
         rewritten = size if idle > short else size - prepared.layers.constraints
-        chosen = target.lifetime.after_rewrite(
-            prices, prepared.tokens_before, rewritten, avoidable=short < idle <= long
-        )
+        avoidable = short < idle <= long
+        chosen = target.lifetime.after_rewrite(prices, prepared.tokens_before, rewritten, avoidable=avoidable)
         with turn.fallbacks.on_failure():
             await turn.store.apply([Put(key, encode(chosen))], turn.policy.retention)
             return replace(prepared, target=with_lifetime(turn, target, chosen))

@@ -17,7 +17,7 @@ from context_mode.engine.record.cost_estimator import Bill, CostEstimator, is_bi
 from context_mode.engine.record.rules import RuleWatch
 from context_mode.engine.record.tap import CLIENT_LEFT, Tap, with_history_saved
 from context_mode.engine.resources import Resources
-from context_mode.engine.turn import Answered, Attempt, Prepared, Turn
+from context_mode.engine.turn import Attempt, Prepared, Turn
 from context_mode.errors import ContextModeError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Answer
@@ -112,17 +112,17 @@ class Recording:
         self._attempts.append(attempt)
         return attempt
 
-    async def watch(self, answered: Answered) -> Reply:
+    async def watch(self, reply: Reply) -> Reply:
         """Returns the reply, which is recorded when it is closed."""
         turn, added_seconds = self._turn, self._attempts[0].sent_at - self._turn.time
-        tap = Tap(turn.request.format, await with_history_saved(turn, answered.reply, self._resources.recordings))
+        tap = Tap(turn.request.format, await with_history_saved(turn, reply, self._resources.recordings))
 
         def on_close() -> None:
             self._timer.cancel()
             if not self._is_short:
                 self._note_session()
-            self._resources.metrics.report_turn(turn, answered.prepared, tap.status, added_seconds)
-            self._resources.recordings.start(self._record(answered, tap, added_seconds))
+            self._resources.metrics.report_turn(turn, self._attempts[-1].prepared, tap.status, added_seconds)
+            self._resources.recordings.start(self._record(tap, added_seconds))
 
         self._is_watched = True
         return tap.calling(on_close)
@@ -138,8 +138,8 @@ class Recording:
         self._noting = self._noting or asyncio.create_task(note())
         return self._noting
 
-    async def _record(self, answered: Answered, tap: Tap, added_seconds: float) -> None:
-        turn, prepared, recorder, last = self._turn, answered.prepared, self._recorder, self._attempts[-1]
+    async def _record(self, tap: Tap, added_seconds: float) -> None:
+        turn, recorder, last, prepared = self._turn, self._recorder, self._attempts[-1], self._attempts[-1].prepared
         # The conversation's next request waits for its session, and the person's next question for their memory.
         awaited = set() if self._noting else hints_of(turn.transcript, turn.session.id)
         with self._resources.in_flight.marking(awaited | {turn.store.owner} if turn.has_memory else awaited):
@@ -148,7 +148,7 @@ class Recording:
             if self._noting:
                 await self._noting
                 await turn.store.write(links)
-            if billed := answered.billed() or answer.usage:
+            if billed := last.billed or answer.usage:
                 answer = answer if answer.usage else replace(answer, usage=billed)
                 self._resources.metrics.tokens.labels("cached").inc(billed.cached_tokens)
             bill, error = None, tap.failure

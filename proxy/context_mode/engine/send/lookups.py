@@ -10,7 +10,7 @@ from context_mode.engine.prepare.retriever import Retriever
 from context_mode.engine.turn import Attempt, Turn
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback
-from context_mode.formats.answer import Answer, Usage
+from context_mode.formats.answer import Answer
 from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_object, decode_json, encode_json, events_of
 from context_mode.formats.message import FRAMING_TOKENS, Json
@@ -29,17 +29,16 @@ class Lookups:
         self, turn: Turn, attempt: Attempt, retriever: Retriever, call: Callable[[Json], Awaitable[Reply]]
     ) -> None:
         self._turn, self._prepared, self._retriever, self._call = turn, attempt.prepared, retriever, call
-        self._format = turn.request.format
+        self._format, self._usage = turn.request.format, attempt.hidden_usage
         self._splice = self._format.splice(NAME)
         self._body = self._first_body = attempt.body
+        self._has_clients_tools = self._format.has_tools(without_recall_tool(attempt.body))
         self._rounds_left = turn.policy.recall.tool_rounds
         self._is_last_round = False
         # Lookups may take half of what is reserved for the answer.
         self._room = (self._prepared.budget.prompt + self._prepared.budget.window) // 2 - self._prepared.layers.total
         self._added = 0
         """The tokens that the rounds have added to the first body."""
-        self.billed: Usage | None = None
-        """The usage of all rounds so far."""
 
     async def resolve(self, reply: Reply) -> Reply:
         self._reply = reply
@@ -78,11 +77,11 @@ class Lookups:
     async def _go_on(self, answer: Answer) -> bool:
         """Starts another round if the model called our tool and no other."""
         if answer.usage:
-            self.billed = self.billed + answer.usage if self.billed else answer.usage
+            self._usage[len(self._splice.rounds) - 1] = answer.usage
         if self._is_last_round or {call.name for call in answer.calls} != {NAME}:
             return False
         # A model that has tools of the client's is first asked to stop, which keeps the cache.
-        may_call_others = self._rounds_left and self._has_clients_tools()
+        may_call_others = self._rounds_left and self._has_clients_tools
         self._body = self._format.with_results(self._body, answer, await self._results(answer))
         self._is_last_round = not (self._rounds_left or may_call_others)
         if self._added > self._room or (await self._next_round()).overflow:
@@ -96,7 +95,7 @@ class Lookups:
         if not self._is_last_round:
             return await self._send(self._body)
         # To forbid all calls would end an agent's task, which is worse than the cache miss of a changed list.
-        if self._has_clients_tools() and not (await self._send(without_recall_tool(self._body))).stale_reasoning:
+        if self._has_clients_tools and not (await self._send(without_recall_tool(self._body))).stale_reasoning:
             return self._reply
         return await self._send(self._format.without_calls(self._body))
 
@@ -107,9 +106,6 @@ class Lookups:
             body = self._format.with_output_limit(body, allowed) if allowed < asked else body
         self._reply = await self._call(body)
         return self._reply
-
-    def _has_clients_tools(self) -> bool:
-        return self._format.has_tools(without_recall_tool(self._first_body))
 
     async def _results(self, answer: Answer) -> list[tuple[str, str]]:
         tokenizer = self._turn.transcript.tokenizer

@@ -1,21 +1,22 @@
-"""Sends a prepared body to its model, and turns what comes back into the client's answer."""
+"""Sends a prepared body to its model, says what to try after a refusal, and makes the client's answer."""
 
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from operator import add
+from functools import partial
 
+from context_mode.context.limits import CUT_BELOW, SMALLEST_CUT_PROMPT, Limits, Sample
 from context_mode.context.policy import Policy
 from context_mode.context.recall_tool import without_recall_tool
 from context_mode.engine.models.windows import Windows, with_chosen_lifetime
 from context_mode.engine.prepare.retriever import Retriever
 from context_mode.engine.send.lookups import Lookups
-from context_mode.engine.turn import Answered, Attempt, Prepared, Target, Turn
+from context_mode.engine.turn import Attempt, Prepared, Target, Turn
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Usage
+from context_mode.formats.entries import read_message
 from context_mode.formats.events import as_object, decode_json, encode_json, events_of
 from context_mode.formats.format import Additions
 from context_mode.formats.message import Json
@@ -23,8 +24,12 @@ from context_mode.formats.replies import Replies
 from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.gateway import Gateway
-from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Reply, send_with_additions, with_additions
+from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Overflow, Reply, send_with_additions, with_additions
 from context_mode.upstream.routes import Route
+
+MOST_REFITS = 3
+TOO_MANY_BYTES = 413
+ATTACHMENT_SHRINK = 4
 
 
 def another_route_may_help(result: Reply | UpstreamError) -> bool:
@@ -33,8 +38,7 @@ def another_route_may_help(result: Reply | UpstreamError) -> bool:
 
 def conformed(turn: Turn, prepared: Prepared) -> Json:
     """Returns the body with its provider's own rules applied."""
-    additions = prepared.target.additions(turn, rewritten=prepared.prompt.changed, stable=prepared.stable)
-    return with_additions(prepared.body, additions, prepared.target.refused)[0]
+    return with_additions(prepared.body, _additions(turn, prepared), prepared.target.refused)[0]
 
 
 @dataclass(frozen=True)
@@ -60,31 +64,24 @@ class Sender:
             turn.fallbacks.add(Fallback.TOOLS_LEFT_OUT)
         return Attempt(prepared, body, sent_at, reply, hidden_usage)
 
-    async def finish(self, turn: Turn, attempt: Attempt) -> Answered:
+    async def finish(self, turn: Turn, attempt: Attempt) -> Reply:
         """Answers the model's calls to the recall tool, and gives the policy's fixed reply if there is no other."""
         prepared, result = attempt.prepared, attempt.result
         turn.fallbacks.update(prepared.fallbacks)
-        lookups = None
         if isinstance(result, Reply) and prepared.offers_tool:
             call = partial(self._call, turn, prepared.target, attempt.hidden_usage)
-            lookups = Lookups(turn, attempt, self.retriever, call)
             try:
-                result = await lookups.resolve(result)
+                result = await Lookups(turn, attempt, self.retriever, call).resolve(result)
             except UpstreamError as error:
                 result = error
         if isinstance(result, Reply) and prepared.prompt.changed:
             result = _as_for_given_body(turn.request, attempt.body, result)
         if turn.policy.fallback_reply:
             spoken = await _if_it_speaks(result, turn.request.format.replies) if isinstance(result, Reply) else None
-            result = spoken or _fixed_reply(turn, turn.policy.fallback_reply)
-        elif isinstance(result, UpstreamError):
-            result = Reply(result.status, JSON_TYPE, encode_json(turn.request.format.replies.error_body(result)))
-
-        def billed() -> Usage | None:
-            hidden = attempt.hidden_usage.values()
-            return (lookups and lookups.billed) or (reduce(add, hidden) if hidden else None)
-
-        return Answered(prepared, result, billed)
+            return spoken or _fixed_reply(turn, turn.policy.fallback_reply)
+        if isinstance(result, UpstreamError):
+            return Reply(result.status, JSON_TYPE, encode_json(turn.request.format.replies.error_body(result)))
+        return result
 
     async def forward(self, request: Request, caller: Caller, routes: Sequence[Route], policy: Policy) -> Reply:
         """Sends the request unchanged."""
@@ -94,19 +91,19 @@ class Sender:
         self, request: Request, caller: Caller, routes: Sequence[Route], policy: Policy
     ) -> tuple[Route, Reply]:
         """Sends the request unchanged, and also returns the route that answered."""
-        send = partial(self.gateway.send, raw=request.raw, fetch_urls=policy.fetch_urls)
         for route in routes[:-1]:
             with suppress(UpstreamError):
-                if not another_route_may_help(reply := await send(route, request.format, request.body, caller)):
+                reply = await self.gateway.send(route, request, caller, policy.fetch_urls)
+                if not another_route_may_help(reply):
                     return route, reply
-        return routes[-1], await send(routes[-1], request.format, request.body, caller)
+        return routes[-1], await self.gateway.send(routes[-1], request, caller, policy.fetch_urls)
 
     async def _call(self, turn: Turn, target: Target, hidden_usage: dict[int, Usage], body: Json) -> Reply:
         """Sends one round. Usage that only the proxy asked for moves from the stream to `hidden_usage`."""
-        request, caller, fetch_urls = turn.request, turn.options.caller, turn.policy.fetch_urls
-        raw = request.raw if body is request.body else None
-        reply = await self.gateway.send(target.route, request.format, body, caller, raw, fetch_urls, target.refused)
-        if body.get("stream_options") == request.body.get("stream_options"):
+        request = turn.request if body is turn.request.body else Request(body, format=turn.request.format)
+        caller, fetch_urls = turn.options.caller, turn.policy.fetch_urls
+        reply = await self.gateway.send(target.route, request, caller, fetch_urls, target.refused)
+        if body.get("stream_options") == turn.request.body.get("stream_options"):
             return reply
         number = len(hidden_usage)
 
@@ -157,7 +154,7 @@ def _fixed_reply(turn: Turn, text: str) -> Reply:
     turn.fallbacks.add(Fallback.FIXED_REPLY)
     replies = turn.request.format.replies
     whole = replies.fixed_reply(text, turn.id, turn.request.model, int(turn.time))
-    if turn.request.streams:
+    if turn.request.body.get("stream"):
         data = replies.encoded(replies.fixed_events(whole)) + replies.end_marker
         return Reply(200, STREAM_TYPE, stream=_chained(data))
     return Reply(200, JSON_TYPE, encode_json(whole))
@@ -167,3 +164,51 @@ async def _chained(first: bytes, rest: AsyncIterator[bytes] | None = None) -> As
     yield first
     while rest and (data := await anext(rest, None)) is not None:
         yield data
+
+
+def silent_cut(prepared: Prepared, usage: Usage | None) -> Overflow | None:
+    """Notices from the usage that a local server dropped what did not fit, and answered from the rest."""
+    is_cut = usage and not usage.is_sum and Sample(prepared.layers.total, usage.prompt_tokens).was_cut
+    is_trusted = is_cut and not prepared.target.traits.prices and not prepared.has_media
+    return Overflow(limit=usage.prompt_tokens) if usage and is_trusted else None
+
+
+def refitted(turn: Turn, attempts: Sequence[Attempt]) -> Target | None:
+    """Returns the target to try after these attempts on one route, or None if the last one stands."""
+    prepared, reply = attempts[-1].prepared, attempts[-1].result
+    if not isinstance(reply, Reply) or len(attempts) > MOST_REFITS:
+        return None
+    target, format, overflow = prepared.target, turn.request.format, reply.overflow
+    # Most replies need not be read, since only a free server cuts, and only a large prompt shows it.
+    if not (overflow or target.traits.prices) and prepared.layers.total * CUT_BELOW > SMALLEST_CUT_PROMPT:
+        overflow = silent_cut(prepared, format.replies.answer_of(reply.body).usage)
+    if overflow:
+        turn.fallbacks.add(Fallback.OVERFLOW_REFITTED)
+        limits = target.limits.after_overflow(prepared.layers.total, format.output_limit(prepared.body) or 0, *overflow)
+        return replace(target, limits=limits, stated=limits)
+    if reply.stale_reasoning and not target.refused_reasoning:
+        turn.fallbacks.add(Fallback.REASONING_LEFT_OUT)
+        return replace(target, traits=replace(target.traits, binds_reasoning=True), refused_reasoning=True)
+    if reply.status == TOO_MANY_BYTES:
+        # Only the attachments of messages that have been answered may be left out.
+        sent = [(at, read_message(entry)) for at, entry in prepared.prompt.history]
+        if any(message.attachments for at, message in sent if at is not None and at < turn.transcript.answered):
+            size = sum(message.media_bytes for _, message in sent)
+            limits = replace(target.limits, media_bytes=size // ATTACHMENT_SHRINK)
+            return replace(target, limits=limits, stated=limits)
+    return None
+
+
+def lesson_of(attempts: Sequence[Attempt]) -> tuple[Target, Target] | None:
+    """Returns the target that was believed and the one that worked, if a refit was seen to work."""
+    *refused, last = attempts
+    if not (refused and isinstance(last.result, Reply) and last.result.status == 200):
+        return None
+    believed, worked = refused[0].prepared.target, last.prepared.target
+    if not any(attempt.prepared.has_media for attempt in refused):
+        return believed, worked
+    # The size of an image is a guess, so only a window that the server named is believed.
+    overflows = (attempt.result.overflow for attempt in reversed(refused) if isinstance(attempt.result, Reply))
+    named = next((overflow.limit for overflow in overflows if overflow and overflow.limit), None)
+    stated = believed.limits.stricter(Limits(named, includes_output=False))
+    return believed, replace(worked, limits=replace(stated, media_bytes=worked.limits.media_bytes))

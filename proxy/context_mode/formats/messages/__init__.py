@@ -52,16 +52,15 @@ class Messages(Format):
         if (moved := _source_places(given, messages)) is not None:
             messages = [_renumbered(moved, message) for message in messages]
         # A deferred tool is defined by the result that names it. Once that is folded, the list has to define it.
-        if _defers(body) and (lost := _referenced(given) - _referenced(messages)):
-            tools = [without(tool, "defer_loading") if _name(tool) in lost else tool for tool in body["tools"]]
-            body = body | {"tools": tools}
+        if _deferred(body) and (lost := _referenced(given) - _referenced(messages)):
+            named = ((str(tool.get("name")), tool) for tool in as_objects(body["tools"]))
+            body = body | {"tools": [without(tool, "defer_loading") if name in lost else tool for name, tool in named]}
         return body | {"messages": messages}
 
     def schemas(self, body: Json) -> list[Any]:
         tools = body.get("tools")
-        if _defers(body):
-            loaded = _referenced(body["messages"])
-            tools = [tool for tool in as_objects(tools) if not tool.get("defer_loading") or _name(tool) in loaded]
+        if (deferred := _deferred(body)) and (unloaded := deferred - _referenced(body["messages"])):
+            tools = [tool for tool in as_objects(tools) if str(tool.get("name")) not in unloaded]
         return [tools, nested(body, "output_config", "format")]
 
     def additions(self, dialect: Dialect, *, rewritten: bool, stable: int) -> Additions:
@@ -111,12 +110,8 @@ class Messages(Format):
         return None
 
 
-def _defers(body: Json) -> bool:
-    return any(tool.get("defer_loading") for tool in as_objects(body.get("tools")))
-
-
-def _name(tool: Any) -> str:
-    return str(as_object(tool).get("name"))
+def _deferred(body: Json) -> set[str]:
+    return {str(tool.get("name")) for tool in as_objects(body.get("tools")) if tool.get("defer_loading")}
 
 
 def _referenced(messages: Iterable[Json]) -> set[str]:

@@ -9,7 +9,7 @@ from typing import Any, cast
 from litellm.llms.anthropic.messages.adapters.streaming_iterator import AnthropicStreamWrapper
 from litellm.llms.anthropic.messages.adapters.transformation import LiteLLMAnthropicMessagesAdapter
 
-from context_mode.formats.content import MARKER_KEYS, as_text_part, parts_in
+from context_mode.formats.content import MARKER_KEYS, as_text_part, parts_in, with_marker
 from context_mode.formats.events import as_object, as_objects
 from context_mode.formats.message import Json
 
@@ -58,8 +58,7 @@ def _plain(content: Any) -> Iterator[Json]:
             yield block | {"content": [part for part in inner if part["type"] != "document"]}
             yield from (part for part in inner if part["type"] == "document")
         elif kind in ("document", "search_result"):
-            *earlier, last = _source(block, source)
-            yield from (*earlier, last | marker)
+            yield from with_marker(list(_source(block, source)), marker, "text")
         elif kind in _CONVERTED or (kind == "image" and source.get("type") in ("base64", "url")):
             yield block
         elif kind in ("image", "container_upload"):

@@ -18,6 +18,8 @@ from context_mode.formats.events import as_objects, without
 from context_mode.formats.message import Json
 from context_mode.formats.responses.items import type_of
 
+_as_chat = LiteLLMCompletionResponsesConfig.transform_responses_api_request_to_chat_completion_request
+_as_response = LiteLLMCompletionResponsesConfig.transform_chat_completion_response_to_responses_api_response
 _CONTENT_KEYS = {"message": "content", "function_call_output": "output", "custom_tool_call_output": "output"}
 _CONVERTED_ITEMS = frozenset(
     {"function_call", "custom_tool_call", "computer_call_output", "tool_search_call", "tool_search_output"}
@@ -35,8 +37,7 @@ class ResponsesConversion:
                 "Send the whole history, with store and background off."
             )
             raise RequestError(problem, code="history_not_held")
-        self._model = body["model"]
-        self._provider = provider
+        self._model, self._provider = body["model"], provider
         self._compacts = compaction_trigger.ends_in_compaction_trigger(body["input"])
         items: Any = compaction_trigger.with_trailing_compaction_trigger_as_summary_prompt(body["input"])
         items = items if isinstance(items, str) else list(map(_plain_item, items))
@@ -46,18 +47,13 @@ class ResponsesConversion:
         self._request: Any = body | {"tools": list(searched.tools)}
         kinds = (str(tool.get("type")) for tool in as_objects(self._request["tools"]))
         self.built_in_tools = [kind for kind in kinds if kind not in ("function", "custom", "namespace")]
-        chat = LiteLLMCompletionResponsesConfig.transform_responses_api_request_to_chat_completion_request(
-            self._model, self._input, self._request, provider, drop_params=True
-        )
+        chat = _as_chat(self._model, self._input, self._request, provider, drop_params=True)
         self.chat: Json = chat | {"cache_control": body.get("cache_control")}
 
     def whole(self, completion: Any) -> Json:
         if self._compacts:
             completion = compaction_trigger.as_compaction_reply(completion, llm_provider=self._provider)
-        response = LiteLLMCompletionResponsesConfig.transform_chat_completion_response_to_responses_api_response(
-            self._input, self._request, completion
-        )
-        return _as_json(response) | {"id": f"resp_{completion.id}"}
+        return _as_json(_as_response(self._input, self._request, completion)) | {"id": f"resp_{completion.id}"}
 
     async def events(self, chunks: Any) -> AsyncIterator[Json]:
         summary = compaction_trigger.CompactionSummaryStream(llm_provider=self._provider) if self._compacts else None

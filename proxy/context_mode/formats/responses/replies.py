@@ -26,11 +26,8 @@ class ResponsesReplies(Replies):
         parts = [part for item in items if item.get("type") == "message" for part in as_objects(item.get("content"))]
         actions = [item for item in items if item.get("type") not in ("message", "reasoning")]
         calls = [item for item in actions if "call_id" in item and as_text(item.get("type")).endswith("_call")]
-        is_filtered = nested(reply, "incomplete_details", "reason") == "content_filter"
-        reasons = {
-            "completed": "tool_calls" if calls else "stop",
-            "incomplete": "content_filter" if is_filtered else "length",
-        }
+        cut_short = "content_filter" if nested(reply, "incomplete_details", "reason") == "content_filter" else "length"
+        reasons = {"completed": "tool_calls" if calls else "stop", "incomplete": cut_short}
         return Answer(
             text=(text := text_of(parts)),
             calls=[ToolCall(as_text(item["call_id"]), *call_in(item)) for item in calls],
