@@ -5,7 +5,7 @@ import json
 
 from benchmarks.generated import Conversation
 from benchmarks.upstream import story
-from context_mode.context.recall.asking import RECENT_MESSAGES
+from context_mode.context.recall.index import RECENT_MESSAGES
 from tests.support.conversations import assistant, user
 
 LONG = "100k-token history"

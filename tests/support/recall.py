@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from context_mode.context.policy import RecallSettings
-from context_mode.context.recall.asking import query_of
-from context_mode.context.recall.index import RecallIndex, embedded_texts
+from context_mode.context.recall.index import RecallIndex, embedded_texts, query_of
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import Selection
 from context_mode.embeddings.embedders import LocalEmbedder

@@ -8,11 +8,11 @@ from context_mode.admin import Schema
 from context_mode.admin.admin import LONGEST_PIN, Admin, Name, built_from, checked_text
 from context_mode.admin.memory_types import CollectionList, DocumentList, Retrieved, RuleList, RuleRow
 from context_mode.admin.session_types import Deleted
-from context_mode.context.passages import fit_passages
 from context_mode.engine.options import Options
 from context_mode.errors import NotFoundError, RequestError
 from context_mode.knowledge.files import file_text
 from context_mode.knowledge.records import AddedDocument, DocumentText, ReembedProgress
+from context_mode.knowledge.search import fit_passages
 from context_mode.memory.rules import LongTermRule
 from context_mode.sessions.keys import owner_of
 from context_mode.upstream.tokenizers import tokenizer_for

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from context_mode.admin import Schema
-from context_mode.context.passages import Passage
-from context_mode.knowledge.records import CollectionInfo, DocumentInfo
+from context_mode.knowledge.records import CollectionInfo, DocumentInfo, Passage
 
 
 class MemoryRow(Schema):

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import re
 import threading
 from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from importlib.metadata import distribution
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,9 @@ REMOTE_CHARACTERS = 4000
 PATIENCE = Patience(timeout=3.0, probe_every=5.0, strikes=3)
 SECONDS_PER_TEXT = 0.25
 
+# No token spans two words, so each word is tokenised once. The bound keeps an unspaced text from swelling that cache.
+_WORD = re.compile(" {0,48}[^ ]{1,48}| {1,48}")
+
 log = logging.getLogger(__name__)
 
 
@@ -46,13 +51,12 @@ class LocalEmbedder(Embedder):
         return self._sums(texts) if is_quick else await compute(self._sums, texts)
 
     def _sums(self, texts: list[str]) -> Matrix:
-        tokenizer, weights = load_wordllama()
+        weights = load_wordllama()[1]
         sums = np.zeros((len(texts), weights.shape[1]), np.float32)
         for row, text in zip(sums, texts, strict=True):
             for at in pausing(range(0, len(text), SLICE_CHARACTERS)):
-                # Unlike `encode`, this lets other threads run meanwhile.
-                [encoded] = tokenizer.encode_batch_fast([text[at : at + SLICE_CHARACTERS]], add_special_tokens=False)
-                row += weights[encoded.ids].sum(axis=0)
+                words = _WORD.findall(" " + text[at : at + SLICE_CHARACTERS])
+                row += weights.take([*chain(*map(_token_ids, words))], axis=0).sum(axis=0)
         return sums
 
 
@@ -146,7 +150,7 @@ def is_hosted(name: str) -> bool:
 def load_wordllama() -> tuple[Any, Matrix]:
     """Reads the tokenizer and the weights from WordLlama's wheel. Importing the package would reconfigure logging."""
     from safetensors.numpy import load_file
-    from tokenizers import Regex, Tokenizer, pre_tokenizers
+    from tokenizers import Tokenizer
 
     try:
         folder = Path(str(distribution("wordllama").locate_file("wordllama")))
@@ -155,8 +159,9 @@ def load_wordllama() -> tuple[Any, Matrix]:
     except Exception as error:
         # The tokenizers library raises bare Exception.
         raise EmbedderError(f"The local embedder did not load: {error}. Reinstall wordllama.") from error
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    # It would take a whole text for one word, and so never find one in its cache. No token spans two words.
-    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("▁+[^▁]*"), "isolated")
-    return tokenizer, weights.astype(np.float32)
+    return tokenizer.model, weights.astype(np.float32)
+
+
+@lru_cache(maxsize=50_000)
+def _token_ids(word: str) -> list[int]:
+    return [token.id for token in load_wordllama()[0].tokenize(word.replace(" ", "▁"))]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from context_mode.context.prompt.injected import InjectedBlocks, Remembered
 from context_mode.context.prompt.render import render
 from context_mode.context.prompt.tail import Cut, Tail
-from context_mode.context.recall.asking import query_of, recent_stems
+from context_mode.context.recall.index import query_of, recent_stems
 from context_mode.engine.resources import Resources
 from context_mode.engine.turn import Turn
 from context_mode.fallbacks import Fallback

@@ -14,7 +14,7 @@ from context_mode.context.speakers.kinds import Kind, kind_at
 from context_mode.context.speakers.prose import own_words
 from context_mode.costs.client_compaction import CLAUDE_WINDOW, usual_window
 from context_mode.evaluation.recordings import RecordedSession
-from context_mode.exports.checking import Lenient, Text, fields_of, lower_keys
+from context_mode.exports.files import Lenient, Text, fields_of
 from context_mode.formats import CHAT
 from context_mode.formats.chat import check_message
 from context_mode.formats.entries import entry_of, read_message
@@ -29,7 +29,7 @@ LONGEST_QUOTE = 200
 
 def checked_message(value: Any, number: int) -> Json:
     """Checks a chat message, whose keys and role may be in any letter case."""
-    message: Json = lower_keys(value)
+    message: Json = fields_of(value) or value
     check_message(message, number)
     if (role := message["role"].strip().lower()) not in ROLES:
         raise ValueError(f"messages[{number}].role is {message['role']!r}; the roles are {', '.join(ROLES)}")

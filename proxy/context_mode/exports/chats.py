@@ -10,8 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AliasChoices, BeforeValidator, Field, model_validator
 
 from context_mode.errors import ConfigError
-from context_mode.exports.checking import Keyword, Lenient, Moment, Text, fields_of, located
-from context_mode.exports.files import records_in, sources_in
+from context_mode.exports.files import Keyword, Lenient, Moment, Text, fields_of, located, records_in, sources_in
 from context_mode.formats.message import Json, digest_of
 
 WANTED = (
@@ -53,9 +52,8 @@ class _Flat(Lenient):
     @model_validator(mode="before")
     @classmethod
     def _flattened(cls, data: Any) -> Any:
-        inner = {
-            f"{key}_{name}": item for key, value in fields_of(data).items() for name, item in fields_of(value).items()
-        }
+        objects = ((key, fields_of(value)) for key, value in fields_of(data).items())
+        inner = {f"{key}_{name}": item for key, fields in objects for name, item in fields.items()}
         return inner | data if inner else data
 
 
@@ -88,7 +86,7 @@ class _Chat(_Flat):
 class _ChatGptMessage(_Flat):
     author_role: Keyword
     content_content_type: Keyword = "text"
-    content_parts: tuple[Text | _Part | None, ...] = ()
+    content_parts: tuple[Annotated[_Part, BeforeValidator(lambda part: fields_of(part) or {"text": part})], ...] = ()
     content_user_profile: Text = ""
     content_user_instructions: Text = ""
     metadata_is_visually_hidden_from_conversation: bool = False
@@ -114,11 +112,7 @@ class _ChatGpt(_Chat):
             yield ExportedMessage("system", instructions, one.create_time)
             is_shown = one.recipient == "all" and not one.metadata_is_visually_hidden_from_conversation
             if is_shown and one.content_content_type in ("text", "multimodal_text"):
-                parts = [
-                    _Part(type="text", text=part) if isinstance(part, str) else part
-                    for part in one.content_parts
-                    if part
-                ]
+                parts = one.content_parts
                 files = one.metadata_attachments or [_File(name="image") for part in parts if "image" in part.type]
                 text = _CITATION.sub("", _paragraphs(part.text for part in parts))
                 yield ExportedMessage(one.author_role, text, one.create_time, tuple(file.quoted for file in files))

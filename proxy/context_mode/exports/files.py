@@ -1,4 +1,4 @@
-"""Reads the JSON values in files, folders and zips, each with its place, so that a mistake can say where it is."""
+"""Reads and checks the JSON in files, folders and zips. A mistake is a `ConfigError` with its place and cause."""
 
 import codecs
 import gzip
@@ -8,12 +8,16 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, Any, NamedTuple
+from typing import IO, Annotated, Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-from context_mode.errors import ConfigError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from context_mode.errors import ConfigError, RequestError
+from context_mode.formats.message import Json, valid_text
 
 LARGEST_FILE = 512 << 20
 # A zip packs an export about ten times.
@@ -24,6 +28,13 @@ _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
 _JSON_NAME = re.compile(r"[^.].*\.(?:jsonl?|ndjson)(?:\.gz|\.xz)?", re.IGNORECASE)
 _NOT_SPACE = re.compile(r"\S")
 _NEXT_RECORD = re.compile(r"(?<=\n)\{|\Z")
+_PLAIN_WORDS = {"missing": "is missing", "too_short": "must not be empty", "model_type": "must be a JSON object"}
+
+Text = Annotated[str, BeforeValidator(lambda value: valid_text(value) if isinstance(value, str) else value)]
+Keyword = Annotated[str, AfterValidator(lambda word: word.strip().lower())]
+"""A role or a type. One that is not known is passed over, so its letter case must not hide it."""
+Moment = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]
+"""Written in ISO 8601, or in seconds or milliseconds since 1970. With no zone, it is in UTC."""
 
 
 class CutOffError(ConfigError):
@@ -42,6 +53,37 @@ class Record(NamedTuple):
     place: str
     array: int | None = None
     """Equal for the items of one array. None for a value that stands alone."""
+
+
+class Lenient(BaseModel):
+    """Keys are read in any letter case, a null is as good as no key, and unknown keys are left to their writer."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_meant(cls, data: Any) -> Any:
+        return {key: it for key, it in fields_of(data).items() if it is not None} if isinstance(data, dict) else data
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Turns a `ValueError` or a `RequestError` into a `ConfigError` that says where."""
+    try:
+        yield
+    except ValidationError as error:
+        detail = error.errors()[0]
+        key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in detail["loc"]).lstrip(".")
+        problem = detail["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+        problem = _PLAIN_WORDS.get(detail["type"], problem)
+        raise ConfigError(f"{place}: {problem if problem.startswith(key) else f'{key}: {problem}'}.") from None
+    except (ValueError, RequestError) as error:
+        raise ConfigError(f"{place}: {str(error).removesuffix('.')}.") from None
+
+
+def fields_of(value: Any) -> Json:
+    """Returns an object with its keys in small letters. Anything else has no fields."""
+    return {key.strip().lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
 
 
 def sources_in(paths: Iterable[Path]) -> Iterator[Source]:

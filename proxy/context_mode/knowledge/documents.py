@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import product
 
-from context_mode.context.passages import Passage
 from context_mode.embeddings.embedders import LOCAL, NOBODY, Embedders, is_hosted
 from context_mode.embeddings.sentence_models import DEFAULT_FOR_DOCUMENTS
 from context_mode.errors import EmbedderError, NotFoundError, RequestError, StoreError
@@ -15,7 +14,14 @@ from context_mode.fallbacks import Fallbacks
 from context_mode.jobs.computing import compute
 from context_mode.knowledge.catalogue import Catalogue, Collection, content_of, removal_of
 from context_mode.knowledge.intake import check_names, collection_name, document_name, passages_of, postings_for
-from context_mode.knowledge.records import AddedDocument, CollectionInfo, DocumentInfo, DocumentText, ReembedProgress
+from context_mode.knowledge.records import (
+    AddedDocument,
+    CollectionInfo,
+    DocumentInfo,
+    DocumentText,
+    Passage,
+    ReembedProgress,
+)
 from context_mode.knowledge.search import DocumentSearch, best_passages, readings
 from context_mode.storage.store import Store
 from context_mode.storage.vectors import PassageVectors, digest

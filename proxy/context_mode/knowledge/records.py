@@ -52,3 +52,11 @@ class ReembedProgress:
     embedder: str
     done: int
     passages: int
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    collection: str
+    document: str
+    text: str
+    score: float

@@ -58,10 +58,9 @@ class MemoryQuestion:
     """What the proxy has put in the prompt already."""
     said: Collection[str] = ()
     """The digests of the messages that the model has already."""
-    vector: Floats | None = None
     topic: Query | None = None
-    """What preferences must bear on, if that is more than the query."""
-    topic_vector: Floats | None = None
+    """What preferences must bear on and `vector` stands for, if that is more than the query."""
+    vector: Floats | None = None
 
 
 class MemoryBlock(NamedTuple):
@@ -103,7 +102,7 @@ def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, t
     vague = query.text if len(query.text) <= VAGUE_CHARACTERS else ""
     for detail in details_in(vague) if len(query.words) <= VAGUE_WORDS else ():
         offer(islice(index.telling(detail), 3), "match", closely=1)
-    bearing = _preferences(index, question.topic or query, question.topic_vector)
+    bearing = _preferences(index, question.topic or query, question.vector)
     offer(bearing, "preference", room // 8, len(bearing))
     if wording("about_me").search(vague):
         offer(_profile(index, index.chunks["time"] - 1e10 * index.of_sort(Sort.OTHER)), "personal", room // 2)

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from context_mode.context.policy import RecallSettings
-from context_mode.context.recall.asking import query_of
-from context_mode.context.recall.index import RecallIndex
+from context_mode.context.recall.index import RecallIndex, query_of
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import LEAD_IN, OPERATOR_PREVAILS, Selection
 from context_mode.context.transcript import Transcript

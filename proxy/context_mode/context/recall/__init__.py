@@ -1,7 +1,6 @@
 """Brings folded text back for one question. It quotes, and says nothing about what the quotations mean.
 
-index      cuts up and files the folded messages, once for each compaction
-asking     reads what the newest message asks
+index      files the folded messages once for each compaction, and reads what the newest message asks
 selection  ranks the chunks, and writes the block
 packing    fills a budget with excerpts, for memory too
 """

@@ -16,8 +16,7 @@ import numpy as np
 from context_mode.context.blocks import block
 from context_mode.context.pins.pin import message_label, unlabelled
 from context_mode.context.policy import RecallSettings
-from context_mode.context.recall.asking import pointed, recent_stems, widened
-from context_mode.context.recall.index import RecallIndex, said_spans
+from context_mode.context.recall.index import RecallIndex, pointed, recent_stems, said_spans, widened
 from context_mode.context.recall.packing import SHORTEST_REPEAT, Hit, Packer, Prompt
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript

@@ -15,15 +15,13 @@ from context_mode.context.compaction.material import for_request
 from context_mode.context.compaction.modes import hidden_references
 from context_mode.context.material.catalogue import materials
 from context_mode.context.material.listing import Listing
-from context_mode.context.passages import Passage, fit_passages, render_passages
 from context_mode.context.pins.changes import still_standing
 from context_mode.context.pins.pin import Pin, fit_pins, render_pins
 from context_mode.context.policy import Mode
 from context_mode.context.prompt.injected import Added, Cited, Recalled
 from context_mode.context.prompt.tail import Tail
 from context_mode.context.question import is_about_everything, question_in
-from context_mode.context.recall.asking import query_of, typed_last
-from context_mode.context.recall.index import RecallIndex, embedded_texts
+from context_mode.context.recall.index import RecallIndex, embedded_texts, query_of, typed_last
 from context_mode.context.recall.packing import Prompt
 from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, Selection
 from context_mode.embeddings import Embedder, Matrix
@@ -36,6 +34,8 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import digest_of
 from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode.knowledge.records import Passage
+from context_mode.knowledge.search import fit_passages, render_passages
 from context_mode.text.languages import Cue
 from context_mode.text.search.query import Query
 

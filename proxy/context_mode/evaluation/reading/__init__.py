@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from context_mode.exports.checking import located
-from context_mode.exports.files import CutOffError, Record
+from context_mode.exports.files import CutOffError, Record, located
 
 Line = TypeVar("Line")
 

@@ -10,8 +10,7 @@ from context_mode.evaluation.conversations import Conversation, checked_entries
 from context_mode.evaluation.reading import read_each
 from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, RecordedSession, tokens_in
 from context_mode.exports.chats import current_branch
-from context_mode.exports.checking import Keyword, Lenient, Moment, Text, fields_of
-from context_mode.exports.files import Record
+from context_mode.exports.files import Keyword, Lenient, Moment, Record, Text, fields_of
 from context_mode.formats import MESSAGES
 from context_mode.formats.content import parts_in
 from context_mode.formats.events import as_objects, as_text, encode_json

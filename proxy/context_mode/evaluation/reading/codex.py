@@ -11,8 +11,7 @@ from context_mode.errors import ConfigError
 from context_mode.evaluation.conversations import Conversation, checked_entries
 from context_mode.evaluation.reading import read_each
 from context_mode.evaluation.recordings import RecordedCall, RecordedCompaction, RecordedSession
-from context_mode.exports.checking import Keyword, Lenient, Moment, fields_of
-from context_mode.exports.files import Record, records_in, sources_in
+from context_mode.exports.files import Keyword, Lenient, Moment, Record, fields_of, records_in, sources_in
 from context_mode.formats import RESPONSES
 from context_mode.formats.answer import Usage
 from context_mode.formats.entries import read_message

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, TypeAdapter
 
 from context_mode.evaluation.conversations import Conversation, Probe
-from context_mode.exports.checking import Lenient, Text
+from context_mode.exports.files import Lenient, Text
 from context_mode.formats.content import as_arguments, written
 from context_mode.formats.message import Json
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from context_mode.context.transcript import Transcript
 from context_mode.engine.standalone import DEFAULT_MODEL
 from context_mode.evaluation.conversations import Conversation, checked_entries
-from context_mode.exports.checking import fields_of
+from context_mode.exports.files import fields_of
 from context_mode.formats import CHAT, MESSAGES, RESPONSES
 from context_mode.formats.events import as_objects, as_text, decode_json
 from context_mode.formats.format import Format

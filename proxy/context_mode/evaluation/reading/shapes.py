@@ -12,8 +12,7 @@ from context_mode.evaluation.reading import claude_code, codex, read_each
 from context_mode.evaluation.reading.datasets import read_locomo, read_longmemeval, read_sharegpt
 from context_mode.evaluation.reading.logs import Log, is_logged
 from context_mode.exports.chats import chat_of, product_of
-from context_mode.exports.checking import fields_of, located
-from context_mode.exports.files import CutOffError, Record, Source, records_in, sources_in
+from context_mode.exports.files import CutOffError, Record, Source, fields_of, located, records_in, sources_in
 from context_mode.formats import RESPONSES
 
 KEYS_SHOWN = 6

@@ -31,7 +31,6 @@ Scores = NDArray[np.float64]
 POSTING = np.dtype("<u8")
 CHUNK_SHIFT, HASH_SHIFT = 4, 28
 BELOW_HASH = (1 << HASH_SHIFT) - 1
-LONGEST_MEAN_RUN = 40
 # The lengths of the parts of a word in Latin letters, and of the part of a hash that people quote.
 STARTS, ENDING, SHORT_HASH = (4, 6), 8, 7
 # What a word is worth where only its parts are found. A part that is longer than TELLING_PART stands for them all.
@@ -140,10 +139,9 @@ def postings_of(chunks: Iterable[str], more_keys: Callable[[str], Iterable[str]]
     """Returns the postings of chunks that are numbered from zero. `more_keys` gives other keys to file one under."""
     postings = array("Q")
     for number, chunk in enumerate(pausing(chunks)):
-        # Nearly every run of text between spaces has been seen before, which keeps this loop out of Python.
-        is_spaced = len(chunk) < LONGEST_MEAN_RUN * len(runs := chunk.split())
-        keys = chain(*map(_keys_in, runs)) if is_spaced else _keys_in.__wrapped__(chunk)
-        postings.extend(map((number << CHUNK_SHIFT).__or__, {*keys, *map(_hashed, more_keys(chunk))}))
+        others = {*unspaced_parts(chunk), *literals(chunk), *more_keys(chunk)}
+        keys = {*chain(*map(_keys_of, set(words(chunk)))), *map(_hashed, others)}
+        postings.extend(map((number << CHUNK_SHIFT).__or__, keys))
     return np.asarray(postings, POSTING).tobytes()
 
 
@@ -174,11 +172,6 @@ def _is_unspaced(word: str) -> bool:
 
 
 @lru_cache(maxsize=100_000)
-def _keys_in(text: str) -> tuple[int, ...]:
-    return (*chain(*map(_keys_of, words(text))), *map(_hashed, unspaced_parts(text) + literals(text)))
-
-
-@lru_cache(maxsize=50_000)
 def _keys_of(word: str) -> tuple[int, ...]:
     word = word[:LONGEST_WORD]
     if _is_unspaced(word):

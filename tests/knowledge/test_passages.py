@@ -1,7 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.context.passages import Passage, fit_passages, render_passages
+from context_mode.knowledge.records import Passage
+from context_mode.knowledge.search import fit_passages, render_passages
 from context_mode.upstream.tokenizers import tokenizer_for
 
 TOKENIZER = tokenizer_for("gpt-4o")
