@@ -1,3 +1,5 @@
+"""Tests what a head holds."""
+
 import pytest
 
 from context_mode.context.budget import Budget

@@ -1,3 +1,5 @@
+"""Tests what is kept of a message that cannot fit."""
+
 import copy
 import json
 

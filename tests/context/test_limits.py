@@ -1,3 +1,5 @@
+"""Tests what refusals and usage figures teach about a model."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""Tests when a conversation is compacted."""
+
 from itertools import pairwise
 
 import pytest

@@ -1,3 +1,5 @@
+"""Tests what a reply is taken to have borrowed from its conversation."""
+
 import json
 
 import pytest

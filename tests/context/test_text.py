@@ -1,3 +1,5 @@
+"""Tests how text is quoted in a block and clipped."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 

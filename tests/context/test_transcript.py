@@ -1,3 +1,5 @@
+"""Tests how a request is read into a transcript."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

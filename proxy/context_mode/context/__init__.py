@@ -13,6 +13,6 @@ away, but for the exchanges that hold *material* in use. The *head* stands in fo
 
 The head is frozen until the next compaction, so that the provider's prompt cache keeps matching.
 
-`modes.plan` says when to compact, `cuts` where, `compaction.compact` what the head holds, `question` how much a request
-needs, and `render` builds every outgoing array.
+`compaction.modes.plan` says when and where to cut, `compaction.writing` what the head holds, `question` how much a
+request needs, and `prompt.render` builds every outgoing array.
 """

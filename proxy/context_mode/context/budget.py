@@ -1,4 +1,4 @@
-"""How a window is shared out. All sizes are in the proxy's own tokens; `Limits.ratio` converts them."""
+"""Shares out a window. All sizes are in the proxy's own tokens; `Limits.ratio` converts them."""
 
 import math
 from dataclasses import dataclass
@@ -12,8 +12,7 @@ UNBOUNDED = 10**9
 MARGIN = 0.01
 SMALLEST_ROOM = 16
 # Unless the policy caps it, a summary may have this many tokens and this share of the window.
-USUAL_SUMMARY_TOKENS = 2000
-SUMMARY_GROWTH = 0.015
+USUAL_SUMMARY_TOKENS, SUMMARY_GROWTH = 2000, 0.015
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Budget:
     def of(
         cls, policy: Policy, limits: Limits, fixed: int, output: int | None, has_tools: bool = False, newest: int = 0
     ) -> "Budget":
-        """`newest` is the size of the newest message: a long answer is given up before any of that is."""
+        """Works out a request's budget. A long answer is given up before any of the `newest` message's tokens are."""
         window = int((limits.window or UNBOUNDED) / limits.ratio)
         usable = int(window * (1 - MARGIN))
         if fixed + SMALLEST_ROOM > usable:
@@ -59,7 +58,7 @@ class Budget:
         return self.prompt - self.fixed
 
     def share(self, part: float) -> int:
-        """A share of the window, scaled down where system text and tools have taken more than their own."""
+        """Returns a share of the window, scaled down where system text and tools have taken more than their own."""
         return int(part * min(self.window, 1.5 * self.room))
 
     @property
@@ -72,11 +71,11 @@ class Budget:
 
     @property
     def tail(self) -> int:
-        """What a compaction aims to leave."""
+        """Returns the size that a compaction aims to leave."""
         return self.share(min(self.policy.compaction.tail, self.policy.compaction.threshold / 4))
 
     def memory(self, mode: Mode, is_agent: bool) -> int:
-        """In a chat, recall answers questions better than a summary can. An agent asks none between its calls."""
+        """Returns the summary's room. It is small in a chat with recall, which answers questions better."""
         if not mode.summarises:
             return 0
         summary, part = self.policy.summary, self.policy.budget.memory
@@ -86,7 +85,7 @@ class Budget:
         return min(most if summary.max_tokens is None else summary.max_tokens, self.share(part))
 
     def recall(self, mode: Mode) -> int:
-        """The room kept free for recall once there is a cut."""
+        """Returns the room that is kept free for recall once there is a cut."""
         if not mode.recalls:
             return 0
         reserve = self.policy.recall.reserve / (2 if self.has_tools else 1)
@@ -94,7 +93,7 @@ class Budget:
 
     @property
     def threshold(self) -> int:
-        """The size past which a compaction is due. Large system text raises it, or every turn would be past it."""
+        """Returns the size past which a compaction is due. Large system text raises it, or every turn would be."""
         part = self.policy.compaction.threshold
         return min(self.prompt, max(int(part * self.window), self.fixed + int(part * self.room)))
 
@@ -108,7 +107,7 @@ class Budget:
 
 
 def output_that_fits(limits: Limits, prompt_tokens: int, asked: int) -> int:
-    """The request's own token limit, lowered where the prompt leaves less."""
+    """Returns the request's own token limit, lowered where the prompt leaves less."""
     if limits.window is None or not limits.output_must_fit:
         return asked
     left = limits.window - math.ceil(prompt_tokens * limits.ratio)

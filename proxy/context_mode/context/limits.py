@@ -1,6 +1,7 @@
-"""What is known of a model's window and tokenizer, and what a refusal teaches about them.
+"""Holds what is known of a model's window and tokenizer, and learns more from refusals and usage figures.
 
-Limits move in coarse steps, since every move can cost a compaction and so a cache miss.
+Limits move in coarse steps, since every move can cost a compaction and so a cache miss. One usage figure can
+mislead, since a web search enlarges a prompt and some servers omit what they had cached. So several must agree.
 """
 
 import math
@@ -21,6 +22,11 @@ LARGEST_RATIO = 4.0
 # Below this, the chat template's own tokens drown the tokenizer's difference.
 SMALLEST_SAMPLE = 300
 BLIND_SHRINK = 0.75
+AGREEING_SAMPLES = 3
+AMPLE_SAMPLE = 4000
+# No tokenizer is this much thriftier than ours.
+CUT_BELOW = 0.6
+SMALLEST_CUT_PROMPT = 1024
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Limits:
     """The most that a request's images and files may take, if the upstream has refused more."""
 
     def after_overflow(self, counted: int, output: int, limit: int | None, reported: int | None) -> "Limits":
-        """Limits under which the refused prompt of `counted` tokens no longer seems to fit."""
+        """Returns limits under which the refused prompt of `counted` tokens no longer seems to fit."""
         learned = self
         if limit and limit < (self.window or math.inf):
             learned = replace(learned, window=limit)
@@ -47,8 +53,7 @@ class Limits:
             return learned
         if limit:
             # The window is as stated, so the count was too low, by at least this much.
-            ratio = stepped(max(learned.ratio, (limit - output) / counted) + RATIO_STEP)
-            return replace(learned, ratio=ratio)
+            return replace(learned, ratio=stepped(max(learned.ratio, (limit - output) / counted) + RATIO_STEP))
         return replace(learned, window=max(256, int((counted * learned.ratio + output) * BLIND_SHRINK) // 128 * 128))
 
     def stricter(self, other: "Limits") -> "Limits":
@@ -87,22 +92,12 @@ def _script(message: Message) -> str:
     return script_of_text(message.text) or "latin"
 
 
-AGREEING_SAMPLES = 3
-AMPLE_SAMPLE = 4000
-# No tokenizer is this much thriftier than ours.
-CUT_BELOW = 0.6
-SMALLEST_CUT_PROMPT = 1024
-
-
 class Sample(NamedTuple):
     counted: int
     reported: int
 
     def is_telling(self, window: int | None) -> bool:
-        """Tells whether the sample can teach anything.
-
-        A prompt that is small beside the window is no guide to those that come near it.
-        """
+        """Says whether the sample can teach anything. A small prompt is no guide to those that near the window."""
         is_large = self.counted >= max(SMALLEST_SAMPLE, min(AMPLE_SAMPLE, (window or 0) // 8))
         return is_large and (self.was_cut or self.reported >= CUT_BELOW * self.counted)
 
@@ -128,9 +123,6 @@ def ratio_after(samples: Sequence[Sample], ratio: float) -> float:
 
 
 def window_after(samples: Sequence[Sample]) -> int | None:
-    """Returns the size that the last two prompts were both cut to.
-
-    Each such prompt has cost an answer, so two are enough.
-    """
+    """Returns the size that the last two prompts were both cut to. Each has cost an answer, so two are enough."""
     sizes = [sample.reported for sample in samples[-2:] if sample.was_cut]
     return max(sizes) if len(sizes) == 2 and min(sizes) >= CUT_BELOW * max(sizes) else None

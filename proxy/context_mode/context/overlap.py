@@ -13,7 +13,7 @@ MARK_LENGTH = 12
 
 
 class Overlap(NamedTuple):
-    """`length` messages of a history, from its position `start`, are those of a request from its position `skipped`."""
+    """Says that `length` messages of a history, from `start` on, are those of a request from `skipped` on."""
 
     length: int
     start: int

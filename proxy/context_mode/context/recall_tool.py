@@ -1,4 +1,4 @@
-"""The tool with which a model searches the history and reads back what was left out. Clients never see it."""
+"""Defines the tool with which a model searches the history and reads back what was left out. Clients never see it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -36,7 +36,7 @@ class Lookup:
 
     @classmethod
     def of(cls, text: str) -> "Lookup":
-        """Arguments that make no sense give an empty lookup, whose answer explains the tool."""
+        """Reads a call's arguments. Those that make no sense give an empty lookup, whose answer explains the tool."""
         arguments = as_object(decode_json(text))
         query = valid_text(str(arguments.get("query") or ""))[:LONGEST_QUERY]
         return cls(query, _number(arguments.get("message")) or None, _number(arguments.get("offset")))

@@ -1,3 +1,5 @@
+"""Tests which of a client's own blocks outlast a cut."""
+
 import pytest
 
 from context_mode.context.agent.client_text import client_text

@@ -1,3 +1,5 @@
+"""Tests the files, plans and reports that an agent keeps whole."""
+
 import pytest
 
 from tests.support.agents import called, line_with, module, reading, reminder, xml_called

@@ -1,3 +1,5 @@
+"""Tests an agent's working state."""
+
 import json
 
 import pytest
@@ -283,3 +285,13 @@ def test_ids_in_json_are_found_by_key_by_shape_and_as_keys():
 def test_a_nested_value_beside_an_id_keeps_the_name_of_its_field():
     step = called("rooms", {}, '{"room_id": "R12", "free": {"double": 3}, "price": {"double": 90}}')
     assert "room_id: R12 (free.double 3, price.double 90)" in state_after(step)
+
+
+def test_a_null_or_an_empty_field_beside_the_list_changes_no_item():
+    listed = called("todo_write", {"todos": [{"id": 1, "content": "Ship it", "status": "pending"}], "tags": []}, "ok")
+    merged = called("todo_write", {"merge": True, "todos": [{"id": 1, "content": None, "status": "done"}]}, "ok")
+    assert "- Ship it [done]" in state_after(listed, merged)
+
+
+def test_a_tool_that_is_only_named_like_a_to_do_list_keeps_its_line():
+    assert "get_plan(ana) → Family, 20 GB" in state_after(called("get_plan", {"user": "ana"}, "Family, 20 GB"))

@@ -1,3 +1,5 @@
+"""Tests which request is an agent's task, and how earlier ones are quoted."""
+
 import pytest
 
 from context_mode.context.agent.tasks import files_in_use, opens_turn, task_before

@@ -1,3 +1,5 @@
+"""Tests which sentences are quoted where whole turns do not fit."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""Tests which replies and new rules go against a pin."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Tests how added and resumed pins share their room."""
+
 from context_mode.context.pins.pin import OPERATOR, Pin, fit_pins, render_pins
 from tests.support.conversations import tokenizer
 

@@ -1,3 +1,5 @@
+"""Tests which later statements may change an earlier one."""
+
 import pytest
 
 from context_mode.context.pins.changes import Changes

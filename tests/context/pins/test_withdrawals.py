@@ -1,3 +1,5 @@
+"""Tests when a user has taken a rule back."""
+
 import pytest
 
 from context_mode.context.pins.changes import still_standing, withdrawals

@@ -1,7 +1,9 @@
+"""Tests who is taken to have written each message."""
+
 import pytest
 
 from context_mode.context.speakers import Kind, kind_at
-from context_mode.context.speakers.commands import written_call
+from context_mode.context.speakers.output import written_call
 from context_mode.formats.message import Call
 from tests.support.agents import EDITOR, called, editor_opening, listing, parts, reminder, with_picture
 from tests.support.conversations import assistant, exchange, transcript_of, user

@@ -1,3 +1,5 @@
+"""Tests what a tool's output is taken to state."""
+
 import pytest
 
 from context_mode.context.speakers.output import read_output, reports_error

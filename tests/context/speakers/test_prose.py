@@ -1,3 +1,5 @@
+"""Tests which words count as typed by a person."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st

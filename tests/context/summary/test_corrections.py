@@ -1,3 +1,5 @@
+"""Tests how an operator's correction carries over to later summaries."""
+
 import pytest
 
 from context_mode.context.summary.corrections import ADDED, amended, amendments_between

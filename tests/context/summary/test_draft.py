@@ -1,3 +1,5 @@
+"""Tests how a summariser's reply is read or rejected."""
+
 import contextlib
 import json
 

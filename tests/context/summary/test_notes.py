@@ -1,3 +1,5 @@
+"""Tests which of a model's notes are sent."""
+
 import pytest
 
 from context_mode.context.summary.draft import Draft

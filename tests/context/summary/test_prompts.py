@@ -1,3 +1,5 @@
+"""Tests what a summariser is shown."""
+
 import pytest
 
 from context_mode.context.summary.draft import Draft

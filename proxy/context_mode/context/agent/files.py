@@ -58,7 +58,7 @@ class File:
 
 
 @dataclass
-class _Part:
+class _FilePart:
     label: str
     text: str
     call: tuple[str, ...] = ()
@@ -102,7 +102,7 @@ def reads_whole(step: Step) -> bool:
 
 def newest_text(file: File, stop: int) -> str:
     """Returns what the steps before `stop` show of the file, each part under a label."""
-    parts: list[_Part] = []
+    parts: list[_FilePart] = []
     for step, touched in (each for each in file.steps if each[0].position < stop):
         if not any(_is_same_file(file.path, changed) for changed in touched.changed):
             parts = _after_read(parts, step) if touched.says_all else parts
@@ -110,7 +110,7 @@ def newest_text(file: File, stop: int) -> str:
             for edit in edits:
                 parts = _after_edit(parts, step.position, *edit)
         elif parts:
-            parts.append(_Part(f"changed after this by {step.call_line} in message {step.position + 1}", ""))
+            parts.append(_FilePart(f"changed after this by {step.call_line} in message {step.position + 1}", ""))
     return "\n".join(f"--- {file.path}: {part.label}{part.edits}\n{part.text}" for part in parts)
 
 
@@ -159,26 +159,26 @@ def _by_shell(script: str) -> Touched:
     return Touched(tuple(changed), tuple(read), says_all=only_reads)
 
 
-def _after_read(parts: list[_Part], step: Step) -> list[_Part]:
+def _after_read(parts: list[_FilePart], step: Step) -> list[_FilePart]:
     # Line numbers take a fifth of a listing, and an edit makes them wrong.
     plain, numbered = _LINE_NUMBER.subn("", step.output.text)
     text = (plain if 2 * numbered > plain.count("\n") else step.output.text) + "\n"
     if reads_whole(step):
-        return [_Part(f"as read in message {step.position + 1}", text, step.call)]
+        return [_FilePart(f"as read in message {step.position + 1}", text, step.call)]
     if parts and text.count("\n") < REMARK_LINES:
         return parts
     others = [part for part in parts if part.call != step.call and not (part.text and part.text in text)]
-    return [*others, _Part(f"as {step.call_line} showed it in message {step.position + 1}", text, step.call)]
+    return [*others, _FilePart(f"as {step.call_line} showed it in message {step.position + 1}", text, step.call)]
 
 
-def _after_edit(parts: list[_Part], number: int, old: str | None, new: str, everywhere: bool) -> list[_Part]:
+def _after_edit(parts: list[_FilePart], number: int, old: str | None, new: str, everywhere: bool) -> list[_FilePart]:
     if old is None:
-        return [_Part(f"as you wrote it in message {number}", new)]
+        return [_FilePart(f"as you wrote it in message {number}", new)]
     fitting = [part for part in parts if old and old in part.text and (everywhere or part.text.count(old) == 1)]
     for part in fitting:
         part.text, part.edits = part.text.replace(old, new), f", with your edits up to message {number} merged in"
     label = f"only the new text of your edit in message {number}; what it replaced may still stand above"
-    return parts if fitting else [*parts, _Part(label, new)]
+    return parts if fitting else [*parts, _FilePart(label, new)]
 
 
 def _edits(step: Step, path: str) -> Iterator[tuple[str | None, str, bool]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from context_mode.context.agent.client_text import relays_user
-from context_mode.context.agent.files import files_of, touched_by
+from context_mode.context.agent.files import files_of
 from context_mode.context.agent.ids import ranked_ids
 from context_mode.context.agent.steps import Step, all_steps, is_among
 from context_mode.context.agent.todos import keeps_todos, todo_lines
@@ -81,7 +81,9 @@ def working_state(transcript: Transcript, cut: Cut, settings: AgentSettings, bud
         *(_Entry(Section.SKILLS, skill) for skill in dict.fromkeys(step.skill for step in steps[::-1]) if skill),
         *(_Entry(Section.CHANGED if file.last_edit else Section.READ, file.path, file.last_use) for file in files),
     ]
-    untold = [step for step in steps if not answers[step] and not _is_told_elsewhere(step, settings)]
+    told = {step for file in files for step, touched in file.steps if touched.says_all}
+    told |= {step for step in steps if answers[step] or step.skill or step.plan or keeps_todos(step)}
+    untold = [step for step in steps if step not in told and not is_among(step.tool, settings.completion_tools)]
     last_edit = max((file.last_edit for file in files), default=0)
     # A call that was repeated has one line, with its latest outcome.
     latest = {step.call: step for step in untold[-MOST_STEPS:]}.values()
@@ -117,11 +119,6 @@ def _answers(step: Step, settings: AgentSettings, tokenizer: Tokenizer, limit: i
     elif asks and step.output.text and not (step.plan or step.result.failed or _TOOL_ERROR.match(step.output.text)):
         question = one_line(" ".join(step.values(_QUESTION_KEY))) or step.call_line
         yield entry(Section.ANSWERS, f'"{question}"', step.output.text)
-
-
-def _is_told_elsewhere(step: Step, settings: AgentSettings) -> bool:
-    is_listed = step.skill or step.plan or keeps_todos(step) or touched_by(step).says_all
-    return bool(is_listed) or is_among(step.tool, settings.completion_tools)
 
 
 def _step_entry(step: Step, last_edit: int, settings: AgentSettings) -> _Entry:

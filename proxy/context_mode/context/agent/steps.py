@@ -13,9 +13,8 @@ from typing import Any
 from propcache.api import cached_property
 
 from context_mode.context.speakers import Kind, kind_at
-from context_mode.context.speakers.commands import call_answered
 from context_mode.context.speakers.kinds import caller_of
-from context_mode.context.speakers.output import Output, json_in, leaves, read_output, reports_error
+from context_mode.context.speakers.output import Output, call_answered, json_in, leaves, read_output, reports_error
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import RESULT_ROLES, Call, Message, valid_text
 from context_mode.text.lines import one_line

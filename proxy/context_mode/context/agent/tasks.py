@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from context_mode.context.agent.steps import Step, all_steps, is_among, step_at
 from context_mode.context.policy import AgentSettings
 from context_mode.context.speakers import Author, Kind, blocks_in, is_typed, kind_at, own_words, request_text, spoken
-from context_mode.context.speakers.commands import written_call
 from context_mode.context.speakers.kinds import hands_over_files
+from context_mode.context.speakers.output import written_call
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, is_question, opens_with, topic_words

@@ -18,7 +18,8 @@ _STATUSES |= dict.fromkeys(["x", "X", "True"], "done")
 
 def keeps_todos(step: Step) -> bool:
     """Says whether the step did nothing but keep the list."""
-    return bool(_ITEM_TOOL.fullmatch(step.tool) or _LIST_NAME.search(step.tool)) and step.went_through
+    sends_list = _LIST_NAME.search(step.tool) and list(_lists(step))
+    return bool(sends_list or _ITEM_TOOL.fullmatch(step.tool)) and step.went_through
 
 
 def todo_lines(steps: Iterable[Step]) -> list[str]:
@@ -34,13 +35,12 @@ def todo_lines(steps: Iterable[Step]) -> list[str]:
         if _ITEM_TOOL.fullmatch(step.tool) and step.went_through:
             created = re.search(r"#(\w+)", step.output.text[:200])
             if number := arguments.get("taskId") or (created and created[1]):
-                items[f"#{number}"] = items.get(f"#{number}", {}) | arguments
+                _update(items, f"#{number}", arguments)
             continue
         for records in (each for each in _lists(step) if step.went_through):
             items = items if arguments.get("merge") else {}
             for place, record in enumerate(records, len(items)):
-                key = str(record.get("id") or f"item {place}")
-                items[key] = items.get(key, {}) | record
+                _update(items, str(record.get("id") or f"item {place}"), record)
     return list(filter(None, map(_line, items, items.values())))
 
 
@@ -52,8 +52,13 @@ def _lists(step: Step) -> Iterator[list[dict[str, Any]]]:
                 continue
             if isinstance(value, str) and (records := _checklist(value)):
                 yield records
-            elif isinstance(value, list) and all(isinstance(record, dict) for record in value):
-                yield value
+            elif isinstance(value, list) and (value or _LIST_NAME.search(name)):
+                yield from [value] if all(isinstance(record, dict) for record in value) else ()
+
+
+def _update(items: dict[str, dict[str, Any]], key: str, record: dict[str, Any]) -> None:
+    # Under a strict schema, a model sends a null for each field that it does not change.
+    items.setdefault(key, {}).update((name, value) for name, value in record.items() if value not in (None, ""))
 
 
 def _checklist(text: str) -> list[dict[str, Any]]:
@@ -62,6 +67,6 @@ def _checklist(text: str) -> list[dict[str, Any]]:
 
 def _line(key: str, record: dict[str, Any]) -> str:
     text = next((str(record[name]) for name in _TEXT_KEYS if record.get(name)), "")
-    status = next((str(record[name]) for name in _STATUS_KEYS if record.get(name) is not None), "pending")
+    status = next((str(record[name]) for name in _STATUS_KEYS if name in record), "pending")
     line = f"{key if key.startswith('#') else ''} {text} [{_STATUSES.get(status, status)}]"
     return valid_text(" ".join(line.split())) if text and status != "deleted" else ""

@@ -41,7 +41,7 @@ class Candidates:
     def __init__(
         self, transcript: Transcript, outcomes: Mapping[int, str], settings: PinSettings, nominated: Iterable[str] = ()
     ) -> None:
-        """`outcomes` has each message's position, and how the work on it ended. The summary vouches for `nominated`."""
+        """Reads the messages in `outcomes`, which says how the work on each ended. A summary `nominated` some text."""
         self._transcript = transcript
         self._ranked = [each for at in outcomes for each in ranked_at(transcript, at, settings)]
         self._changes = Changes(statements(transcript, outcomes))

@@ -1,4 +1,4 @@
-"""What the proxy has done to a history since its last compaction, for conversations whose past must not change.
+"""Holds what the proxy has added to a history since its last compaction, where its past must not change.
 
 The newest models sign their reasoning over all that came before it, and lose it after any edit. An agent's past is
 also too long to write to the cache twice. So a block that was brought for a question stays in front of it, and
@@ -20,7 +20,7 @@ RESENT_PER_KEPT_TOKEN = 2
 
 @dataclass(frozen=True)
 class Recalled:
-    """`start` and `stop` are character offsets into the message's text and calls."""
+    """Points at a recalled passage, by character offsets into its message's text and calls."""
 
     position: int
     start: int
@@ -36,7 +36,7 @@ class Cited:
 
 
 class Remembered(NamedTuple):
-    """A passage of a message in the person's memory."""
+    """Points at a passage of a message in the person's memory."""
 
     conversation: str
     """Its `handle`."""
@@ -51,7 +51,7 @@ class Remembered(NamedTuple):
 
 @dataclass(frozen=True)
 class Added:
-    """The blocks in front of one question, and where they came from."""
+    """Holds the blocks in front of one question, and where they came from."""
 
     position: int = 0
     text: str = ""
@@ -79,26 +79,25 @@ class InjectedBlocks:
         return sum(blocks.tokens for blocks in self.added)
 
     def tokens_before(self, question: int | None) -> int:
-        """Of the blocks for earlier questions. The newest one's have a room of their own."""
+        """Counts the blocks for earlier questions. Those for the newest have a room of their own."""
         return sum(blocks.tokens for blocks in self.added if blocks.position < (question or 0))
 
     def at(self, position: int | None) -> Added | None:
         return next((blocks for blocks in self.added if blocks.position == position), None)
 
     def worth_keeping(self, transcript: Transcript, binds: bool) -> "InjectedBlocks":
-        """Without the last question's blocks, if no reasoning rests on them and what follows is cheap to send again."""
+        """Drops the last question's blocks, if no reasoning rests on them and what follows is cheap to send again."""
         if not self.added or (last := self.added[-1]).position >= (transcript.question or 0):
             return self
         is_costly = transcript.tokens(last.position, transcript.question) > RESENT_PER_KEPT_TOKEN * last.tokens
-        if is_costly or (binds and _has_signed_reasoning(transcript, last.position)):
-            return self
-        return replace(self, added=self.added[:-1])
+        stays = is_costly or (binds and _has_signed_reasoning(transcript, last.position))
+        return self if stays else replace(self, added=self.added[:-1])
 
     def begun_again(self, transcript: Transcript, frame: str, binds: bool) -> "InjectedBlocks":
         return InjectedBlocks(frame, len(transcript) if binds else 0)
 
     def with_added(self, blocks: Added, transcript: Transcript, binds: bool) -> "InjectedBlocks":
-        """Blocks in front of a question that has already been worked on are an edit."""
+        """Adds blocks. In front of a question that has already been worked on, they cost the reasoning since."""
         if not blocks.text:
             return self
         edits = binds and _has_signed_reasoning(transcript, blocks.position)

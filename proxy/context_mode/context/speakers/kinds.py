@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from enum import StrEnum, auto
 
-from context_mode.context.speakers.commands import is_labelled_result, written_call
 from context_mode.context.speakers.markup import RULE_FILE_TITLE, Author, blocks_in, parts_of, request_text
+from context_mode.context.speakers.output import is_labelled_result, written_call
 from context_mode.context.speakers.prose import is_command_output, is_machine_made
 from context_mode.formats.message import RESULT_ROLES, Message
 from context_mode.text.languages import Cue, has_cue

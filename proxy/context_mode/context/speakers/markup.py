@@ -45,7 +45,7 @@ class Author(Enum):
     PASTED = auto()
 
 
-class Block(NamedTuple):
+class Markup(NamedTuple):
     span: Span
     """With its marks, and with the line that names its file."""
     body: Span
@@ -55,7 +55,7 @@ class Block(NamedTuple):
     author: Author
 
 
-def blocks_in(message: Message) -> tuple[Block, ...]:
+def blocks_in(message: Message) -> tuple[Markup, ...]:
     """Returns them in order. Only a person's blocks have others inside them, so a paste cannot pass for typed."""
     return message.derive(_blocks_in)
 
@@ -77,30 +77,30 @@ def parts_of(message: Message) -> list[Span]:
     return [Span(start, stop) for start, stop in pairwise((0, *message.breaks, len(message.text)))]
 
 
-def _blocks_in(message: Message) -> tuple[Block, ...]:
+def _blocks_in(message: Message) -> tuple[Markup, ...]:
     text, parts = message.text, parts_of(message)
-    found: list[Block] = []
+    found: list[Markup] = []
     # The text that a slash command stands for comes straight after its name, and runs to the end of its part.
     expansions = [command.end() for command in _COMMAND.finditer(text)] if "<command-" in text else []
     for part in parts:
         start = next((at for at in expansions if part.start <= at < part.stop), part.stop)
         if title := part != parts[-1] and RULE_FILE_TITLE.match(text, *part):
-            found.append(Block(part, Span(title.end(), part.stop), "", title[1], Author.CLIENT))
+            found.append(Markup(part, Span(title.end(), part.stop), "", title[1], Author.CLIENT))
         else:
             found += _scan(text, Span(part.start, start))
         if start < part.stop:
-            found.append(Block(Span(start, part.stop), Span(start, part.stop), "command-text", "", Author.CLIENT))
+            found.append(Markup(Span(start, part.stop), Span(start, part.stop), "command-text", "", Author.CLIENT))
     has_client = any(block.author in {Author.CLIENT, Author.TYPED} for block in found)
     return tuple(map(_beside_a_client, found) if has_client else found)
 
 
-def _beside_a_client(block: Block) -> Block:
+def _beside_a_client(block: Markup) -> Markup:
     if block.author is Author.LAYOUT and _REQUEST_TAG.fullmatch(block.tag):
         return block._replace(author=Author.TYPED)
     return block._replace(author=Author.CLIENT) if _RULES_TAG.fullmatch(block.tag) else block
 
 
-def _scan(text: str, part: Span) -> Iterator[Block]:
+def _scan(text: str, part: Span) -> Iterator[Markup]:
     marks = [mark for mark in _MARK.finditer(text, *part) if not mark["inline"]]
     closings = defaultdict(list)
     for mark in marks:
@@ -124,7 +124,7 @@ def _scan(text: str, part: Span) -> Iterator[Block]:
         author = _author(tag, label)
         if author is Author.PASTED and tag and not opens_line and stop - mark.start() < SHORTEST_INLINE:
             continue
-        yield Block(Span(mark.start() - len(label), stop), Span(mark.end(), body_stop), tag, file, author)
+        yield Markup(Span(mark.start() - len(label), stop), Span(mark.end(), body_stop), tag, file, author)
         done = mark.end() if author in {Author.TYPED, Author.LAYOUT} else stop
 
 

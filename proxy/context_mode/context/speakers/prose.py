@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from context_mode.context.speakers.commands import is_labelled_result
 from context_mode.context.speakers.markup import Author, blocks_in
+from context_mode.context.speakers.output import is_labelled_result
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, cues_of, has_cue, has_table, is_question, may_have_cue
 from context_mode.text.sentences import Span, sentences
