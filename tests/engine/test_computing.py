@@ -7,9 +7,8 @@ from functools import partial
 
 import pytest
 
-from context_mode.jobs import computing
-from context_mode.jobs.background import InFlight
-from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode import jobs
+from context_mode.jobs import InFlight, compute, compute_if_slow
 from context_mode.text.pauses import pause, pausing
 
 PATIENCE = 30
@@ -64,8 +63,8 @@ async def test_a_short_job_overtakes_more_long_ones_than_a_usual_pool_has_thread
 
 
 async def test_a_job_goes_no_further_than_one_stretch_for_each_round_of_the_event_loop(monkeypatch):
-    monkeypatch.setattr(computing, "STRETCH_SECONDS", -1)
-    monkeypatch.setattr(computing, "LONGEST_WAIT_SECONDS", PATIENCE)
+    monkeypatch.setattr(jobs, "STRETCH_SECONDS", -1)
+    monkeypatch.setattr(jobs, "LONGEST_WAIT_SECONDS", PATIENCE)
     job = asyncio.create_task(compute(list, pausing(range(50))))
     rounds = 0
     while not job.done():
@@ -109,11 +108,11 @@ async def test_equal_work_waits_for_the_first_and_goes_on_if_that_is_cancelled()
 
 
 async def test_a_job_that_never_pauses_holds_up_no_other(monkeypatch):
-    monkeypatch.setattr(computing, "STRETCH_SECONDS", -1)
+    monkeypatch.setattr(jobs, "STRETCH_SECONDS", -1)
     began, may_end = threading.Event(), threading.Event()
 
     def pause_often():
-        return list(pausing(range(2 * computing.SHORT_STRETCHES)))
+        return list(pausing(range(2 * jobs.SHORT_STRETCHES)))
 
     stuck = asyncio.create_task(compute(lambda: pause_often() and (began.set() or may_end.wait())))
     try:
@@ -125,10 +124,10 @@ async def test_a_job_that_never_pauses_holds_up_no_other(monkeypatch):
 
 
 async def test_a_short_job_does_not_queue_behind_long_ones(monkeypatch):
-    monkeypatch.setattr(computing, "STRETCH_SECONDS", -1)
-    with computing._long_queue:
-        short = compute(list, pausing(range(computing.SHORT_STRETCHES)))
-        long = asyncio.create_task(compute(list, pausing(range(2 * computing.SHORT_STRETCHES))))
+    monkeypatch.setattr(jobs, "STRETCH_SECONDS", -1)
+    with jobs._long_queue:
+        short = compute(list, pausing(range(jobs.SHORT_STRETCHES)))
+        long = asyncio.create_task(compute(list, pausing(range(2 * jobs.SHORT_STRETCHES))))
         assert await asyncio.wait_for(short, PATIENCE)
         assert not long.done()
     assert await long

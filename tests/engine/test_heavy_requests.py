@@ -11,13 +11,13 @@ from contextvars import copy_context
 
 import pytest
 
+from context_mode import jobs
 from context_mode.context.compaction import modes
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine
 from context_mode.engine.options import Options
 from context_mode.formats import FORMATS, message
 from context_mode.formats.request import Request
-from context_mode.jobs import computing
 from context_mode.text.pauses import on_pause, pause
 from tests.support.anthropic import ScriptedAnthropic
 from tests.support.any_format import WRITERS
@@ -121,7 +121,7 @@ async def test_twelve_identical_requests_share_the_work_of_one(tmp_path, work, f
 @pytest.mark.parametrize("format_name", FORMATS)
 async def test_the_work_of_clients_that_left_stops_and_another_is_answered(tmp_path, monkeypatch, work, format_name):
     turns, threads = 1000, ThreadPoolExecutor(8)
-    monkeypatch.setattr(computing, "_threads", threads)
+    monkeypatch.setattr(jobs, "_threads", threads)
     async with running(tmp_path, format_name) as engine:
         request = request_of(chat(turns), format_name)
         heavy = [asyncio.create_task(engine.complete(request, Options(person=str(n)))) for n in range(6)]
@@ -174,7 +174,7 @@ async def test_no_history_is_walked_on_the_event_loop_when_new_or_after_a_restar
 
 
 async def test_rules_and_their_changes_cost_in_line_with_their_number_and_a_warm_turn_far_less(tmp_path, monkeypatch):
-    calls, run = Counter(), computing._with_pauses
+    calls, run = Counter(), jobs._with_pauses
 
     def count(_frame, event, _argument):
         calls[event] += 1
@@ -201,9 +201,9 @@ async def test_rules_and_their_changes_cost_in_line_with_their_number_and_a_warm
 
     # Tables are loaded on first use.
     await cold_and_warm(5)
-    monkeypatch.setattr(computing, "_with_pauses", counted)
+    monkeypatch.setattr(jobs, "_with_pauses", counted)
     # Work that is begun again in a thread would be counted twice.
-    monkeypatch.setattr(computing, "INLINE_SECONDS", 600)
+    monkeypatch.setattr(jobs, "INLINE_SECONDS", 600)
     (cold, warm), (longer_cold, longer_warm) = await cold_and_warm(100), await cold_and_warm(300)
     assert longer_cold < 3.6 * cold
     assert longer_warm < 2 * warm

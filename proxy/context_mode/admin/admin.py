@@ -17,7 +17,7 @@ from context_mode.engine.engine import Engine
 from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError, NotFoundError, RequestError
 from context_mode.formats.message import valid_text
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.sessions.keys import ALL_SESSIONS, EXPIRING_PARTS, LATEST, Part, owner_of, session_key, session_of
 from context_mode.sessions.records import Checkpoint, LatestRequest
 from context_mode.sessions.scoped_store import ScopedStore

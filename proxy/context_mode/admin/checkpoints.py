@@ -20,7 +20,7 @@ from context_mode.engine.policies import DEFAULT
 from context_mode.errors import RequestError
 from context_mode.formats.chat import check_message
 from context_mode.formats.format import MOST_MESSAGES
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.sessions.credentials import WHOLE_TENANT
 from context_mode.sessions.keys import LATEST, Part, new_id, session_id, session_key, session_of
 from context_mode.sessions.records import Checkpoint, LatestRequest, Layers

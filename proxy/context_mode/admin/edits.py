@@ -13,7 +13,7 @@ from context_mode.context.compaction.steering import Edit, room_for_text
 from context_mode.context.summary.corrections import amended, amendments_between
 from context_mode.errors import NotFoundError, RequestError
 from context_mode.formats.message import valid_text
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.sessions.keys import Part, new_id, session_key, session_of
 from context_mode.sessions.records import Checkpoint, Conflict
 from context_mode.storage.store import Change, DropFields, PutFields, encode

@@ -12,7 +12,7 @@ from context_mode.admin.memory_types import ConversationImport, Imported, Memory
 from context_mode.admin.session_types import Deleted
 from context_mode.context.policy import Policy
 from context_mode.errors import EmbedderError, NotFoundError, RequestError
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.memory.placing import Destination
 from context_mode.memory.reading import message_of
 from context_mode.memory.records import (

@@ -6,10 +6,10 @@ from typing import Literal
 from context_mode.admin import Schema
 from context_mode.admin.memory_types import MemoryRow
 from context_mode.context.material.listing import Listing
-from context_mode.context.prompt.injected import Recalled
+from context_mode.context.prompt.injected import Cited, Recalled
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import Json
-from context_mode.sessions.records import Cited, Layers, Lost, Spending
+from context_mode.sessions.records import Layers, Lost, Spending
 
 FALLBACK_WORDS = {fallback.value: fallback.meaning for fallback in Fallback}
 

@@ -30,7 +30,7 @@ from context_mode.engine.record.tap import CLIENT_LEFT
 from context_mode.engine.turn import UNMANAGED, Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.request import Request
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.memory.store import PersonMemory
 from context_mode.sessions.keys import Part, day_key, session_key, session_of
 from context_mode.sessions.records import UNSENT, RequestRecord, Trial

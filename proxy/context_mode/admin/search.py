@@ -13,7 +13,7 @@ from context_mode.context.speakers import own_words
 from context_mode.errors import DamagedRecordError, RequestError
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import RESULT_ROLES, Message
-from context_mode.jobs.computing import compute_if_slow
+from context_mode.jobs import compute_if_slow
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.records import RequestRecord
 from context_mode.sessions.texts import all_steps, text_in

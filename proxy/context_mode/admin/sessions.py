@@ -21,7 +21,7 @@ from context_mode.admin.session_types import (
 )
 from context_mode.costs.totals import totals_of
 from context_mode.errors import NotFoundError, RequestError
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.sessions.credentials import claim_key, hand_over, id_of
 from context_mode.sessions.keys import ALL_SESSIONS, DEFAULT_TENANT, LATEST, Part, owner_key, owner_of, session_key
 from context_mode.sessions.records import Checkpoint, Conflict, LatestRequest

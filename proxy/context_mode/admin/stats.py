@@ -24,10 +24,10 @@ from context_mode.admin.stats_types import (
 from context_mode.context.policy import DAY, Mode
 from context_mode.costs.totals import Counters, Totals, counters_in, summed, totals_of
 from context_mode.costs.verdict import CostComparison, live_verdict, shadow_verdict
+from context_mode.engine.journal import split_day_field
 from context_mode.engine.policies import DEFAULT
 from context_mode.errors import DamagedRecordError
-from context_mode.jobs.computing import compute
-from context_mode.sessions.counters import split_day_field
+from context_mode.jobs import compute
 from context_mode.sessions.keys import Part, day_key
 from context_mode.sessions.records import LatestRequest, RequestRecord
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from context_mode.embeddings import Embedder, Matrix
 from context_mode.embeddings.sentence_models import PREFIX, SentenceEmbedder
 from context_mode.errors import ContextModeError, EmbedderError
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.storage.breaker import Breaker, Patience
 from context_mode.text.pauses import pausing
 from context_mode.upstream.caller import Caller

@@ -10,9 +10,6 @@ from typing import Self
 from context_mode.context.policy import DAY, Mode
 from context_mode.engine import remembering
 from context_mode.engine.config import Config
-from context_mode.engine.journal import Journal
-from context_mode.engine.models.summary_calls import SummaryCalls
-from context_mode.engine.models.windows import Windows
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.policies import Policies
 from context_mode.engine.prepare.compactor import Compactor
@@ -23,7 +20,7 @@ from context_mode.engine.record.cost_estimator import CostEstimator
 from context_mode.engine.record.recording import Recorder, Recording
 from context_mode.engine.resources import Resources
 from context_mode.engine.send.sender import Sender, another_route_may_help, lesson_of, refitted
-from context_mode.engine.shadow import ShadowIds, Trials
+from context_mode.engine.shadow import Trials
 from context_mode.engine.turn import UNMANAGED, Prepared, Target, Turn
 from context_mode.errors import ContextLengthError, StoreError
 from context_mode.fallbacks import Fallback
@@ -48,7 +45,8 @@ class Completion:
     prepared: Prepared | None = None
     unmanaged: Fallback | None = None
     """Why it was forwarded, if not because of its mode."""
-    shadow: ShadowIds | None = None
+    shadow: str | None = None
+    """The request's id in mode `shadow`. It is empty if the client named no session."""
 
 
 class Engine:
@@ -57,17 +55,11 @@ class Engine:
         self.policies = Policies.load(config.policies)
         self.resources = resources = Resources(config)
         self.memory, self.documents, self.embedders = resources.memory, resources.documents, resources.embedders
-        self._windows = windows = Windows(resources.store, resources.gateway, config.window)
-        journal = Journal(resources.store, config.on_count)
-        self.summary_calls = SummaryCalls(resources.gateway, windows, journal, resources.recordings)
-
-        # The steps of a request.
         self._opener = Opener(resources)
         self.reader = self._opener.reader
-        self._preparer = Preparer(resources, Compactor(resources, self.summary_calls), Retriever(resources))
-        self.sender = Sender(resources.gateway, self._preparer.retriever, windows)
-        costs = CostEstimator(self.reader, config.client_limit)
-        self._recorder = Recorder(resources, journal, costs, windows, self._preparer.compactor, self.summary_calls)
+        self._preparer = Preparer(resources, Compactor(resources), Retriever(resources))
+        self.sender = Sender(resources.gateway, self._preparer.retriever, resources.windows)
+        self._recorder = Recorder(resources, CostEstimator(self.reader, config.client_limit), self._preparer.compactor)
         self.trials = Trials(self._opener, self._preparer, self.sender, self._recorder)
 
     async def complete(self, request: Request, options: Options) -> Completion:
@@ -79,20 +71,20 @@ class Engine:
         if choice.mode is Mode.OFF or request.held_by_provider:
             return await self._forward(request, options, choice, routes)
         if self._is_shadowed(choice):
-            reply, ids = await self.trials.forward(request, options, choice, routes)
-            return Completion(reply, shadow=ids)
+            reply, id = await self.trials.forward(request, options, choice, routes)
+            return Completion(reply, shadow=id)
 
         turn = await self._opener.open(request, options, choice, routes[0])
         async with Recording(turn, self._recorder) as recording:
             for route in routes:
                 attempts = []
-                target: Target | None = await self._windows.target(turn, route)
+                target: Target | None = await self.resources.windows.target(turn, route)
                 while target:
                     prepared = await self._preparer.prepare(turn, target)
                     attempts.append(attempt := recording.hold(await self.sender.send(turn, prepared)))
                     target = refitted(turn, attempts)
                 if lesson := lesson_of(attempts):
-                    await self._windows.learn(turn, *lesson)
+                    await self.resources.windows.learn(turn, *lesson)
                 if route is routes[-1] or not another_route_may_help(attempt.result):
                     break
                 turn.fallbacks.add(Fallback.MODEL_FALLBACK)
@@ -107,7 +99,7 @@ class Engine:
         if choice.mode is Mode.OFF or request.held_by_provider or self._is_shadowed(choice):
             return None
         turn = replace(await self._opener.open(request, options, choice, route), dry=dry)
-        prepared = await self._preparer.prepare(turn, await self._windows.target(turn, route))
+        prepared = await self._preparer.prepare(turn, await self.resources.windows.target(turn, route))
         turn.fallbacks.update(prepared.fallbacks)
         if not dry:
             self.resources.recordings.start(self._recorder.record_built(turn, prepared))
@@ -176,7 +168,7 @@ class Engine:
             reply = await send(request)
         why = Fallback.HISTORY_NOT_MANAGED
         self.resources.metrics.report(request, Mode.OFF.value, UNMANAGED, reply.status, [why])
-        self.resources.recordings.start(self._recorder.journal.count_unmanaged(choice, why))
+        self.resources.recordings.start(self.resources.journal.count_unmanaged(choice, why))
         return Completion(reply, unmanaged=why)
 
     def _choose(self, request: Request, options: Options) -> Choice:
@@ -201,7 +193,7 @@ class Engine:
             expire_vectors = partial(self.resources.vectors.chunks.expire, max(retentions))
             expire_sessions = partial(sweep, self.resources.store, self.memory.session_expired)
             # The migrations are tried again if the store was down at the start.
-            for chore in (self.resources.migrations.run, expire_sessions, expire_vectors):
+            for chore in (self.resources.migrate, expire_sessions, expire_vectors):
                 with suppress(StoreError):
                     await chore()
             await asyncio.sleep(min([EXPIRY_SECONDS, *filter(None, retentions)]))

@@ -1,4 +1,4 @@
-"""What a request says about itself outside its body."""
+"""Holds what a request says about itself outside its body, and chooses its policy and mode."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -33,10 +33,10 @@ class Options:
     sending: Sending = Sending.ANY_PART
     mode: Mode | None = None
     shadow: bool = False
-    """The request has gone as it came, and is prepared only for the record."""
+    """The request has gone unchanged, and is prepared only for the record."""
     policy: str = ""
     allowed_policies: tuple[str, ...] = ()
-    """Empty allows all."""
+    """If it is empty, all are allowed."""
     caller: Caller = field(default_factory=Caller)
 
     @property
@@ -62,9 +62,7 @@ class Options:
             return
         needs = f"X-Context-History: {self.sending} needs"
         if not self.session:
-            raise RequestError(
-                f"{needs} the conversation's name. Send it as X-Context-Session.", code="session_missing"
-            )
+            raise RequestError(f"{needs} the session's name. Send it as X-Context-Session.", code="session_missing")
         if not policy.memory.whole_history:
             advice = "Send X-Context-Policy: memory, or set memory.whole_history and a retention above 0."
             raise RequestError(f"{needs} a policy that keeps histories. {advice}", code="history_not_stored")

@@ -13,7 +13,7 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Answer
 from context_mode.formats.message import digest_of
 from context_mode.formats.request import Request
-from context_mode.jobs.computing import compute_if_slow
+from context_mode.jobs import compute_if_slow
 from context_mode.memory.memory import Memory
 from context_mode.memory.placing import Destination, MemoryRequest
 from context_mode.memory.quoting import refilled

@@ -9,15 +9,20 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 
+from context_mode.context.policy import Mode
 from context_mode.embeddings.embedders import Embedders
 from context_mode.engine.config import Config
-from context_mode.engine.turn import Prepared, Turn
+from context_mode.engine.journal import Journal
+from context_mode.engine.models.summary_calls import SummaryCalls
+from context_mode.engine.models.windows import Windows
+from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.errors import ConfigError, StoreError
 from context_mode.formats.request import Request
-from context_mode.jobs.background import Background, InFlight
+from context_mode.jobs import Background, InFlight
 from context_mode.knowledge.documents import Documents
 from context_mode.memory.memory import Memory
-from context_mode.migrations import Migrations
+from context_mode.migrations import migrate_store
+from context_mode.migrations.passages import move_passages
 from context_mode.sessions.checkpoints import Checkpoints
 from context_mode.storage import open_store
 from context_mode.storage.store import UnusableStoreError
@@ -33,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 class Resources:
-    """Opens and closes them. Making it touches no network."""
+    """Opens and closes what the steps share. Nothing touches the network before `start`."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -45,12 +50,15 @@ class Resources:
             raise ConfigError(f"{config.data_dir} cannot be made: {error.strerror}. Set --data-dir.") from error
         self.store = open_store(config.data_dir, config.redis_url)
         self.vectors = VectorStore(config.data_dir, config.chroma_url, caches_chunks=config.caches_vectors)
-        self.migrations = Migrations(self.store, self.vectors.passages)
+        self._is_migrated = False
         self.metrics = Metrics()
         self.in_flight = InFlight()
         self.recordings = Background(1000, self.metrics.background_lost.inc)
         self.model_jobs = Background(200, self.metrics.background_lost.inc)
         self.vector_saves = Background(32, self.metrics.background_lost.inc)
+        self.windows = Windows(self.store, self.gateway, config.window)
+        self.journal = Journal(self.store, config.on_count)
+        self.summary_calls = SummaryCalls(self.gateway, self.windows, self.journal, self.recordings)
         self.checkpoints = Checkpoints(self.store)
         self.embedders = Embedders(self.gateway.embed, models=config.data_dir / "models")
         self.documents = Documents(self.store, self.vectors.passages, self.embedders)
@@ -61,12 +69,23 @@ class Resources:
         await asyncio.gather(self.gateway.start(), asyncio.to_thread(tokenizer_for, ""))
         try:
             await self.store.ping()
-            await self.migrations.run()
+            await self.migrate()
         except UnusableStoreError:
             await self.aclose()
             raise
         except StoreError as error:
             log.warning("starting without a store", extra={"fields": {"reason": str(error)}})
+
+    async def migrate(self) -> None:
+        if not self._is_migrated:
+            await migrate_store(self.store)
+            await move_passages(self.store, self.vectors.passages)
+            self._is_migrated = True
+
+    def summarises(self, turn: Turn, target: Target, mode: Mode) -> bool:
+        """Tells whether the policy has a model write this request's summaries, and the caller's key allows that."""
+        is_wanted = mode.summarises and turn.policy.summary.writer == "model"
+        return is_wanted and self.summary_calls.are_allowed(turn, target)
 
     async def aclose(self) -> None:
         await self.recordings.aclose(CLOSING_SECONDS)

@@ -36,7 +36,7 @@ from context_mode.formats.entries import read_message
 from context_mode.formats.events import encode_json
 from context_mode.formats.message import valid_text
 from context_mode.formats.request import Request
-from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode.jobs import compute, compute_if_slow
 from context_mode.sessions.keys import Part, new_id, session_id, session_key
 from context_mode.sessions.records import Lost, RequestRecord, Spending, Trial
 from context_mode.sessions.texts import Texts, history_changes
@@ -50,13 +50,6 @@ MOST_WAITING_BYTES, BYTES_BESIDE_BODY, MOST_AT_ONCE = 32 << 20, 20_000, 4
 MOST_LOST, LONGEST_QUOTE = 10, 400
 ANSWERED = Ending(200)
 SENT_UNCHANGED = "shadow mode sends every request as it came"
-
-
-class ShadowIds(NamedTuple):
-    """The ids of a shadow request. They are empty if the client named no session, which only the store could find."""
-
-    session: str = ""
-    request: str = ""
 
 
 @dataclass(frozen=True)
@@ -86,6 +79,8 @@ class TrialResult(NamedTuple):
 
 @dataclass
 class Trials:
+    """Forwards the requests of shadow mode, and tries the policy on each."""
+
     opener: Opener
     preparer: Preparer
     sender: Sender
@@ -96,21 +91,21 @@ class Trials:
 
     async def forward(
         self, request: Request, options: Options, choice: Choice, routes: Sequence[Route]
-    ) -> tuple[Reply, ShadowIds]:
-        """Sends a request unchanged. Closing its reply queues its trial."""
-        options, ids = replace(options, shadow=True, person=options.person or request.person), ShadowIds()
+    ) -> tuple[Reply, str]:
+        """Sends a request unchanged. Returns its reply, whose closing queues the trial, and a named request's id."""
+        options, id = replace(options, shadow=True, person=options.person or request.person), ""
         if options.session:
             slug, _, _ = session_id(options.tenant, options.person, options.session).partition("~")
             options = replace(options, session=slug.removesuffix(SUFFIX) + SUFFIX)
-            ids = ShadowIds(session := session_id(options.tenant, options.person, options.session), new_id(session))
-        forwarded = Forwarded(request, options, choice, ids.request, time.time(), routes[-1], Answer())
+            id = new_id(session_id(options.tenant, options.person, options.session))
+        forwarded = Forwarded(request, options, choice, id, time.time(), routes[-1], Answer())
         try:
             route, reply = await self.sender.forward_by_route(request, options.caller, routes, choice.policy)
         except UpstreamError as error:
             self._queue(forwarded, Tap(request.format, Reply(error.status, body=encode_json(error.as_openai()))))
             raise
         tap = Tap(request.format, reply)
-        return tap.calling(lambda: self._queue(replace(forwarded, route=route, overflow=reply.overflow), tap)), ids
+        return tap.calling(lambda: self._queue(replace(forwarded, route=route, overflow=reply.overflow), tap)), id
 
     async def run(self, forwarded: Forwarded) -> TrialResult:
         """Tries the policy on a request, and records both. That teaches no window, rule or memory."""
@@ -120,14 +115,12 @@ class Trials:
         if given := forwarded.given or turn.given:
             transcript = await compute(turn.transcript.revised, given.messages, self.opener.reader)
             real = replace(real, request=given, transcript=transcript)
-        target = await recorder.windows.target(turn, forwarded.route)
+        target = await recorder.resources.windows.target(turn, forwarded.route)
         sent = await compute(Prepared.unchanged, real, target, SENT_UNCHANGED)
         overflow = forwarded.overflow or await compute(silent_cut, sent, answer.usage)
         sent = replace(sent, target=(target := await compute(_with_evidence, sent, forwarded, overflow)))
         with turn.fallbacks.on_failure():
-            await turn.store.write(
-                [*session_changes(replace(turn, mode=Mode.SHADOW)), *await reply_links(turn, answer)]
-            )
+            await turn.store.write(session_changes(replace(turn, mode=Mode.SHADOW)) + await reply_links(turn, answer))
         if answer.says_something:
             await save_answer(turn, answer, recorder.resources.recordings)
 
@@ -143,10 +136,10 @@ class Trials:
         if bill and is_billed(answer, answer.usage):
             as_sent = Bill(bill.without_proxy, bill.without_proxy, bill.reported)
             ending = ending._replace(spending=as_sent.spending(turn, target))
-        trial = Trial(turn.mode.value, too_long=bool(overflow), refusal=refusal)
-        trial = await self._described(trial, turn, prepared, answer, bill) if prepared else trial
+        trial = await self._described(turn, prepared, answer, bill) if prepared else Trial(turn.mode.value)
+        trial = replace(trial, too_long=bool(overflow), refusal=refusal)
         changes = [*(bill.changes if bill else ()), *renewal(turn, prepared or sent)]
-        new_from = await recorder.journal.write_request(real, sent, ending._replace(trial=trial), changes)
+        new_from = await recorder.resources.journal.write_request(real, sent, ending._replace(trial=trial), changes)
         if prepared and new_from is not None and ending.status == 200 and not turn.session.side:
             recorder.compactor.look_ahead(turn, prepared)
         return TrialResult(target, prepared, bill, trial)
@@ -156,7 +149,7 @@ class Trials:
         resources.metrics.report(request, Mode.SHADOW.value, Mode.FULL.value, tap.status)
         if self._waiting_bytes >= MOST_WAITING_BYTES:
             choice = forwarded.choice._replace(mode=Mode.SHADOW)
-            resources.recordings.start(self.recorder.journal.count_unmanaged(choice, Fallback.SHADOW_SKIPPED))
+            resources.recordings.start(resources.journal.count_unmanaged(choice, Fallback.SHADOW_SKIPPED))
             return
         # Unnamed conversations that open alike share one queue.
         opening = request.messages[leading_system_count(request.messages) :][:1]
@@ -191,10 +184,8 @@ class Trials:
             turn, refusal = await self.opener.open(forwarded.request, replace(options, resume=""), *rest), str(error)
         return replace(turn, id=forwarded.id or turn.id), refusal
 
-    async def _described(
-        self, trial: Trial, turn: Turn, prepared: Prepared, answer: Answer, bill: Bill | None
-    ) -> Trial:
-        """Adds to a trial the prompt that the policy would have sent, and stores that prompt's texts."""
+    async def _described(self, turn: Turn, prepared: Prepared, answer: Answer, bill: Bill | None) -> Trial:
+        """Describes the prompt that the policy would have sent, and stores its texts."""
         view = view_of(turn, prepared, texts := Texts())
         if turn.given:
             _, changes = await history_changes(turn.store, turn.session, turn.transcript, texts)
@@ -202,8 +193,8 @@ class Trials:
         is_cut = prepared.compaction.cut != Cut()
         losses = await compute(self._lost, turn, prepared, answer) if is_cut and answer.items else None
         reply = "\n".join([answer.text, *(f"{call.name} {call.arguments}" for call in answer.calls)])
-        return replace(
-            trial,
+        return Trial(
+            mode=turn.mode.value,
             route=prepared.route,
             reason=prepared.reason,
             recall_reason=prepared.brought.reason,
@@ -226,9 +217,9 @@ class Trials:
 
     async def _summaries(self, turn: Turn, prepared: Prepared) -> tuple[Spending, ...]:
         """Prices the calls that the policy would have made for this compaction, and the trial did not."""
-        calls, own, latest = self.recorder.summary_calls, prepared.target, turn.session.latest
-        is_due = prepared.compacted and prepared.kept.wanted_summary and prepared.mode.summarises
-        if not (is_due and not turn.may_pay and turn.policy.summary.writer == "model" and calls.are_allowed(turn, own)):
+        resources, own, latest = self.recorder.resources, prepared.target, turn.session.latest
+        is_left_out = prepared.compacted and prepared.kept.wanted_summary and not turn.may_pay
+        if not (is_left_out and resources.summarises(turn, own, prepared.mode)):
             return ()
         before = [latest.request] if latest and turn.session.continues else []
         start, stop, cached = 0, prepared.compaction.cut.at, None
@@ -236,10 +227,9 @@ class Trials:
             if (last := decode(RequestRecord, data).trial) and last.view:
                 start = last.view.cut.at
                 cached = CachedPrompt({}, last.layers.total, range(start, last.view.length))
-        target, job = await calls.target(turn, own), SummaryJob(calls, turn, own, prepared.budget, stop, stop, cached)
-        return tuple(
-            Bill(usage, Usage()).spending(turn, target) for usage in await compute(job.estimate, target, start)
-        )
+        target = await resources.summary_calls.target(turn, own)
+        job = SummaryJob(resources, turn, own, prepared.budget, stop, stop, cached)
+        return tuple(Bill(each, Usage()).spending(turn, target) for each in await compute(job.estimate, target, start))
 
 
 def _with_evidence(sent: Prepared, forwarded: Forwarded, overflow: Overflow | None) -> Target:

@@ -11,7 +11,7 @@ from context_mode.embeddings.embedders import LOCAL, NOBODY, Embedders, is_hoste
 from context_mode.embeddings.sentence_models import DEFAULT_FOR_DOCUMENTS
 from context_mode.errors import EmbedderError, NotFoundError, RequestError, StoreError
 from context_mode.fallbacks import Fallbacks
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.knowledge.catalogue import Catalogue, Collection, content_of, removal_of
 from context_mode.knowledge.intake import check_names, collection_name, document_name, passages_of, postings_for
 from context_mode.knowledge.records import (

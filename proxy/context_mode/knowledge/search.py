@@ -20,8 +20,7 @@ from context_mode.context.blocks import block
 from context_mode.embeddings import Embedder, Matrix
 from context_mode.errors import StoreError
 from context_mode.fallbacks import Fallback, Fallbacks
-from context_mode.jobs.background import InFlight
-from context_mode.jobs.computing import compute
+from context_mode.jobs import InFlight, compute
 from context_mode.knowledge.catalogue import Catalogue, Collection, DocumentsLostError
 from context_mode.knowledge.intake import passages_named
 from context_mode.knowledge.records import DocumentInfo, Passage

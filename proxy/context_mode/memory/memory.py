@@ -15,8 +15,7 @@ from context_mode.embeddings import Embedder
 from context_mode.embeddings.embedders import LOCAL, NOBODY, Embedders
 from context_mode.errors import EmbedderError
 from context_mode.fallbacks import Fallbacks
-from context_mode.jobs.background import Background
-from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode.jobs import Background, compute, compute_if_slow
 from context_mode.memory import forgetting, placing
 from context_mode.memory.placing import AskingCredential, Destination, MemoryRequest, newest_question
 from context_mode.memory.quoting import Quote

@@ -20,7 +20,7 @@ from cachetools import TTLCache
 from context_mode.context.prompt.injected import Remembered
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.memory.forgetting import without_removed
 from context_mode.memory.index import MemoryIndex
 from context_mode.memory.placing import AskingCredential, Destination

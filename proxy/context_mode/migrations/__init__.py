@@ -4,49 +4,27 @@ A migration may be cut short, or run by several processes at once. So it writes 
 always writes the same. `tests/formats` runs them on every sample.
 """
 
-import asyncio
 import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from context_mode.migrations.passages import move_passages
 from context_mode.sessions.histories import LoggedTurn
 from context_mode.sessions.keys import Part, owner_of, session_key
 from context_mode.sessions.scoped_store import Registration, registered
 from context_mode.sessions.texts import DIGEST_LENGTH, SERIES, Texts
 from context_mode.storage.store import Drop, DropFields, Put, PutFields, Store, encode
-from context_mode.storage.vectors import PassageVectors
 
 # A long text was a tree, whose root had its digest. A node was "=" and bytes, or "+" and the names of its children.
 LEAF, BRANCH, NAME_LENGTH = b"=", b"+", 16
 DONE = "migration:done:format-2"
+OLD_KEYS = ("register:complete", "{deletions}:notices", "{deletions}:revision")
 
 
-class Migrations:
-    def __init__(self, store: Store, passages: PassageVectors) -> None:
-        self._store = store
-        self._passages = passages
-        self._lock = asyncio.Lock()
-        self._is_store_migrated = self._are_passages_moved = False
-
-    async def run(self) -> None:
-        await self.migrate_store()
-        if not self._are_passages_moved:
-            await move_passages(self._store, self._passages)
-            self._are_passages_moved = True
-
-    async def migrate_store(self) -> None:
-        """Does the part that needs no Chroma."""
-        async with self._lock:
-            if not (self._is_store_migrated or (await self._store.get([DONE]))[0]):
-                await _migrate_sessions(self._store)
-                await self._store.apply([Put(DONE, b"1")], None)
-            self._is_store_migrated = True
-
-
-async def _migrate_sessions(store: Store) -> None:
+async def migrate_store(store: Store) -> None:
     """Registers the sessions of 426ec8d. Rewrites a5defe0's long texts and stored histories, and drops its notices."""
+    if (await store.get([DONE]))[0]:
+        return
     for key, ttl in (await store.scan("session:{")).items():
         session, _, part = key.removeprefix("session:{").rpartition("}:")
         # A session's tenant and person are named in its first part, or else in a checkpoint that outlived it.
@@ -57,7 +35,7 @@ async def _migrate_sessions(store: Store) -> None:
             await _join_pieces(store, key, ttl)
         elif part == "lines" and (turns := _turns_of(await store.fields(key))):
             await store.apply([PutFields(session_key(session, Part.HISTORY), turns), Drop(key)], ttl)
-    await store.apply([Drop("register:complete"), Drop("{deletions}:notices"), Drop("{deletions}:revision")], None)
+    await store.apply([*map(Drop, OLD_KEYS), Put(DONE, b"1")], None)
 
 
 def _owner(fields: Mapping[str, bytes]) -> str:

@@ -10,7 +10,7 @@ from contextlib import aclosing
 import numpy as np
 from filelock import AsyncFileLock
 
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.knowledge.catalogue import Catalogue, content_of
 from context_mode.knowledge.intake import postings_for
 from context_mode.knowledge.records import DocumentInfo

@@ -22,7 +22,7 @@ from context_mode.engine.options import Options
 from context_mode.errors import RequestError
 from context_mode.formats import CHAT, FORMATS, MESSAGES, RESPONSES
 from context_mode.formats.request import Request as ModelRequest
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.server.access import Access, Client
 from context_mode.server.bodies import parse_json, read_bytes
 from context_mode.server.headers import options_of

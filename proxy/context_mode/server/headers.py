@@ -9,6 +9,7 @@ from context_mode.engine.turn import UNMANAGED
 from context_mode.errors import RequestError
 from context_mode.server.access import Client
 from context_mode.sessions.histories import Sending
+from context_mode.sessions.keys import session_of
 
 LONGEST_VALUE = 256
 SESSION_NAMES = ("x-context-session", "x-openwebui-chat-id", "x-litellm-session-id", "x-session-id")
@@ -56,8 +57,8 @@ def headers_of(completion: Completion) -> dict[str, str]:
     turn, prepared = completion.turn, completion.prepared
     if cause := completion.unmanaged:
         return {"X-Context-Mode": Mode.OFF.value, "X-Context-Route": UNMANAGED, "X-Context-Degraded": cause.value}
-    if ids := completion.shadow:
-        values = (Mode.SHADOW.value, Mode.FULL.value, ids.session, ids.request)
+    if completion.shadow is not None:
+        values = (Mode.SHADOW.value, Mode.FULL.value, session_of(completion.shadow), completion.shadow)
         return {name: value for name, value in zip(RESPONSE_HEADERS, values, strict=False) if value}
     if turn is None or prepared is None:
         return {"X-Context-Mode": Mode.OFF.value, "X-Context-Route": Mode.FULL.value}

@@ -20,7 +20,7 @@ from context_mode.formats import FORMATS, RESPONSES
 from context_mode.formats.events import as_object, as_objects, decode_json, encode_json
 from context_mode.formats.replies import Replies
 from context_mode.formats.request import Request as ModelRequest
-from context_mode.jobs.computing import compute
+from context_mode.jobs import compute
 from context_mode.server.access import Access, Client, TenantResponseIds
 from context_mode.server.bodies import parse_json, read_bytes
 from context_mode.server.headers import headers_of, options_of, span_attributes

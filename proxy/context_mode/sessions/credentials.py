@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from context_mode.formats.message import digest_of
-from context_mode.storage.store import Put, PutFields, Store
+from context_mode.storage.store import PutFields, Store
 
 WHOLE_TENANT = ""
 Stamp = str | None
@@ -49,9 +49,8 @@ class Credential:
 
     async def _first_asker(self) -> str:
         key = claim_key(self.subject)
-        if (await self.store.get([key])) == [None]:
-            await self.store.apply([Put(key, self.id.encode(), if_absent=True)], None)
-        return ((await self.store.get([key]))[0] or b"").decode(errors="replace") or "nobody"
+        first = (await self.store.get([key]))[0] or await self.store.put_if_absent(key, self.id.encode(), None)
+        return first.decode(errors="replace")
 
 
 async def hand_over(store: Store, old: str, new: str) -> None:

@@ -8,11 +8,8 @@ one's. Without a name, such sessions are found by their *ending*: the last messa
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
-from typing import TypeVar
 
 from cachetools import LRUCache
 
@@ -22,35 +19,20 @@ from context_mode.context.speakers.prose import orders_a_label
 from context_mode.context.transcript import Transcript
 from context_mode.fallbacks import Fallbacks
 from context_mode.formats.message import RESULT_ROLES, SYSTEM_ROLES, Message, digest_of
-from context_mode.jobs.background import InFlight
-from context_mode.sessions.keys import (
-    ENDING,
-    LATEST,
-    LINK,
-    Identity,
-    Part,
-    line_key,
-    owner_key,
-    owner_of,
-    prefix_key,
-    session_id,
-    session_key,
-)
+from context_mode.jobs import InFlight
+from context_mode.sessions import keys
+from context_mode.sessions.keys import LATEST, Identity, Part, PrefixKeys
 from context_mode.sessions.records import LatestRequest
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.storage.store import Change, Put, Rank, Store, Timed, decode
 
-Found = TypeVar("Found")
-
-# Prefixes are looked up in ever longer strides, since what is sought is usually near the end.
-STRIDES = (0, 16, 76, 136, 500, 5000)
 ENDING_MESSAGES, ENDING_CHARACTERS = 2, 200
 MARK_LENGTH, MARKED = 8, 16
 # A client may put its own summary in front.
 MOST_UNKNOWN = 2
 DISTINCT_MESSAGES, DISTINCT_TOKENS = 3, 100
 BEYOND_EXAMPLES, MOST_CANDIDATES = 8, 8
-NOBODY, CONTEST_SECONDS = "?", 3600
+NOBODY, CONTEST_SECONDS = b"?", 3600
 LONGEST_WAIT_SECONDS = 0.5
 
 
@@ -62,11 +44,11 @@ class Session:
     latest: LatestRequest | None = None
     edits: tuple[Edit, ...] = ()
     continues: bool = False
-    """The request extends the session's newest one."""
+    """The request extends the session's latest one."""
     rephrases: bool = False
     """Its client does not repeat a question as it was first sent: it adds retrieved text for one turn, say."""
     rewritten: bool = False
-    """The request carries on from the newest one, but its client has changed or dropped earlier messages."""
+    """The request carries on from the latest one, but its client has changed or dropped earlier messages."""
     trims: bool = False
     """What its client has changed or dropped includes the start of the history."""
     side: bool = False
@@ -93,7 +75,7 @@ class SessionFinder:
         self._edited: LRUCache[str, Session] = LRUCache(1024)
 
     async def find(self, transcript: Transcript, asker: Identity, fallbacks: Fallbacks) -> Session:
-        fresh = Session(session_id(asker.tenant, asker.person, asker.name))
+        fresh = Session(keys.session_id(asker.tenant, asker.person, asker.name))
         await self._in_flight.wait_for(hints_of(transcript, fresh.id), LONGEST_WAIT_SECONDS)
         with fallbacks.on_failure():
             if asker.name:
@@ -119,12 +101,11 @@ class SessionFinder:
         self._edited.clear()
 
     async def _follow_links(self, transcript: Transcript, fresh: Session, fallbacks: Fallbacks) -> Session:
-        lengths, key_at = range(len(transcript), 0, -1), partial(prefix_key, LINK, transcript)
-        link = await newest(self._store, lengths, key_at, lambda id, at: (id.decode(errors="replace"), at), fallbacks)
-        linked, length = link or ("", 0)
-        if linked in ("", NOBODY):
+        link = await PrefixKeys(keys.LINK, transcript).newest(self._store.get, lambda *found: found, fallbacks)
+        linked, length = link or (b"", 0)
+        if linked in (b"", NOBODY):
             return replace(fresh, contested=True) if linked and _is_opening(transcript) else fresh
-        session = await self._load(linked, transcript, fallbacks)
+        session = await self._load(linked.decode(errors="replace"), transcript, fallbacks)
         if _is_opening(transcript):
             return replace(fresh, contested=session.continues)
         if session.latest is None:
@@ -143,7 +124,7 @@ class SessionFinder:
         candidates = await self._store.top(ending, MOST_CANDIDATES + 1) if ending else []
         if asker.person:
             # A short window has no room for an ending.
-            own = owner_key("sessions", owner_of(asker.tenant, asker.person))
+            own = keys.owner_key("sessions", keys.owner_of(asker.tenant, asker.person))
             candidates += await self._store.top(own, MOST_CANDIDATES)
         elif len(candidates) > MOST_CANDIDATES:
             return replace(fresh, contested=True)
@@ -159,29 +140,12 @@ class SessionFinder:
         return next((each for each in best if each.rewritten or (each.latest and each.latest.trimmed)), None)
 
     async def _load(self, id: str, transcript: Transcript, fallbacks: Fallbacks) -> Session:
-        session = Session.read(id, await self._store.fields(session_key(id, Part.ABOUT)), fallbacks)
+        session = Session.read(id, await self._store.fields(keys.session_key(id, Part.ABOUT)), fallbacks)
         if session.edits and session.latest:
             self._edited[id] = session
         else:
             self._edited.pop(id, None)
         return _placed(session, transcript)
-
-
-async def newest(
-    store: Store | ScopedStore,
-    lengths: range,
-    key_at: Callable[[int], str],
-    read: Callable[[bytes, int], Found | None],
-    fallbacks: Fallbacks,
-) -> Found | None:
-    """Returns the first thing that `read` makes of a value stored for one of `lengths`. It passes over damage."""
-    for batch in filter(None, (lengths[start:stop] for start, stop in pairwise(STRIDES))):
-        for length, data in zip(batch, await store.get(list(map(key_at, batch))), strict=True):
-            if data:
-                with fallbacks.on_failure():
-                    if (found := read(data, length)) is not None:
-                        return found
-    return None
 
 
 def link_changes(session: Session, transcript: Transcript, retention: float) -> list[Change]:
@@ -190,20 +154,19 @@ def link_changes(session: Session, transcript: Transcript, retention: float) -> 
     lengths = {transcript.said, transcript.answered or transcript.said}
     if transcript.settled >= BEYOND_EXAMPLES:
         lengths.add(min(transcript.settled, transcript.said))
-    keys = [prefix_key(LINK, transcript, length) for length in lengths]
-    links = [_contested(key, retention) if session.contested else Put(key, session.id.encode()) for key in keys]
+    names = map(PrefixKeys(keys.LINK, transcript).at, lengths)
+    links = [_contested(key, retention) if session.contested else Put(key, session.id.encode()) for key in names]
     # A session's score under its ending is when that entry expires.
     ending, now = _ending_key(transcript, transcript.said), time.time()
     return [*links, *([Rank(ending, session.id, now + retention, floor=now)] if ending else [])]
 
 
-async def reply_link_changes(
-    session: Session, transcript: Transcript, reply: Message, store: ScopedStore
-) -> list[Change]:
+async def reply_link(session: Session, transcript: Transcript, reply: Message, store: ScopedStore) -> list[Change]:
     """Returns the change by which the model's first reply tells apart people who opened alike."""
     if not _is_opening(transcript):
         return []
-    key = line_key(LINK, transcript, digest_of(transcript.prefixes[transcript.said], reply.digest))
+    with_reply = digest_of(transcript.prefixes[transcript.said], reply.digest)
+    key = PrefixKeys(keys.LINK, transcript, hashes=[with_reply]).at(0)
     if session.contested and (await store.get([key]))[0]:
         return [_contested(key, store.retention)]
     return [Put(key, session.id.encode())]
@@ -226,7 +189,7 @@ def opening_marks(transcript: Transcript) -> tuple[str, ...]:
 
 
 def _contested(link: str, retention: float) -> Timed:
-    return Timed(Put(link, NOBODY.encode()), min(CONTEST_SECONDS, retention))
+    return Timed(Put(link, NOBODY), min(CONTEST_SECONDS, retention))
 
 
 def _is_opening(transcript: Transcript) -> bool:
@@ -239,20 +202,17 @@ def _is_distinct(transcript: Transcript, length: int) -> bool:
 
 
 def _placed(session: Session, transcript: Transcript) -> Session:
-    """Returns the session, with how this request stands to its newest one."""
+    """Returns the session, with how this request stands to its latest one."""
     if (latest := session.latest) is None:
         return session
-    repeats = bool(latest.anchor and transcript.holds(*latest.anchor))
-    holds_answered = bool(latest.answered and latest.answered[0] and transcript.holds(*latest.answered))
-    rephrases = False
-    if holds_answered and latest.answered and _is_distinct(transcript, latest.answered[0]):
-        # A tool loop has no newest question to leave out.
-        asked = latest.answered[0] < latest.length and transcript.messages[latest.answered[0] - 1].role == "assistant"
-        rephrases = asked and (
-            latest.anchor == latest.answered or (not repeats and transcript.turns[-1] > latest.turns)
-        )
+    repeats, rephrases = bool(latest.anchor and transcript.holds(*latest.anchor)), False
+    shared = latest.answered[0] if latest.answered and transcript.holds(*latest.answered) else 0
+    # A tool loop has no newest question to leave out.
+    was_asked = 0 < shared < latest.length and transcript.messages[shared - 1].role == "assistant"
+    if was_asked and _is_distinct(transcript, shared):
+        rephrases = latest.anchor == latest.answered or (not repeats and transcript.turns[-1] > latest.turns)
     continues = repeats or rephrases
-    fit = None if continues or holds_answered else _carries_on(transcript, latest)
+    fit = None if continues or shared else _carries_on(transcript, latest)
     asks_for_title = transcript.question is not None and orders_a_label(transcript.messages[transcript.question].text)
     return replace(
         session,
@@ -297,13 +257,11 @@ def _end_of_last_request(transcript: Transcript) -> int:
 
 def _ending_key(transcript: Transcript, stop: int) -> str:
     """Returns the key for a request of `stop` messages, or "" if they say too little to tell conversations apart."""
-    digests: list[str] = []
-    characters = 0
-    for at in reversed(range(stop)):
-        message = transcript.messages[at]
+    digests, characters = list[str](), 0
+    for message in reversed(transcript.messages[:stop]):
         if message.role not in SYSTEM_ROLES and (digests or message.role != "user"):
             digests.append(message.digest)
             characters += len(message.full_text)
         if len(digests) >= ENDING_MESSAGES and characters >= ENDING_CHARACTERS:
-            return f"{ENDING}:{digest_of(transcript.prefixes[0], *digests)}"
+            return f"{keys.ENDING}:{digest_of(transcript.prefixes[0], *digests)}"
     return ""

@@ -6,20 +6,27 @@ The part of a key in braces is its Redis Cluster slot, so that one conversation'
 import re
 import secrets
 import time
+from collections.abc import Awaitable, Callable, Sequence
 from enum import StrEnum, auto
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 from context_mode.context.transcript import Transcript
+from context_mode.fallbacks import Fallbacks
 from context_mode.formats.message import digest_of
 
-LATEST = "tip"
-_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
+Found = TypeVar("Found")
+Get = Callable[[Sequence[str]], Awaitable[list[bytes | None]]]
+
 DEFAULT_TENANT = "default"
+LATEST = "tip"
 ALL_SESSIONS = "sessions"
 DUE_SESSIONS = "register:due"
 """A ranking, with the session that expires soonest at the top."""
-LINK = "link"
-ENDING = "ending"
+LINK, ENDING = "link", "ending"
+# Prefixes are looked up in ever longer strides, since what is sought is usually near the end.
+STRIDES = (0, 16, 76, 136, 500, 5000)
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
 
 
 class Part(StrEnum):
@@ -48,17 +55,35 @@ class Part(StrEnum):
 EXPIRING_PARTS = tuple(part for part in Part if part is not Part.OWNED)
 
 
+class PrefixKeys(NamedTuple):
+    """Names the key under which one kind of record is stored for each prefix of a history."""
+
+    kind: str
+    transcript: Transcript
+    variant: str = ""
+    hashes: Sequence[str] = ()
+    """The hash for each length, if they are not the transcript's own."""
+
+    def at(self, length: int) -> str:
+        prefixes = self.transcript.prefixes
+        return f"{self.kind}:{{{prefixes[:2][-1][:8]}}}:{(self.hashes or prefixes)[length]}:{self.variant}"
+
+    async def newest(
+        self, get: Get, read: Callable[[bytes, int], Found | None], fallbacks: Fallbacks, beyond: int = 0
+    ) -> Found | None:
+        """Returns what `read` makes of the record of the longest prefix past `beyond`. It passes over damage."""
+        lengths = range(len(self.hashes or self.transcript.prefixes) - 1, beyond, -1)
+        for batch in filter(None, (lengths[start:stop] for start, stop in pairwise(STRIDES))):
+            stored = zip(batch, await get(list(map(self.at, batch))), strict=True)
+            for length, data in [(length, data) for length, data in stored if data]:
+                with fallbacks.on_failure():
+                    if found := read(data, length):
+                        return found
+        return None
+
+
 def session_key(session: str, part: Part) -> str:
     return f"session:{{{session}}}:{part}"
-
-
-def prefix_key(kind: str, transcript: Transcript, length: int, variant: str = "") -> str:
-    return line_key(kind, transcript, transcript.prefixes[length], variant)
-
-
-def line_key(kind: str, transcript: Transcript, prefix: str, variant: str = "") -> str:
-    opening = transcript.prefixes[min(1, len(transcript))]
-    return f"{kind}:{{{opening[:8]}}}:{prefix}:{variant}"
 
 
 def owner_of(tenant: str, person: str) -> str:

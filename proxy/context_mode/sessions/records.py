@@ -1,4 +1,4 @@
-"""What is stored about a session. This is the stored format: a field is never renamed, and a new one has a default."""
+"""Defines the stored records of a session. A field is never renamed, and a new one has a default."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -7,8 +7,7 @@ from context_mode.context.blocks import block_tokens
 from context_mode.context.compaction import Compaction, Head
 from context_mode.context.compaction.steering import Carried
 from context_mode.context.pins.pin import Pin
-from context_mode.context.prompt.injected import Cited as Cited
-from context_mode.context.prompt.injected import Recalled as Recalled
+from context_mode.context.prompt.injected import Cited, Recalled
 from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.text.tokens import Tokenizer
 
@@ -21,7 +20,7 @@ Baseline = Literal["", "client_compaction", "too_long"]
 
 @dataclass(frozen=True)
 class LatestRequest:
-    """Describes a session's newest request, not counting side requests."""
+    """Describes a session's latest request, not counting side requests."""
 
     tenant: str
     person: str
@@ -237,7 +236,7 @@ class Conflict:
     against: str
     source: Literal["reply", "rule"]
     position: int
-    """Of the message that holds `against`."""
+    """The position of the message that holds `against`."""
     stands: Literal["open", "pin", "new", "lapsed"] = "open"
     """`lapsed` is never stored: the admin API gives it once the pin that was at stake is gone."""
     times: int = 1

@@ -17,7 +17,7 @@ from context_mode.context.transcript import Transcript
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.entries import entry_of
 from context_mode.formats.message import SYSTEM_ROLES, Json, digest_of
-from context_mode.jobs.computing import compute_if_slow
+from context_mode.jobs import compute_if_slow
 from context_mode.sessions.finder import Session
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.scoped_store import ScopedStore

@@ -157,7 +157,7 @@ class Store(ABC):
                 log.warning("the store takes no writes", extra={"fields": {"reason": str(error)}})
             raise
 
-    async def put_if_absent(self, key: str, value: bytes, ttl: float) -> bytes:
+    async def put_if_absent(self, key: str, value: bytes, ttl: float | None) -> bytes:
         """Returns the value that stands afterwards: this one, or the earlier winner's."""
         await self.apply([Put(key, value, if_absent=True)], ttl)
         return (await self.get([key]))[0] or value

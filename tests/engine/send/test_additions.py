@@ -64,7 +64,9 @@ async def test_no_call_of_our_own_is_made_on_a_claude_subscription(tmp_path):
         assert completion.prepared.compacted
         assert (len(proxy.server.calls), Fallback.SUMMARY_FAILED in completion.turn.fallbacks) == (1, False)
         with pytest.raises(UpstreamError, match="subscription"):
-            await proxy.engine.summary_calls.ask(completion.turn, completion.prepared.target, [user("Sum up.")], 50)
+            await proxy.engine.resources.summary_calls.ask(
+                completion.turn, completion.prepared.target, [user("Sum up.")], 50
+            )
         assert len(proxy.server.calls) == 1
 
 
@@ -82,7 +84,7 @@ async def test_both_kinds_of_summary_call_work_for_codex(tmp_path):
         proxy.server.script = chatgpt
         form = {"stream": True, "store": False, "parallel_tool_calls": False, "reasoning": {"context": "all_turns"}}
         completion, _ = await proxy.send(body_of(RESPONSES, LONG[:1], **form), {LITE: "true"})
-        calls, turn, prepared = proxy.engine.summary_calls, completion.turn, completion.prepared
+        calls, turn, prepared = proxy.engine.resources.summary_calls, completion.turn, completion.prepared
         assert (await calls.ask(turn, prepared.target, [user("Sum up.")], 50)).text == "A summary."
         assert (await calls.ask_on_top(turn, prepared.target, prepared.body, "Sum up.", 50)).text == "A summary."
 
@@ -92,7 +94,9 @@ async def test_a_summary_on_top_of_the_last_prompt_is_read_from_the_cache(tmp_pa
     async with in_process(tmp_path, format, window=100_000, mode="full") as proxy:
         completion, _ = await proxy.send(body_of(format, top_p=0.5, metadata={"user_id": "u"}))
         turn, prepared = completion.turn, completion.prepared
-        answer = await proxy.engine.summary_calls.ask_on_top(turn, prepared.target, prepared.body, "Sum up.", 500)
+        answer = await proxy.engine.resources.summary_calls.ask_on_top(
+            turn, prepared.target, prepared.body, "Sum up.", 500
+        )
     first, second = proxy.server.calls
     assert (answer.text, proxy.server.faults) == ("Noted.", [])
     assert second.text.endswith("Sum up.") and second.cached_tokens >= 0.99 * first.tokens

@@ -17,8 +17,7 @@ from context_mode.formats.events import as_object
 from context_mode.formats.format import Additions, Format
 from context_mode.formats.message import FRAMING_TOKENS, Json
 from context_mode.formats.request import Request
-from context_mode.jobs.background import Background
-from context_mode.jobs.computing import compute
+from context_mode.jobs import Background, compute
 from context_mode.sessions.records import Spending
 from context_mode.text.tokens import Tokenizer
 from context_mode.upstream.gateway import Gateway

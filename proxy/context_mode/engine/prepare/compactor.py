@@ -7,7 +7,7 @@ those messages that its head rests on, for clients that change the others.
 
 import logging
 import time
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -19,42 +19,38 @@ from context_mode.context.compaction import Compaction, modes
 from context_mode.context.compaction.stored import SpokenHistory
 from context_mode.context.policy import Mode
 from context_mode.context.prompt.tail import Tail
-from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.prepare.summariser import CachedPrompt, SummaryJob, cached_prompt_of
 from context_mode.engine.resources import Resources
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.errors import DamagedRecordError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import digest_of
-from context_mode.jobs.computing import compute, compute_if_slow
-from context_mode.sessions.finder import newest
-from context_mode.sessions.keys import line_key, new_id, prefix_key
+from context_mode.jobs import compute, compute_if_slow
+from context_mode.sessions.keys import PrefixKeys, new_id
 from context_mode.sessions.records import Checkpoint, Layers
 from context_mode.sessions.scoped_store import ScopedStore
-from context_mode.storage.store import Put, Touch, decode, encode
+from context_mode.storage.store import Change, Put, Touch, decode, encode
+
+Rebuild = Callable[[Compaction], CachedPrompt | None]
+"""Gives the cached prompt that a standing compaction leads to."""
+
+LOOSE = "head"
 
 log = logging.getLogger(__name__)
 
 
 class Compactor:
-    def __init__(self, resources: Resources, summary_calls: SummaryCalls) -> None:
+    def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._summary_calls = summary_calls
         # These serve while the store fails, each with the store of the request that made it.
         self._unsaved: TTLCache[str, tuple[Compaction, ScopedStore]] = TTLCache(512, ttl=300)
         # A standing compaction is read on every turn, and its head is rendered once.
         self._decoded = lru_cache(maxsize=512)(_checked)
 
     async def settle(
-        self,
-        turn: Turn,
-        target: Target,
-        budget: Budget,
-        mode: Mode,
-        situation: modes.Situation,
-        cached_prompt: Callable[[Compaction], CachedPrompt | None],
+        self, turn: Turn, target: Target, budget: Budget, mode: Mode, situation: modes.Situation, cached_prompt: Rebuild
     ) -> modes.Keep:
-        """Returns the compaction for this request. `cached_prompt` gives the prompt that a standing one leads to."""
+        """Returns the compaction for this request."""
         transcript, restore = turn.transcript, turn.steering.restore
         if reason := await compute_if_slow(modes.reason_to_send_whole, mode, transcript, budget, situation):
             return modes.Keep(Compaction(), reason)
@@ -72,8 +68,8 @@ class Compactor:
             with turn.fallbacks.on_bug(Fallback.SUMMARY_FAILED):
                 is_warm = turn.session.continues and not situation.cold
                 cached = await compute(cached_prompt, standing) if is_warm else None
-                job = SummaryJob(self._summary_calls, turn, target, budget, order.cut.at, order.cut.at, cached)
-                draft = await job.by_deadline(self._resources.model_jobs)
+                job = SummaryJob(self._resources, turn, target, budget, order.cut.at, order.cut.at, cached)
+                draft = await job.by_deadline()
         made = await compute(order.carried_out, transcript, draft, budget, mode)
 
         def serves(rival: Compaction) -> bool:
@@ -89,23 +85,21 @@ class Compactor:
             log.info("compaction", extra={"fields": fields | {"pins": len(made.pins)}})
         return modes.Keep(stands, stands.reason, just_made=stands is made, wanted_summary=order.wants_summary)
 
-    def _may_call(self, turn: Turn, target: Target, mode: Mode) -> bool:
-        """Tells whether a model may be paid to write this request's summary."""
-        is_wanted = mode.summarises and turn.policy.summary.writer == "model" and turn.may_pay
-        return is_wanted and self._resources.config.calls_models and self._summary_calls.are_allowed(turn, target)
-
     def look_ahead(self, turn: Turn, prepared: Prepared) -> None:
         """Has the next summary written before it is needed, while the cache is warm."""
+        mode, budget, target = prepared.mode, prepared.budget, prepared.target
 
         async def write() -> None:
-            mode, budget, target = prepared.mode, prepared.budget, prepared.target
             if place := await compute_if_slow(modes.upcoming_place, mode, turn.transcript, budget, prepared.kept):
                 cached = await compute(cached_prompt_of, turn, prepared, prepared.past)
                 stop = max(place, turn.transcript.answered)
-                await SummaryJob(self._summary_calls, turn, target, budget, place, stop, cached).find_or_write()
+                await SummaryJob(self._resources, turn, target, budget, place, stop, cached).find_or_write()
 
-        if turn.session.continues and self._may_call(turn, prepared.target, prepared.mode):
+        if turn.session.continues and self._may_call(turn, target, mode):
             self._resources.model_jobs.start(write())
+
+    def _may_call(self, turn: Turn, target: Target, mode: Mode) -> bool:
+        return self._resources.config.calls_models and turn.may_pay and self._resources.summarises(turn, target, mode)
 
     def clear(self) -> None:
         self._unsaved.clear()
@@ -113,41 +107,31 @@ class Compactor:
 
     async def _standing(self, turn: Turn, mode: Mode, budget: Budget) -> tuple[Compaction | None, bool]:
         """Returns the newest compaction that was made for a prefix of this request, and whether the store answered."""
-        transcript, found, store_answered = turn.transcript, None, False
-        key_at = partial(prefix_key, "compaction", transcript, variant=_variant(turn, mode))
+        transcript, keys, found, store_answered = turn.transcript, _keys(turn, mode), None, False
         with turn.fallbacks.on_failure():
-            found = await newest(turn.store, range(len(transcript), 0, -1), key_at, self._decoded, turn.fallbacks)
-            store_answered = True
+            found, store_answered = await keys.newest(turn.store.get, self._decoded, turn.fallbacks), True
         for length in range(len(transcript), found.length if found else 0, -1) if self._unsaved else ():
-            if (unsaved := self._unsaved.get(key_at(length))) and not await unsaved[1].is_deleted():
+            if (unsaved := self._unsaved.get(keys.at(length))) and not await unsaved[1].is_deleted():
                 return await self._save(turn, mode, unsaved[0], lambda _: True), store_answered
         # A history that does not extend the last one may differ from it only in text that its client moves.
         if store_answered and not turn.session.continues and not (found and found.length >= transcript.answered):
+            spoken = SpokenHistory.of(transcript)
+            beyond = bisect_right(spoken.positions, found.cut.horizon) if found else 0
+            search = partial(keys._replace(kind=LOOSE, hashes=spoken.prefixes).newest, turn.store.get)
             with turn.fallbacks.on_failure():
-                if loose := await self._loosely_standing(turn, mode, found.cut.horizon + 1 if found else 0):
-                    found = loose.with_instructions(transcript, budget)
+                loose = await search(lambda data, _: spoken.placed(self._decoded(data, None)), turn.fallbacks, beyond)
+                found = loose.with_instructions(transcript, budget) if loose else found
         return found, store_answered
-
-    async def _loosely_standing(self, turn: Turn, mode: Mode, beyond: int) -> Compaction | None:
-        """Returns the newest one whose head rests on messages that this request has, and on more than `beyond`."""
-        spoken, variant = SpokenHistory.of(turn.transcript), _variant(turn, mode)
-        return await newest(
-            turn.store,
-            range(len(spoken.positions), bisect_left(spoken.positions, beyond), -1),
-            lambda count: line_key("head", turn.transcript, spoken.prefixes[count], variant),
-            lambda data, _: spoken.placed(self._decoded(data, None)),
-            turn.fallbacks,
-        )
 
     async def _save(self, turn: Turn, mode: Mode, made: Compaction, serves: Callable[[Compaction], bool]) -> Compaction:
         """Returns the one that stands: `made`, or a rival's that was stored first and `serves`."""
         # A client that trims its history on every turn would never find it again.
         if turn.session.trims and turn.session.latest and turn.session.latest.just_trimmed:
             return made
-        variant, data, spoken = _variant(turn, mode), encode(made), SpokenHistory.of(turn.transcript)
-        key, changes = prefix_key("compaction", turn.transcript, made.length, variant), []
+        keys, data, spoken = _keys(turn, mode), encode(made), SpokenHistory.of(turn.transcript)
+        key, changes = keys.at(made.length), []
         if loose := spoken.counted(made):
-            changes.append(Put(line_key("head", turn.transcript, spoken.prefixes[loose.basis], variant), encode(loose)))
+            changes.append(Put(keys._replace(kind=LOOSE, hashes=spoken.prefixes).at(loose.basis), encode(loose)))
         self._unsaved[key] = made, turn.store
         with turn.fallbacks.on_failure():
             await turn.store.write([Put(key, data, if_absent=True)])
@@ -201,16 +185,15 @@ class Compactor:
             await self._resources.checkpoints.save(turn.store, checkpoint, turn.policy.checkpoints)
 
 
-def renewal(turn: Turn, prepared: Prepared) -> list[Touch]:
+def renewal(turn: Turn, prepared: Prepared) -> list[Change]:
     """Returns the change that keeps a request's compaction stored for as long as its session is."""
-    length = prepared.compaction.length
-    return [Touch(prefix_key("compaction", turn.transcript, length, _variant(turn, prepared.mode)))] if length else []
+    return [Touch(_keys(turn, prepared.mode).at(length))] if (length := prepared.compaction.length) else []
 
 
-def _variant(turn: Turn, mode: Mode) -> str:
-    """Names the settings that a compaction is for. A restore starts afresh, without the compactions that it undid."""
-    restore = turn.steering.restore
-    return digest_of(turn.policy.fingerprint, mode, restore.id if restore else "")[:12]
+def _keys(turn: Turn, mode: Mode) -> PrefixKeys:
+    # A restore starts afresh, without the compactions that it undid.
+    restore = turn.steering.restore.id if turn.steering.restore else ""
+    return PrefixKeys("compaction", turn.transcript, digest_of(turn.policy.fingerprint, mode, restore)[:12])
 
 
 def _checked(data: bytes, length: int | None) -> Compaction:

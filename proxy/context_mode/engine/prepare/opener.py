@@ -19,8 +19,8 @@ from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Json, Message
 from context_mode.formats.request import Request
-from context_mode.jobs.background import InFlight
-from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode.jobs import InFlight, compute, compute_if_slow
+from context_mode.migrations import migrate_store
 from context_mode.sessions.credentials import Credential
 from context_mode.sessions.finder import SessionFinder
 from context_mode.sessions.histories import Continuation, Histories, Sending
@@ -88,7 +88,7 @@ class Opener:
 
         async def place() -> Continuation:
             # If the store was down at the start, a history of an earlier release may not have been migrated yet.
-            await self._resources.migrations.migrate_store()
+            await migrate_store(self._resources.store)
             return await self._histories.place(given, session, credential, options.sending)
 
         if options.sending is not Sending.ANY_PART:

@@ -21,10 +21,9 @@ from context_mode.engine.turn import Frame, Prepared, Target, Turn
 from context_mode.errors import ContextLengthError, ContextModeError, DamagedRecordError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.message import FRAMING_TOKENS, Json
-from context_mode.jobs.computing import compute_if_slow
+from context_mode.jobs import compute_if_slow
 from context_mode.memory.quoting import emptied
-from context_mode.sessions import finder
-from context_mode.sessions.keys import prefix_key
+from context_mode.sessions.keys import PrefixKeys
 from context_mode.sessions.records import Layers
 from context_mode.storage.store import Put, decode, encode
 
@@ -99,9 +98,8 @@ class Preparer:
                 raise DamagedRecordError("Stored blocks do not match their history.")
             return past, length
 
-        lengths, key_at = range(len(turn.transcript), 0, -1), partial(prefix_key, "past", turn.transcript)
         with turn.fallbacks.on_failure():
-            if found := await finder.newest(turn.store, lengths, key_at, read, turn.fallbacks):
+            if found := await PrefixKeys("past", turn.transcript).newest(turn.store.get, read, turn.fallbacks):
                 past, length = found
                 may_read = await turn.credential.may_read(past.credential)
                 return (may_read and await refill(self.resources.memory, turn, past)) or OUTDATED, length
@@ -122,7 +120,6 @@ class Preparer:
             turn = replace(turn, steering=steering)
         set_aside = turn.steering.tokens(tokenizer) + (RECALL_TOOL_TOKENS if may_offer else 0)
         budget = replace(whole, fixed=fixed + set_aside)
-
         mode = modes.acting_mode(turn.mode, transcript, budget)
 
         def framed(kept: modes.Keep) -> Frame:
@@ -176,7 +173,7 @@ async def _save_past(turn: Turn, past: InjectedBlocks) -> None:
     if any(LONG_TERM in blocks.text for blocks in past.added):
         past = replace(past, credential=turn.credential.id)
     with turn.fallbacks.on_failure():
-        await turn.store.write([Put(prefix_key("past", turn.transcript, turn.transcript.said), encode(past))])
+        await turn.store.write([Put(PrefixKeys("past", turn.transcript).at(turn.transcript.said), encode(past))])
 
 
 def _is_bound(turn: Turn, target: Target) -> bool:

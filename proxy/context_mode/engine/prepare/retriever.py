@@ -33,7 +33,7 @@ from context_mode.errors import StoreError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import digest_of
-from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode.jobs import compute, compute_if_slow
 from context_mode.knowledge.records import Passage
 from context_mode.knowledge.search import fit_passages, render_passages
 from context_mode.text.languages import Cue

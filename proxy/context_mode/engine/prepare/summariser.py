@@ -10,8 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from propcache.api import cached_property
-
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import summary_room
 from context_mode.context.compaction.modes import person_speaks
@@ -21,17 +19,15 @@ from context_mode.context.prompt.injected import InjectedBlocks
 from context_mode.context.recall_tool import with_recall_tool
 from context_mode.context.summary import prompts
 from context_mode.context.summary.draft import Draft, RejectedDraft, read_reply
-from context_mode.engine.models.summary_calls import SummaryCalls
+from context_mode.engine.resources import Resources
 from context_mode.engine.turn import Frame, Target, Turn
 from context_mode.errors import ContextLengthError, ContextModeError, StoreError
 from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.formats.answer import Usage
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import Json, digest_of
-from context_mode.jobs.background import Background
-from context_mode.jobs.computing import compute
-from context_mode.sessions.finder import newest
-from context_mode.sessions.keys import prefix_key
+from context_mode.jobs import compute
+from context_mode.sessions.keys import PrefixKeys
 from context_mode.storage.store import Drop, Put, Touch, decode, encode
 
 POLL_SECONDS, FAILURE_SECONDS, REWRITING_SECONDS = 0.05, 60, 3600
@@ -69,7 +65,7 @@ class SummaryResult:
 class SummaryJob:
     """Finds or writes the summary that one compaction needs."""
 
-    calls: SummaryCalls
+    resources: Resources
     turn: Turn
     own: Target
     budget: Budget
@@ -79,15 +75,15 @@ class SummaryJob:
     """If it has to be written from pieces, it reads up to here."""
     cached: CachedPrompt | None
 
-    async def by_deadline(self, jobs: Background) -> Draft | None:
+    async def by_deadline(self) -> Draft | None:
         """Returns the draft, or None if there is none by the policy's deadline.
 
         The work outlives the deadline and a client that leaves: the next compaction starts from what was paid for.
         """
-        result = SummaryResult()
+        result, work = SummaryResult(), self.resources.model_jobs.shielded(self.find_or_write())
         with self.turn.fallbacks.on_failure():
             try:
-                result = await asyncio.wait_for(jobs.shielded(self.find_or_write()), self.turn.policy.summary.deadline)
+                result = await asyncio.wait_for(work, self.turn.policy.summary.deadline)
             except TimeoutError:
                 result = SummaryResult(failure=Fallback.SUMMARY_LATE)
         if result.failure:
@@ -95,10 +91,10 @@ class SummaryJob:
         return result.draft
 
     async def find_or_write(self) -> SummaryResult:
-        store, seconds = self.turn.store.unscoped, MOST_DEADLINES * self.turn.policy.summary.deadline
+        store, seconds = self.resources.store, MOST_DEADLINES * self.turn.policy.summary.deadline
         # Histories that share a long opening take turns, so no message is paid for twice.
         opening = min(self.place, bisect(self.turn.transcript.offsets, self.budget.window // 4))
-        lease, ticket, is_held = f"{self._key(opening)}:lease", secrets.token_bytes(8), False
+        lease, ticket, is_held = f"{self._keys.at(opening)}:lease", secrets.token_bytes(8), False
         try:
             async with asyncio.timeout(seconds):
                 # It looks once more with the lease, since the last holder may just have finished.
@@ -133,8 +129,16 @@ class SummaryJob:
             usages.append(Usage(round(asked * ratio) + (written if start or usages else 0), written))
         return usages
 
+    @property
+    def _keys(self) -> PrefixKeys:
+        # After a restore or a correction, the operator is owed a summary that was written afterwards.
+        steering, restore = self.turn.steering, self.turn.steering.restore
+        corrections = steering.corrections if steering.amendments or steering.removed else ()
+        variant = digest_of(self.turn.policy.summary.model or "", restore.id if restore else "", *corrections)[:8]
+        return PrefixKeys("draft", self.turn.transcript, variant)
+
     async def _write(self, previous: Draft | None) -> SummaryResult:
-        turn, limits = self.turn, self.own.limits
+        turn, limits, calls = self.turn, self.own.limits, self.resources.summary_calls
         if turn.session.rewritten and await self._has_just_rewritten():
             return await self._keep(failure=Fallback.HISTORY_REWRITTEN)
         if await turn.store.is_deleted():
@@ -143,7 +147,7 @@ class SummaryJob:
             length, output, _ = self._sizes(limits)
             output = min(output, self.budget.window - cached.tokens - prompts.PROMPT_TOKENS)
             instruction = prompts.summary_instruction(length, turn.steering.corrections)
-            answer = await self.calls.ask_on_top(turn, self.own, cached.body, instruction, int(output * limits.ratio))
+            answer = await calls.ask_on_top(turn, self.own, cached.body, instruction, int(output * limits.ratio))
             draft = read_reply(answer.text, answer.finish_reason, bool(answer.calls), [{"content": instruction}])
             return await self._keep(replace(draft, length=cached.shown.stop))
         with suppress(ContextLengthError):
@@ -153,7 +157,7 @@ class SummaryJob:
 
     async def _write_in_pieces(self, draft: Draft | None) -> SummaryResult:
         turn, transcript, corrections = self.turn, self.turn.transcript, self.turn.steering.corrections
-        target = await self.calls.target(turn, self.own)
+        target = await self.resources.summary_calls.target(turn, self.own)
         length, output, room = self._sizes(target.limits)
         if (room := room - transcript.tokenizer.count("\n- ".join(corrections))) < prompts.LEAST_QUOTE_TOKENS:
             raise ContextModeError("The summariser's window has no room for messages beside its instructions.")
@@ -162,7 +166,7 @@ class SummaryJob:
         while piece := await compute(next, planned, None):
             notes = draft and draft.within(length, transcript.tokenizer)
             request = prompts.summary_request(notes, piece.text, length, corrections)
-            answer = await self.calls.ask(turn, target, request, int(output * target.limits.ratio))
+            answer = await self.resources.summary_calls.ask(turn, target, request, int(output * target.limits.ratio))
             draft = read_reply(answer.text, answer.finish_reason, bool(answer.calls), request)
             # A piece may end inside the message that it began with.
             if piece.stop > reached:
@@ -213,24 +217,13 @@ class SummaryJob:
                 return SummaryResult(failure=stored.failure)
             return SummaryResult(replace(stored.draft, length=length)) if stored.draft and not stored.borrowed else None
 
-        lengths = range(len(self.turn.transcript), 0, -1)
-        return await newest(self.turn.store, lengths, self._key, read, Fallbacks()) or SummaryResult()
+        return await self._keys.newest(self.turn.store.get, read, Fallbacks()) or SummaryResult()
 
     async def _keep(self, draft: Draft | None = None, failure: Fallback | None = None) -> SummaryResult:
-        result, key = SummaryResult(draft, failure), self._key(draft.length if draft else self.stop)
+        result, key = SummaryResult(draft, failure), self._keys.at(draft.length if draft else self.stop)
         seconds = FAILURE_SECONDS if failure else self.turn.policy.retention
         await self.turn.store.apply([Put(key, encode(result))], seconds)
         return result
-
-    def _key(self, length: int) -> str:
-        return prefix_key("draft", self.turn.transcript, length, self._variant)
-
-    @cached_property
-    def _variant(self) -> str:
-        # After a restore or a correction, the operator is owed a summary that was written afterwards.
-        steering, restore = self.turn.steering, self.turn.steering.restore
-        corrections = steering.corrections if steering.amendments or steering.removed else ()
-        return digest_of(self.turn.policy.summary.model or "", restore.id if restore else "", *corrections)[:8]
 
 
 def cached_prompt_of(turn: Turn, frame: Frame, past: InjectedBlocks) -> CachedPrompt | None:

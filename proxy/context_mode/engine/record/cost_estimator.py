@@ -22,7 +22,7 @@ from context_mode.formats.entries import KnownMessages, read_message
 from context_mode.formats.markers import breakpoint_stops, marker_stops
 from context_mode.formats.message import FRAMING_TOKENS, SYSTEM_ROLES, Json, Message, digest_of
 from context_mode.formats.request import Request
-from context_mode.jobs.computing import compute_if_slow
+from context_mode.jobs import compute_if_slow
 from context_mode.sessions.records import Baseline, Spending
 from context_mode.storage.store import Change, Put, Timed, decode, encode
 from context_mode.upstream.traits import MARKED_CACHE_SECONDS

@@ -9,9 +9,7 @@ from typing import Self
 
 from context_mode.context.prompt.injected import Remembered
 from context_mode.engine import remembering
-from context_mode.engine.journal import Ending, Journal, session_changes
-from context_mode.engine.models.summary_calls import SummaryCalls
-from context_mode.engine.models.windows import Windows
+from context_mode.engine.journal import Ending, session_changes
 from context_mode.engine.prepare.compactor import Compactor, renewal
 from context_mode.engine.record.cost_estimator import Bill, CostEstimator, is_billed
 from context_mode.engine.record.rules import RuleWatch
@@ -23,7 +21,7 @@ from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Answer
 from context_mode.formats.entries import read_message
 from context_mode.formats.message import valid_text
-from context_mode.sessions.finder import hints_of, reply_link_changes
+from context_mode.sessions.finder import hints_of, reply_link
 from context_mode.storage.store import Change
 from context_mode.upstream.reply import Reply
 
@@ -37,12 +35,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Recorder:
+    """Stores the requests that have ended."""
+
     resources: Resources
-    journal: Journal
     costs: CostEstimator
-    windows: Windows
     compactor: Compactor
-    summary_calls: SummaryCalls
 
     async def write(
         self, turn: Turn, prepared: Prepared, ending: Ending, answer: Answer, bill: Bill | None, changes: list[Change]
@@ -53,9 +50,9 @@ class Recorder:
         """
         if bill:
             ending, changes = ending._replace(spending=bill.spending(turn, prepared.target)), [*changes, *bill.changes]
-        new_from = await self.journal.write_request(turn, prepared, ending, [*changes, *renewal(turn, prepared)])
+        new_from = await self.resources.journal.write_request(turn, prepared, ending, changes + renewal(turn, prepared))
         if new_from is not None:
-            await self.windows.learn_from_usage(turn, prepared, answer.usage)
+            await self.resources.windows.learn_from_usage(turn, prepared, answer.usage)
             shown = [source for blocks in prepared.past.added for source in blocks.remembered]
             await remembering.file(self.resources.memory, turn, ending.status, answer, shown)
         return new_from
@@ -64,7 +61,7 @@ class Recorder:
         """Starts the next summary, and examines the rules of a request that was answered and stored."""
         if new_from is not None and not turn.session.side:
             self.compactor.look_ahead(turn, prepared)
-            await RuleWatch(self.resources, self.summary_calls, turn, prepared).run(valid_text(reply), new_from)
+            await RuleWatch(self.resources, turn, prepared).run(valid_text(reply), new_from)
 
     async def record_built(self, turn: Turn, prepared: Prepared) -> None:
         """Stores a request that its caller sends, so that no answer comes back here."""
@@ -172,7 +169,7 @@ class Recording:
         elif isinstance(cause, Exception):
             ending = Ending(500, "This is a bug in context-mode; the log says where.")
         await noting
-        await self._recorder.journal.write_request(self._turn, None, ending)
+        await self._resources.journal.write_request(self._turn, None, ending)
 
 
 async def reply_links(turn: Turn, answer: Answer) -> list[Change]:
@@ -180,4 +177,4 @@ async def reply_links(turn: Turn, answer: Answer) -> list[Change]:
     if turn.options.session or turn.transcript.said > 2 or not (answer.text or answer.calls):
         return []
     reply = turn.request.format.entries_of_reply(answer.items)
-    return await reply_link_changes(turn.session, turn.transcript, read_message(reply[0]), turn.store) if reply else []
+    return await reply_link(turn.session, turn.transcript, read_message(reply[0]), turn.store) if reply else []

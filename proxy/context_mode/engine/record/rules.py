@@ -20,13 +20,12 @@ from context_mode.context.pins.conflicts import (
     read_conflict_reply,
 )
 from context_mode.context.pins.pin import Pin
-from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.remembering import request_of
 from context_mode.engine.resources import Resources
 from context_mode.engine.turn import Prepared, Turn
 from context_mode.errors import DamagedRecordError
 from context_mode.formats.message import digest_of
-from context_mode.jobs.computing import compute, compute_if_slow
+from context_mode.jobs import compute, compute_if_slow
 from context_mode.sessions.keys import Part, session_key
 from context_mode.sessions.records import Conflict
 from context_mode.storage.store import PutFields, decode, encode
@@ -42,7 +41,6 @@ class RuleWatch:
     """Examines one answered request."""
 
     resources: Resources
-    summary_calls: SummaryCalls
     turn: Turn
     prepared: Prepared
 
@@ -81,7 +79,7 @@ class RuleWatch:
             await self._store(await compute(self._unchanged, found), "reply", len(self.turn.transcript))
 
     async def _contradictions(self, text: str, pins: Sequence[Pin]) -> list[tuple[Pin, str]]:
-        turn, own, calls = self.turn, self.prepared.target, self.summary_calls
+        turn, own, calls = self.turn, self.prepared.target, self.resources.summary_calls
         asks_model = turn.policy.conflicts.check == "model" and self.resources.config.calls_models
         if not (text and pins and asks_model and calls.are_allowed(turn, own)):
             return await compute_if_slow(contradictions, text, pins)

@@ -11,8 +11,7 @@ from context_mode.formats.answer import Answer
 from context_mode.formats.events import as_object, decode_json, encode_json, events_of
 from context_mode.formats.format import Format
 from context_mode.formats.message import valid_text
-from context_mode.jobs.background import Background
-from context_mode.jobs.computing import compute
+from context_mode.jobs import Background, compute
 from context_mode.sessions.histories import Sending
 from context_mode.storage.breaker import patiently
 from context_mode.upstream.reply import Reply, error_of

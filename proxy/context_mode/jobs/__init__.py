@@ -1,1 +1,0 @@
-"""Work beside the event loop: long computations, and jobs that no request waits for."""
