@@ -104,7 +104,10 @@ def _limits(transcript: Transcript, positions: range, capacity: int | None) -> d
     """Returns the tokens that each message may take."""
     kinds = {at: kind_at(transcript.messages, at) for at in positions}
     sizes = {at: transcript.size(at) + LABEL_TOKENS for at in positions}
-    sizes |= {at: min(sizes[at], RESULT_TOKENS) for at in positions if kinds[at] is Kind.RESULT}
+    # Of a result that repeats an earlier one, only enough is shown to tell which it is.
+    results = [at for at in positions if kinds[at] is Kind.RESULT]
+    firsts = set({transcript.messages[at].full_text: at for at in reversed(results)}.values())
+    sizes |= {at: min(sizes[at], RESULT_TOKENS if at in firsts else LEAST_QUOTE_TOKENS) for at in results}
     if capacity is None or sum(sizes.values()) <= capacity:
         return sizes
     limits = {}
