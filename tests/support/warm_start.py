@@ -19,16 +19,15 @@ _asking = threading.Lock()
 def start_warm(arguments, environ, log):
     """Returns the new process, which leads a session of its own and writes to the file `log`."""
     with _asking:
-        # Only a proxy with routes is given LiteLLM, as in production.
-        parent = _parent("--routes" in arguments, environ["PYTHONHASHSEED"])
+        parent = _parent(environ["PYTHONHASHSEED"])
         print(json.dumps([arguments, environ, str(Path.cwd()), str(log)]), file=parent.stdin, flush=True)
         return psutil.Process(int(parent.stdout.readline()))
 
 
 @cache
-def _parent(with_litellm, hash_seed):
+def _parent(hash_seed):
     environ = {"PYTHONHASHSEED": hash_seed, "PATH": os.environ["PATH"], "HF_HUB_OFFLINE": "1"}
-    command = [sys.executable, "-P", __file__, *["litellm"] * with_litellm]
+    command = [sys.executable, "-P", __file__]
     parent = subprocess.Popen(command, env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     atexit.register(parent.communicate)
     return parent
@@ -44,8 +43,7 @@ def _import_the_server():
 
     tokenizer_for("")
     load_wordllama()
-    if "litellm" in sys.argv:
-        translation._import_litellm()
+    translation._import_litellm()
     gc.freeze()
 
 
