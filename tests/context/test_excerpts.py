@@ -124,3 +124,8 @@ def test_any_call_fits_its_limit_and_stays_valid_json(text, value, limit):
 @given(texts)
 def test_segments_join_up_to_their_text(text):
     assert "".join(split(text)) == text
+
+
+def test_a_paste_keeps_the_row_that_its_last_line_orders_though_its_first_line_asks():
+    rows = "\n".join(f"ORD-{n:05},shipped" for n in range(900))
+    assert "ORD-00412,shipped" in excerpt([user(f"Can you help?\n{rows}\nShow me ORD-00412.")], 300)["content"]

@@ -295,3 +295,9 @@ def test_a_null_or_an_empty_field_beside_the_list_changes_no_item():
 
 def test_a_tool_that_is_only_named_like_a_to_do_list_keeps_its_line():
     assert "get_plan(ana) → Family, 20 GB" in state_after(called("get_plan", {"user": "ana"}, "Family, 20 GB"))
+
+
+def test_many_files_and_ids_leave_room_for_the_last_test_run():
+    listing = called("Glob", {"pattern": "*"}, "\n".join(f"/srv/shop/assets/icon{n}.svg" for n in range(99)))
+    tests = called("Bash", {"command": "pytest"}, "9 passed")
+    assert "Bash(pytest) → 9 passed" in state_after(tests, reading("much", 40), listing, budget=300)

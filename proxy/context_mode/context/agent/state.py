@@ -46,13 +46,8 @@ class Section(Enum):
 
 
 _ON_ONE_LINE = {Section.SKILLS, Section.CHANGED, Section.READ, Section.IDS}
-_FIRST_SHARES = {
-    Section.ANSWERS: 0.55,
-    Section.REMARKS: 0.5,
-    Section.CHANGED: 0.3,
-    Section.READ: 0.3,
-    Section.IDS: 0.45,
-}
+_FIRST_SHARES = {Section.ANSWERS: 0.55, Section.REMARKS: 0.5}
+_FIRST_SHARES |= {Section.CHANGED: 0.3, Section.READ: 0.35, Section.STEPS: 0.2, Section.IDS: 0.6}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -93,12 +88,13 @@ def working_state(transcript: Transcript, cut: Cut, settings: AgentSettings, bud
     task = transcript.messages[cut.task].text if cut.task is not None and cut.shows(cut.task) else ""
     listed = {*identifiers("\n".join([task, *(entry.text for entry in entries)]), symbols=True)}
     listed |= {file.path.split("/", at)[-1] for file in files for at in range(file.path.count("/") + 1)}
+    entries += lines.values()
     paths = 0
     for (text, label, details), step in ranked_ids(transcript.messages[: cut.at], steps):
         if text not in listed and not (is_path(text) and (paths := paths + 1) > MOST_PATHS):
             source = lines.get(step.call) if step and not is_path(text) else None
             entries.append(_Entry(Section.IDS, text, step.position if step else 0, label, details, source))
-    return _fitted(TITLE.format(cut.at), [*entries, *lines.values()], tokenizer, budget)
+    return _fitted(TITLE.format(cut.at), entries, tokenizer, budget)
 
 
 def _answers(step: Step, settings: AgentSettings, tokenizer: Tokenizer, limit: int) -> Iterator[_Entry]:
@@ -143,11 +139,12 @@ def _fitted(title: str, entries: Sequence[_Entry], tokenizer: Tokenizer, budget:
                 continue
             kept[entry], room, headings = entry.text, room - cost, headings | new
             taken[section] += cost
+    detailed: dict[_Entry, str] = {}
     for entry in kept:
         if entry.details and (cost := tokenizer.count(entry.details) + 2) <= room:
-            kept[entry], room = f"{entry.text} ({entry.details})", room - cost
-    while kept and tokenizer.count(text := "\n".join([title, *_lines(kept)])) > budget:
-        kept.popitem()
+            detailed[entry], room = f"{entry.text} ({entry.details})", room - cost
+    while kept and tokenizer.count(text := "\n".join([title, *_lines(kept | detailed)])) > budget:
+        (detailed or kept).popitem()
     return text if kept else ""
 
 

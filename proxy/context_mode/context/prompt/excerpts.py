@@ -173,9 +173,10 @@ def _cut_text(text: str, limit: int, notice: str, question: str, tokenizer: Toke
 
 def _matches(segments: Sequence[str], question: str) -> list[int]:
     """Ranks the segments that share words with the question. With none, the text's first and last lines ask it."""
-    edges = set() if question else {*segments[:2], *segments[-2:]}
+    edges = [] if question else [*segments[:2], *segments[-2:]]
     said = [span.of(edge) for edge in edges for span in sentences(edge)]
-    asked = {term for text in (question, *(list(filter(is_question, said)) or said)) for term in topic_terms(text)}
+    requests = [question, *said[:1], *said[-1:], *filter(is_question, said)]
+    asked = {term for text in requests for term in topic_terms(text)}
     firsts = {segment: at for at, segment in reversed(list(enumerate(segments))) if asked and segment not in edges}
     held = {at: asked.intersection(terms(segment)) for segment, at in pausing(firsts.items())}
     holders = Counter(term for found in held.values() for term in found)
