@@ -1,3 +1,5 @@
+"""Tests how the end of a stream is recognised."""
+
 import pytest
 
 from context_mode.formats import MESSAGES

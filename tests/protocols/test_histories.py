@@ -1,4 +1,4 @@
-"""Each format's rules, after the cuts that the decisions make."""
+"""Tests that each format's rules hold after a cut."""
 
 import copy
 import json

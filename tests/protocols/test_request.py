@@ -1,3 +1,5 @@
+"""Tests what is checked and read of a request's body."""
+
 from contextlib import suppress
 
 import pytest

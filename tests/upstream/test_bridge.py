@@ -1,4 +1,4 @@
-"""Messages and Responses, in the shapes that coding agents send, before models that do not speak them."""
+"""Tests Messages and Responses, in the shapes that coding agents send, before models that only chat."""
 
 import asyncio
 import json

@@ -1,3 +1,5 @@
+"""Tests the cache markers and required fields that each provider gets."""
+
 import copy
 import json
 from functools import cache

@@ -1,4 +1,4 @@
-"""What holds by every way to a model: the relay, and LiteLLM's translation for OpenAI, Anthropic and Gemini."""
+"""Tests what holds by every way to a model: the relay, and LiteLLM for OpenAI, Anthropic and Gemini."""
 
 import asyncio
 import copy

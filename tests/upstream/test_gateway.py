@@ -1,4 +1,4 @@
-"""The relay's own promises, and the routes beside chat."""
+"""Tests the relay's own promises, and the routes beside chat."""
 
 import asyncio
 import json

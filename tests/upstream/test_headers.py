@@ -1,4 +1,4 @@
-"""Which of a caller's headers go upstream."""
+"""Tests which of a caller's headers go upstream."""
 
 from dataclasses import replace
 

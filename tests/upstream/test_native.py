@@ -1,4 +1,4 @@
-"""Where a format goes, with whose key, and how a server is found to lack it."""
+"""Tests where a format goes, with whose key, and how a server is found to lack it."""
 
 import pytest
 

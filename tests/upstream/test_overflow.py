@@ -1,3 +1,5 @@
+"""Tests which errors count as an overflow, and the figures that are read from them."""
+
 import json
 
 import pytest

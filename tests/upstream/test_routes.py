@@ -1,3 +1,5 @@
+"""Tests where a model's name leads, and how a routes file is read."""
+
 import subprocess
 import sys
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""Tests that a stream passes in whole events, and how it ends."""
+
 import asyncio
 from itertools import count, pairwise
 

@@ -1,3 +1,5 @@
+"""Tests how each kind of server is asked for its window."""
+
 import asyncio
 from dataclasses import replace
 

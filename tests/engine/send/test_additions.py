@@ -1,12 +1,14 @@
-"""What the proxy adds to a request, and its own calls, before servers that refuse as the subscription backends do."""
+"""Tests the proxy's additions and its own calls, before servers that refuse as the subscription backends do."""
 
 import pytest
 
+from context_mode.engine.models.summary_calls import _guessed_size
 from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback
 from context_mode.formats import CHAT, MESSAGES, RESPONSES
+from context_mode.formats.request import Request
 from context_mode.upstream.reply import Reply, send_with_additions
-from tests.support.conversations import small_talk, user
+from tests.support.conversations import small_talk, tokenizer, user
 from tests.support.engines import in_process
 from tests.support.loopback import refusal
 
@@ -121,3 +123,9 @@ async def test_two_refused_additions_are_both_remembered_and_one_that_was_only_m
         return Reply(400 if words else 200, body=words.encode())
 
     assert (await send_with_additions({}, additions, (), send))[1].refused == {"usage", "marker"}
+
+
+def test_an_unreported_prompt_is_sized_from_samples_within_a_few_percent():
+    request = Request({"model": "m", "messages": [user(" ".join(each["content"] for each in small_talk(600)))]})
+    counted = tokenizer().count(request.messages[0]["content"])
+    assert _guessed_size(tokenizer(), request) == pytest.approx(counted, rel=0.03)

@@ -1,3 +1,5 @@
+"""Tests how a chat completion is read, whole or streamed."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Tests that usage which only the proxy asked for stays out of the client's stream."""
+
 import pytest
 
 from context_mode.formats import CHAT

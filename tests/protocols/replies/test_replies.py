@@ -1,3 +1,5 @@
+"""Tests how replies are read, written and spliced in every format."""
+
 import json
 
 import pytest
