@@ -89,7 +89,7 @@ def test_open_webui_is_read_unwrapped_and_without_its_folded_boxes():
     replies = chat["history"]["messages"]
     replies["a1"]["content"] = '<details type="reasoning" done="true">\n> Hm.\n</details>\nThe one from Schaprode.'
     items = [{"type": "reasoning", "content": [{"text": "Hm."}]}, {"content": [{"text": "Yes, for 9 euros."}]}]
-    replies["a2"] |= {"content": "", "output": items}
+    replies["a2"] |= {"content": "", "output": [{"type": "function_call_output", "output": "9"}, *items]}
     assert chat_of(chat).messages == [{"role": "system", "content": "Be brief."}, *CURRENT]
 
 
@@ -104,6 +104,7 @@ def test_a_chat_with_no_id_gets_one_that_lasts_as_it_grows():
         ([], "holds no exported conversation"),
         ([claude() | {"created_at": "soon"}], "item 1: created_at: must be a valid datetime"),
         ([{"chat_messages": [{"sender": "guest"}]}], r"chat_messages\[0\].sender: must be 'human'"),
+        ([{"chat_messages": [{"text": "Hi"}]}], "item 1: a message does not say who wrote it"),
         ([chatgpt(nodes=[("a2", "b", "user", "Hi"), ("b", "a2", "assistant", "Ho")])], "among its own parents"),
     ],
 )

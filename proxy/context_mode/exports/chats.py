@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AliasChoices, BeforeValidator, Field, model_validator
+from pydantic import AliasChoices, BeforeValidator, Field, field_validator, model_validator
 
 from context_mode.errors import ConfigError
 from context_mode.exports.files import Keyword, Lenient, Moment, Text, fields_of, located, records_in, sources_in
@@ -18,10 +18,12 @@ WANTED = (
     '"Export Chats". Each conversation there has `mapping`, `chat_messages` or `chat`.'
 )
 
-# Characters for private use enclose a pointer to a search result, which ChatGPT's page shows as a link.
-_CITATION = re.compile(r" ?\ue200\w{0,8}cite\ue202[^\ue200\ue201]*\ue201")
-# Open WebUI writes reasoning and tool steps into a reply, as boxes that its page folds away.
-_FOLDED_BOX = re.compile(r'<details\s+type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>\s*|\Z)', re.S)
+# ChatGPT's page shows the first as a link to a search result. Open WebUI's folds away the second, which holds steps.
+_NOT_SHOWN = re.compile(
+    r" ?\ue200\w{0,8}cite\ue202[^\ue200\ue201]*\ue201"
+    r'|(?s:<details\s+type="(?:reasoning|tool_calls|code_interpreter)".*?(?:</details>\s*|\Z))'
+)
+_Sender = Annotated[Literal["human", "user", "assistant"], BeforeValidator(lambda name: str(name).strip().lower())]
 
 
 class ExportedMessage(NamedTuple):
@@ -46,24 +48,31 @@ class ExportedChat(NamedTuple):
         return [{"role": one.role, "content": _paragraphs([*one.attachments, one.text])} for one in self.said]
 
 
+def _named(*names: str, default: Any = None) -> Any:
+    """Declares a field by the names that the products give it."""
+    return Field(default, validation_alias=AliasChoices(*names))
+
+
 class _Flat(Lenient):
     """It also has the fields of the objects within it: `author_role` is the `role` of its `author`."""
 
     @model_validator(mode="before")
     @classmethod
     def _flattened(cls, data: Any) -> Any:
-        objects = ((key, fields_of(value)) for key, value in fields_of(data).items())
-        inner = {f"{key}_{name}": item for key, fields in objects for name, item in fields.items()}
-        return inner | data if inner else data
+        # A node of ChatGPT's wraps its message, and a record of Open WebUI's its chat.
+        own = fields_of(data)
+        own = fields_of(own.get("message") or own.get("chat")) | own
+        inner = {f"{key}_{name}": item for key, value in own.items() for name, item in fields_of(value).items()}
+        return {key: item for key, item in (inner | own).items() if item is not None} if own else data
 
 
 class _Part(Lenient):
-    type: Keyword = Field("text", validation_alias=AliasChoices("type", "content_type"))
+    content_type: Keyword = ""
     text: Text = ""
 
 
 class _File(Lenient):
-    name: Text = Field("", validation_alias=AliasChoices("name", "file_name", "type"))
+    name: Text = _named("name", "file_name", "type", default="")
     extracted_content: Text = ""
 
     @property
@@ -73,117 +82,63 @@ class _File(Lenient):
         return f"[attached: {self.name or 'file'}]"
 
 
-class _Chat(_Flat):
-    id: Text = Field("", validation_alias=AliasChoices("conversation_id", "id", "uuid"))
-    title: Text = Field("", validation_alias=AliasChoices("title", "name"))
-    created: Moment | None = Field(None, validation_alias=AliasChoices("create_time", "created_at", "timestamp"))
-    updated: Moment | None = Field(None, validation_alias=AliasChoices("update_time", "updated_at"))
-
-    def said(self) -> Iterator[ExportedMessage]:
-        raise NotImplementedError
-
-
-class _ChatGptMessage(_Flat):
-    author_role: Keyword
-    content_content_type: Keyword = "text"
-    content_parts: tuple[Annotated[_Part, BeforeValidator(lambda part: fields_of(part) or {"text": part})], ...] = ()
-    content_user_profile: Text = ""
-    content_user_instructions: Text = ""
-    metadata_is_visually_hidden_from_conversation: bool = False
-    metadata_attachments: tuple[_File, ...] = ()
+class _Message(_Flat):
+    uuid: str = ""
+    parent: str | None = _named("parent", "parent_message_uuid", "parentid")
+    role: Keyword = _named("author_role", "role", default="")
+    sender: _Sender | None = None
+    time: Moment | None = _named("create_time", "created_at", "timestamp")
+    type: Keyword = _named("content_content_type", "type", default="text")
     recipient: Keyword = "all"
     """Any other is a tool."""
-    create_time: Moment | None = None
-
-
-class _ChatGptNode(Lenient):
-    parent: str | None = None
-    message: _ChatGptMessage | None = None
-
-
-class _ChatGpt(_Chat):
-    mapping: dict[str, _ChatGptNode]
-    current_node: str | None = None
-
-    def said(self) -> Iterator[ExportedMessage]:
-        branch = current_branch({key: node.parent for key, node in self.mapping.items()}, self.current_node)
-        for one in filter(None, (self.mapping[key].message for key in branch)):
-            instructions = _paragraphs([one.content_user_profile, one.content_user_instructions])
-            yield ExportedMessage("system", instructions, one.create_time)
-            is_shown = one.recipient == "all" and not one.metadata_is_visually_hidden_from_conversation
-            if is_shown and one.content_content_type in ("text", "multimodal_text"):
-                parts = one.content_parts
-                files = one.metadata_attachments or [_File(name="image") for part in parts if "image" in part.type]
-                text = _CITATION.sub("", _paragraphs(part.text for part in parts))
-                yield ExportedMessage(one.author_role, text, one.create_time, tuple(file.quoted for file in files))
-
-
-class _ClaudeMessage(Lenient):
-    uuid: str = ""
-    parent_message_uuid: str | None = None
-    sender: Annotated[Literal["human", "user", "assistant"], BeforeValidator(lambda name: str(name).strip().lower())]
+    is_hidden: bool = _named("metadata_is_visually_hidden_from_conversation", default=False)
+    parts: list[_Part] = _named("content_parts", "content", default=[])
     text: Text = ""
-    content: tuple[_Part, ...] = ()
-    attachments: tuple[_File, ...] = ()
+    """Where there are parts, Claude's also holds the reasoning, and a notice in place of each tool step."""
+    output: tuple["_Message", ...] = ()
+    """A reply as items of Responses, which Open WebUI may have in place of parts."""
+    attachments: tuple[_File, ...] = _named("metadata_attachments", "attachments", default=())
     files: tuple[_File, ...] = ()
-    created_at: Moment | None = None
+    profile: Text = _named("content_user_profile", default="")
+    instructions: Text = _named("content_user_instructions", default="")
 
-
-class _Claude(_Chat):
-    chat_messages: list[_ClaudeMessage]
-    current_leaf_message_uuid: str | None = None
+    @field_validator("parts", "output", mode="before")
+    @classmethod
+    def _as_parts(cls, content: Any) -> Any:
+        parts = content if isinstance(content, list) else [] if isinstance(content, dict) else [content]
+        return [part if isinstance(part, dict) else {"text": part} for part in parts if part]
 
     def said(self) -> Iterator[ExportedMessage]:
-        by_id = {one.uuid: one for one in self.chat_messages}
-        parents = {key: one.parent_message_uuid for key, one in by_id.items()}
-        # An older export is a plain list.
-        branch = current_branch(parents, self.current_leaf_message_uuid) if any(parents.values()) else ()
-        for one in [by_id[key] for key in branch] or self.chat_messages:
-            # Where there are blocks, `text` also holds the reasoning, and a notice in place of each tool step.
-            spoken = (
-                [part.text for part in one.content if part.type in ("text", "voice_note")]
-                if one.content
-                else [one.text]
-            )
-            unread = (file for file in one.files if all(file.name != each.name for each in one.attachments))
-            files = tuple(file.quoted for file in (*one.attachments, *unread))
-            yield ExportedMessage(one.sender.replace("human", "user"), _paragraphs(spoken), one.created_at, files)
+        yield ExportedMessage("system", _paragraphs([self.profile, self.instructions]), self.time)
+        if self.recipient == "all" and not self.is_hidden and self.type in ("text", "multimodal_text", "message"):
+            role = (self.sender or self.role).replace("human", "user")
+            text = _paragraphs(part.text for part in self.parts) if self.parts else self.text
+            text = text or _paragraphs(one.text for item in self.output for one in item.said())
+            read = {file.name for file in self.attachments}
+            files = [*self.attachments, *(file for file in self.files if file.name not in read)]
+            files = files or [_File(name="image") for part in self.parts if "image" in part.content_type]
+            shown = _NOT_SHOWN.sub("", text) if role == "assistant" else text
+            yield ExportedMessage(role, shown, self.time, tuple(file.quoted for file in files))
 
 
-class _OpenWebUiMessage(Lenient):
-    parentid: str | None = None
-    role: Keyword = ""
-    type: Keyword = "message"
-    content: Text | list[_Part] = ""
-    output: tuple["_OpenWebUiMessage", ...] = ()
-    """A reply as items of Responses, which may stand in place of `content`."""
-    files: tuple[_File, ...] = ()
-    timestamp: Moment | None = None
-
-    @property
-    def text(self) -> str:
-        own = self.content if isinstance(self.content, str) else _paragraphs(part.text for part in self.content)
-        return own or _paragraphs(item.text for item in self.output if item.type == "message")
-
-
-class _OpenWebUi(_Chat):
+class _Chat(_Flat):
+    id: Text = _named("conversation_id", "id", "uuid", default="")
+    title: Text = _named("title", "name", default="")
+    created: Moment | None = _named("create_time", "created_at", "timestamp")
+    updated: Moment | None = _named("update_time", "updated_at")
     params_system: Text = ""
-    history_currentid: str | None = None
-    history_messages: dict[str, _OpenWebUiMessage] = Field(default_factory=dict)
-    messages: tuple[_OpenWebUiMessage, ...] = ()
-    """A copy of the current branch, which the page does not always keep up to date."""
+    tree: dict[str, _Message] = _named("mapping", "history_messages", default={})
+    current: str | None = _named("current_node", "current_leaf_message_uuid", "history_currentid")
+    listed: list[_Message] = _named("chat_messages", "messages", default=[])
+    """Claude's messages, which a newer export links, or Open WebUI's copy of a branch, which may be out of date."""
 
     def said(self) -> Iterator[ExportedMessage]:
         yield ExportedMessage("system", self.params_system)
-        branch = current_branch(
-            {key: one.parentid for key, one in self.history_messages.items()}, self.history_currentid
-        )
-        for one in [self.history_messages[key] for key in branch] or self.messages:
-            text = _FOLDED_BOX.sub("", one.text) if one.role == "assistant" else one.text
-            yield ExportedMessage(one.role, text, one.timestamp, tuple(file.quoted for file in one.files))
-
-
-_PRODUCTS: dict[str, type[_Chat]] = {"ChatGPT": _ChatGpt, "Claude": _Claude, "Open WebUI": _OpenWebUi}
+        is_linked = any(one.parent for one in self.listed)
+        tree = self.tree or {one.uuid: one for one in self.listed if one.uuid and is_linked}
+        branch = current_branch({key: one.parent for key, one in tree.items()}, self.current)
+        for message in [tree[key] for key in branch] or self.listed:
+            yield from message.said()
 
 
 def read_chats(*paths: Path) -> list[ExportedChat]:
@@ -214,10 +169,11 @@ def chat_of(value: Any) -> ExportedChat | None:
     """Reads a record, or returns None if it is of no known product. Raises `ValueError` for a damaged one."""
     if not (product := product_of(value)):
         return None
-    # Open WebUI's record wraps its chat, or in an older export is one.
-    chat = _PRODUCTS[product].model_validate(fields_of(fields_of(value).get("chat")) | fields_of(value))
+    chat = _Chat.model_validate(value)
     said: list[ExportedMessage] = []
     for one in chat.said():
+        if one.text and not one.role:
+            raise ValueError("a message does not say who wrote it")
         if said and one.role == said[-1].role == "assistant":
             last = said.pop()
             one = last._replace(text=_paragraphs([last.text, one.text]), attachments=last.attachments + one.attachments)

@@ -1,4 +1,4 @@
-"""Documents in named collections. They never expire, never cross tenants, and are replaced whole or not at all."""
+"""Keeps documents in named collections. They never expire or cross tenants, and are replaced whole or not at all."""
 
 import logging
 import time

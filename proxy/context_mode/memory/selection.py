@@ -76,12 +76,11 @@ def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, t
     free = room - tokenizer.count(LEAD_IN)
 
     def is_new(row: int) -> bool:
-        """Words that were said again may have been taken back in between, so their later time is news."""
+        """Says whether the model lacks it. Words said again may have been taken back between, so they are news."""
         text, message = index.text(row), index.message(row)
         is_shown = message.digest in question.said or (len(text) >= SHORTEST_REPEAT and text in question.shown)
-        return not is_shown and not (
-            (same := packer.by_text.get(text)) and index.at(same.position).time >= message.time
-        )
+        same = packer.by_text.get(text)
+        return not is_shown and not (same and index.at(same.position).time >= message.time)
 
     def offer(rows: Iterable[int], signal: str, limit: int = 0, closely: int = 0, scores: Scores | None = None) -> None:
         """Takes the rows that fit in `limit`, unless the first needs more. The first few are read `closely`."""
@@ -112,12 +111,11 @@ def select(index: MemoryIndex, question: MemoryQuestion, room: int, most: int, t
         ranking = index.dialogue.rank(query, question.vector, question.recent)
         rows, share = _matches(index, question, ranking)
         offer(rows, "match", int(share * most), CLOSELY_READ, ranking.scores)
-        if query.looks_back and len(query.words) <= 2:
-            # A question about the person seldom has the words of its answer: "What do I drive?", "I got a Volvo."
-            offer(index.later_than(rows[0], -1, 5) if rows else (), "later")
-            offer(
-                () if rows or question.recent else _profile(index, index.dialogue.cosines(question.vector)), "personal"
-            )
+        # A question about the person seldom has the words of its answer: "What do I drive?", "I got a Volvo."
+        if query.looks_back and len(query.words) <= 2 and rows:
+            offer(index.later_than(rows[0], -1, 5), "later")
+        elif query.looks_back and len(query.words) <= 2 and not question.recent:
+            offer(_profile(index, index.dialogue.cosines(question.vector)), "personal")
 
     def quotes(hits: list[Hit]) -> list[Quote]:
         return sorted(map(index.quote, hits), key=lambda quote: quote.message.time)
@@ -142,11 +140,8 @@ def _matches(index: MemoryIndex, question: MemoryQuestion, ranking: Ranking) -> 
         rest = best_first(is_offered, ranking.scores + OWN_WORDS * by_user)
     exchanges = dialogue.messages - ~by_user
     nearby = ((row, at) for row in best for at in range(max(0, row - 2), min(row + 3, len(by_user))))
-    return [
-        *best,
-        *(at for row, at in nearby if exchanges[at] == exchanges[row]),
-        *rest[:MOST_MATCHES].tolist(),
-    ], ranking.share
+    beside = [at for row, at in nearby if exchanges[at] == exchanges[row]]
+    return [*best, *beside, *rest[:MOST_MATCHES].tolist()], ranking.share
 
 
 def _is_related(query: Query, ranking: Ranking, index: MemoryIndex, is_particular: bool) -> bool:
@@ -210,11 +205,9 @@ def _outline(index: MemoryIndex, conversation: int, days: Collection[str]) -> li
 def _framed(index: MemoryIndex, hit: Hit, with_turn_before: bool = False) -> Iterator[Hit]:
     """Yields the excerpt, and then its frame."""
     message, (conversation, number) = index.at(hit.position), index.places[hit.position]
-    text, earlier = message.text, index.conversations[conversation].messages[: number + 1]
-    turns = {
-        at: each for at, each in enumerate(earlier, hit.position - number) if each.role == "user" and each.is_recalled
-    }
-    before = [at for at in turns if at < hit.position]
+    earlier = enumerate(index.conversations[conversation].messages[: number + 1], hit.position - number)
+    turns = {at: each for at, each in earlier if each.role == "user" and each.is_recalled}
+    text, before = message.text, [at for at in turns if at < hit.position]
     frame = [(at, _opening(turns[at].text)) for at in {*before[:1], *before[-1:] * with_turn_before}]
     frame += [(at, each.sets_up) for at, each in turns.items() if each.sets_up][-2:]
     if message.role == "user" and width(text) <= WHOLE_WIDTH:

@@ -54,7 +54,6 @@ class Cue(StrEnum):
     LENGTH_LIMIT = auto()
     RELATIVE_TIME = auto()  # Tomorrow, last week.
     REFERS_BACK = auto()  # Earlier, you said, remind me.
-    OUTSET = auto()  # My first question, at the start.
     FOLLOWS_ON = auto()  # How a question opens that goes on from the last: and, what about.
     ADVICE = auto()  # Should I, can you, any tips.
     MONEY = auto()  # Payments and contracts.

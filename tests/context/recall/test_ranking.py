@@ -41,10 +41,6 @@ def test_recency_breaks_a_tie_but_does_not_beat_a_better_match():
     assert "mill" in first_found(folded, "Did I just park the van by the mill?", vectors=False)
 
 
-def test_the_first_question_is_found_by_its_place():
-    assert "sourdough" in first_found(history("Why is sourdough sour?", "Go on."), "What was my first question?")
-
-
 def test_a_question_that_makes_no_sense_alone_borrows_from_the_one_before():
     folded = history("Our venue is Elm Hall, which seats 80.", "Go on.")
     assert "seats 80" in recall(folded, "And how big is it?", tail=exchange("Which is our venue?", "Elm Hall.")).block

@@ -17,7 +17,7 @@ from context_mode.context.speakers import own_words, stamp_of
 from context_mode.context.speakers.markup import spoken_spans
 from context_mode.context.transcript import Transcript
 from context_mode.formats.message import FRAMING_TOKENS, RESULT_ROLES, Message
-from context_mode.text.languages import Cue, has_cue, is_question, topic_words
+from context_mode.text.languages import is_question, topic_words
 from context_mode.text.search.chunks import chunks
 from context_mode.text.search.dialogue import Dialogue, Floats, Mask, personal_signs
 from context_mode.text.search.postings import WordIndex, literal_key, literals, postings_of
@@ -30,14 +30,13 @@ from context_mode.text.words import stem, terms, words
 SPEAKER_SHARE = 0.1
 # Shorter words are a slip away from many others.
 SHORTEST_SPELLING = 6
+MOST_RESPELLINGS = 6
+RECENT_MESSAGES, RECENT_CHARACTERS = 4, 10_000
 BYTES_PER_ENTRY = 200
 # In prose, at least this share of what stands between spaces is a plain word.
 PROSE_SHARE = 0.75
 
 _SPEAKER_LABEL = re.compile(r"([^\W\d_]{2,20})(?:: |：)")
-RECENT_MESSAGES, RECENT_CHARACTERS = 4, 10_000
-MOST_RESPELLINGS = 6
-OPENING_TURNS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,10 +181,8 @@ def widened(query: Query, index: RecallIndex, settings: RecallSettings) -> Query
     return replace(query, words=weights)
 
 
-def pointed(query: Query, index: RecallIndex, transcript: Transcript) -> tuple[Query, Mask | None]:
-    """Returns what is left to search for, and the chunks that a query points at by their speaker or their place."""
-    if query.asks_fact and len(query.words) <= 2 * FEW_WORDS and has_cue(query.text, Cue.OUTSET):
-        return query, np.array(transcript.turns[: index.stop], np.intp)[index.dialogue.messages] <= OPENING_TURNS
+def pointed(query: Query, index: RecallIndex) -> tuple[Query, Mask | None]:
+    """Returns what is left to search for, and the chunks of the speakers whom a query names."""
     named = [name for name in index.speakers if (parts := set(words(name))) and parts <= query.words.keys()]
     if not named or len(index.speakers) < 2 or not (query.asks or query.looks_back):
         return query, None

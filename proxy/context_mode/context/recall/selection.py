@@ -108,7 +108,7 @@ class Selection:
         index, transcript, age = self.index, self.transcript, self.settings.max_age_turns
         self.packer = Packer(lambda at: transcript.messages[at].full_text, transcript.tokenizer)
         self.oldest = 0 if age is None else bisect_left(transcript.turns, transcript.turns[-1] - age)
-        query, favoured = pointed(query, index, transcript)
+        query, favoured = pointed(query, index)
         query = widened(query, index, self.settings)
         self.ranking = index.dialogue.rank(query, self.vector, recent, favoured, self._text_of)
         self._in_tail = {transcript.messages[at].digest for at in tail}
@@ -151,7 +151,11 @@ class Selection:
         lead_in += f" {OPERATOR_PREVAILS}" * self.prompt.has_operator_pins
         hits, text = self.packer.block(groups, partial(self._written, lead_in), self.budget)
         if not hits:
-            reason = "no match fits or is new to the prompt" if self.ranking.share else self.ranking.reason
+            reason = (
+                "the earlier messages that match are in the prompt already, or too long to fit"
+                if self.ranking.share
+                else self.ranking.reason
+            )
         return Recall(tuple(hits), text, reason)
 
     def _group(self, hit: Hit) -> list[Hit]:
