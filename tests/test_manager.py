@@ -1,3 +1,5 @@
+"""`ContextManager` builds requests that fit, in any thread, loop or forked process."""
+
 import asyncio
 import subprocess
 import sys

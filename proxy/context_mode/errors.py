@@ -1,4 +1,4 @@
-"""Every failure that the proxy reports, divided by who is at fault."""
+"""Defines every failure that the proxy reports, divided by who is at fault."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ class ContextModeError(Exception):
 
 
 class RequestError(ContextModeError):
-    """The caller's fault."""
+    """The caller made a mistake."""
 
     kind = "invalid_request_error"
     status = 400
@@ -42,7 +42,7 @@ class ContextLengthError(RequestError):
 
 
 class ConfigError(ContextModeError):
-    """The operator's fault: a flag or a file."""
+    """The operator made a mistake in a flag or a file."""
 
     code = "invalid_configuration"
 

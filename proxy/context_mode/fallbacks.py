@@ -1,4 +1,4 @@
-"""The name of each thing that the proxy does when it cannot do what it meant to."""
+"""Names each thing that the proxy does when it cannot do what it meant to."""
 
 import logging
 from collections.abc import Iterator
@@ -54,11 +54,11 @@ class Fallback(StrEnum):
 
 
 class Fallbacks(set[Fallback]):
-    """Those that one request has taken."""
+    """Holds the fallbacks that one request has taken."""
 
     @contextmanager
     def on_failure(self, fallback: Fallback = Fallback.STORE_UNAVAILABLE) -> Iterator[None]:
-        """If a store or an embedder fails, the rest of the block is skipped and the request goes on."""
+        """Skips the rest of the block if a store or an embedder fails, and notes that."""
         try:
             yield
         except DamagedRecordError:

@@ -1,4 +1,4 @@
-"""`ContextManager`: the proxy's engine inside your own program. Its history changes only through `add_message`."""
+"""Runs the proxy's engine inside your own program, as `ContextManager`."""
 
 import asyncio
 import json
@@ -33,13 +33,13 @@ Content = str | Iterable[Mapping[str, Any]] | None
 
 
 class MessageObject(Protocol):
-    """Such as the `message` of a choice, from the `openai` client."""
+    """A message object, such as the `message` of a choice from the `openai` client."""
 
     def model_dump(self) -> Any: ...
 
 
 class ContextManager:
-    """One conversation. It keeps the whole history, and builds requests from it that fit the model's window.
+    """Keeps the whole history of one conversation, and builds requests from it that fit the model's window.
 
     With no arguments it needs no key, network or server. `docs/python.md` describes each argument.
     """
@@ -101,7 +101,7 @@ class ContextManager:
         self._history.append(message)
 
     def build_request(self, prompt: Content = None, mode: str | None = None, **fields: Any) -> dict[str, Any]:
-        """The arguments of `client.chat.completions.create` for the history, followed by `prompt` as a user message.
+        """Returns the arguments of `client.chat.completions.create` for the history, with `prompt` as a user message.
 
         The prompt is not added to the history: add it with the reply, once the call has succeeded. Leave it out to
         send the history as it stands, as in a tool loop. `fields`, such as `tools` and `max_tokens`, are counted
@@ -110,7 +110,7 @@ class ContextManager:
         return self._submit(prompt, mode, fields).result()
 
     async def abuild_request(self, prompt: Content = None, mode: str | None = None, **fields: Any) -> dict[str, Any]:
-        """`build_request`, without blocking the event loop."""
+        """Does what `build_request` does, without blocking the event loop."""
         return await asyncio.wrap_future(self._submit(prompt, mode, fields))
 
     def close(self) -> None:
@@ -160,7 +160,7 @@ class ContextManager:
 
 
 def _copied(value: object) -> Any:
-    """As plain JSON values that share nothing with the original."""
+    """Returns it as plain JSON values that share nothing with the original."""
     try:
         return json.loads(json.dumps(value, default=_plain))
     except (TypeError, ValueError) as error:

@@ -1,3 +1,5 @@
+"""The manual and the code name the same fallbacks."""
+
 import re
 from pathlib import Path
 

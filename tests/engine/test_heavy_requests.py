@@ -35,7 +35,7 @@ FEW_PAUSES = 100
 
 
 def chat(turns):
-    """No two of its messages are alike."""
+    """Returns a chat in which no two messages are alike."""
     history = [each | {"content": f"{each['content']} That is point {n}."} for n, each in enumerate(small_talk(turns))]
     return [*history, user("What did you say earlier about owls?")]
 
@@ -89,7 +89,7 @@ async def answered(engine, request, options=ANN):
 
 @pytest.fixture
 def work(monkeypatch):
-    """How many things have been derived from messages, and how many compactions made."""
+    """Counts the things that are derived from messages, and the compactions that are made."""
     counts, compact = Counter(), modes.compact
 
     def deriving():
@@ -154,7 +154,7 @@ async def test_no_history_is_walked_on_the_event_loop_when_new_or_after_a_restar
     places = Counter()
 
     def note():
-        """Work that may leave the loop has an action of its own, so only the rest comes here."""
+        """Counts a pause on the event loop. Work that may leave the loop has an action of its own."""
         frames = (frame.f_code for frame, _ in traceback.walk_stack(None))
         # The scripted model counts tokens too, outside the engine.
         places.update([code.co_qualname for code in frames if "context_mode/engine" in code.co_filename][:1])

@@ -1,3 +1,5 @@
+"""Policy files are read as people save them, and each mistake is named."""
+
 import re
 
 import pytest

@@ -1,3 +1,5 @@
+"""A warm turn reuses its recall index."""
+
 from context_mode.context.recall.index import RecallIndex
 from context_mode.engine.config import Config
 from context_mode.engine.engine import Engine

@@ -1,3 +1,5 @@
+"""The breaker tells a hung service from a busy event loop, and recovers by itself."""
+
 import asyncio
 import time
 

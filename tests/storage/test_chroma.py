@@ -1,3 +1,5 @@
+"""Vectors are kept, found and deleted, in a Chroma server and in the embedded one."""
+
 import asyncio
 import os
 from base64 import b64decode

@@ -1,3 +1,5 @@
+"""The store follows a failover behind one address, Sentinels or a Cluster."""
+
 import asyncio
 import traceback
 from contextlib import ExitStack, asynccontextmanager, suppress

@@ -1,3 +1,5 @@
+"""One Redis server may hang, fill up or restart, and no error shows a password or stored text."""
+
 import asyncio
 import traceback
 from contextlib import aclosing

@@ -1,3 +1,5 @@
+"""SQLite survives kills, locks, damage and a full disk, and leaves nothing deleted on it."""
+
 import asyncio
 import random
 import sqlite3

@@ -1,4 +1,4 @@
-"""How an engine is set up: where its models, stores and policies are."""
+"""Says where an engine's models, stores and policies are."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -35,4 +35,4 @@ class Config:
     caches_vectors: bool = True
     """False keeps recall's vectors out of embedded Chroma, so that only documents start one."""
     on_count: OnCount | None = None
-    """Is given a session's id, and what a request or a side call adds to its totals."""
+    """It is given a session's id, and what a request or a summary call adds to its totals."""

@@ -1,4 +1,4 @@
-"""The life of a request, in `Engine.complete`. The server, `replay`, `eval` and `ContextManager` all drive it."""
+"""Takes a request through its steps. The server, `replay`, `eval` and `ContextManager` all drive this engine."""
 
 import asyncio
 from collections.abc import Sequence
@@ -167,7 +167,7 @@ class Engine:
         else:
             reply = await send(request)
         why = Fallback.HISTORY_NOT_MANAGED
-        self.resources.metrics.report(request, Mode.OFF.value, UNMANAGED, reply.status, [why])
+        self.resources.metrics.report(request, Mode.OFF.value, UNMANAGED, reply.status, why)
         self.resources.recordings.start(self.resources.journal.count_unmanaged(choice, why))
         return Completion(reply, unmanaged=why)
 

@@ -1,4 +1,4 @@
-"""Policy files: read, merged along `extends`, validated and chosen. A mistake names its file, key and fix."""
+"""Reads policy files, merges them along `extends`, and chooses one. A mistake names its file, key and fix."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,18 +21,16 @@ class Policies:
 
     @classmethod
     def load(cls, folder: Path | None = None) -> "Policies":
-        """The shipped policies, and over them those in `folder`."""
+        """Reads the shipped policies, and over them those in `folder`."""
         shipped = _files_in(_shipped_folder())
         own = _files_in(folder) if folder else {}
         if folder and not own:
             raise ConfigError(f"{folder} holds no .yaml file; add a policy there or leave --policies out")
-        policies = {}
-        for name, path in sorted((shipped | own).items()):
-            policies[name] = validated(Policy, _merged(path, shipped, own), path)
-        return cls(policies)
+        files = sorted((shipped | own).items())
+        return cls({name: validated(Policy, _merged(path, shipped, own), path) for name, path in files})
 
     def choose(self, name: str | None, model: str) -> tuple[str, Policy]:
-        """By name, else by the most specific model pattern, else the default."""
+        """Chooses a policy by name, else by the most specific model pattern, else the default."""
         if name:
             if (key := name.strip().lower()) not in self.by_name:
                 raise RequestError(f"There is no policy {name!r}; {_suggestion(key, self.by_name)}", code="no_policy")

@@ -17,6 +17,7 @@ from context_mode.engine.models.summary_calls import SummaryCalls
 from context_mode.engine.models.windows import Windows
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.errors import ConfigError, StoreError
+from context_mode.formats.message import Json
 from context_mode.formats.request import Request
 from context_mode.jobs import Background, InFlight
 from context_mode.knowledge.documents import Documents
@@ -111,27 +112,22 @@ class Metrics:
         self.added_seconds = histogram("added_seconds", "Time before the upstream is called.", buckets=seconds)
         self.recall_scores = histogram("recall_score", "The best score of each recall.", buckets=scores)
 
-    def report(
-        self, request: Request, mode: str, route: str, status: int, fallbacks: Sequence[str] = (), **figures: object
-    ) -> None:
-        """Counts and logs a request that has ended."""
-        self.requests.labels(mode, route, status).inc()
-        self.formats.labels(request.format.name).inc()
-        for name in fallbacks:
-            self.fallbacks.labels(name).inc()
-        fields = {"status": status, "format": request.format.name, "mode": mode, "route": route}
-        log.info("request", extra={"fields": fields | {"fallbacks": ",".join(fallbacks)} | figures})
+    def report(self, request: Request, mode: str, route: str, status: int, fallback: str = "") -> None:
+        """Counts and logs a request that was forwarded unchanged."""
+        fields = self._counted(request, mode, route, status, [fallback] if fallback else [])
+        log.info("request", extra={"fields": fields | ({"fallbacks": str(fallback)} if fallback else {})})
 
     def report_turn(self, turn: Turn, prepared: Prepared, status: int, added_seconds: float) -> None:
-        before, after = prepared.tokens_before, prepared.layers.total
+        before, after, fallbacks = prepared.tokens_before, prepared.layers.total, turn.fallbacks.names
         self.added_seconds.observe(added_seconds)
         self.tokens.labels("before").inc(before)
         self.tokens.labels("after").inc(after)
         if recalled := prepared.brought.recalled:
             self.recall_scores.observe(max(span.score for span in recalled))
-        times = {"added_ms": round(1000 * added_seconds, 1), "total_ms": round(1000 * (time.time() - turn.time), 1)}
-        figures = {"id": turn.id, "tokens_before": before, "tokens_after": after, **times}
-        self.report(turn.request, turn.mode.value, prepared.route, status, turn.fallbacks.names, **figures)
+        fields = {"id": turn.id, **self._counted(turn.request, turn.mode.value, prepared.route, status, fallbacks)}
+        fields |= {"tokens_before": before, "tokens_after": after, "fallbacks": ",".join(fallbacks)}
+        fields |= {"added_ms": round(1000 * added_seconds, 1), "total_ms": round(1000 * (time.time() - turn.time), 1)}
+        log.info("request", extra={"fields": fields})
 
     def exposition(self) -> bytes:
         """Returns the metrics as Prometheus reads them. With several workers, they are the sums of all."""
@@ -139,3 +135,11 @@ class Metrics:
             return generate_latest(self._registry)
         multiprocess.MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
         return generate_latest(registry)
+
+    def _counted(self, request: Request, mode: str, route: str, status: int, fallbacks: Sequence[str]) -> Json:
+        """Counts a request, and returns the fields that every log line has."""
+        self.requests.labels(mode, route, status).inc()
+        self.formats.labels(request.format.name).inc()
+        for name in fallbacks:
+            self.fallbacks.labels(name).inc()
+        return {"status": status, "format": request.format.name, "mode": mode, "route": route}

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 
+from propcache.api import cached_property
+
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction, Head
 from context_mode.context.compaction.modes import Keep
@@ -70,7 +72,7 @@ class Turn:
     def number(self) -> int:
         return self.transcript.turns[-1] if self.transcript.turns else 0
 
-    @property
+    @cached_property
     def fixed_tokens(self) -> int:
         """The size of its system text, tools and output schema, which are never cut."""
         return self.transcript.system_tokens + self.request.schema_tokens(self.transcript.tokenizer)

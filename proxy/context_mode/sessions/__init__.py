@@ -1,4 +1,4 @@
-"""What is stored about each conversation.
+"""Stores what is known of each conversation.
 
 `finder` gives a request its session. `texts` records what was sent, `histories` keeps whole histories, and
 `checkpoints` what can be undone. `credentials` says who may be given stored text. All work on a session writes through

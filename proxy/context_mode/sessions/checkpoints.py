@@ -1,4 +1,4 @@
-"""A checkpoint is the record of a compaction, which an operator can undo and a new conversation can start from."""
+"""Keeps checkpoints: records of compactions, which an operator can undo and a new conversation can start from."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""A session's texts. Each is stored once under its digest, so that storage grows in line with what is new.
+"""Stores each of a session's texts once under its digest, so that storage grows in line with what is new.
 
 A long text that comes again with small changes, such as system text with a clock in it, belongs to a *series*. It is
 compressed against the series' *base*, an earlier text of it, and so takes little more room than its changes.

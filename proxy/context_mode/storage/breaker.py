@@ -1,4 +1,4 @@
-"""A time-out and a circuit breaker. A service that hangs costs one time-out; no request waits to see if it is back."""
+"""Guards calls to a service, so that one that hangs costs one time-out, and no request waits to see if it is back."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""The store that replicas share, behind a circuit breaker. No message of ours holds a password or stored text."""
+"""Keeps the store in Redis, behind a circuit breaker. No error message holds a password or stored text."""
 
 import math
 import re

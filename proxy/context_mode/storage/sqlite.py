@@ -1,4 +1,4 @@
-"""The store for one machine: a file that is private to its owner, and that several processes may share.
+"""Keeps the store in a SQLite file that is private to its owner, and that several processes may share.
 
 Waking a thread costs more than a small read or write does, so those are done in place while the thread is idle. In WAL
 mode a reader waits for no other process, and a writer does not wait for the disk.
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 class SqliteStore(Store):
-    """Keeps the store in one file. Every `tidy_every` seconds it clears what has expired or was dropped."""
+    """Runs the queries, and every `tidy_every` seconds clears from the disk what has expired or was dropped."""
 
     def __init__(self, path: Path, *, tidy_every: float = 1.0) -> None:
         super().__init__()

@@ -1,1 +1,1 @@
-"""Everything between a request as it came and the body that goes upstream."""
+"""Turns a client's request into the body that goes upstream."""

@@ -73,7 +73,7 @@ class Compactor:
         made = await compute(order.carried_out, transcript, draft, budget, mode)
 
         def serves(rival: Compaction) -> bool:
-            """What is stored may have been made for another window."""
+            """Tells whether one that was stored first will do. It may have been made for another window."""
             return rival != standing and rival.tokens(transcript) <= budget.room
 
         stands = made if turn.dry else await self._save(turn, mode, made, serves)

@@ -1,1 +1,1 @@
-"""All that follows an answer. No request waits for it."""
+"""Does all that follows an answer. No request waits for it."""

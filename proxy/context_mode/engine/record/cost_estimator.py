@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
+from operator import sub
 
 from cachetools import LRUCache
 
@@ -193,11 +194,13 @@ def _outline(turn: Turn, request: Request, messages: Sequence[Message], markers:
         found = (marker_stops if markers == "anthropic" else breakpoint_stops)(request.format, request.body)
         stops = {min(max(0, stop - start), len(history)): is_long for stop, is_long in found.items()}
     replies = [message.role == "assistant" for message in history]
+    # The client's own history is the long one, and its transcript has already added up its sizes.
+    offsets = turn.transcript.offsets if request is turn.request and len(history) == len(turn.transcript) else ()
     return Outline(
         lead=digest_of(*request.schemas, *(message.digest for message in system))[:12],
         lead_tokens=request.schema_tokens(tokenizer) + sum(message.size(tokenizer) for message in system),
         digests=[message.digest for message in history],
-        sizes=[message.size(tokenizer) for message in history],
+        sizes=list(map(sub, offsets[1:], offsets)) if offsets else [message.size(tokenizer) for message in history],
         requests=[at for at in range(1, len(history)) if replies[at] and not replies[at - 1]],
         markers=stops,
         look_back=LOOK_BACK[markers],

@@ -15,7 +15,7 @@ PATIENCE = 30
 
 
 class Endless:
-    """It tells only of what it does off the event loop."""
+    """Work that never ends. It tells when it begins and ends off the event loop."""
 
     def __init__(self):
         self.began = threading.Event()
