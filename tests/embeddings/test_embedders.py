@@ -1,3 +1,5 @@
+"""The local and the hosted embedders give vectors, or an error that quotes nothing."""
+
 import asyncio
 import math
 import subprocess
@@ -28,11 +30,11 @@ EMBED_AS_WORDLLAMA_DOES = """
 import asyncio, logging, pathlib
 from context_mode.embeddings.embedders import LocalEmbedder
 
-ours = asyncio.run(LocalEmbedder().embed(["The train leaves at noon."]))
+ours = asyncio.run(LocalEmbedder().embed(["The 14:05 train  leaves\\nfor Zürich (not Bern)."]))
 assert not logging.root.handlers and logging.root.level == logging.WARNING
 import wordllama
 model = wordllama.WordLlama.load(cache_dir=pathlib.Path(wordllama.__file__).parent, disable_download=True)
-print(abs(ours - model.embed(["The train leaves at noon."], norm=True)).max())
+print(abs(ours - model.embed(["The 14:05 train  leaves\\nfor Zürich (not Bern)."], norm=True)).max())
 """
 
 

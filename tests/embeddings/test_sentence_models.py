@@ -1,3 +1,5 @@
+"""An ONNX model is read from a folder or the hub, and run as its files say."""
+
 import json
 
 import numpy as np

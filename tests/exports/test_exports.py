@@ -1,3 +1,5 @@
+"""Each product's export gives what was said on its current branch."""
+
 import json
 from datetime import UTC, datetime
 from zipfile import ZIP_DEFLATED, ZipFile

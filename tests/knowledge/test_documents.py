@@ -1,3 +1,5 @@
+"""Documents are added, found, replaced and removed, with a real store and a real Chroma."""
+
 import asyncio
 import itertools
 from contextlib import aclosing

@@ -1,3 +1,5 @@
+"""Passages reach the model under their sources, within the budget."""
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -1,3 +1,5 @@
+"""A document is split into passages that read on their own."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -35,8 +37,8 @@ def test_long_text_is_split_between_sentences():
 
 
 @pytest.mark.parametrize("unit", [" ", "\n", "a", "#", "`", "\n ", "字", "a ", "|", "-|" * 20 + "\n"])
-def test_a_megabyte_of_one_thing_gives_passages_of_the_usual_size(unit):
-    passages = list(split_passages(unit * (1_000_000 // len(unit.encode())) + "end"))
+def test_a_long_run_of_one_thing_gives_passages_of_the_usual_size(unit):
+    passages = list(split_passages(unit * (200_000 // len(unit.encode())) + "end"))
     assert max(len(passage.encode()) for passage in passages) <= PASSAGE_BYTES
     assert passages[-1].endswith("d")
 

@@ -1,3 +1,5 @@
+"""Words decide whether two rules are one, and whether a rule bears on a question."""
+
 import pytest
 
 from context_mode.memory.rules import bears_on, same_rule

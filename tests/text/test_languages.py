@@ -1,3 +1,5 @@
+"""A text's language and cues are found from the tables."""
+
 import pytest
 
 from context_mode.text.languages import (
@@ -72,3 +74,9 @@ def test_questions_are_known_with_or_without_their_mark():
 def test_numbers_are_read_in_words_and_in_any_digits():
     assert [ordinals(text) for text in ("The third one.", "Nimm die zweite.", "就选第二个吧")] == [[3], [2], [2]]
     assert {"3", "12"} <= values("am 12. März") and "45" in values("٤٥")
+
+
+@pytest.mark.parametrize("cue", Cue)
+def test_one_letter_outside_ascii_changes_no_cue(cue):
+    text = "Actually, from now on always reply in under 50 words; I can't use that. Sum up last week's emojis in order."
+    assert cues_in(text, cue) == cues_in(f"{text} ✓", cue)

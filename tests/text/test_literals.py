@@ -1,3 +1,5 @@
+"""Ids and paths are known by their shape."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""Sentences end where a reader would end them."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

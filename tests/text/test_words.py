@@ -1,3 +1,5 @@
+"""Words and stems are found in any script."""
+
 import pytest
 
 from context_mode.text.words import script_of, terms, words

@@ -94,7 +94,7 @@ def _read(message: Message) -> MemoryMessage:
 
 
 def _written(message: Message) -> str:
-    """Where tags show that a client wrapped or added to a message, only the person's sentences and code are kept."""
+    """Returns a message's text, or only the person's sentences and code where tags show that a client added to it."""
     blocks, text = blocks_in(message), message.text
     if all(not block.tag or block.author is Author.LAYOUT for block in blocks):
         return text

@@ -1,4 +1,4 @@
-"""Long-term rules: what one person states in several projects, kept for that person alone."""
+"""Keeps long-term rules, which a person states in several projects, and judges a rule by its words."""
 
 from collections.abc import Sequence
 from contextlib import suppress

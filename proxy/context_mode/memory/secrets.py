@@ -71,7 +71,7 @@ def _named_values(text: str) -> Iterator[str]:
 
 @cache
 def _key_patterns() -> list[re.Pattern[str]]:
-    """The library takes a third of a second to import, so that waits until something is remembered."""
+    """Returns the library's patterns. It takes a third of a second to import, so that waits until it is needed."""
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
 
     detectors = get_mapping_from_secret_type_to_class().values()

@@ -45,7 +45,7 @@ from context_mode.storage.store import (
 # These names are part of the stored format. A conversation's id has no space in it.
 _REMOVED, _WRITES, _PERSON, _PEOPLE = " removed ", " writes", " person", "person:{all}:people"
 MOST_PEOPLE_READ = 10_000
-MOST_WRITES_FOLLOWED = 100
+MOST_WRITES_FOLLOWED, READ_TOGETHER = 100, 16
 # The cache holds about eight people with a million tokens each.
 CACHED_BYTES, IDLE_SECONDS = 400_000_000, 1800
 # Of a person with more than this, the newest conversations are searched.
@@ -115,10 +115,7 @@ class MemoryStore:
             if not person or (person.listing.removed, person.removed_rules) != (listing.removed, rules):
                 person = PersonMemory(owner, embedder, removed_rules=rules)
             if listing != person.listing:
-                person, ids = replace(person, listing=listing), list(listing.conversations)
-                newer = accumulate((listing.conversations[id].tokens for id in reversed(ids)), initial=0)
-                newest = ids[-sum(tokens < MOST_TOKENS for tokens in newer) :]
-                person = replace(person, conversations={id: await self.conversation(person, id) for id in newest})
+                person = await self._revised(replace(person, listing=listing))
             self.cache[owner, embedder] = person
         stamps = {each.info.credential for each in person.conversations.values()}
         readable = await credential.readable(stamps) if credential else stamps
@@ -208,6 +205,16 @@ class MemoryStore:
             about = (await self._store.fields(_list_key(owner), [_PERSON])).get(_PERSON, b"")
             if about.split(b" ")[1:2] == [digest_of(tenant).encode()]:
                 yield owner
+
+    async def _revised(self, person: PersonMemory) -> PersonMemory:
+        """Reads those of the newest listed conversations that have changed."""
+        listed, held = person.listing.conversations, dict(person.conversations)
+        newer = accumulate((info.tokens for info in reversed([*listed.values()])), initial=0)
+        ids = list(listed)[-sum(tokens < MOST_TOKENS for tokens in newer) :]
+        changed = [id for id in ids if id not in held or held[id].info != listed[id]]
+        for batch in (changed[at : at + READ_TOGETHER] for at in range(0, len(changed), READ_TOGETHER)):
+            held |= zip(batch, await asyncio.gather(*(self.conversation(person, id) for id in batch)), strict=True)
+        return replace(person, conversations={id: held[id] for id in ids})
 
 
 def _listing(fields: Mapping[str, bytes]) -> ConversationList:

@@ -55,7 +55,7 @@ def days_named(text: str, now: float) -> set[str]:
 
 @cache
 def _names(field: str, month: int, day: int) -> regex.Pattern[str]:
-    """ICU has the names of a month or a weekday. The year 2001 began on a Monday."""
+    """Returns a pattern for ICU's names of a month or a weekday. The year 2001 began on a Monday."""
     noon = datetime(2001, month, day, 12)
     names = "|".join(MessageFormat(f"{{day,date,{field}}}", locale).format({"day": noon}) for locale in _LOCALES)
     for name, other_forms in _PATTERNS["day_forms"].items():

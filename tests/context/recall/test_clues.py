@@ -1,3 +1,5 @@
+"""Recall finds a fact however the question spells it."""
+
 import pytest
 
 from tests.support.conversations import exchange, tool_round

@@ -1,3 +1,5 @@
+"""Recall spends its budget only on questions that need the past."""
+
 from itertools import permutations
 
 import pytest

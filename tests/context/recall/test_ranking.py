@@ -1,3 +1,5 @@
+"""Recall puts the likeliest answer first."""
+
 from tests.support.conversations import assistant, exchange, user
 from tests.support.recall import first_found, history, recall
 

@@ -1,3 +1,5 @@
+"""The recall block is true, fits its budget, and repeats nothing that the prompt has."""
+
 import json
 from pathlib import Path
 

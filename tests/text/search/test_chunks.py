@@ -1,3 +1,5 @@
+"""A text is cut into chunks, and only space is lost."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

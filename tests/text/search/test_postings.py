@@ -1,3 +1,5 @@
+"""The word index finds its chunks, also as earlier releases stored it."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st

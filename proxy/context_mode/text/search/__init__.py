@@ -1,4 +1,4 @@
-"""The one search that recall, memory and documents share. It knows texts and their numbers, and not their sources.
+"""Searches for recall, memory and documents alike. It knows texts and their numbers, and not their sources.
 
 chunks    cuts a text into the units that are ranked and quoted
 postings  files chunks under their words, and finds how much of a query each holds
