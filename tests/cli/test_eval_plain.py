@@ -86,9 +86,10 @@ def test_a_flag_that_cannot_apply_is_refused(evaluate, flags, cause):
 
 
 def test_stored_sessions_are_scored_and_replayed(app):
-    app.send([*chat(), user("Thanks.")], user="eval-owner")
+    app.send([*chat(), user("Thanks.")], user="eval-owner", session="eval-chat")
     flags = "--sessions", "--user", "eval-owner", "--window", 1024, "--json"
     assert [score["kept"] for score in scores(app.run("eval", *flags, "--turns", 1)).values()] == [100, 0, 100]
     report = json.loads(app.run("replay", *flags).stdout)
     assert (report["title"], len(report["turns"])) == (FACT, 17)
+    assert json.loads(app.run("replay", *flags, "--case", "eval-chat").stdout) == report
     assert "no such stored session" in app.run("eval", "--sessions", "--user", "nobody", succeeds=False).stderr

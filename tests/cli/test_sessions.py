@@ -108,5 +108,11 @@ def test_with_no_server_running_the_fix_is_named_and_no_store_is_opened(app, tmp
 
 def test_a_mistake_is_named(app):
     assert "no session 'nothing'" in app.run("sessions", "show", "nothing", succeeds=False).stderr
+    assert "is empty" in app.run("sessions", "show", "", succeeds=False).stderr
     assert "not a server's address" in app.run("sessions", "list", "--url", "8787", succeeds=False).stderr
     assert "not an exported checkpoint" in app.run("sessions", "import", "-", input="{", succeeds=False).stderr
+
+
+@pytest.mark.parametrize(("old", "new", "blank"), [("sk-old", "", "new"), (" ", "sk-new", "old")])
+def test_nothing_is_handed_over_to_or_from_a_blank_key(app, old, new, blank):
+    assert f'"{blank}" in the body' in app.run("sessions", "hand-over", old, new, succeeds=False).stderr

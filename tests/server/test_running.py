@@ -1,16 +1,20 @@
 """The server starts, reloads its policies, keeps to its limits and stops without losing anything."""
 
+import asyncio
 import json
 import resource
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
+import httpx
 import psutil
 import pytest
 
 from context_mode.engine.config import Config
 from context_mode.errors import ConfigError
+from context_mode.server import admin_api
 from context_mode.server.app import create_app
 from context_mode.server.config import ServerConfig
 from context_mode.server.running import listen
@@ -138,3 +142,11 @@ def test_the_log_in_a_file_gives_the_inspectors_address_without_its_key(app):
 def test_a_client_can_connect_as_soon_as_the_address_is_announced():
     with listen(ServerConfig(port=0)) as listener, socket.create_connection(listener.getsockname()) as client:
         assert client.getpeername() == listener.getsockname()
+
+
+async def test_first_calls_that_come_at_once_build_the_admin_api_once(tmp_path):
+    transport = httpx.ASGITransport(create_app(ServerConfig(Config(data_dir=tmp_path, calls_models=False))))
+    with patch.object(admin_api, "create_api", wraps=admin_api.create_api) as build:
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            answers = await asyncio.gather(*(client.get("/context/sessions") for _ in range(3)))
+    assert ([answer.status_code for answer in answers], build.call_count) == ([401] * 3, 1)

@@ -1,7 +1,9 @@
 """Describes what the admin API answers about sessions, their checkpoints and an operator's edits."""
 
 from dataclasses import KW_ONLY
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
 
 from context_mode.admin import Schema
 from context_mode.admin.request_types import MessageRow
@@ -12,6 +14,8 @@ from context_mode.costs.totals import Totals
 from context_mode.sessions.records import Conflict, Layers
 
 CheckpointKind = Literal["compaction", "manual", "imported"]
+# A blank key, as from a variable that is not set, would stand for every caller who sends no key.
+KeyOrId = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class CheckpointRow(Schema):
@@ -174,5 +178,5 @@ class Deleted(Schema):
 class HandOver(Schema):
     """Two credentials, each as its id. A request may give the provider key itself instead."""
 
-    old: str
-    new: str
+    old: KeyOrId
+    new: KeyOrId

@@ -54,6 +54,8 @@ class Api:
         self, kind: type[Answer], method: str, *path: str, body: Json | bytes = b"", headers: Any = None, **query: Any
     ) -> Answer:
         """Calls a route, and reads its answer as `kind`. Each part of `path` is one segment, whatever it holds."""
+        if not all(path):
+            raise click.UsageError("An id or a name is empty.")
         target = "/".join(quote(part, safe="", errors="replace").replace(".", "%2E") for part in path)
         given = {name: value for name, value in query.items() if value is not None}
         content = body if isinstance(body, bytes) else json.dumps(body)

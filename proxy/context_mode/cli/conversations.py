@@ -43,7 +43,7 @@ def conversations_from(
         raise click.UsageError("--user and --tenant choose among stored sessions. Add --sessions.")
     reading = Reading(files)
     stored = _stored(Api(**server), case, user, reading.passed_over) if sessions else ()
-    chosen = (one for one in chain(reading if files else (), stored) if case in (None, one.id))
+    chosen = chain((one for one in reading if case in (None, one.id)) if files else (), stored)
     conversations = list(islice((one for one in chosen if one.requests() or one.probes), 1 if case else limit))
     tell_passed_over(reading.passed_over)
     if conversations:

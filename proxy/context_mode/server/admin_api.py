@@ -76,7 +76,11 @@ ROUTES: dict[str, Action] = {
 }
 # Answers hold conversation text, which no cache should keep and no browser should read as a page.
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
+# FastAPI cannot describe the body of an action that reads a file itself.
+FILE_BODIES: dict[Action, dict[str, Any]] = {
+    checkpoints.import_checkpoint: {"application/json": {"schema": {"$ref": "#/components/schemas/CheckpointDetail"}}},
+    knowledge.upload_document: {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
 
 
 class ErrorDetail(Schema):
@@ -107,7 +111,7 @@ def create_api(engine: Engine, access: Access, state: State) -> FastAPI:
     state.access, state.admin = access, Admin(engine, access.policies_by_tenant())
     for route, action in ROUTES.items():
         (method, path), area = route.split(), action.__module__.rpartition(".")[2]
-        body = FILE_BODY if "file" in signature(action).parameters else None
+        body = {"requestBody": {"required": True, "content": FILE_BODIES[action]}} if action in FILE_BODIES else None
         api.add_api_route(path, _endpoint(action, state.admin), methods=[method], tags=[area], openapi_extra=body)
     return api
 
@@ -181,7 +185,8 @@ class _AdminRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request.state.tenant = request.app.state.access.admit(request, also_apps=self.name == "rate_request")
+            is_rating = self.name == requests.rate_request.__name__
+            request.state.tenant = request.app.state.access.admit(request, also_apps=is_rating)
             data = await read_bytes(request)
             # A body is JSON whatever its declared type, since `curl -d` calls it a form.
             request.scope["headers"] = [header for header in request.scope["headers"] if header[0] != b"content-type"]

@@ -38,7 +38,7 @@ POLL_SECONDS = 0.5
 
 def create_app(config: ServerConfig) -> Starlette:
     engine = Engine(config.engine)
-    access = _access(config, engine)
+    access, building = _access(config, engine), asyncio.Lock()
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -57,7 +57,9 @@ def create_app(config: ServerConfig) -> Starlette:
         return create_api(engine, access, app.state)
 
     async def admin(scope: Scope, receive: Receive, send: Send) -> None:
-        api = admin_api() if admin_api.cache_info().currsize else await asyncio.to_thread(admin_api)
+        # The inspector's first page makes several calls at once, and one build must serve them all.
+        async with building:
+            api = admin_api() if admin_api.cache_info().currsize else await asyncio.to_thread(admin_api)
         await api(scope, receive, send)
 
     cors = Middleware(

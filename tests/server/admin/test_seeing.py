@@ -142,6 +142,14 @@ def test_every_described_route_needs_the_admin_key_but_for_a_rating(app):
             assert app.proxy.http.request(method, address, headers=headers, content="{").status_code == 401, path
 
 
+def test_the_description_of_an_import_takes_an_export_and_nothing_else(app):
+    description = app.proxy.http.get("/context/openapi.json").json()
+    body = description["paths"]["/checkpoints/import"]["post"]["requestBody"]["content"]["application/json"]
+    validator = jsonschema.Draft202012Validator(body["schema"] | {"components": description["components"]})
+    assert validator.is_valid(app.edit(app.send([user("Hello.")]), "POST", "checkpoints"))
+    assert not validator.is_valid({"format": 1})
+
+
 def test_answers_match_their_description(app):
     description = app.proxy.http.get("/context/openapi.json").json()
     sent = app.send(long_chat())

@@ -33,7 +33,8 @@ def inspector_routes() -> list[Route]:
     async def serve(file: Path, _: Request) -> Response:
         return Response(_content(file), media_type=MEDIA_TYPES[file.suffix], headers=HEADERS)
 
-    files = {f"/ui/{file.relative_to(STATIC)}": file for file in STATIC.rglob("*") if file.suffix in MEDIA_TYPES}
+    served = (file for file in STATIC.rglob("*") if file.suffix in MEDIA_TYPES)
+    files = {f"/ui/{file.relative_to(STATIC).as_posix()}": file for file in served}
     files["/ui"] = files.pop("/ui/index.html")
     # The redirect is relative, so that it also works under a gateway's path prefix.
     root = Route("/", lambda _: RedirectResponse("ui"))
