@@ -149,7 +149,9 @@ class Comparison:
                 found[way] = [*found.get(way, ()), *_repeated(text, quotation, 1)]
             # The record does not say where a summary's words, or a client's rule files, came from.
             elif way == "summarised" or (way == "pinned" and kind_at(self.transcript.messages, at) is Kind.INJECTED):
-                found |= {way: spans} if (spans := _repeated(text, quotation, SHORTEST_TELLING_SENTENCE)) else {}
+                spans = _repeated(text, quotation, SHORTEST_TELLING_SENTENCE)
+                if spans:
+                    found[way] = spans
         return found
 
     @cached_property
@@ -240,6 +242,7 @@ def _joined(spans: list[Span], text: str) -> list[Span]:
     merged: list[Span] = []
     for span in sorted(spans):
         if merged and not text[merged[-1].stop : span.start].strip():
-            span = Span(merged[-1].start, max(merged.pop().stop, span.stop))
-        merged.append(span)
+            merged[-1] = Span(merged[-1].start, max(merged[-1].stop, span.stop))
+        else:
+            merged.append(span)
     return merged

@@ -27,17 +27,19 @@ Action = Literal["pin", "unpin", "summary", "restore"]
 
 
 async def add_pin(admin: Admin, session: str, text: str) -> PinRow:
+    """Adds a pin, which the session's next request will have."""
     text, state = checked_text(text, "pin", LONGEST_PIN), await SessionState.load(admin, session)
-    edited = await _save(admin, state, _with(state, _edit(state, "pin", text)))
+    edited = await _save(admin, state, _edits_with(state, _edit(state, "pin", text)))
     return next(pin for pin in await compute(edited.pin_rows) if pin.text == text)
 
 
 async def remove_pin(admin: Admin, session: str, pin: str) -> Deleted:
+    """Removes a pin, whether an operator added it or the conversation stated it."""
     state = await SessionState.load(admin, session)
     text = next((each.text for each in await compute(lambda: state.pins) if each.id == pin), None)
     if text is None:
         raise NotFoundError(f"The session {session!r} has no pin with the id {pin[:200]!r}.", code="no_pin")
-    edited = _with(state, unpin := _edit(state, "unpin", text))
+    edited = _edits_with(state, unpin := _edit(state, "unpin", text))
     # A pin that only the operator made leaves nothing to hold back.
     if all(each.text != text for each in (*state.stated_pins, *(state.carried.pins if state.carried else ()))):
         edited.remove(unpin)
@@ -53,6 +55,7 @@ async def correct_summary(admin: Admin, session: str, text: str, edited_from: st
 
 
 async def withdraw_correction(admin: Admin, session: str) -> Summary:
+    """Goes back to the summary that the proxy wrote."""
     state = await SessionState.load(admin, session)
     edited = await _save(admin, state, [edit for edit in state.edits if edit.action != "summary"])
     return Summary(await compute(lambda: edited.head.summary))
@@ -63,18 +66,18 @@ async def adopt_edits(admin: Admin, session: str) -> EditList:
     state = await SessionState.load(admin, session)
     stranded = state.stranded_edits
     moved = [_edit(state, edit.action, edit.text, edit.compaction) for edit in stranded]
-    await _save(admin, state, [edit for edit in _with(state, *moved) if edit not in stranded])
+    await _save(admin, state, [edit for edit in _edits_with(state, *moved) if edit not in stranded])
     return EditList([EditRow(edit.action, edit.text) for edit in moved])
 
 
 async def settle_conflict(admin: Admin, id: str, stands: Literal["pin", "new"]) -> Conflict:
     """Pins the side that stands, and unpins the other."""
     conflict = replace(await admin.record(Conflict, "conflict", id, Part.CONFLICTS), stands=stands)
-    winner, loser = (conflict.pin.text, conflict.against)[:: 1 if stands == "pin" else -1]
+    winner, loser = (conflict.pin.text, conflict.against) if stands == "pin" else (conflict.against, conflict.pin.text)
     state = await SessionState.load(admin, session_of(id))
     pin = _edit(state, "pin", checked_text(winner, "pin", LONGEST_PIN))
     settled = PutFields(session_key(state.session, Part.CONFLICTS), {id: encode(conflict)})
-    await _save(admin, state, _with(state, _edit(state, "unpin", loser), pin), settled)
+    await _save(admin, state, _edits_with(state, _edit(state, "unpin", loser), pin), settled)
     return conflict
 
 
@@ -87,7 +90,7 @@ async def restore_checkpoint(admin: Admin, id: str) -> Restored:
     """Undoes a compaction and all later ones, for as long as the messages fit."""
     checkpoint, state = await admin.checkpoint(id), await SessionState.load(admin, session_of(id))
     if (restored := await compute(_restoration, checkpoint, state)).changes:
-        await _save(admin, state, _with(state, _edit(state, "restore", id, checkpoint.before)))
+        await _save(admin, state, _edits_with(state, _edit(state, "restore", id, checkpoint.before)))
     return restored
 
 
@@ -98,11 +101,11 @@ async def _save(admin: Admin, state: SessionState, edits: Sequence[Edit], *other
     dropped = [edit.id for edit in state.edits if edit not in edits]
     changes: list[Change] = [PutFields(key, added)] if added else []
     changes += [DropFields(key, dropped)] if dropped else []
-    await admin.amend(state.session, state.latest, [*changes, *others, *await compute(_imported_with, edited)])
+    await admin.amend(state.session, state.latest, [*changes, *others, *await compute(_changes_to_import, edited)])
     return edited
 
 
-def _imported_with(edited: SessionState) -> list[Change]:
+def _changes_to_import(edited: SessionState) -> list[Change]:
     """Writes the edits into an imported checkpoint, since the only requests that its session has are resumed ones."""
     if not (checkpoint := next((each for each in edited.checkpoints if each.kind == "imported"), None)):
         return []
@@ -129,7 +132,7 @@ def _place_for_edit(state: SessionState, least: int) -> tuple[int, str]:
     return length, transcript.prefixes[length]
 
 
-def _with(state: SessionState, *new: Edit) -> list[Edit]:
+def _edits_with(state: SessionState, *new: Edit) -> list[Edit]:
     """Returns the session's edits with the new ones, and without those that they supersede."""
     edits = sorted(state.edits, key=lambda edit: edit.time)
     elsewhere = [edit for edit in edits if not state.holds(edit)]
@@ -155,7 +158,9 @@ def _with_correction(state: SessionState, text: str, edited_from: str | None) ->
     if added > room:
         problem = f"What you wrote or changed takes {added:,} tokens, and this window has room for {room:,}."
         raise RequestError(f"{problem} Shorten it.", code="text_too_long", param="text")
-    return [edit for edit in _with(state, correction) if edit is not correction or text != original or edit.earlier]
+    return [
+        edit for edit in _edits_with(state, correction) if edit is not correction or text != original or edit.earlier
+    ]
 
 
 def _restoration(checkpoint: Checkpoint, state: SessionState) -> Restored:

@@ -41,6 +41,7 @@ class NewDocument(Schema):
 
 
 async def list_tenants(admin: Admin) -> TenantList:
+    """Lists the tenants, with the policies that each may use."""
     return TenantList([TenantRow(name, _searched(admin, name)) for name in admin.tenants])
 
 
@@ -107,6 +108,7 @@ async def list_rules(admin: Admin, tenant: str, user: Name) -> RuleList:
 
 
 async def add_rule(admin: Admin, tenant: str, user: Name, text: str) -> RuleRow:
+    """Gives a person a long-term rule. If they have it already, it returns that one."""
     rule = LongTermRule(checked_text(text, "rule", LONGEST_PIN), time.time())
     known = {row.id: row for row in (await list_rules(admin, tenant, user)).rules}
     if rule.id in known:

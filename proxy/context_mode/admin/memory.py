@@ -152,9 +152,9 @@ def _matching(person: PersonMemory, query: Query, vector: Floats | None) -> Iter
 
 def _dated(given: ConversationImport, now: float) -> list[MemoryMessage]:
     """Dates the messages so that time never runs backwards or past now. An undated one takes the next one's time."""
-    limits = accumulate((message.time or now for message in reversed(given.messages)), min, initial=now)
+    limits = list(accumulate((min(message.time or now, now) for message in reversed(given.messages)), min))
     messages = []
-    for message, latest in zip(given.messages, list(limits)[:0:-1], strict=True):
+    for message, latest in zip(given.messages, reversed(limits), strict=True):
         date = day_of(message.time) if message.time and message.time <= now else day_of(latest) + OR_EARLIER
         messages.append(replace(message_of(message.role, message.text), time=latest, date=date))
     return [message for message in messages if message.text]

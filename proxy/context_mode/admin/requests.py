@@ -97,6 +97,7 @@ async def rate_request(admin: Admin, id: str, rating: int, callers_tenant: str |
 
 
 async def explain_fallbacks(admin: Admin) -> FallbackList:
+    """Says in words what each fallback means."""
     return FallbackList(FALLBACK_WORDS)
 
 

@@ -83,6 +83,7 @@ async def show_session(admin: Admin, session: str) -> SessionDetail:
 
 
 async def list_conflicts(admin: Admin, session: str) -> ConflictList:
+    """Lists the replies and new rules that contradict a pin."""
     return ConflictList((await show_session(admin, session)).conflicts)
 
 

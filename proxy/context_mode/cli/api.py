@@ -104,7 +104,7 @@ def api_command(group: click.Group | None, usage: str, *parameters: Decorator) -
         def command(url: str | None, data_dir: Path, is_json: bool, tenant: str | None = None, **given: Any) -> None:
             api = Api(url, data_dir, tenant)
             lines = list(act(api, **given))
-            echo(*[as_json(api.result)] if is_json else lines)
+            echo(*([as_json(api.result)] if is_json else lines))
             if isinstance(api.result, dict) and api.result.get("failed"):
                 raise SystemExit(1)
 

@@ -20,7 +20,7 @@ from context_mode.evaluation.contenders import contenders_for
 from context_mode.evaluation.scores import Score
 
 MISSES_SHOWN = 5
-LIMITS = """The evidence is what each real reply took, in the same words, from folded text alone. It misses
+CAVEAT = """The evidence is what each real reply took, in the same words, from folded text alone. It misses
 paraphrases and rules that were obeyed in silence, and search by words finds it more easily than those.
 So a high score does not show that nothing was lost, and a miss is a turn to read."""
 
@@ -57,23 +57,26 @@ def command(least: float | None, is_json: bool, **flags: Any) -> None:
     FILES are files, folders or zips that hold anything that `replay` reads, or labelled cases. A conversation with
     no labels is scored by what its real replies used. Without --model, nothing leaves this machine.
     """
-    run = _comparison(**flags)
-    with progress("Scoring", run.steps) as advance:
-        scores = asyncio.run(run.run(advance))
-    cases = [one for one in run.conversations if one.is_case]
-    probes, skipped = sum(len(case.probes or ()) for case in cases), sum(case.skipped for case in cases)
-    plain, agreement = len(run.conversations) - len(cases), _agreement(scores) if run.checks_agreement else None
+    comparison = _comparison(**flags)
+    with progress("Scoring", comparison.steps) as advance:
+        scores = asyncio.run(comparison.run(advance))
+    cases = [one for one in comparison.conversations if one.is_case]
+    counts = {
+        "cases": len(cases),
+        "probes": sum(len(case.probes or ()) for case in cases),
+        "skipped": sum(case.skipped for case in cases),
+        "conversations": len(comparison.conversations) - len(cases),
+    }
+    coverage = comparison.coverage if counts["conversations"] else None
+    agreement = _agreement(scores) if comparison.checks_agreement else None
     if is_json:
-        counts = {"cases": len(cases), "probes": probes, "skipped": skipped, "conversations": plain}
-        echo(as_json(counts | {"coverage": run.coverage if plain else None, "agreement": agreement, "scores": scores}))
+        echo(as_json(counts | {"coverage": coverage, "agreement": agreement, "scores": scores}))
     else:
-        counts = {"Cases": len(cases), "Probes": probes} if cases else {}
-        counts |= {"Skipped, with no evidence to keep": skipped} if skipped else {}
-        if plain:
-            counts |= {"Conversations": plain, "Turns": run.coverage.turns, "With folded text": run.coverage.folded}
-            counts["With evidence in it"] = run.coverage.with_evidence
-        echo(" ".join(f"{name}: {count:,}." for name, count in counts.items()), "", *_scores(scores, run.model))
-        echo(*_trust(run.coverage, scores) if plain else (), *[_agreement_line(**agreement)] if agreement else ())
+        echo(" ".join(_heading(coverage, **counts)), "", *_scores(scores, comparison.model))
+        if coverage:
+            echo(*_trust(coverage, scores))
+        if agreement:
+            echo(_agreement_line(**agreement))
     if least and (short := [score for score in scores if not score.baseline and (score.kept or 0) < least]):
         kept = (one.name + (" had no turn to score" if one.kept is None else f" kept {one.kept:.2f}%") for one in short)
         raise click.ClickException(f"Under --min {least:g}%: {', '.join(kept)}.")
@@ -99,16 +102,28 @@ def _comparison(model: str | None, max_tokens: int, turns: int, agreement: bool,
     return Comparison(conversations, contenders, config, model, max_tokens, turns, agreement)
 
 
+def _heading(coverage: Coverage | None, cases: int, probes: int, skipped: int, conversations: int) -> Iterator[str]:
+    if cases:
+        yield f"Cases: {cases:,}. Probes: {probes:,}."
+    if skipped:
+        yield f"Skipped, with no evidence to keep: {skipped:,}."
+    if coverage:
+        yield f"Conversations: {conversations:,}. Turns: {coverage.turns:,}."
+        yield f"With folded text: {coverage.folded:,}. With evidence in it: {coverage.with_evidence:,}."
+
+
 def _scores(scores: Sequence[Score], model: str | None) -> Iterator[str]:
     def share(per_cent: float | None) -> str | None:
         return None if per_cent is None else f"{per_cent:.1f}%"
 
     rows = []
     for one in scores:
-        figures = *[share(one.answered)] * bool(model), one.tokens and round(one.tokens), share(one.cache_hit)
-        rows.append((one.name, share(one.kept), *figures, one.missed, one.stale_only, one.failed))
-    headings = *["answered"] * bool(model), "tokens", "cache hit", "missed", "stale only", "failed"
-    yield from table(("policy/mode", "kept", *headings), rows, rule="─")
+        row: dict[str, object] = {"policy/mode": one.name, "kept": share(one.kept)}
+        if model:
+            row["answered"] = share(one.answered)
+        row |= {"tokens": one.tokens and round(one.tokens), "cache hit": share(one.cache_hit)}
+        rows.append(row | {"missed": one.missed, "stale only": one.stale_only, "failed": one.failed})
+    yield from table(list(rows[0]), (row.values() for row in rows), rule="─")
     for score in scores:
         if fallbacks := sorted(Counter(name for result in score.probes for name in result.fallbacks).items()):
             yield f"\n{score.name} fell back: " + ", ".join(f"{name} ({count})" for name, count in fallbacks)
@@ -130,7 +145,7 @@ def _trust(coverage: Coverage, scores: Sequence[Score]) -> list[str]:
         return ["\nNo request has a reply after it, so no turn could be scored."]
     if not coverage.folded:
         return ["\nNothing was folded, so no turn could be scored. A smaller --window shows what would be kept."]
-    lines, chance = [LIMITS], "Give several conversations to see how often evidence turns up by chance."
+    lines, chance = [CAVEAT], "Give several conversations to see how often evidence turns up by chance."
     for score in scores:
         if not score.baseline and score.kept_interval:
             likely = "likely between {:.0f}% and {:.0f}%".format(*score.kept_interval)

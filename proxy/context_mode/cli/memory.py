@@ -33,7 +33,8 @@ def people(api: Api, limit: int) -> Iterator[str]:
     found = api.ask(PersonList, "GET", "users", limit=limit)
     rows = [(row.user, row.conversations, when(row.time)) for row in found.users]
     yield from table(("person", "conversations", "last message"), rows, "Nothing is remembered of anyone.")
-    yield from ["There are more. Raise --limit to see them."] * found.is_cut
+    if found.is_cut:
+        yield "There are more. Raise --limit to see them."
 
 
 @api_command(command, "search USER", click.argument("words", nargs=-1), limit_flag(20), tenant_flag)

@@ -42,7 +42,9 @@ def table(headings: Sequence[str], rows: Iterable[Iterable[object]], empty: str 
         pad = str.rjust if all(map(_FIGURE.fullmatch, cells)) else set_cell_size
         columns.append([pad(text, width) for text in (heading, *cells)])
     head, *body = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-    return [head, *filter(None, [rule * len(head)]), *body] if body else [empty] * bool(empty)
+    if not body:
+        return [empty] if empty else []
+    return [head, rule * len(head), *body] if rule else [head, *body]
 
 
 def _cell(value: object) -> str:

@@ -53,8 +53,10 @@ def command(turn: str | None, all_rows: bool, is_json: bool, **flags: Any) -> No
     with progress("Replaying", names.index(turn) + 1 if turn else len(names)) as advance:
         replays = asyncio.run(replayer.run(conversations, advance))
     first, steps = replays[0], [step for replay in replays for step in replay.steps]
-    if turn:
-        echo(*[as_json(asdict(steps[-1]) | {"messages": first.last_prompt})] if is_json else _prompt(first))
+    if turn and is_json:
+        echo(as_json(asdict(steps[-1]) | {"messages": first.last_prompt}))
+    elif turn:
+        echo(*_prompt(first))
     elif not any(step.tokens_after for step in steps):
         raise ConfigError(f"{steps[0].reason} The window is set with --window.")
     elif is_json:
@@ -62,7 +64,7 @@ def command(turn: str | None, all_rows: bool, is_json: bool, **flags: Any) -> No
         echo(as_json(_about(first) | {"turns": first.steps} | several))
     else:
         is_wide = not sys.stdout.isatty() or shutil.get_terminal_size().columns >= WIDE
-        echo(*_overview(replays, all_rows, is_wide) if replays[1:] else _turns(first, all_rows, is_wide))
+        echo(*(_overview(replays, all_rows, is_wide) if len(replays) > 1 else _turns(first, all_rows, is_wide)))
 
 
 def _prompt(replay: Replay) -> Iterator[str]:
@@ -144,7 +146,7 @@ def _counts(steps: Sequence[ReplayStep]) -> dict[str, int]:
 
 
 def _totals(steps: Sequence[ReplayStep]) -> str:
-    requests, compactions, recalls, _, before, after = _counts(steps).values()
+    requests, compactions, recalls, _refused, before, after = _counts(steps).values()
     sent = f"Tokens sent: {after:,} of {before:,} ({after / before:.0%})."
     largest = f"Largest prompt: {max(step.tokens_after for step in steps):,}."
     return f"Requests: {requests:,}. Compactions: {compactions:,}. With recall: {recalls:,}. {sent} {largest}"

@@ -12,7 +12,7 @@ import click
 from context_mode.cli.conversations import tell_passed_over
 from context_mode.cli.flags import FILE_OR_FOLDER, TOKENS, json_flag, policies_flag
 from context_mode.cli.printing import as_json, counted, echo, opening, progress, table
-from context_mode.costs.totals import summed
+from context_mode.costs.totals import Counters, summed
 from context_mode.costs.verdict import LEAST_DIFFERENCE, Verdict, difference, dollars
 from context_mode.engine.config import Config
 from context_mode.errors import ConfigError
@@ -51,21 +51,28 @@ def command(paths: Sequence[Path], policy: str | None, is_json: bool, **settings
         totals = {"paid": before, "with_proxy": after} if sessions[0].in_dollars else {"paid": None, "with_proxy": None}
         by_purpose = {key: (paid[key] / before, ours[key] / before) for key in PURPOSES}
         shares = {"cost_share": after / before, "by_purpose": by_purpose}
-        return echo(as_json({"verdict": verdict, **totals, **shares, "sessions": sessions, "left_out": left_out}))
+        echo(as_json({"verdict": verdict, **totals, **shares, "sessions": sessions, "left_out": left_out}))
+    else:
+        echo(fill(str(verdict), WIDTH, break_on_hyphens=False), *_tables(sessions, paid, ours))
+        echo("", *(fill(note, WIDTH) for note in _notes(sessions, left_out)))
+
+
+def _tables(sessions: Sequence[SessionSavings], paid: Counters, ours: Counters) -> Iterator[str]:
+    """Lays out the costs by purpose, and then the costliest sessions."""
+    before, after = sum(paid.values()), sum(ours.values())
 
     def amount(cost: float) -> str:
         return f"${cost:,.2f}" if sessions[0].in_dollars else f"{cost / before:.0%}"
 
     rows = [(label, amount(paid[key]), amount(ours[key])) for key, label in PURPOSES.items() if paid[key] or ours[key]]
     rows.append(("In all", amount(before), amount(after)))
-    echo(fill(str(verdict), WIDTH, break_on_hyphens=False), "", *table(("what for", "paid", "with the proxy"), rows))
+    yield from ["", *table(("what for", "paid", "with the proxy"), rows)]
     if len(sessions) > 1:
         costliest = (
             (opening(one.title or one.id, 44), one.calls, amount(sum(one.paid.values())), difference(one.cost_share))
             for one in sessions[:SESSIONS_SHOWN]
         )
-        echo("", *table(("costliest sessions", "calls", "paid", "with the proxy"), costliest))
-    return echo("", *(fill(note, WIDTH) for note in _notes(sessions, left_out)))
+        yield from ["", *table(("costliest sessions", "calls", "paid", "with the proxy"), costliest)]
 
 
 def _usual_folders() -> list[Path]:

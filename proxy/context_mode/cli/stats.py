@@ -37,13 +37,13 @@ def command(api: Api, **query: Any) -> Iterator[str]:
         verdict = [] if traffic is stats.traffic[0] else [str(traffic.verdict)]
         title = f"{traffic.kind.title()} traffic in the last {counted(stats.days, 'day')}"
         yield from section(title, [*verdict, *_traffic(traffic, stats.may_have_lost)])
-    spreads = (
+    distributions = (
         (label, *(format(figure, form) for figure in (found.least, found.median, found.p90, found.most)))
         for name, (label, form) in _MEASURES.items()
         if (found := getattr(stats.spreads, name))
     )
     headings = ["measure", "least", "median", "90% within", "most"]
-    yield from section(f"Distribution over {counted(stats.sessions, 'session')}", table(headings, spreads))
+    yield from section(f"Distribution over {counted(stats.sessions, 'session')}", table(headings, distributions))
     groups = []
     for group in stats.by_policy:
         costs = _cells(CostComparison.of(group.totals))

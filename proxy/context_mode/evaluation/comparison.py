@@ -28,7 +28,7 @@ REPLAYED_CASES = 5
 # Forks of one conversation share at least this many messages.
 SHARED_OPENING = 2
 # A key, a model's name or an address is wrong, so every later probe would be refused alike.
-HOPELESS_STATUSES = frozenset({401, 402, 403, 404, *range(500, 600)})
+FATAL_STATUSES = frozenset({401, 402, 403, 404, *range(500, 600)})
 
 Outcomes = dict[Contender, SentPrompt | ContextModeError]
 
@@ -100,7 +100,7 @@ class Comparison:
 
     async def _replay(self, engine: Engine, asking: Engine, number: int, on_step: Callable[[], object]) -> None:
         conversation, previous = self.conversations[number], dict[Contender, SentPrompt]()
-        strangers = [] if conversation.is_case else _strangers_to(self.conversations, number)
+        unrelated = [] if conversation.is_case else _unrelated_messages(self.conversations, number)
         for turn, length in self._replayed(number):
             request = self._request(engine, conversation, conversation.messages[:length])
             outcomes = await self._send(engine, f"turns-{number}", request)
@@ -110,7 +110,7 @@ class Comparison:
                 self._cached_tokens[contender] += prompts[contender].cached_after(previous[contender])
             previous |= prompts
             if not conversation.is_case and (reply := conversation.reply_to(length)):
-                evidence = self._evidence(engine, request, reply, prompts.values(), strangers)
+                evidence = self._evidence(engine, request, reply, prompts.values(), unrelated)
                 if not evidence:
                     outcomes = {contender: sent for contender, sent in outcomes.items() if contender not in prompts}
                 elif self.config.calls_models:
@@ -142,7 +142,7 @@ class Comparison:
                 self._was_answered |= sent.answer is not None
             except (ContextLengthError, UpstreamError) as error:
                 # Once there are answers, which were paid for, a failure is only counted.
-                if error.status in HOPELESS_STATUSES and not self._was_answered:
+                if error.status in FATAL_STATUSES and not self._was_answered:
                     raise ConfigError(f"{error}\nCheck --model, --upstream and the provider's key variable.") from error
                 outcomes[contender] = error
         return outcomes
@@ -161,7 +161,7 @@ class Comparison:
             self._results[contender].append(result)
 
     def _evidence(
-        self, engine: Engine, request: Request, reply: Message, prompts: Iterable[SentPrompt], strangers: list[Json]
+        self, engine: Engine, request: Request, reply: Message, prompts: Iterable[SentPrompt], unrelated: list[Json]
     ) -> list[Borrowed]:
         """Returns what the reply took from text that any policy folded, and counts the turn in `coverage`."""
         self.coverage.turns += 1
@@ -173,8 +173,8 @@ class Comparison:
         self.coverage.with_evidence += bool(evidence)
         kept = {message.digest for message in least}
         folded = [at for at, message in enumerate(transcript.messages) if message.digest not in kept]
-        if 0 < len(folded) <= len(strangers):
-            swaps = dict(zip(folded, strangers, strict=False))
+        if 0 < len(folded) <= len(unrelated):
+            swaps = dict(zip(folded, unrelated, strict=False))
             swapped = [swaps.get(at, entry) for at, entry in enumerate(transcript.raw)]
             self.coverage.swapped += 1
             self.coverage.by_chance += bool(lost(transcript_of(engine, swapped, request.model), least, reply))
@@ -185,7 +185,7 @@ def _own_model(conversation: Conversation) -> str | None:
     return None if conversation.is_case else conversation.model
 
 
-def _strangers_to(conversations: Sequence[Conversation], number: int) -> list[Json]:
+def _unrelated_messages(conversations: Sequence[Conversation], number: int) -> list[Json]:
     """Returns as many messages of other conversations as this one has. No reply here can have borrowed from them."""
     in_turn = (conversations[(number + step) % len(conversations)] for step in range(len(conversations)))
     histories = ([entry for entry in conversation.messages if not is_setting(entry)] for conversation in in_turn)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.transcript import Transcript
@@ -51,7 +52,8 @@ class SentPrompt:
     def cached_after(self, previous: "SentPrompt") -> int:
         """Returns the size of the tools and the leading messages that the last request also had."""
         same = (one.digest == other.digest for one, other in zip(self.messages, previous.messages, strict=False))
-        return self.schemas * (self.schemas == previous.schemas) + sum(self.sizes[: [*same, False].index(False)])
+        shared = sum(takewhile(bool, same))
+        return sum(self.sizes[:shared]) + (self.schemas if self.schemas == previous.schemas else 0)
 
 
 @dataclass(frozen=True)

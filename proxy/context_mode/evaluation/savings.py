@@ -120,11 +120,11 @@ class _Player:
 
     async def play(self, engine: Engine, options: Options, seen: set[str]) -> None:
         """Plays a fork from its start, for the sake of the proxy's state, but counts no call that has been `seen`."""
-        recording, lengths = self.recording, [0, *(call.length for call in self.recording.calls), None]
+        recording, lengths = self.recording, [call.length for call in self.recording.calls]
         headers = _SUBSCRIBERS[recording.client] if recording.has_subscription else {}
         options = replace(options, session="recorded", shadow=True, caller=Caller.of(headers, format=recording.format))
-        for call, start, end in zip(recording.calls, lengths, lengths[2:], strict=False):
-            compactions = [each for each in recording.compactions if (start or 0) < each.length <= call.length]
+        for call, previous, following in zip(recording.calls, [0, *lengths[:-1]], [*lengths[1:], None], strict=True):
+            compactions = [each for each in recording.compactions if previous < each.length <= call.length]
             # The client compacts anyway if the proxy has cut no more than it would.
             is_full = self.ours.last_prompt_tokens >= self.paid.last_prompt_tokens * NEAR_LIMIT
             self.behind_proxy += [each for each in compactions if each.is_manual or is_full]
@@ -139,7 +139,7 @@ class _Player:
             usage = result.bill.with_proxy if result.bill and result.prepared else call.usage
             if call.id not in seen:
                 prompt = result.prepared.prompt.messages if result.prepared else own.messages
-                lacking = self._edits_without_text(recording.entries(call.length, end), own.messages, prompt)
+                lacking = self._edits_without_text(recording.entries(call.length, following), own.messages, prompt)
                 self._count(call, usage, result, compactions, list(lacking))
             seen.add(call.id)
             self.paid.last_prompt_tokens, self.ours.last_prompt_tokens = call.usage.prompt_tokens, usage.prompt_tokens
@@ -184,7 +184,8 @@ class _Player:
             lines = [line for line in map(str.strip, text.split("\n")) if len(line) >= SHORTEST_LINE]
             if lines and _holds(theirs, lines):
                 self.session.edits += 1
-                yield from [] if _holds(ours, lines) else [path]
+                if not _holds(ours, lines):
+                    yield path
 
 
 def _edits(call: Call) -> Iterator[tuple[str, str]]:

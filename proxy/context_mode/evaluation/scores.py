@@ -103,8 +103,10 @@ def share_answered(key_points: Sequence[str], answer: str) -> float:
     said, shares = _words(answer), []
     for point in key_points:
         wanted = _words(point) - _FILLERS or _words(point)
-        lacks_number = any(character.isdigit() for word in wanted - said for character in word)
-        shares.append(0 if lacks_number else len(wanted & said) / len(wanted) if wanted else point.strip() in answer)
+        if any(character.isdigit() for word in wanted - said for character in word):
+            shares.append(0.0)
+        else:
+            shares.append(len(wanted & said) / len(wanted) if wanted else float(point.strip() in answer))
     return fmean(shares)
 
 

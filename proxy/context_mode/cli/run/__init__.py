@@ -76,7 +76,9 @@ def command(words: tuple[str, ...], policy: str, port: int | None, **flags: Any)
             except OSError as error:
                 echo(f"Error: Cannot run {words[0]!r}: {error.strerror}.", err=True)
                 sys.exit(NOT_EXECUTABLE)
-        lines = [*report(ledger), *["the proxy ended before the client did"] * sidecar.ended_early]
+        lines = report(ledger)
+    if sidecar.ended_early:
+        lines.append("the proxy ended before the client did")
     # The terminal may have closed, and the client's status must still be passed on.
     with suppress(OSError):
         echo("\ncontext-mode: " + "\n  ".join([*lines, f"log: {sidecar.log}"]), err=True)
@@ -119,11 +121,11 @@ def report(ledger: Path) -> list[str]:
     if not entries:
         return [NO_REQUEST]
     (busiest, _), *others = Counter(session for session, _ in entries).most_common()
-    return [
-        *totals(totals_of(summed(counters for _, counters in entries))),
-        f"open the session: {shlex.join(['context-mode', 'inspect', busiest, *_store_flags()])}",
-        *[f"the inspector also lists this run's {counted(len(others), 'other session')}"] * bool(others),
-    ]
+    lines = list(totals(totals_of(summed(counters for _, counters in entries))))
+    lines.append(f"open the session: {shlex.join(['context-mode', 'inspect', busiest, *_store_flags()])}")
+    if others:
+        lines.append(f"the inspector also lists this run's {counted(len(others), 'other session')}")
+    return lines
 
 
 def _store_flags() -> Iterator[str]:
@@ -131,5 +133,8 @@ def _store_flags() -> Iterator[str]:
     for name in ("data_dir", "redis_url", "chroma_url", "policies"):
         if (value := context.params.get(name)) and context.get_parameter_source(name) is not ParameterSource.DEFAULT:
             yield f"--{name.replace('_', '-')}"
-            # An address may hold a password.
-            yield str(value.absolute()) if isinstance(value, Path) else "URL" if {"@", "?"} & set(value) else value
+            if isinstance(value, Path):
+                yield str(value.absolute())
+            else:
+                # An address may hold a password.
+                yield "URL" if "@" in value or "?" in value else value
