@@ -8,10 +8,10 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from math import inf
-from time import monotonic, thread_time
+from time import monotonic, sleep, thread_time
 from typing import Any, TypeVar, TypeVarTuple
 
 from context_mode.errors import ContextModeError
@@ -24,17 +24,30 @@ Arguments = TypeVarTuple("Arguments")
 UNTIMED_SECONDS = 0.001
 INLINE_SECONDS = 0.01
 STRETCH_SECONDS = 0.003
-# A computation is short for this many stretches. Long ones queue, so that one of them runs in each round of the loop.
-SHORT_STRETCHES = 30
+# A computation is short for this many stretches, and until then waits for no other.
+SHORT_STRETCHES = 10
 LONGEST_WAIT_SECONDS = 1.0
 
 # Nearly all of the threads sleep. They are the process's, and not an engine's, as Python's lock is.
 _threads = ThreadPoolExecutor(256, "compute")
-_long_queue = threading.Lock()
 
 
 class _Stopped(BaseException):
     """Unwinds a computation, past any handler of its own errors."""
+
+
+class _LongQueue:
+    """Lets long computations take their stretches one after another, with a round of the loop between any two."""
+
+    lock = threading.Lock()
+    free_at = 0.0
+
+    @classmethod
+    def wait_for_turn(cls, loop: asyncio.AbstractEventLoop) -> None:
+        with cls.lock:
+            sleep(max(0, cls.free_at - monotonic()))
+            _wait_for_round(loop)
+            cls.free_at = monotonic() + STRETCH_SECONDS
 
 
 async def compute(work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
@@ -44,11 +57,8 @@ async def compute(work: Callable[[*Arguments], Result], *arguments: *Arguments) 
     def give_way() -> None:
         nonlocal stretches, stretch_began
         if monotonic() - stretch_began > STRETCH_SECONDS:
-            gone_round = threading.Event()
-            # A loop that has closed refuses the call.
-            with _long_queue if stretches > SHORT_STRETCHES else nullcontext(), suppress(RuntimeError):
-                loop.call_soon_threadsafe(gone_round.set)
-                gone_round.wait(LONGEST_WAIT_SECONDS)
+            wait = _LongQueue.wait_for_turn if stretches > SHORT_STRETCHES else _wait_for_round
+            wait(loop)
             stretches, stretch_began = stretches + 1, monotonic()
         if is_abandoned:
             raise _Stopped
@@ -77,6 +87,14 @@ async def compute_if_slow(work: Callable[[*Arguments], Result], *arguments: *Arg
     with suppress(_Stopped):
         return _with_pauses(stop_if_late, lambda: work(*arguments))
     return await compute(work, *arguments)
+
+
+def _wait_for_round(loop: asyncio.AbstractEventLoop) -> None:
+    gone_round = threading.Event()
+    # A loop that has closed refuses the call.
+    with suppress(RuntimeError):
+        loop.call_soon_threadsafe(gone_round.set)
+        gone_round.wait(LONGEST_WAIT_SECONDS)
 
 
 def _with_pauses(action: Callable[[], None], work: Callable[[], Result]) -> Result:

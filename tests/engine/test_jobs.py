@@ -125,7 +125,7 @@ async def test_a_job_that_never_pauses_holds_up_no_other(monkeypatch):
 
 async def test_a_short_job_does_not_queue_behind_long_ones(monkeypatch):
     monkeypatch.setattr(jobs, "STRETCH_SECONDS", -1)
-    with jobs._long_queue:
+    with jobs._LongQueue.lock:
         short = compute(list, pausing(range(jobs.SHORT_STRETCHES)))
         long = asyncio.create_task(compute(list, pausing(range(2 * jobs.SHORT_STRETCHES))))
         assert await asyncio.wait_for(short, PATIENCE)

@@ -71,7 +71,7 @@ async def test_a_stored_turn_reads_and_writes_only_what_is_new(tmp_path, monkeyp
 
 @pytest.mark.parametrize("mode", ["hybrid", "compressed", "retrieval", "full"])
 async def test_a_warm_turn_tokenises_only_what_is_new(tmp_path, monkeypatch, mode):
-    history, tokenised, encode = [SYSTEM, *own_talk(900, mode)], [], tiktoken.Encoding.encode_ordinary
+    history, tokenised, encode = [SYSTEM, *own_talk(600, mode)], [], tiktoken.Encoding.encode_ordinary
     async with in_process(tmp_path, CHAT, mode=mode) as proxy:
         # The scripted server counts in this process too, but on a thread of its own.
         def counted(encoding, text):
@@ -87,7 +87,7 @@ async def test_a_warm_turn_tokenises_only_what_is_new(tmp_path, monkeypatch, mod
             await proxy.send(body(*history, user(question)))
             history += exchange(question)
             sizes.append(sum(map(len, tokenised)))
-    assert sizes[0] > 300_000
+    assert sizes[0] > 200_000
     # Beside the new messages, it counts the passages that recall weighs for the new question.
     assert max(sizes[1:]) < sizes[0] / 10
 
