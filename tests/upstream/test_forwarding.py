@@ -12,6 +12,7 @@ from context_mode.errors import RequestError, UpstreamError
 from context_mode.formats.chat.replies import DONE
 from context_mode.formats.events import events_of
 from context_mode.formats.request import Request
+from context_mode.upstream import streams
 from context_mode.upstream.caller import Caller
 from tests.support.conversations import user
 from tests.support.gateways import TOOLS, WAYS, drained, linked
@@ -181,6 +182,16 @@ async def test_chunks_pass_as_they_arrive_and_closing_ends_the_upstream_call(lin
     reply = await link.send(stream=True)
     assert b"data:" in await anext(reply.stream)
     await reply.aclose()
+    await reply.aclose()
+    await asyncio.to_thread(eventually, lambda: link.server.calls[0].abandoned)
+
+
+async def test_a_silent_stream_gives_its_headers_and_closing_ends_the_upstream_call(link, monkeypatch):
+    """Some clients time only the wait for the headers, and would ask a model that thinks for long a second time."""
+    monkeypatch.setattr(streams, "PEEK_SECONDS", 0.01)
+    link.server.script = lambda call: Stall(after=0)
+    reply = await asyncio.wait_for(link.send(stream=True), 20)
+    assert (reply.status, reply.headers["content-type"]) == (200, "text/event-stream")
     await reply.aclose()
     await asyncio.to_thread(eventually, lambda: link.server.calls[0].abandoned)
 

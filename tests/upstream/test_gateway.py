@@ -151,8 +151,9 @@ async def test_a_gateways_own_headers_go_back_only_to_the_owner_of_the_account(g
     body, kind = (DONE, "text/event-stream") if stream else ({}, "application/json")
     headers = labels | account | never | {"connection": "close, X-Hop", "content-type": kind}
     model.script = lambda call: Raw(200, body, headers)
-    for name, shown in ("any", labels | account), ("alias", labels):
-        reply = await chat(gateway, Caller.of(HEADERS), model=name, stream=stream)
+    owner, tenant = Caller.of(HEADERS), Caller.of(HEADERS, forward_key=False)
+    for caller, name, shown in (owner, "any", labels | account), (owner, "alias", labels), (tenant, "any", labels):
+        reply = await chat(gateway, caller, model=name, stream=stream)
         await reply.aclose()
         assert reply.headers == shown | {"content-type": kind}
 
@@ -162,3 +163,9 @@ async def test_an_error_under_status_200_becomes_a_refusal_only_if_it_is_an_over
     model.script = lambda call: Raw(200, {"error": {"message": words}})
     reply = await chat(gateway, Caller())
     assert (reply.status, bool(reply.overflow), words.encode() in reply.body) == (status, status == 400, True)
+
+
+async def test_lines_of_json_pass_through_as_a_stream(gateway, model):
+    model.pages["/v1/files/1/content"] = Raw(200, "{}\n{}\n", {"content-type": "application/x-ndjson"})
+    reply = await gateway.passthrough("GET", "files/1/content", "", {}, b"", Caller())
+    assert await drained(reply) == b"{}\n{}\n"

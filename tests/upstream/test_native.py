@@ -94,7 +94,7 @@ async def test_an_unknown_model_is_not_taken_for_a_missing_path(format, unknown)
 
 
 @each_format
-async def test_an_overflow_is_seen_however_long_after_the_streams_opening(format, monkeypatch):
+async def test_an_overflow_is_seen_long_after_the_streams_opening(format, monkeypatch):
     monkeypatch.setattr(streams, "PEEK_SECONDS", 0.01)
     with SERVERS[format](window=5) as server:
         server.overflow_delay = 0.2

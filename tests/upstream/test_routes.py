@@ -189,3 +189,9 @@ asyncio.run(main())
 assert "litellm" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_price_that_is_left_empty_is_unknown_and_zero_is_free(tmp_path):
+    prices = {"input_cost_per_token": None, "cache_read_input_token_cost": "", "output_cost_per_token": 0}
+    [route] = load_routes(routes_file(tmp_path, entry("a", "gpt-4o", prices)), None, KEYS).resolve("a")
+    assert route.info == {"output_cost_per_token": 0}

@@ -1,14 +1,14 @@
 """Tests that a stream passes in whole events, and how it ends."""
 
 import asyncio
-from itertools import count, pairwise
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from context_mode.errors import UpstreamError
-from context_mode.formats import CHAT
+from context_mode.formats import CHAT, MESSAGES
 from context_mode.formats.chat.replies import DONE, encode_event
 from context_mode.upstream import streams
 from context_mode.upstream.reply import Reply
@@ -21,7 +21,7 @@ OVERFLOW = encode_event({"error": {"message": "maximum context length is 8"}})
 PING = b": ping\n\n"
 
 
-async def opened(*chunks):
+async def opened(*chunks, format=CHAT, stall=10):
     queue = asyncio.Queue()
     for chunk in chunks:
         queue.put_nowait(chunk)
@@ -30,7 +30,7 @@ async def opened(*chunks):
         while piece := await queue.get():
             yield piece
 
-    stream = streams.EventStream(Reply(200, stream=pieces()), CHAT, secrets=[KEY], timeout=10, stall=10)
+    stream = streams.EventStream(Reply(200, stream=pieces()), format, secrets=[KEY], timeout=10, stall=stall)
     return await stream.reply(), queue
 
 
@@ -67,10 +67,20 @@ async def test_an_overflow_is_seen_behind_keep_alives():
     assert (reply.status, reply.overflow.limit) == (400, 8)
 
 
-async def test_keep_alives_are_not_held_back_for_a_slow_first_event(monkeypatch):
-    monkeypatch.setattr(streams, "monotonic", count(step=0.4 * streams.PEEK_SECONDS).__next__)
-    reply, queue = await opened(PING, PING)
-    assert await anext(reply.stream) == PING * 2
-    for chunk in (PING, WORD, DONE, b""):
+@pytest.mark.parametrize(("format", "limit"), [(CHAT, "PEEK_SECONDS"), (MESSAGES, "LATE_PEEK_SECONDS")])
+async def test_keep_alives_are_not_held_back_for_a_slow_first_event(format, limit, monkeypatch):
+    monkeypatch.setattr(streams, limit, 0.01)
+    reply, queue = await opened(PING, format=format)
+    assert await anext(reply.stream) == PING
+    answer = format.replies.encoded(format.replies.fixed_events(format.replies.fixed_reply("Hi", "1", "m", 0)))
+    for chunk in (answer, b""):
         queue.put_nowait(chunk)
-    assert await drained(reply) == PING + WORD + DONE
+    assert await drained(reply) == answer
+
+
+@pytest.mark.parametrize("delta", [{"role": "assistant", "content": ""}, {"content": None, "reasoning_content": "Hm."}])
+async def test_a_model_that_thinks_in_silence_has_not_stalled(delta):
+    opening = encode_event({"choices": [{"delta": delta}]})
+    reply, queue = await opened(opening, stall=0.01)
+    asyncio.get_running_loop().call_later(0.05, lambda: [queue.put_nowait(chunk) for chunk in (WORD + DONE, b"")])
+    assert await drained(reply) == opening + WORD + DONE

@@ -1,6 +1,7 @@
 """Defines the interface of a format's replies. Reading never raises: rubbish is an empty `Answer`."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
@@ -19,8 +20,8 @@ class Replies(ABC):
     """An overflow may be reported long after a stream's first event."""
     last_events: tuple[str, ...] = ()
     """The types of the events that end a stream."""
-    text_event = b""
-    """It is in each event that carries text. After any other, the model may reason or run a tool for a long time."""
+    text_event: re.Pattern[bytes]
+    """It matches each event that carries text. After any other, the model may reason or run a tool for a long time."""
     end_marker = b""
     """It follows a stream's last event."""
 

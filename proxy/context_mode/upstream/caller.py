@@ -79,6 +79,10 @@ class Caller:
         is_providers = bool(route.caller_key_prefix and self.key and self.key.startswith(route.caller_key_prefix))
         return route.caller_vendor in ("", self.format.vendor) and (route.takes_caller_key or is_providers)
 
+    def owns_account(self, route: Route) -> bool:
+        """Tells whether the upstream knows it by a key of its own. A server that needs none is the operator's."""
+        return self.pays_for(route) and bool(self.key or self.account)
+
     def key_for(self, route: Route) -> str | None:
         return self.key if self.pays_for(route) else route.key
 

@@ -82,7 +82,8 @@ def _route(name: str, params: Json, info: Json, environ: Mapping[str, str]) -> R
     extra_body = _read(dict[str, Any], params, "extra_body") or {}
     rest = without(params, *_CONNECTION, *_ROUTER, *(each for each in params if "_cost" in each))
     both = params | info
-    prices = {each: _read(float, both, each, "model_info") or 0.0 for each in both if _PRICE_NAME.search(each)}
+    priced = (each for each in both if _PRICE_NAME.search(each) and both[each] not in (None, ""))
+    prices = {each: _read(float, both, each, "model_info") or 0.0 for each in priced}
     windows = [*(_read(Tokens, info, each, "model_info") for each in _WINDOW_KEYS), _read(Tokens, params, "num_ctx")]
     return Route(
         name=name,

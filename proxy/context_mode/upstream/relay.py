@@ -97,8 +97,8 @@ class Relay:
             async with asyncio.timeout(route.timeout or self._timeout):
                 options: Json = {"allow_redirects": False, "proxy": _proxy_for(url.scheme, url.host or "")}
                 response = await self.session.request(method, url, data=data or None, headers=headers, **options)
-                shown = client_headers(response.headers, caller.pays_for(route))
-                is_other = may_stream and not response.content_type.endswith("json")
+                shown = client_headers(response.headers, caller.owns_account(route))
+                is_other = may_stream and not response.content_type.endswith(("/json", "+json"))
                 if response.status == 200 and (response.content_type == "text/event-stream" or is_other):
                     return Reply(200, shown, stream=chunks(), close=close)
                 async with response:

@@ -13,8 +13,10 @@ from context_mode.formats.format import Format
 from context_mode.formats.message import Json
 from context_mode.upstream.reply import JSON_TYPE, Reply, overflow_of, scrub
 
-# In chat an overflow is reported at once. Past this, the client is better served by the keep-alives.
+# In chat an overflow is reported at once. Past this, the client is better served by the headers and keep-alives.
 PEEK_SECONDS = 3.0
+# In the other formats it comes later, but many clients and load balancers give up after a minute of silence.
+LATE_PEEK_SECONDS = 45.0
 _LARGEST_EVENT = 64 * 2**20
 _EVENT_ENDS = (b"\n\n", b"\n\r\n")
 _PAYLOAD = re.compile(rb"^(?:data|error):", re.MULTILINE)
@@ -32,6 +34,7 @@ class EventStream:
         self._partial = bytearray()
         self._recent: deque[bytes] = deque(maxlen=4)
         self._held = b""
+        self._pending: asyncio.Task[bytes] | None = None
         self._ended = False
 
     async def reply(self) -> Reply:
@@ -39,22 +42,34 @@ class EventStream:
         try:
             error = self._replies.error_in(await self._peek())
         except BaseException:
-            await self._given.aclose()
+            await self._close()
             raise
         if error:
             body = encode_json(error)
             refusal = Reply(400, {**self._given.headers, **JSON_TYPE}, body, overflow=overflow_of(200, body))
             if refusal.overflow or refusal.stale_reasoning:
-                await self._given.aclose()
+                await self._close()
                 return refusal
-        return replace(self._given, stream=self._events(), close=self._given.aclose)
+        return replace(self._given, stream=self._events(), close=self._close)
+
+    async def _close(self) -> None:
+        if self._pending:
+            self._pending.cancel()
+            self._pending.add_done_callback(lambda task: task.cancelled() or task.exception())
+        await self._given.aclose()
 
     async def _peek(self) -> Json:
-        """Returns the first event after the preamble, or an empty one if the preamble goes on for too long."""
-        deadline = monotonic() + (self._timeout if self._replies.overflows_late else PEEK_SECONDS)
-        while not self._ended and monotonic() < deadline:
-            self._held += (events := await self._next())
-            for event in events_of(events):
+        """Returns the first event after the preamble, or an empty one if it does not come in time."""
+        deadline = monotonic() + (LATE_PEEK_SECONDS if self._replies.overflows_late else PEEK_SECONDS)
+        while not self._ended and (seconds := deadline - monotonic()) > 0:
+            # A read that outlasts the peek goes on, since cancelling it would break the stream.
+            self._pending = reading = asyncio.create_task(self._next())
+            await asyncio.wait([reading], timeout=seconds)
+            if not reading.done():
+                break
+            self._pending = None
+            self._held += reading.result()
+            for event in events_of(reading.result()):
                 if not self._replies.is_preamble(event):
                     return event
         return {}
@@ -63,11 +78,13 @@ class EventStream:
         try:
             if self._held:
                 yield self._held
+            if self._pending and (events := await self._pending):
+                yield events
             while not self._ended:
                 if events := await self._next():
                     yield events
         finally:
-            await self._given.aclose()
+            await self._close()
 
     async def _next(self) -> bytes:
         try:
@@ -83,7 +100,7 @@ class EventStream:
         events = self._clean(data if not self._partial and data.endswith(_EVENT_ENDS) else self._whole(data))
         if events.startswith(b"data:") or _PAYLOAD.search(events):
             self._recent.append(events)
-            self._patience = self._stall if self._replies.text_event in events else self._timeout
+            self._patience = self._stall if self._replies.text_event.search(events) else self._timeout
         return events
 
     def _whole(self, data: bytes) -> bytes:

@@ -19,6 +19,7 @@ _SIGNED_REASONING = ("thinking_blocks", "reasoning_details", "provider_specific_
 
 class ChatReplies(Replies):
     overflows_late = False
+    text_event = re.compile(rb'"content": ?"[^"]')
     end_marker = DONE
 
     def read(self, reply: Json) -> Answer:

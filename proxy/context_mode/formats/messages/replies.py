@@ -1,5 +1,6 @@
 """Reads and writes the replies of Anthropic's Messages API."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -36,7 +37,7 @@ _STREAMED_TEXT = ("text", "thinking", "signature", "partial_json")
 
 class MessagesReplies(Replies):
     last_events = ("message_stop",)
-    text_event = b'"text_delta"'
+    text_event = re.compile(b'"text_delta"')
 
     def read(self, reply: Json) -> Answer:
         blocks, reason = as_objects(reply.get("content")), as_text(reply.get("stop_reason"))

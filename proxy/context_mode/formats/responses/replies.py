@@ -1,5 +1,6 @@
 """Reads and writes the replies of OpenAI's Responses API."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
@@ -19,7 +20,7 @@ _EVENTS_WITH_IDS = (b".created", b".output_item.done", b".completed", b".incompl
 
 class ResponsesReplies(Replies):
     last_events = _LAST_EVENTS
-    text_event = b'"response.output_text.delta"'
+    text_event = re.compile(rb'"response\.output_text\.delta"')
 
     def read(self, reply: Json) -> Answer:
         items = as_objects(reply.get("output"))
