@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from context_mode.formats import CHAT
-from context_mode.upstream.reply import with_additions
+from context_mode.upstream.additions import with_additions
 from context_mode.upstream.routes import Route
 from context_mode.upstream.traits import Catalog, dialect_of, traits_of
 from tests.support.conversations import SYSTEM, assistant, small_talk, tool_round, user

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from context_mode.upstream.reply import Overflow, overflow_of
+from context_mode.upstream.refusals import Overflow, overflow_of
 
 MAXIMUM = "This model's maximum context length is 4096 tokens. However, "
 WORDINGS = [

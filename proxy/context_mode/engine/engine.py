@@ -58,7 +58,7 @@ class Engine:
         self._opener = Opener(resources)
         self.reader = self._opener.reader
         self._preparer = Preparer(resources, Compactor(resources), Retriever(resources))
-        self.sender = Sender(resources.gateway, self._preparer.retriever, resources.windows)
+        self.sender = Sender(resources.gateway, self._preparer.retriever, resources.models)
         self._recorder = Recorder(resources, CostEstimator(self.reader, config.client_limit), self._preparer.compactor)
         self.trials = Trials(self._opener, self._preparer, self.sender, self._recorder)
 
@@ -78,13 +78,13 @@ class Engine:
         async with Recording(turn, self._recorder) as recording:
             for route in routes:
                 attempts = []
-                target: Target | None = await self.resources.windows.target(turn, route)
+                target: Target | None = await self.resources.models.target(turn, route)
                 while target:
                     prepared = await self._preparer.prepare(turn, target)
                     attempts.append(attempt := recording.hold(await self.sender.send(turn, prepared)))
                     target = refitted(turn, attempts)
                 if lesson := lesson_of(attempts):
-                    await self.resources.windows.learn(turn, *lesson)
+                    await self.resources.models.learn(turn, *lesson)
                 if route is routes[-1] or not another_route_may_help(attempt.result):
                     break
                 turn.fallbacks.add(Fallback.MODEL_FALLBACK)
@@ -99,7 +99,7 @@ class Engine:
         if choice.mode is Mode.OFF or request.held_by_provider or self._is_shadowed(choice):
             return None
         turn = replace(await self._opener.open(request, options, choice, route), dry=dry)
-        prepared = await self._preparer.prepare(turn, await self.resources.windows.target(turn, route))
+        prepared = await self._preparer.prepare(turn, await self.resources.models.target(turn, route))
         turn.fallbacks.update(prepared.fallbacks)
         if not dry:
             self.resources.recordings.start(self._recorder.record_built(turn, prepared))

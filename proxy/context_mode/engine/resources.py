@@ -13,8 +13,8 @@ from context_mode.context.policy import Mode
 from context_mode.embeddings.embedders import Embedders
 from context_mode.engine.config import Config
 from context_mode.engine.journal import Journal
+from context_mode.engine.models.known import KnownModels
 from context_mode.engine.models.summary_calls import SummaryCalls
-from context_mode.engine.models.windows import Windows
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.errors import ConfigError, StoreError
 from context_mode.formats.message import Json
@@ -57,9 +57,9 @@ class Resources:
         self.recordings = Background(1000, self.metrics.background_lost.inc)
         self.model_jobs = Background(200, self.metrics.background_lost.inc)
         self.vector_saves = Background(32, self.metrics.background_lost.inc)
-        self.windows = Windows(self.store, self.gateway, config.window)
+        self.models = KnownModels(self.store, self.gateway, config.window)
         self.journal = Journal(self.store, config.on_count)
-        self.summary_calls = SummaryCalls(self.gateway, self.windows, self.journal, self.recordings)
+        self.summary_calls = SummaryCalls(self.gateway, self.models, self.journal, self.recordings)
         self.checkpoints = Checkpoints(self.store)
         self.embedders = Embedders(self.gateway.embed, models=config.data_dir / "models")
         self.documents = Documents(self.store, self.vectors.passages, self.embedders)

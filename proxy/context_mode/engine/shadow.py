@@ -18,7 +18,7 @@ from context_mode.context.reply_evidence import MOST_READ, lost
 from context_mode.context.transcript import leading_system_count
 from context_mode.embeddings.embedders import LOCAL
 from context_mode.engine.journal import Ending, session_changes, view_of
-from context_mode.engine.models.windows import with_chosen_lifetime
+from context_mode.engine.models.lifetimes import with_chosen_lifetime
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.prepare.compactor import renewal
 from context_mode.engine.prepare.opener import Opener
@@ -41,7 +41,8 @@ from context_mode.sessions.keys import Part, new_id, session_id, session_key
 from context_mode.sessions.records import Lost, RequestRecord, Spending, Trial
 from context_mode.sessions.texts import Texts, history_changes
 from context_mode.storage.store import decode
-from context_mode.upstream.reply import Overflow, Reply
+from context_mode.upstream.refusals import Overflow
+from context_mode.upstream.reply import Reply
 from context_mode.upstream.routes import Route
 
 SUFFIX = ".shadow"
@@ -115,7 +116,7 @@ class Trials:
         if given := forwarded.given or turn.given:
             transcript = await compute(turn.transcript.revised, given.messages, self.opener.reader)
             real = replace(real, request=given, transcript=transcript)
-        target = await recorder.resources.windows.target(turn, forwarded.route)
+        target = await recorder.resources.models.target(turn, forwarded.route)
         sent = await compute(Prepared.unchanged, real, target, SENT_UNCHANGED)
         overflow = forwarded.overflow or await compute(silent_cut, sent, answer.usage)
         sent = replace(sent, target=(target := await compute(_with_evidence, sent, forwarded, overflow)))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from context_mode.errors import RequestError
 from context_mode.formats.answer import Answer
 from context_mode.formats.content import is_content
-from context_mode.formats.entries import CONTINUES, SHAPES
+from context_mode.formats.entry import CONTINUES, SHAPES
 from context_mode.formats.events import as_object, first_count, nested, without
 from context_mode.formats.message import Json
 from context_mode.formats.replies import Replies, Splice

@@ -25,7 +25,8 @@ from context_mode.server.access import Access, Client, TenantResponseIds
 from context_mode.server.bodies import parse_json, read_bytes
 from context_mode.server.headers import headers_of, options_of, span_attributes
 from context_mode.upstream.gateway import model_of
-from context_mode.upstream.reply import JSON_TYPE, Reply, overflow_of
+from context_mode.upstream.refusals import overflow_of
+from context_mode.upstream.reply import JSON_TYPE, Reply
 from context_mode.upstream.spans import TracedCall
 
 BASE_URLS = "An OpenAI client's base_url ends in /v1, and an Anthropic client's does not."

@@ -21,8 +21,10 @@ from context_mode.formats.content import MARKER_KEYS, parts_in
 from context_mode.formats.events import as_object, as_objects, as_text, decode_json, encode_json, events_of, without
 from context_mode.formats.format import Conversion, Format
 from context_mode.formats.message import SYSTEM_ROLES, Json
+from context_mode.upstream.additions import send_with_additions
 from context_mode.upstream.providers import provider_at
-from context_mode.upstream.reply import JSON_TYPE, Reply, error_of, overflow_of, send_with_additions
+from context_mode.upstream.refusals import error_of, overflow_of
+from context_mode.upstream.reply import JSON_TYPE, Reply
 from context_mode.upstream.routes import Route
 from context_mode.upstream.streams import EventStream
 from context_mode.upstream.traits import Traits, dialect_of

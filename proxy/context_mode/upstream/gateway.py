@@ -16,8 +16,9 @@ from context_mode.formats.format import Format
 from context_mode.formats.message import Json
 from context_mode.formats.request import Request
 from context_mode.upstream.caller import Caller
+from context_mode.upstream.refusals import error_of
 from context_mode.upstream.relay import Relay, url_of
-from context_mode.upstream.reply import JSON_TYPE, Reply, error_of
+from context_mode.upstream.reply import JSON_TYPE, Reply
 from context_mode.upstream.routes import Route, Routes, captured_by
 from context_mode.upstream.spans import tracer_provider
 from context_mode.upstream.traits import Catalog, traits_of

@@ -16,7 +16,8 @@ from context_mode.formats.events import as_object, decode_json, encode_json
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json
 from context_mode.upstream.caller import Caller
-from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, overflow_of, scrub
+from context_mode.upstream.refusals import overflow_of
+from context_mode.upstream.reply import JSON_TYPE, Reply, client_headers, scrub
 from context_mode.upstream.routes import Route
 from context_mode.upstream.streams import EventStream
 

@@ -11,7 +11,8 @@ from context_mode.errors import UpstreamError
 from context_mode.formats.events import encode_json, events_of
 from context_mode.formats.format import Format
 from context_mode.formats.message import Json
-from context_mode.upstream.reply import JSON_TYPE, Reply, overflow_of, scrub
+from context_mode.upstream.refusals import overflow_of
+from context_mode.upstream.reply import JSON_TYPE, Reply, scrub
 
 # In chat an overflow is reported at once. Past this, the client is better served by the headers and keep-alives.
 PEEK_SECONDS = 3.0

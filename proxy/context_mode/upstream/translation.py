@@ -21,8 +21,9 @@ from context_mode.formats.chat.replies import DONE, encode_event
 from context_mode.formats.events import as_object, as_objects, as_text, decode_json, encode_json, nested, without
 from context_mode.formats.message import Json
 from context_mode.formats.replies import KEEP_ALIVE
+from context_mode.upstream.refusals import error_of, overflow_of
 from context_mode.upstream.relay import network_fault
-from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Reply, client_headers, error_of, overflow_of, scrub
+from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Reply, client_headers, scrub
 from context_mode.upstream.routes import Route
 from context_mode.upstream.streams import EventStream
 

@@ -7,7 +7,8 @@ from context_mode.errors import UpstreamError
 from context_mode.fallbacks import Fallback
 from context_mode.formats import CHAT, MESSAGES, RESPONSES
 from context_mode.formats.request import Request
-from context_mode.upstream.reply import Reply, send_with_additions
+from context_mode.upstream.additions import send_with_additions
+from context_mode.upstream.reply import Reply
 from tests.support.conversations import small_talk, tokenizer, user
 from tests.support.engines import in_process
 from tests.support.loopback import refusal

@@ -1,1 +1,1 @@
-"""Keeps what is known of each model, in `windows`, and makes the proxy's own calls, in `summary_calls`."""
+"""Keeps what is known of each model, chooses cache lifetimes, and makes the proxy's own calls to a model."""

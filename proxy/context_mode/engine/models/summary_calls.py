@@ -7,7 +7,7 @@ from functools import partial
 
 from context_mode.costs.prices import Prices, Tier
 from context_mode.engine.journal import Journal
-from context_mode.engine.models.windows import Windows
+from context_mode.engine.models.known import KnownModels
 from context_mode.engine.turn import Target, Turn
 from context_mode.errors import ContextLengthError, UpstreamError
 from context_mode.formats import CHAT
@@ -20,8 +20,8 @@ from context_mode.formats.request import Request
 from context_mode.jobs import Background, compute
 from context_mode.sessions.records import Spending
 from context_mode.text.tokens import Tokenizer
+from context_mode.upstream.additions import send_with_additions
 from context_mode.upstream.gateway import Gateway
-from context_mode.upstream.reply import send_with_additions
 from context_mode.upstream.routes import Route
 from context_mode.upstream.spans import TracedCall
 
@@ -34,7 +34,7 @@ class SummaryCalls:
     """Makes the calls. One that overflows raises `ContextLengthError`, and any other failure `UpstreamError`."""
 
     gateway: Gateway
-    windows: Windows
+    models: KnownModels
     journal: Journal
     recordings: Background
 
@@ -45,7 +45,7 @@ class SummaryCalls:
     async def target(self, turn: Turn, own: Target) -> Target:
         """Returns the summary model. `own` is the request's, which in a refit knows more than has been shared."""
         route = self._route(turn, own)
-        target = await self.windows.target(turn, route, own_model=route == own.route)
+        target = await self.models.target(turn, route, own_model=route == own.route)
         return replace(target, limits=target.limits.stricter(own.limits)) if route == own.route else target
 
     async def ask(self, turn: Turn, target: Target, messages: Sequence[Json], max_tokens: int) -> Answer:
@@ -91,7 +91,7 @@ class SummaryCalls:
         try:
             with span.ending_on_error():
                 sent, reply = await send_with_additions(body, additions, target.refused, lambda it: send(finished(it)))
-                await self.windows.note_refused(turn, route, reply.refused)
+                await self.models.note_refused(turn, route, reply.refused)
                 answer = await reply.answer(format.replies)
         except asyncio.CancelledError:
             # The provider has read the prompt, and bills it.
@@ -103,7 +103,7 @@ class SummaryCalls:
             counted = await compute(lambda: sum(read_message(entry).size(tokenizer) for entry in messages))
             counted += request.schema_tokens(tokenizer)
             limits = target.limits.after_overflow(counted, format.output_limit(sent) or 0, *overflow)
-            await self.windows.learn(turn, target, replace(target, limits=limits))
+            await self.models.learn(turn, target, replace(target, limits=limits))
         if overflow:
             raise ContextLengthError(f"{route.name} refused the proxy's own request as too long.")
         if reply.status != 200:

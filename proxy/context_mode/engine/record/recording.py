@@ -52,7 +52,7 @@ class Recorder:
             ending, changes = ending._replace(spending=bill.spending(turn, prepared.target)), [*changes, *bill.changes]
         new_from = await self.resources.journal.write_request(turn, prepared, ending, changes + renewal(turn, prepared))
         if new_from is not None:
-            await self.resources.windows.learn_from_usage(turn, prepared, answer.usage)
+            await self.resources.models.learn_from_usage(turn, prepared, answer.usage)
             shown = [source for blocks in prepared.past.added for source in blocks.remembered]
             await remembering.file(self.resources.memory, turn, ending.status, answer, shown)
         return new_from

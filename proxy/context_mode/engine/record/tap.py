@@ -14,7 +14,8 @@ from context_mode.formats.message import valid_text
 from context_mode.jobs import Background, compute
 from context_mode.sessions.histories import Sending
 from context_mode.storage.breaker import patiently
-from context_mode.upstream.reply import Reply, error_of
+from context_mode.upstream.refusals import error_of
+from context_mode.upstream.reply import Reply
 
 CLIENT_LEFT = 499
 INLINE_BYTES = 200_000

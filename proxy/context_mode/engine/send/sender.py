@@ -9,7 +9,8 @@ from functools import partial
 from context_mode.context.limits import CUT_BELOW, SMALLEST_CUT_PROMPT, Limits, Sample
 from context_mode.context.policy import Policy
 from context_mode.context.recall_tool import without_recall_tool
-from context_mode.engine.models.windows import Windows, with_chosen_lifetime
+from context_mode.engine.models.known import KnownModels
+from context_mode.engine.models.lifetimes import with_chosen_lifetime
 from context_mode.engine.prepare.retriever import Retriever
 from context_mode.engine.send.lookups import Lookups
 from context_mode.engine.turn import Attempt, Prepared, Target, Turn
@@ -22,9 +23,11 @@ from context_mode.formats.format import Additions
 from context_mode.formats.message import Json
 from context_mode.formats.replies import Replies
 from context_mode.formats.request import Request
+from context_mode.upstream.additions import send_with_additions, with_additions
 from context_mode.upstream.caller import Caller
 from context_mode.upstream.gateway import Gateway
-from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Overflow, Reply, send_with_additions, with_additions
+from context_mode.upstream.refusals import Overflow
+from context_mode.upstream.reply import JSON_TYPE, STREAM_TYPE, Reply
 from context_mode.upstream.routes import Route
 
 MOST_REFITS = 3
@@ -45,11 +48,11 @@ def conformed(turn: Turn, prepared: Prepared) -> Json:
 class Sender:
     gateway: Gateway
     retriever: Retriever
-    windows: Windows
+    models: KnownModels
 
     async def send(self, turn: Turn, prepared: Prepared) -> Attempt:
         # A summary call may have met a refusal while this request was being prepared.
-        if (refused := self.windows.refused(turn, prepared.target.route)) - prepared.target.refused:
+        if (refused := self.models.refused(turn, prepared.target.route)) - prepared.target.refused:
             prepared = replace(prepared, target=replace(prepared.target, refused=refused))
         prepared = await with_chosen_lifetime(turn, prepared)
         target, hidden_usage, sent_at = prepared.target, dict[int, Usage](), time.time()
@@ -59,7 +62,7 @@ class Sender:
             body, reply = await send_with_additions(body, _additions(turn, prepared), target.refused, call)
         except UpstreamError as error:
             return Attempt(prepared, conformed(turn, prepared), sent_at, error)
-        await self.windows.note_refused(turn, target.route, reply.refused)
+        await self.models.note_refused(turn, target.route, reply.refused)
         if reply.lacks_tools:
             turn.fallbacks.add(Fallback.TOOLS_LEFT_OUT)
         return Attempt(prepared, body, sent_at, reply, hidden_usage)

@@ -10,7 +10,8 @@ from context_mode.formats import markers
 from context_mode.formats.answer import Answer
 from context_mode.formats.chat.replies import ChatReplies, ChatSplice
 from context_mode.formats.content import parts_in
-from context_mode.formats.entries import CONTINUES, entry_of
+from context_mode.formats.entries import entry_of
+from context_mode.formats.entry import CONTINUES
 from context_mode.formats.events import as_object, as_objects, without
 from context_mode.formats.format import Additions, Dialect, Format, check_role_and_content, expect
 from context_mode.formats.message import Json

@@ -8,7 +8,7 @@ from context_mode.formats import markers
 from context_mode.formats.answer import Answer
 from context_mode.formats.chat import PAUSE, check_message, joined, split
 from context_mode.formats.content import identity, is_content, parts_in
-from context_mode.formats.entries import CONTINUES
+from context_mode.formats.entry import CONTINUES
 from context_mode.formats.events import as_object, as_objects, as_text, nested, without
 from context_mode.formats.format import Additions, Dialect, Format, cited_id, expect
 from context_mode.formats.message import Json

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from context_mode.formats import content
-from context_mode.formats.entries import BREAKPOINT, SHAPES, Entry, message_of
+from context_mode.formats.entry import BREAKPOINT, SHAPES, Entry, message_of
 from context_mode.formats.events import as_object, as_objects, without
 from context_mode.formats.message import Call, Json, Message
 from context_mode.formats.replies import text_of

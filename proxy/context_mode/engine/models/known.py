@@ -1,4 +1,4 @@
-"""Keeps what is known of each model: its limits as stated and as its answers correct them, and its cache lifetime.
+"""Keeps what is known of each model: its limits as stated and as its answers correct them, and what it has refused.
 
 Replicas share what is learned. Tenants do not, so that no caller can teach another a wrong value.
 """
@@ -9,18 +9,17 @@ from typing import Any
 from cachetools import LRUCache
 
 from context_mode.context.limits import AGREEING_SAMPLES, Limits, Sample, Script, ratio_after, script_of, window_after
-from context_mode.costs.prices import Lifetime, Tier
+from context_mode.costs.prices import Lifetime
+from context_mode.engine.models.lifetimes import lifetime_key, with_lifetime
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.answer import Usage
-from context_mode.formats.markers import named_lifetimes
 from context_mode.formats.message import Json, digest_of
 from context_mode.sessions.keys import DEFAULT_TENANT
 from context_mode.storage.store import Put, Store, decode, encode
 from context_mode.upstream.gateway import Gateway
-from context_mode.upstream.reply import with_additions
 from context_mode.upstream.routes import Route
-from context_mode.upstream.traits import MARKED_CACHE_SECONDS, Traits
+from context_mode.upstream.traits import Traits
 
 # A server may come back with a larger window, and then only forgetting finds that out.
 LEARNED_SECONDS = 86400
@@ -42,7 +41,9 @@ class Learned:
     """By format and name, when each of the proxy's additions was refused."""
 
 
-class Windows:
+class KnownModels:
+    """Makes a route's `Target`, and learns from the answers that it gets."""
+
     def __init__(self, store: Store, gateway: Gateway, configured: int | None) -> None:
         self._store, self._gateway, self._configured = store, gateway, configured
         self._last_read: LRUCache[str, Learned] = LRUCache(1024)
@@ -125,40 +126,3 @@ class Windows:
 def _key(turn: Turn, route: Route) -> str:
     tenant = turn.options.tenant
     return f"limits:{route.identity}" if tenant == DEFAULT_TENANT else f"limits-of:{digest_of(tenant)}:{route.identity}"
-
-
-def lifetime_key(turn: Turn, route: Route, traits: Traits) -> str | None:
-    """Returns where the choice is stored, or None if there is none to make. A subscriber does not pay by the token."""
-    is_ours = traits.markers and turn.policy.cache_markers and not turn.policy.cache_lifetime
-    if is_ours and turn.session.latest and not turn.session.side and not turn.options.caller.is_subscriber(route):
-        return f"cache-lifetime:{digest_of(turn.session.id, route.identity)}"
-    return None
-
-
-def with_lifetime(turn: Turn, target: Target, lifetime: Lifetime) -> Target:
-    """Puts a choice in force. The long lifetime needs a client that names none, and a server that takes it."""
-    request, target = turn.request, replace(target, lifetime=lifetime)
-    if lifetime.is_long:
-        additions = target.additions(turn, rewritten=False, stable=len(request.messages))
-        is_asked = "ttl" in with_additions(request.body, additions, target.refused)[1]
-        lifetime = replace(lifetime, is_long=is_asked and not named_lifetimes(request.format, request.body))
-    seconds = MARKED_CACHE_SECONDS[str(target.traits.markers)][lifetime.is_long]
-    return replace(target, lifetime=lifetime, traits=replace(target.traits, cache_seconds=seconds))
-
-
-async def with_chosen_lifetime(turn: Turn, prepared: Prepared) -> Prepared:
-    """Weighs the two lifetimes again, if the request follows a pause or a compaction."""
-    target, latest, size = prepared.target, turn.session.latest, prepared.layers.total
-    if not (latest and (key := lifetime_key(turn, target.route, target.traits))):
-        return prepared
-    short, long = MARKED_CACHE_SECONDS[str(target.traits.markers)]
-    idle = turn.time - latest.time if turn.session.continues else 0
-    prices = target.traits.price_list.relative(size, Tier.of(turn.request.body))
-    if prices and (idle > short or prepared.compacted):
-        rewritten = size if idle > short else size - prepared.layers.constraints
-        avoidable = short < idle <= long
-        chosen = target.lifetime.after_rewrite(prices, prepared.tokens_before, rewritten, avoidable=avoidable)
-        with turn.fallbacks.on_failure():
-            await turn.store.apply([Put(key, encode(chosen))], turn.policy.retention)
-            return replace(prepared, target=with_lifetime(turn, target, chosen))
-    return prepared
