@@ -71,7 +71,7 @@ def compacted(format, body, window=2048):
     transcript = read(format, body)
     budget = Budget.of(Policy(), Limits(window), transcript.system_tokens, output=100, has_tools=True)
     cut = settle_cut(transcript, deep_cut(transcript, Cut(), budget, budget.tail, budget.room), budget, Mode.HYBRID)
-    made = compact(transcript, cut, None, budget, Mode.HYBRID, "test")
+    made = compact(transcript, cut, None, budget, Mode.HYBRID)
     sent = cut_body(format, body, made.cut, head=made.head.text)
     assert read(format, sent).tokens() <= budget.room
     return sent
