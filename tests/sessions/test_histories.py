@@ -35,7 +35,7 @@ async def test_a_retry_after_a_503_stores_its_turn_once(tmp_path, monkeypatch, w
         with monkeypatch.context() as outage, pytest.raises(UpstreamError, match="Send the message again"):
             outage.setattr(store, "_write", partial(unanswered, store._write))
             await say("Two.")
-        await proxy.engine.resources.recordings.settle()
+        await proxy.engine.resources.model_jobs.settle()
         if is_other_process:
             proxy.engine.forget_cached_text()
         await say("Two.")

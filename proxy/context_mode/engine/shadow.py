@@ -123,7 +123,7 @@ class Trials:
         with turn.fallbacks.on_failure():
             await turn.store.write(session_changes(replace(turn, mode=Mode.SHADOW)) + await reply_links(turn, answer))
         if answer.says_something:
-            await save_answer(turn, answer, recorder.resources.recordings)
+            await save_answer(turn, answer, recorder.resources.model_jobs)
 
         try:
             prepared = None if refusal else await with_chosen_lifetime(turn, await self.preparer.prepare(turn, target))

@@ -100,11 +100,11 @@ class Breaker:
 
 async def patiently(operation: Callable[[], Awaitable[Result]], seconds: float = 3) -> Result:
     """Runs an operation that has no fallback, and tries it again for some seconds while the store fails."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while True:
         try:
             return await operation()
         except StoreError as error:
-            if isinstance(error, DamagedRecordError) or time.monotonic() > deadline:
+            if isinstance(error, DamagedRecordError) or time.monotonic() > began + seconds:
                 raise
-        await asyncio.sleep(TICK)
+        await asyncio.sleep(min(1, TICK + (time.monotonic() - began) / 20))

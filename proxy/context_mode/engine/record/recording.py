@@ -112,7 +112,7 @@ class Recording:
     async def watch(self, reply: Reply) -> Reply:
         """Returns the reply, which is recorded when it is closed."""
         turn, added_seconds = self._turn, self._attempts[0].sent_at - self._turn.time
-        tap = Tap(turn.request.format, await with_history_saved(turn, reply, self._resources.recordings))
+        tap = Tap(turn.request.format, await with_history_saved(turn, reply, self._resources.model_jobs))
 
         def on_close() -> None:
             self._timer.cancel()
