@@ -4,7 +4,7 @@ For a question, nothing is read after the person's newest message, so the result
 """
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -127,8 +127,9 @@ class Selection:
         hits, messages = [], self.index.dialogue.messages
         for pin in (pin for pin in self.prompt.spare if 0 <= pin.position < self.index.stop):
             if (start := self.transcript.messages[pin.position].text.find(pin.text)) >= 0:
-                nearness = self.ranking.nearness[slice(*messages.searchsorted([pin.position, pin.position + 1]))]
-                hits.append(Hit(pin.position, start, start + len(pin.text), round(nearness.max(initial=0).item(), 4)))
+                first, stop = messages.searchsorted([pin.position, pin.position + 1]).tolist()
+                row = max(first, bisect_right(self.index.chunks, start, first, stop, key=lambda each: each.start) - 1)
+                hits.append(Hit(pin.position, start, start + len(pin.text), round(self.ranking.nearness.item(row), 4)))
         return sorted((hit for hit in hits if hit.score > SPARE_NEARNESS), key=lambda hit: -hit.score)
 
     def _fill(self, offers: Iterable[Hit], room: int) -> int:
