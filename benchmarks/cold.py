@@ -40,11 +40,11 @@ async def measure(client, running, tokens, images):
     if images:
         add_images(talk)
     body = client.body(**talk.fields())
-    await running.settle()
+    await running.wait_for_all()
     idle, cpu = running.megabytes()["proxy"], running.cpu_seconds()["proxy"]
     first, peak = await peak_during(client.send(running.url, body), running)
     cpu = running.cpu_seconds()["proxy"] - cpu
-    _, later_peak = await peak_during(running.settle(), running)
+    _, later_peak = await peak_during(running.wait_for_all(), running)
     following = await client.send(running.url, client.body(**talk.ask_about_the_past().fields()))
 
     name = f"{tokens:,} tokens" + f" and {IMAGES} images" * images

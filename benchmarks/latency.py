@@ -43,7 +43,7 @@ async def compare(client, copies, direct, options):
         measured = [await measure(lanes, direct, workload, options.requests) for workload in WORKLOADS]
         problems = [problem for _, found in measured for problem in found]
         for _, running in lanes:
-            await running.settle()
+            await running.wait_for_all()
             problems += running.problems()
     columns = [dict(zip(options.formats, added, strict=True)) for added, _ in measured]
     return [[running.name, name, *(cell(name, added) for added in columns)] for name in options.formats], problems

@@ -38,7 +38,7 @@ class Soak:
         await self.turn(self.session(number))
 
     async def sample(self, name, aim=""):
-        await self.running.settle()
+        await self.running.wait_for_all()
         sizes = self.running.megabytes()
         self.totals.append(sum(sizes.values()))
         self.rows.append([name, len(self.rewritten), sizes["proxy"], sizes["Chroma"], self.totals[-1], aim])

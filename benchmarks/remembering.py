@@ -60,10 +60,10 @@ class Bench:
         self.running.proxy.start()
         self.running.process = psutil.Process(self.running.proxy.process.pid)
         # The client has to notice that its connections are dead.
-        await self.running.settle()
+        await self.running.wait_for_all()
         await self.ask("somebody")
         await self.ask("somebody")
-        await self.running.settle()
+        await self.running.wait_for_all()
         return await self.ask()
 
     async def measure(self, name):

@@ -40,7 +40,7 @@ async def measure(client, running, workload, options):
     before, start = running.cpu_seconds(), time.monotonic()
     await in_parallel(send, takewhile(lambda _: time.monotonic() < start + options.seconds, bodies), options.clients)
     rate = sum(not result.failure for result in results) / (time.monotonic() - start)
-    await running.settle()
+    await running.wait_for_all()
     spent = {part: f"{1000 * (now - before[part]) / len(results):.2f}" for part, now in running.cpu_seconds().items()}
     row = [running.name, workload, f"{rate:,.1f}", *(spent.get(part, "") for part in PARTS)]
     return row, shortcuts(running, workload, results)

@@ -47,7 +47,7 @@ async def warmed(client, running, workload):
     bodies = WORKLOADS[workload](client)
     for _ in range(5):
         await client.send(running.url, next(bodies))
-    await running.settle()
+    await running.wait_for_all()
     return bodies
 
 

@@ -125,13 +125,13 @@ class Background:
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
         return await asyncio.shield(task)
 
-    async def settle(self, seconds: float = 10) -> None:
+    async def wait_for_all(self, seconds: float = 10) -> None:
         """Waits for what has been started so far."""
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=seconds)
 
     async def aclose(self, seconds: float) -> None:
-        await self.settle(seconds)
+        await self.wait_for_all(seconds)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

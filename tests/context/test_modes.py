@@ -32,7 +32,7 @@ def test_any_valid_history_gives_a_valid_prompt_that_fits(history, window, mode)
         except ContextLengthError:
             # Only a person's new message is refused, and only if it nearly fills the window alone.
             transcript = transcript_of(history[:stop])
-            assert transcript.tokens(transcript.answered) > 0.85 * budget.room
+            assert transcript.tokens(transcript.answered_length) > 0.85 * budget.room
             continue
         prompt = prompt_for(history[:stop], standing)
         assert structure_fault(prompt) is None

@@ -140,7 +140,7 @@ async def test_a_bug_in_the_rewrite_falls_back_to_the_untouched_request_where_th
         turn, prepared = await engine.build(Request({"model": "m", "messages": history(0)}), Options())
         assert (turn.fallbacks.names, RULE in prepared.head.text) == (("recall_failed",), True)
 
-        engine._preparer.compactor.settle = broken
+        engine._preparer.compactor.find_or_make = broken
         fitting = Request({"model": "m", "messages": [*small_talk(33), QUESTION]})
         turn, prepared = await engine.build(fitting, Options())
         assert (turn.fallbacks.names, prepared.body) == (("rewrite_failed",), fitting.body)

@@ -75,8 +75,8 @@ async def running(folder, format_name="chat", **settings):
 
 
 async def settled(engine):
-    await engine.resources.recordings.settle(60)
-    await engine.resources.model_jobs.settle(60)
+    await engine.resources.recordings.wait_for_all(60)
+    await engine.resources.model_jobs.wait_for_all(60)
 
 
 async def answered(engine, request, options=ANN):

@@ -29,7 +29,7 @@ class Speaker:
     async def _send(self, messages, reply, options):
         request = Request.read({"model": "gpt-4o", "messages": messages})
         turn, prepared = await self.engine.build(request, options, dry=True)
-        await remembering.file(self.engine.memory, turn, 200, Answer(reply), prepared.brought.remembered)
+        await remembering.store_turn(self.engine.memory, turn, 200, Answer(reply), prepared.brought.remembered)
         return memories_in(prepared.brought.text)
 
     def talk(self, *turns, opening=(), **options):

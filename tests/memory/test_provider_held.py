@@ -24,7 +24,7 @@ async def respond(tmp_path):
         reply = (await engine.complete(Request.read(body, None, RESPONSES), options)).reply
         data = b"".join([events async for events in reply.stream]) if stream else reply.body
         await reply.aclose()
-        await engine.resources.recordings.settle()
+        await engine.resources.recordings.wait_for_all()
         assert reply.status == 200
         send.answer = RESPONSES.replies.answer_of_stream(data) if stream else RESPONSES.replies.answer_of(data)
         return send.answer.id

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from context_mode.context.budget import Budget
 from context_mode.context.compaction.cuts import deep_cut, legal_places
-from context_mode.context.compaction.writing import compact, settle_cut
+from context_mode.context.compaction.writing import compact, fit_cut
 from context_mode.context.limits import Limits
 from context_mode.context.policy import Mode, Policy
 from context_mode.context.prompt.render import render
@@ -70,7 +70,7 @@ def cut_body(format, body, cut, **options):
 def compacted(format, body, window=2048):
     transcript = read(format, body)
     budget = Budget.of(Policy(), Limits(window), transcript.system_tokens, output=100, has_tools=True)
-    cut = settle_cut(transcript, deep_cut(transcript, Cut(), budget, budget.tail, budget.room), budget, Mode.HYBRID)
+    cut = fit_cut(transcript, deep_cut(transcript, Cut(), budget, budget.tail, budget.room), budget, Mode.HYBRID)
     made = compact(transcript, cut, None, budget, Mode.HYBRID)
     sent = cut_body(format, body, made.cut, head=made.head.text)
     assert read(format, sent).tokens() <= budget.room

@@ -7,7 +7,7 @@ import pytest
 from context_mode.engine.record import tap
 from context_mode.errors import StoreError, UpstreamError
 from context_mode.formats import CHAT
-from context_mode.sessions.histories import Sending
+from context_mode.sessions.histories import HistoryPart
 from context_mode.storage.breaker import patiently
 from tests.support.conversations import exchange, user
 from tests.support.engines import in_process
@@ -21,7 +21,7 @@ async def test_a_retry_after_a_503_stores_its_turn_once(tmp_path, monkeypatch, w
         store = proxy.engine.resources.store
 
         async def say(text):
-            await proxy.send({"model": "scripted", "messages": [user(text)]}, sending=Sending.STORED)
+            await proxy.send({"model": "scripted", "messages": [user(text)]}, sending=HistoryPart.STORED)
             return proxy.server.calls[-1].messages
 
         async def unanswered(write, changes, *rest):
@@ -35,7 +35,7 @@ async def test_a_retry_after_a_503_stores_its_turn_once(tmp_path, monkeypatch, w
         with monkeypatch.context() as outage, pytest.raises(UpstreamError, match="Send the message again"):
             outage.setattr(store, "_write", partial(unanswered, store._write))
             await say("Two.")
-        await proxy.engine.resources.model_jobs.settle()
+        await proxy.engine.resources.model_jobs.wait_for_all()
         if is_other_process:
             proxy.engine.forget_cached_text()
         await say("Two.")

@@ -7,7 +7,7 @@ import tiktoken
 
 from context_mode.errors import RequestError
 from context_mode.formats import CHAT
-from context_mode.sessions.histories import Sending
+from context_mode.sessions.histories import HistoryPart
 from context_mode.storage.store import Put, PutFields, with_lifetimes
 from context_mode.upstream.tokenizers import _count
 from tests.support.conversations import SYSTEM, assistant, exchange, own_talk, user
@@ -61,9 +61,9 @@ async def test_a_stored_turn_reads_and_writes_only_what_is_new(tmp_path, monkeyp
     async with in_process(tmp_path, CHAT, 1_000_000, mode="full", memory={"whole_history": True}) as proxy:
         await proxy.send(body(*opening, user("Go on.")))
         for question in ("One.", "Two."):
-            await proxy.send(body(user(question)), sending=Sending.STORED)
+            await proxy.send(body(user(question)), sending=HistoryPart.STORED)
         traffic = Traffic(proxy.engine.resources.store, monkeypatch)
-        await proxy.send(body(user("Three.")), sending=Sending.STORED)
+        await proxy.send(body(user("Three.")), sending=HistoryPart.STORED)
         assert proxy.server.calls[-1].messages[: len(opening)] == opening
     assert sum(traffic.writes) < 5000
     assert traffic.read < 5000
@@ -114,5 +114,5 @@ async def test_retention_0_also_holds_in_a_policy_that_inherits_it(tmp_path):
     async with in_process(tmp_path, CHAT, retention=0) as proxy:
         await proxy.send(body(user(SECRET)), policy="memory", person="ann")
         with pytest.raises(RequestError, match="retention above 0"):
-            await proxy.send(body(user(SECRET)), policy="memory", sending=Sending.STORED)
+            await proxy.send(body(user(SECRET)), policy="memory", sending=HistoryPart.STORED)
         assert not is_on_disk(tmp_path, "zq7741")

@@ -32,8 +32,8 @@ class InProcess:
         request = Request.read(json.loads(raw), raw, self.format)
         completion = await self.engine.complete(request, Options(**{"session": "talk", **options}, caller=caller))
         answer = await completion.reply.answer(self.format.replies)
-        await self.engine.resources.recordings.settle(60)
-        await self.engine.resources.model_jobs.settle(60)
+        await self.engine.resources.recordings.wait_for_all(60)
+        await self.engine.resources.model_jobs.wait_for_all(60)
         return completion, answer
 
 

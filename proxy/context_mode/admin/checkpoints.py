@@ -10,8 +10,8 @@ from context_mode.admin.request_types import MessageRow
 from context_mode.admin.session_state import SessionState
 from context_mode.admin.session_types import CheckpointDetail, Stage
 from context_mode.context.compaction import Compaction
+from context_mode.context.compaction.edits import fitting_pins
 from context_mode.context.compaction.modes import Compact
-from context_mode.context.compaction.steering import fitting_pins
 from context_mode.context.policy import Mode
 from context_mode.context.prompt.tail import Cut
 from context_mode.context.summary.draft import Draft
@@ -93,7 +93,7 @@ def _on_demand(state: SessionState) -> Checkpoint:
     held = Draft(nominated=tuple(pin.text for pin in state.compaction.pins if pin.source == "summariser"))
     made = Compact(ON_DEMAND, Cut(len(transcript))).carried_out(transcript, held, state.budget, Mode.COMPRESSED)
     after = replace(made, summary=state.compaction.summary, spare_pins=())
-    carried = state.steering.carried(after, transcript, state.policy.pins)
+    carried = state.operator_edits.carried(after, transcript, state.policy.pins)
     return Checkpoint(
         id=new_id(state.session),
         time=time.time(),

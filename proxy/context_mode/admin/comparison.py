@@ -18,7 +18,7 @@ from context_mode.admin.search import excerpt
 from context_mode.context.blocks import SEPARATOR, Label
 from context_mode.context.material.listing import Listing
 from context_mode.context.prompt.injected import Remembered
-from context_mode.context.prompt.render import Prompt, carrier, first_user, render
+from context_mode.context.prompt.render import Prompt, blocks_position, first_user, render
 from context_mode.context.prompt.tail import Tail, lasting_before
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
@@ -197,7 +197,7 @@ class Comparison:
             "material": tag + material,
             "note": self.texts.get(view.note),
         }
-        first, newest = first_user(self.transcript, self._tail), carrier(self.transcript, self._tail)
+        first, newest = first_user(self.transcript, self._tail), blocks_position(self.transcript, self._tail)
         blocks[first] += [Block(kind, text) for kind, text in head.items() if text]
         for at, text in self._brought.items():
             blocks[at] += [Block(_KINDS.get(each[1], each[1]), each[0], at != newest) for each in _BLOCK.finditer(text)]

@@ -9,7 +9,7 @@ from context_mode.admin.admin import LONGEST_PIN, Admin, checked_text
 from context_mode.admin.session_state import SessionState
 from context_mode.admin.session_types import Deleted, EditList, EditRow, PinRow, Restored, Summary
 from context_mode.context.compaction import Compaction
-from context_mode.context.compaction.steering import Edit, room_for_text
+from context_mode.context.compaction.edits import Edit, room_for_text
 from context_mode.context.summary.corrections import amended, amendments_between
 from context_mode.errors import NotFoundError, RequestError
 from context_mode.formats.message import valid_text
@@ -109,7 +109,7 @@ def _changes_to_import(edited: SessionState) -> list[Change]:
     """Writes the edits into an imported checkpoint, since the only requests that its session has are resumed ones."""
     if not (checkpoint := next((each for each in edited.checkpoints if each.kind == "imported"), None)):
         return []
-    carried = edited.steering.carried(Compaction(), edited.transcript, edited.policy.pins)
+    carried = edited.operator_edits.carried(Compaction(), edited.transcript, edited.policy.pins)
     stored = {checkpoint.id: encode(replace(checkpoint, carried=carried, as_imported=edited.carried))}
     return [PutFields(session_key(edited.session, part), stored) for part in (Part.CHECKPOINTS, Part.RESUMED)]
 
@@ -150,7 +150,7 @@ def _with_correction(state: SessionState, text: str, edited_from: str | None) ->
         text = amended(state.head.summary, amendments_between(edited_from, text))
     original = state.fitted.uncorrected(state.compaction)
     correction = _edit(state, "summary", text, Compaction(cut=state.compaction.cut, summary=original))
-    if before := state.steering.correction:
+    if before := state.operator_edits.correction:
         # The summary may have been written again since, and then no longer shows what was corrected in it.
         earlier = (*before.earlier, *(before.amendments if before.compaction.summary != original else ()))
         correction = replace(correction, earlier=earlier[-MOST_EARLIER_AMENDMENTS:])

@@ -26,7 +26,7 @@ from context_mode.admin.search import StoredMessages, Words, places_in, search_w
 from context_mode.context.policy import Mode
 from context_mode.engine.journal import SHARED_SECONDS, view_of
 from context_mode.engine.options import Options
-from context_mode.engine.record.tap import CLIENT_LEFT
+from context_mode.engine.record.reply_copy import CLIENT_LEFT
 from context_mode.engine.turn import UNMANAGED, Prepared, Turn
 from context_mode.fallbacks import Fallback
 from context_mode.formats.request import Request

@@ -10,7 +10,7 @@ from context_mode.admin.admin import Admin, built_from
 from context_mode.admin.session_types import FormerPin, PinRow
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction, Head
-from context_mode.context.compaction.steering import Carried, Edit, Steering
+from context_mode.context.compaction.edits import Carried, Edit, OperatorEdits
 from context_mode.context.limits import Limits
 from context_mode.context.pins.changes import still_standing, withdrawals
 from context_mode.context.pins.choosing import rules_stated
@@ -80,13 +80,13 @@ class SessionState:
         return [edit for edit in kept if edit.action != "restore" and not self.holds(edit)]
 
     @cached_property
-    def steering(self) -> Steering:
-        return Steering.after(filter(self.holds, self.edits), self.transcript, self.carried)
+    def operator_edits(self) -> OperatorEdits:
+        return OperatorEdits.after(filter(self.holds, self.edits), self.transcript, self.carried)
 
     @cached_property
-    def fitted(self) -> Steering:
-        """As much of the steering as this window has room for."""
-        return self.steering.within(self.budget, self.transcript)
+    def fitted(self) -> OperatorEdits:
+        """As much of the edits in force as this window has room for."""
+        return self.operator_edits.within(self.budget, self.transcript)
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
@@ -99,7 +99,7 @@ class SessionState:
 
     @cached_property
     def compaction(self) -> Compaction:
-        restore, made = self.steering.restore, self.checkpoint
+        restore, made = self.operator_edits.restore, self.checkpoint
         if restore and not (made and made.time > restore.time) and self.fits(restore.compaction):
             return restore.compaction
         return made.after if made else Compaction()
@@ -128,7 +128,7 @@ class SessionState:
     @cached_property
     def pins(self) -> list[Pin]:
         """The pins that are in force, whether or not there is room for them."""
-        return [*filter(self.steering.allows, self.stated_pins), *self.steering.pins]
+        return [*filter(self.operator_edits.allows, self.stated_pins), *self.operator_edits.pins]
 
     def pin_rows(self) -> list[PinRow]:
         return [self._pin_row(pin) for pin in self.pins if pin.kind != "reply"]
@@ -138,7 +138,7 @@ class SessionState:
         state = "pinned" if any(pin.text in text or not pin.is_sentence for text in quoted) else "spare"
         if pin.position >= 0 and self.compaction.cut.shows(pin.position):
             state = "in_tail"
-        text = self.steering.without_removed(pin).text
+        text = self.operator_edits.without_removed(pin).text
         return built_from(pin, PinRow, text=text, position=_position(pin), state=state)
 
     def former_pins(self, conflicts: Sequence[Conflict], in_force: set[str]) -> list[FormerPin]:
@@ -153,7 +153,7 @@ class SessionState:
         winners = {each.pin.text: each.against for each in conflicts if each.stands == "new"}
         winners |= {each.against: each.pin.text for each in conflicts if each.stands == "pin"}
         positions = {pin.text: _position(pin) for pin in (*self.compaction.pins, *rules)}
-        for text in sorted(self.steering.removed):
+        for text in sorted(self.operator_edits.removed):
             by_text = winners.get(text, "")
             former[text] = FormerPin(text, positions.get(text), "lost_conflict" if by_text else "removed", by_text)
         return [row for text, row in former.items() if text not in in_force]

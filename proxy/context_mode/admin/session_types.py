@@ -7,7 +7,7 @@ from pydantic import StringConstraints
 
 from context_mode.admin import Schema
 from context_mode.admin.request_types import MessageRow
-from context_mode.context.compaction.steering import Carried
+from context_mode.context.compaction.edits import Carried
 from context_mode.context.material.listing import Listing
 from context_mode.context.pins.pin import Pin
 from context_mode.costs.totals import Totals

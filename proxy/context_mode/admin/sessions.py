@@ -151,7 +151,7 @@ def _detail(row: SessionRow, state: SessionState, conflicts: list[Conflict]) -> 
         material=state.compaction.listings,
         working_state=state.compaction.working_state,
         summary=state.head.summary,
-        summary_corrected=state.steering.correction is not None,
+        summary_corrected=state.operator_edits.correction is not None,
         checkpoints=[_checkpoint_row(state, checkpoint) for checkpoint in state.checkpoints],
         conflicts=[_as_it_stands(conflict, in_force) for conflict in conflicts],
         stranded_edits=[EditRow(edit.action, edit.text) for edit in state.stranded_edits],
@@ -159,7 +159,7 @@ def _detail(row: SessionRow, state: SessionState, conflicts: list[Conflict]) -> 
 
 
 def _checkpoint_row(state: SessionState, checkpoint: Checkpoint) -> CheckpointRow:
-    restore = state.steering.restore
+    restore = state.operator_edits.restore
     return built_from(
         checkpoint,
         CheckpointRow,

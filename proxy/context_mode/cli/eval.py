@@ -15,7 +15,7 @@ from context_mode.cli.printing import as_json, counted, echo, opening, progress,
 from context_mode.engine.config import Config
 from context_mode.engine.standalone import DEFAULT_MODEL
 from context_mode.errors import ConfigError
-from context_mode.evaluation.comparison import Comparison, Coverage
+from context_mode.evaluation.comparison import Coverage, EvalRun
 from context_mode.evaluation.contenders import contenders_for
 from context_mode.evaluation.scores import Score
 
@@ -82,7 +82,7 @@ def command(least: float | None, is_json: bool, **flags: Any) -> None:
         raise click.ClickException(f"Under --min {least:g}%: {', '.join(kept)}.")
 
 
-def _comparison(model: str | None, max_tokens: int, turns: int, agreement: bool, **flags: Any) -> Comparison:
+def _comparison(model: str | None, max_tokens: int, turns: int, agreement: bool, **flags: Any) -> EvalRun:
     """Sets up the run that the flags ask for, and refuses any that cannot apply."""
     config = Config(window=flags.pop("window"), policies=flags.pop("policies"), calls_models=bool(model))
     routing = {name: flags.pop(name) for name in ("upstream", "routes")}
@@ -99,7 +99,7 @@ def _comparison(model: str | None, max_tokens: int, turns: int, agreement: bool,
     suited = dict.fromkeys(conversation.policy for conversation in conversations)
     contenders = contenders_for(config, model or DEFAULT_MODEL, policies or suited, modes)
     config = replace(config, **routing) if model else config
-    return Comparison(conversations, contenders, config, model, max_tokens, turns, agreement)
+    return EvalRun(conversations, contenders, config, model, max_tokens, turns, agreement)
 
 
 def _heading(coverage: Coverage | None, cases: int, probes: int, skipped: int, conversations: int) -> Iterator[str]:

@@ -12,7 +12,7 @@ from context_mode.context.transcript import Transcript
 from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, cues_in, cues_of, has_cue, has_table, is_question, topic_terms
 from context_mode.text.sentences import sentences
-from context_mode.text.words import folded, width, words
+from context_mode.text.words import normalised, width, words
 
 # A long message states its business at one end.
 EDGE = 600
@@ -95,7 +95,7 @@ def picks_out_part(transcript: Transcript, position: int) -> bool:
     if any(has_cue(each, cue) for each in requests for cue in (Cue.OVERVIEW, Cue.WHOLE, Cue.TREATS_TEXT)):
         return False
     # A word in a table's first row names a column, which is all of the table.
-    searched = folded(body.lstrip().partition("\n")[2] if body else " ".join(ends[1:-1]))
+    searched = normalised(body.lstrip().partition("\n")[2] if body else " ".join(ends[1:-1]))
     most = MOST_MATCHES if any(map(is_question, requests)) else 1
     counts = {term: searched.count(term) for term in topic_terms(" ".join(requests)) if width(term) >= 3}
     return any(0 < count <= most and (most > 1 or not term.isalpha()) for term, count in counts.items())
@@ -103,16 +103,16 @@ def picks_out_part(transcript: Transcript, position: int) -> bool:
 
 def is_high_risk(transcript: Transcript, extra_words: tuple[str, ...]) -> bool:
     """Says whether money, contracts or the policy's own words came up in the last few turns."""
-    extra = [folded(word) for word in extra_words if word.strip()]
+    extra = [normalised(word) for word in extra_words if word.strip()]
     latest = [transcript.messages[at] for at in recent_questions(transcript, RISKY_TURNS)]
-    if any(word in folded(question_in(message).text) for word in extra for message in latest):
+    if any(word in normalised(question_in(message).text) for word in extra for message in latest):
         return True
     # To a coding agent, a payment or a contract is the name of a module.
     return not transcript.is_agentic and any(message.derive(_is_about_money) for message in latest)
 
 
 def folded_text(message: Message) -> str:
-    return folded(message.text)
+    return normalised(message.text)
 
 
 def _question_in(message: Message) -> Question:

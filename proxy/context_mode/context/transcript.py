@@ -90,7 +90,9 @@ class Transcript:
     def turns(self) -> Sequence[int]:
         """Returns the turn number at each position. A turn opens each time that a person speaks; the first is 1."""
         # The newest question is counted afresh, since a client may change it.
-        return _with_turns(self.reduce(_with_turns, [0], self.answered), self, range(self.answered, len(self)))[1:]
+        return _with_turns(
+            self.reduce(_with_turns, [0], self.answered_length), self, range(self.answered_length, len(self))
+        )[1:]
 
     def is_speech(self, position: int) -> bool:
         return self.messages[position].role == "user" and kind_at(self.messages, position) is Kind.SPEECH
@@ -98,7 +100,7 @@ class Transcript:
     @cached_property
     def is_agentic(self) -> bool:
         """Says whether this is mostly an agent's own steps, as a coding session is."""
-        steps = self.reduce(_with_results_counted, 0, self.answered)
+        steps = self.reduce(_with_results_counted, 0, self.answered_length)
         return steps > STEPS_PER_TURN and steps > STEPS_PER_TURN * self.turns[-1]
 
     @cached_property
@@ -114,15 +116,17 @@ class Transcript:
         return [at for at, message in enumerate(self.messages) if message.lasting]
 
     @cached_property
-    def said(self) -> int:
+    def said_length(self) -> int:
         """Returns the length without a prefill or trailing system messages, which the next request will not repeat."""
         spoken = (at + 1 for at in reversed(range(len(self))) if self.messages[at].role in {"user", *RESULT_ROLES})
         return next(spoken, len(self))
 
     @cached_property
-    def answered(self) -> int:
+    def answered_length(self) -> int:
         """Returns the length without the newest question too, which a client may edit, or dress up for one turn."""
-        replies = (at + 1 for at in reversed(range(self.said)) if self.messages[at].role not in {"user", *SYSTEM_ROLES})
+        replies = (
+            at + 1 for at in reversed(range(self.said_length)) if self.messages[at].role not in {"user", *SYSTEM_ROLES}
+        )
         return next(replies, 0)
 
     def call_of(self, position: int) -> Call | None:
@@ -136,7 +140,7 @@ class Transcript:
         return calls[place] if 0 <= place < len(calls) else None
 
     @cached_property
-    def settled(self) -> int:
+    def settled_length(self) -> int:
         """Returns the length up to the first of the system messages near the end, where clients keep a moving note."""
         recent = range(len(self))[-MOVING_NOTE_DEPTH:]
         return next((at for at in recent if self.messages[at].role in SYSTEM_ROLES), len(self))

@@ -13,14 +13,14 @@ from context_mode.engine.config import Config
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.policies import Policies
 from context_mode.engine.prepare.compactor import Compactor
-from context_mode.engine.prepare.opener import Opener
+from context_mode.engine.prepare.loader import TurnLoader
 from context_mode.engine.prepare.preparer import Preparer
 from context_mode.engine.prepare.retriever import Retriever
 from context_mode.engine.record.cost_estimator import CostEstimator
 from context_mode.engine.record.recording import Recorder, Recording
 from context_mode.engine.resources import Resources
-from context_mode.engine.send.sender import Sender, another_route_may_help, lesson_of, refitted
-from context_mode.engine.shadow import Trials
+from context_mode.engine.send.sender import Sender, another_route_may_help, learned_limits, retry_target
+from context_mode.engine.shadow import ShadowRunner
 from context_mode.engine.turn import UNMANAGED, Prepared, Target, Turn
 from context_mode.errors import ContextLengthError, StoreError
 from context_mode.fallbacks import Fallback
@@ -55,15 +55,15 @@ class Engine:
         self.policies = Policies.load(config.policies)
         self.resources = resources = Resources(config)
         self.memory, self.documents, self.embedders = resources.memory, resources.documents, resources.embedders
-        self._opener = Opener(resources)
-        self.reader = self._opener.reader
+        self._loader = TurnLoader(resources)
+        self.reader = self._loader.reader
         self._preparer = Preparer(resources, Compactor(resources), Retriever(resources))
         self.sender = Sender(resources.gateway, self._preparer.retriever, resources.models)
         self._recorder = Recorder(resources, CostEstimator(self.reader, config.client_limit), self._preparer.compactor)
-        self.trials = Trials(self._opener, self._preparer, self.sender, self._recorder)
+        self.trials = ShadowRunner(self._loader, self._preparer, self.sender, self._recorder)
 
     async def complete(self, request: Request, options: Options) -> Completion:
-        """Answers a request: choose, read, prepare, send, refit, record.
+        """Answers a request: choose, load, prepare, send, refit, record.
 
         The only retries are a refit and the route's own fallbacks.
         """
@@ -74,7 +74,7 @@ class Engine:
             reply, id = await self.trials.forward(request, options, choice, routes)
             return Completion(reply, shadow=id)
 
-        turn = await self._opener.open(request, options, choice, routes[0])
+        turn = await self._loader.load(request, options, choice, routes[0])
         async with Recording(turn, self._recorder) as recording:
             for route in routes:
                 attempts = []
@@ -82,9 +82,9 @@ class Engine:
                 while target:
                     prepared = await self._preparer.prepare(turn, target)
                     attempts.append(attempt := recording.hold(await self.sender.send(turn, prepared)))
-                    target = refitted(turn, attempts)
-                if lesson := lesson_of(attempts):
-                    await self.resources.models.learn(turn, *lesson)
+                    target = retry_target(turn, attempts)
+                if learned := learned_limits(attempts):
+                    await self.resources.models.learn(turn, *learned)
                 if route is routes[-1] or not another_route_may_help(attempt.result):
                     break
                 turn.fallbacks.add(Fallback.MODEL_FALLBACK)
@@ -93,17 +93,17 @@ class Engine:
     async def build(self, request: Request, options: Options, *, dry: bool = False) -> tuple[Turn, Prepared] | None:
         """Returns what would be sent, for a caller that sends it itself, or None if it would be forwarded unchanged.
 
-        A `dry` run changes nothing. Any other is recorded at once, since no model's delay keeps the next one behind it.
+        A `dry` run changes nothing. Any other is recorded before it returns, so that the next call finds the record.
         """
         choice, route = self._choose(request, options), self.routes(request)[0]
         if choice.mode is Mode.OFF or request.held_by_provider or self._is_shadowed(choice):
             return None
-        turn = replace(await self._opener.open(request, options, choice, route), dry=dry)
+        turn = replace(await self._loader.load(request, options, choice, route), dry=dry)
         prepared = await self._preparer.prepare(turn, await self.resources.models.target(turn, route))
         turn.fallbacks.update(prepared.fallbacks)
         if not dry:
             self.resources.recordings.start(self._recorder.record_built(turn, prepared))
-            await self.resources.recordings.settle()
+            await self.resources.recordings.wait_for_all()
         return turn, prepared
 
     async def count_tokens(self, request: Request, options: Options) -> tuple[Route, Json, int]:
@@ -119,7 +119,7 @@ class Engine:
         return route, request.body, request.schema_tokens(tokenizer) + transcript.system_tokens + transcript.tokens()
 
     def writer_for_forwarded(self, request: Request, options: Options, began: float) -> ScopedStore | None:
-        """Returns the store for a request that was no turn, or None if it names nobody who could be deleted."""
+        """Returns a store for a request that was forwarded unchanged, or None if it names no person or session."""
         tenant, person = options.tenant, options.person or request.person
         if not (person or options.session):
             return None
@@ -136,7 +136,7 @@ class Engine:
 
     def forget_cached_text(self) -> None:
         """Empties the caches after a deletion, so that this process does not hold the text."""
-        for cache in (self.memory, self._opener, self._preparer.retriever, self._preparer.compactor):
+        for cache in (self.memory, self._loader, self._preparer.retriever, self._preparer.compactor):
             cache.clear()
 
     async def __aenter__(self) -> Self:
@@ -161,7 +161,7 @@ class Engine:
             return Completion(reply)
         has_memory = choice.policy.memory.across_conversations and (options.person or request.person)
         if has_memory and not self._is_shadowed(choice):
-            turn = await self._opener.open(request, options, choice, routes[0])
+            turn = await self._loader.load(request, options, choice, routes[0])
             turn.store.listed = False
             reply = self._recorder.filed_when_closed(turn, *await remembering.send_held(self.resources, turn, send))
         else:

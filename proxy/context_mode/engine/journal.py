@@ -63,7 +63,7 @@ class Journal:
             renewals = [Touch(session_key(session.id, part)) for part in RARELY_WRITTEN if session.latest]
             own = PutFields(session_key(session.id, Part.REQUESTS), {turn.id: encode(record)})
             changes = [*changes, *history, own, *renewals]
-        was_searched = record.view.cut.horizon > 0 and (turn.mode.recalls or record.route == Mode.RETRIEVAL)
+        was_searched = record.view.cut.verbatim_from > 0 and (turn.mode.recalls or record.route == Mode.RETRIEVAL)
         is_remote = was_searched and turn.policy.recall.embedder != LOCAL
         amounts = _request_counters(record) | {"trimmed": session.trims, "remote_embeddings": is_remote}
         # An unsent request is in no totals, since nothing is known to have been spent or saved.
@@ -176,7 +176,7 @@ def _record(turn: Turn, prepared: Prepared | None, ending: Ending, texts: Texts)
 
 def _as_latest(turn: Turn) -> LatestRequest:
     options, transcript, earlier = turn.options, turn.transcript, turn.session.latest
-    anchor = transcript.answered if turn.session.rephrases else transcript.said
+    anchor = transcript.answered_length if turn.session.rephrases else transcript.said_length
     return LatestRequest(
         **options.identity._asdict(),
         project=options.project,
@@ -193,10 +193,10 @@ def _as_latest(turn: Turn) -> LatestRequest:
         policy=turn.policy_name,
         resume=options.resume,
         anchor=(anchor, transcript.prefixes[anchor]),
-        answered=(transcript.answered, transcript.prefixes[transcript.answered]),
+        answered=(transcript.answered_length, transcript.prefixes[transcript.answered_length]),
         continued=bool(earlier and (earlier.continued or len(transcript) > earlier.length)),
         opening=opening_marks(transcript),
-        marks=last_marks(transcript, transcript.said),
+        marks=last_marks(transcript, transcript.said_length),
         just_trimmed=turn.session.trims,
         trimmed=turn.session.trims or bool(earlier and earlier.trimmed),
     )

@@ -7,7 +7,7 @@ from context_mode.context.policy import Mode, Policy
 from context_mode.engine.policies import DEFAULT, Policies
 from context_mode.errors import RequestError
 from context_mode.sessions.credentials import WHOLE_TENANT
-from context_mode.sessions.histories import Sending
+from context_mode.sessions.histories import HistoryPart
 from context_mode.sessions.keys import DEFAULT_TENANT, Identity
 from context_mode.upstream.caller import Caller
 
@@ -30,7 +30,7 @@ class Options:
     resume: str = ""
     remembers: bool = True
     """False keeps this conversation out of the person's memory, both ways."""
-    sending: Sending = Sending.ANY_PART
+    history_part: HistoryPart = HistoryPart.ANY_PART
     mode: Mode | None = None
     shadow: bool = False
     """The request has gone unchanged, and is prepared only for the record."""
@@ -58,9 +58,9 @@ class Options:
 
     def check_history_is_stored(self, policy: Policy, *, is_managed: bool) -> None:
         """Refuses a request that counts on a stored history where none is kept. The model would get a bare message."""
-        if self.sending is Sending.ANY_PART:
+        if self.history_part is HistoryPart.ANY_PART:
             return
-        needs = f"X-Context-History: {self.sending} needs"
+        needs = f"X-Context-History: {self.history_part} needs"
         if not self.session:
             raise RequestError(f"{needs} the session's name. Send it as X-Context-Session.", code="session_missing")
         if not policy.memory.whole_history:

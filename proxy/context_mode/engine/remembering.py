@@ -19,7 +19,7 @@ from context_mode.memory.placing import Destination, MemoryRequest
 from context_mode.memory.quoting import refilled
 from context_mode.memory.reading import message_of
 from context_mode.memory.selection import MemoryBlock, MemoryQuestion
-from context_mode.sessions.histories import Sending
+from context_mode.sessions.histories import HistoryPart
 from context_mode.upstream.reply import Reply
 
 LONGEST_WAIT_SECONDS = 2.0
@@ -42,7 +42,7 @@ async def refill(memory: Memory, turn: Turn, past: InjectedBlocks) -> InjectedBl
     if not any(blocks.remembered for blocks in past.added):
         return past
     # Another conversation may have opened with the same words, when memory held other things.
-    added = [blocks for blocks in past.added if blocks.position < turn.transcript.answered]
+    added = [blocks for blocks in past.added if blocks.position < turn.transcript.answered_length]
     for at, blocks in enumerate(added):
         quotes = await memory.quotes(request_of(turn), blocks.remembered) if turn.has_memory else []
         if len(quotes) < len(blocks.remembered):
@@ -51,7 +51,7 @@ async def refill(memory: Memory, turn: Turn, past: InjectedBlocks) -> InjectedBl
     return replace(past, added=tuple(added))
 
 
-async def file(memory: Memory, turn: Turn, status: int, answer: Answer, shown: Sequence[Remembered]) -> None:
+async def store_turn(memory: Memory, turn: Turn, status: int, answer: Answer, shown: Sequence[Remembered]) -> None:
     """Adds a turn that has ended to its person's memory. `shown` are the memories that its prompt held."""
     if turn.has_memory and (status == 200 or not turn.options.remembers):
         is_said = not answer.calls and answer.text != turn.policy.fallback_reply
@@ -90,6 +90,7 @@ def request_of(turn: Turn) -> MemoryRequest:
         is_named=bool(options.session),
         is_private=not options.remembers,
         continues=turn.session.continues,
-        may_edit=options.sending is not Sending.STORED or any(entry["role"] == "assistant" for entry in given.messages),
+        may_edit=options.history_part is not HistoryPart.STORED
+        or any(entry["role"] == "assistant" for entry in given.messages),
         previous=previous and digest_of(previous),
     )

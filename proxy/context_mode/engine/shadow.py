@@ -21,12 +21,12 @@ from context_mode.engine.journal import Ending, session_changes, view_of
 from context_mode.engine.models.lifetimes import with_chosen_lifetime
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.prepare.compactor import renewal
-from context_mode.engine.prepare.opener import Opener
+from context_mode.engine.prepare.loader import TurnLoader
 from context_mode.engine.prepare.preparer import Preparer
 from context_mode.engine.prepare.summariser import CachedPrompt, SummaryJob
 from context_mode.engine.record.cost_estimator import Bill, is_billed
 from context_mode.engine.record.recording import Recorder, reply_links
-from context_mode.engine.record.tap import Tap, save_answer
+from context_mode.engine.record.reply_copy import ReplyCopy, save_answer
 from context_mode.engine.send.sender import Sender, conformed, silent_cut
 from context_mode.engine.turn import Prepared, Target, Turn
 from context_mode.errors import ContextLengthError, RequestError, UpstreamError
@@ -79,10 +79,10 @@ class TrialResult(NamedTuple):
 
 
 @dataclass
-class Trials:
+class ShadowRunner:
     """Forwards the requests of shadow mode, and tries the policy on each."""
 
-    opener: Opener
+    loader: TurnLoader
     preparer: Preparer
     sender: Sender
     recorder: Recorder
@@ -103,10 +103,12 @@ class Trials:
         try:
             route, reply = await self.sender.forward_by_route(request, options.caller, routes, choice.policy)
         except UpstreamError as error:
-            self._queue(forwarded, Tap(request.format, Reply(error.status, body=encode_json(error.as_openai()))))
+            self._queue(forwarded, ReplyCopy(request.format, Reply(error.status, body=encode_json(error.as_openai()))))
             raise
-        tap = Tap(request.format, reply)
-        return tap.calling(lambda: self._queue(replace(forwarded, route=route, overflow=reply.overflow), tap)), id
+        reply_copy = ReplyCopy(request.format, reply)
+        return reply_copy.calling(
+            lambda: self._queue(replace(forwarded, route=route, overflow=reply.overflow), reply_copy)
+        ), id
 
     async def run(self, forwarded: Forwarded) -> TrialResult:
         """Tries the policy on a request, and records both. That teaches no window, rule or memory."""
@@ -114,7 +116,7 @@ class Trials:
         turn, refusal = await self._open(forwarded)
         real = replace(turn, mode=Mode.SHADOW, fallbacks=Fallbacks(), given=None)
         if given := forwarded.given or turn.given:
-            transcript = await compute(turn.transcript.revised, given.messages, self.opener.reader)
+            transcript = await compute(turn.transcript.revised, given.messages, self.loader.reader)
             real = replace(real, request=given, transcript=transcript)
         target = await recorder.resources.models.target(turn, forwarded.route)
         sent = await compute(Prepared.unchanged, real, target, SENT_UNCHANGED)
@@ -145,9 +147,9 @@ class Trials:
             recorder.compactor.look_ahead(turn, prepared)
         return TrialResult(target, prepared, bill, trial)
 
-    def _queue(self, forwarded: Forwarded, tap: Tap) -> None:
+    def _queue(self, forwarded: Forwarded, reply_copy: ReplyCopy) -> None:
         request, options, resources = forwarded.request, forwarded.options, self.recorder.resources
-        resources.metrics.report(request, Mode.SHADOW.value, Mode.FULL.value, tap.status)
+        resources.metrics.report(request, Mode.SHADOW.value, Mode.FULL.value, reply_copy.status)
         if self._waiting_bytes >= MOST_WAITING_BYTES:
             choice = forwarded.choice._replace(mode=Mode.SHADOW)
             resources.recordings.start(resources.journal.count_unmanaged(choice, Fallback.SHADOW_SKIPPED))
@@ -160,15 +162,15 @@ class Trials:
         raw = request.raw or encode_json(request.body)
         self._waiting_bytes += len(raw) + BYTES_BESIDE_BODY
         waiting = replace(forwarded, request=Request({}, raw, request.format))
-        resources.recordings.start(self._run_in_turn(waiting, raw, tap, queue))
+        resources.recordings.start(self._run_in_turn(waiting, raw, reply_copy, queue))
 
-    async def _run_in_turn(self, forwarded: Forwarded, raw: bytes, tap: Tap, queue: asyncio.Lock) -> None:
+    async def _run_in_turn(self, forwarded: Forwarded, raw: bytes, reply_copy: ReplyCopy, queue: asyncio.Lock) -> None:
         """Runs the trial after those of its conversation, on whose compactions it builds."""
         try:
             async with queue, self._places:
                 request = replace(forwarded.request, body=await compute_if_slow(json.loads, raw))
-                ending = Ending(tap.status, tap.failure)
-                await self.run(replace(forwarded, request=request, answer=await tap.answer(), ending=ending))
+                ending = Ending(reply_copy.status, reply_copy.failure)
+                await self.run(replace(forwarded, request=request, answer=await reply_copy.answer(), ending=ending))
         finally:
             self._waiting_bytes -= len(raw) + BYTES_BESIDE_BODY
 
@@ -180,9 +182,9 @@ class Trials:
             policy = policy.model_copy(update={"recall": policy.recall.model_copy(update={"embedder": LOCAL})})
         rest = Choice(name, policy, mode), forwarded.route, forwarded.time
         try:
-            turn = await self.opener.open(forwarded.request, options, *rest)
+            turn = await self.loader.load(forwarded.request, options, *rest)
         except RequestError as error:
-            turn, refusal = await self.opener.open(forwarded.request, replace(options, resume=""), *rest), str(error)
+            turn, refusal = await self.loader.load(forwarded.request, replace(options, resume=""), *rest), str(error)
         return replace(turn, id=forwarded.id or turn.id), refusal
 
     async def _described(self, turn: Turn, prepared: Prepared, answer: Answer, bill: Bill | None) -> Trial:
@@ -211,7 +213,7 @@ class Trials:
         )
 
     def _lost(self, turn: Turn, prepared: Prepared, answer: Answer) -> tuple[Lost, ...]:
-        held = [read_message(entry, self.opener.reader) for entry in prepared.prompt.messages]
+        held = [read_message(entry, self.loader.reader) for entry in prepared.prompt.messages]
         reply = map(read_message, turn.request.format.entries_of_reply(answer.items))
         found = [one for message in reply for one in lost(turn.transcript, held, message)][:MOST_LOST]
         return tuple(Lost(one.text[:LONGEST_QUOTE], one.position, one.source[:LONGEST_QUOTE]) for one in found)

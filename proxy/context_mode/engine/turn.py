@@ -8,12 +8,12 @@ from propcache.api import cached_property
 
 from context_mode.context.budget import Budget
 from context_mode.context.compaction import Compaction, Head
+from context_mode.context.compaction.edits import OperatorEdits
 from context_mode.context.compaction.modes import Keep
-from context_mode.context.compaction.steering import Steering
 from context_mode.context.limits import Limits
 from context_mode.context.material.listing import Listing
 from context_mode.context.policy import Mode, Policy
-from context_mode.context.prompt.injected import Added, InjectedBlocks
+from context_mode.context.prompt.injected import InjectedBlocks, QuestionBlocks
 from context_mode.context.prompt.render import Prompt, render
 from context_mode.context.prompt.tail import Cut, Tail
 from context_mode.context.transcript import Transcript
@@ -52,7 +52,7 @@ class Turn:
     mode: Mode
     transcript: Transcript
     session: Session
-    steering: Steering
+    operator_edits: OperatorEdits
     fallbacks: Fallbacks
     """Steps add to it, for the header, the log and the record. No decision reads it."""
     store: ScopedStore
@@ -119,7 +119,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Frame:
+class PromptBase:
     """All of a prompt but the blocks that are brought for its questions."""
 
     budget: Budget
@@ -142,12 +142,12 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Prepared(Frame):
+class Prepared(PromptBase):
     """What goes upstream, and why."""
 
     target: Target
     past: InjectedBlocks
-    brought: Added
+    brought: QuestionBlocks
     """For the newest question."""
     prompt: Prompt
     stable: int
@@ -161,10 +161,10 @@ class Prepared(Frame):
         transcript, tail = turn.transcript, Tail.of(turn.transcript, Cut())
         layers = Layers(turn.fixed_tokens, tail=tail.tokens)
         budget = Budget.of(Policy(), Limits(), layers.constraints, None)
-        frame = budget, Mode.FULL, Keep(Compaction(), reason), Head(), tail, (), False, layers
+        base = budget, Mode.FULL, Keep(Compaction(), reason), Head(), tail, (), False, layers
         prompt = render(transcript, tail)
         stable = prompt.count_before(None)
-        return cls(*frame, target, InjectedBlocks(), Added(), prompt, stable, turn.request.body, layers.total)
+        return cls(*base, target, InjectedBlocks(), QuestionBlocks(), prompt, stable, turn.request.body, layers.total)
 
     @property
     def reason(self) -> str:
@@ -198,7 +198,7 @@ class Prepared(Frame):
     def route(self) -> str:
         if self.brought.recalled or self.brought.cited or self.brought.remembered:
             return Mode.RETRIEVAL.value
-        if not self.compaction.cut.horizon:
+        if not self.compaction.cut.verbatim_from:
             return Mode.FULL.value
         return (Mode.RETRIEVAL if self.mode is Mode.RETRIEVAL else Mode.COMPRESSED).value
 

@@ -49,7 +49,7 @@ class Coverage:
 
 
 @dataclass
-class Comparison:
+class EvalRun:
     """One run of `eval`. It asks the model if `config.calls_models`, and `config.window` overrides the files'."""
 
     conversations: Sequence[Conversation]

@@ -67,7 +67,7 @@ class PolicyContender:
         if engine.config.calls_models:
             done = await engine.complete(request, replace(options, caller=own_caller(engine)))
             answer, turn, prepared = await _answer_in(done.reply, request), done.turn, done.prepared
-            await engine.resources.recordings.settle()
+            await engine.resources.recordings.wait_for_all()
         else:
             turn, prepared = await engine.build(request, options) or (None, None)
         if not (turn and prepared):

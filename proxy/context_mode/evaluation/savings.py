@@ -135,7 +135,7 @@ class _Player:
             given = own if len(own.messages) != len(whole.messages) else None
             sent = Forwarded(whole, options, choice, "", call.time, route, answer, given=given)
             result = await engine.trials.run(sent)
-            await engine.resources.recordings.settle()
+            await engine.resources.recordings.wait_for_all()
             usage = result.bill.with_proxy if result.bill and result.prepared else call.usage
             if call.id not in seen:
                 prompt = result.prepared.prompt.messages if result.prepared else own.messages

@@ -71,7 +71,7 @@ class _Part(Lenient):
     text: Text = ""
 
 
-class _File(Lenient):
+class _Attachment(Lenient):
     name: Text = _named("name", "file_name", "type", default="")
     extracted_content: Text = ""
 
@@ -97,8 +97,8 @@ class _Message(_Flat):
     """Where there are parts, Claude's also holds the reasoning, and a notice in place of each tool step."""
     output: tuple["_Message", ...] = ()
     """A reply as items of Responses, which Open WebUI may have in place of parts."""
-    attachments: tuple[_File, ...] = _named("metadata_attachments", "attachments", default=())
-    files: tuple[_File, ...] = ()
+    attachments: tuple[_Attachment, ...] = _named("metadata_attachments", "attachments", default=())
+    files: tuple[_Attachment, ...] = ()
     profile: Text = _named("content_user_profile", default="")
     instructions: Text = _named("content_user_instructions", default="")
 
@@ -116,7 +116,7 @@ class _Message(_Flat):
             text = text or _paragraphs(one.text for item in self.output for one in item.said())
             read = {file.name for file in self.attachments}
             files = [*self.attachments, *(file for file in self.files if file.name not in read)]
-            files = files or [_File(name="image") for part in self.parts if "image" in part.content_type]
+            files = files or [_Attachment(name="image") for part in self.parts if "image" in part.content_type]
             shown = _NOT_SHOWN.sub("", text) if role == "assistant" else text
             yield ExportedMessage(role, shown, self.time, tuple(file.quoted for file in files))
 

@@ -176,7 +176,7 @@ class Format(ABC):
             tokens = max(tokens, budget + 1)
         return body | {key: tokens for key in self.output_keys if body.get(key)}
 
-    def question(self, model: str, messages: Sequence[Json], like: Json) -> Json:
+    def own_request(self, model: str, messages: Sequence[Json], like: Json) -> Json:
         """Returns the body of one of the proxy's own requests. `like` is a body that the server takes."""
         return self.with_entries({"model": model}, messages)
 

@@ -134,7 +134,7 @@ def is_chore(transcript: Transcript, conversations: Mapping[str, PastConversatio
     has_sign = any(_HOLDS_A_CHAT.fullmatch(block.tag) for block in blocks_in(question))
     has_sign = has_sign or any(orders.search(each.text, endpos=ORDER_REACH) for each in transcript.system)
     is_order = bool(orders.search(question.text, endpos=ORDER_REACH))
-    return is_order or (has_sign and not transcript.answered and copies_a_chat(transcript, conversations))
+    return is_order or (has_sign and not transcript.answered_length and copies_a_chat(transcript, conversations))
 
 
 def copies_a_chat(transcript: Transcript, conversations: Mapping[str, PastConversation]) -> bool:

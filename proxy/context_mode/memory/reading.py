@@ -37,7 +37,7 @@ _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 def messages_in(transcript: Transcript) -> list[MemoryMessage]:
     """Returns what was said, from the person's first words on. A prefill is no reply."""
     messages = transcript.messages
-    kept = (at for at in pausing(range(transcript.said)) if kind_at(messages, at) in (Kind.SPEECH, Kind.REPLY))
+    kept = (at for at in pausing(range(transcript.said_length)) if kind_at(messages, at) in (Kind.SPEECH, Kind.REPLY))
     said = (messages[at].derive(_read) for at in kept)
     return list(dropwhile(lambda each: each.role != "user", (each for each in said if each.text)))
 

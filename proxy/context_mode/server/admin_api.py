@@ -197,7 +197,7 @@ class _AdminRoute(APIRoute):
                 if not isinstance(request._json, dict):
                     raise RequestError("The body must be a JSON object.")
             # A request that has been answered may not be recorded yet.
-            await request.app.state.admin.engine.resources.recordings.settle()
+            await request.app.state.admin.engine.resources.recordings.wait_for_all()
             return await handle(request)
 
         return guarded

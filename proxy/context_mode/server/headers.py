@@ -8,7 +8,7 @@ from context_mode.engine.options import Options, mode_named
 from context_mode.engine.turn import UNMANAGED
 from context_mode.errors import RequestError
 from context_mode.server.access import Client
-from context_mode.sessions.histories import Sending
+from context_mode.sessions.histories import HistoryPart
 from context_mode.sessions.keys import session_of
 
 LONGEST_VALUE = 256
@@ -32,7 +32,7 @@ def options_of(headers: Headers, client: Client) -> Options:
     # A mistyped `off` is refused, since it would leave a private conversation in memory.
     if (memory := text("x-context-memory").lower()) not in {"", "on", "off"}:
         raise RequestError(f"X-Context-Memory takes on or off, not {memory!r}.", code="bad_memory_header")
-    if (history := text("x-context-history").lower()) not in {"", Sending.STORED, Sending.REGENERATE}:
+    if (history := text("x-context-history").lower()) not in {"", HistoryPart.STORED, HistoryPart.REGENERATE}:
         problem = f"X-Context-History takes only stored or regenerate, not {history!r}."
         raise RequestError(problem, code="bad_history_header")
     session = next(filter(None, map(text, (*SESSION_NAMES, *client.caller.format.session_headers))), "")
@@ -45,7 +45,7 @@ def options_of(headers: Headers, client: Client) -> Options:
         session=f"{session}.{agent}" if session and (agent := text(SUB_AGENT_NAME)) else session,
         resume=text("x-context-resume"),
         remembers=memory != "off",
-        sending=Sending(history) if history else Sending.ANY_PART,
+        history_part=HistoryPart(history) if history else HistoryPart.ANY_PART,
         mode=mode_named(mode) if (mode := text("x-context-mode")) else None,
         policy=text("x-context-policy"),
         allowed_policies=client.policies,

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from context_mode.engine.engine import Completion, Engine
 from context_mode.engine.options import Options
-from context_mode.engine.record.tap import Tap
+from context_mode.engine.record.reply_copy import ReplyCopy
 from context_mode.errors import NotFoundError, RequestError, UpstreamError
 from context_mode.formats import FORMATS, RESPONSES
 from context_mode.formats.events import as_object, as_objects, decode_json, encode_json
@@ -70,7 +70,7 @@ class _Call:
     async def compact(self) -> Reply:
         """Passes a compaction on. If the client's history has outgrown the window, it sends what the model saw."""
         options = options_of(self.request.headers, self.client)
-        await self._require_passage("responses/compact")
+        await self._check_passthrough("responses/compact")
         # Its ids are not noted: it repeats items under ids that the client chose, which must not become the tenant's.
         reply = await self._forward("responses/compact", self.data)
         if reply.status != 200 and overflow_of(reply.status, reply.body):
@@ -91,7 +91,7 @@ class _Call:
     async def pass_through(self) -> Reply:
         if (path := self.request.path_params["path"]).startswith("v1/messages"):
             raise NotFoundError(f"There is no /v1/v1/messages. {BASE_URLS}", code="unknown_route")
-        await self._require_passage(path)
+        await self._check_passthrough(path)
         reply = await self._forward(path, self.data)
         return await self._ids.watched(reply) if self._notes_ids and ONE_RESPONSE.fullmatch(path) else reply
 
@@ -105,13 +105,13 @@ class _Call:
         if completion.turn and completion.prepared:
             span.set_route(completion.prepared.target.route, completion.turn.session.id)
         span.set("context_mode.", span_attributes(completion))
-        tap = Tap(asked.format, completion.reply)
+        reply_copy = ReplyCopy(asked.format, completion.reply)
 
         async def close() -> None:
             await completion.reply.aclose()
-            span.end(tap.status, await tap.answer())
+            span.end(reply_copy.status, await reply_copy.answer())
 
-        return replace(completion, reply=tap.reply(close))
+        return replace(completion, reply=reply_copy.reply(close))
 
     async def _parsed(self) -> ModelRequest:
         def read() -> ModelRequest:
@@ -127,7 +127,7 @@ class _Call:
             await self._ids.require(asked.format.held_ids(asked.body))
         return asked
 
-    async def _require_passage(self, path: str) -> None:
+    async def _check_passthrough(self, path: str) -> None:
         """Refuses what would open a provider account that the caller does not own: its files, batches and responses."""
         model = model_of(self.request.headers.get("content-type", ""), self.data)
         if not (self.access.client_keys or self._spends_own_key(model)):

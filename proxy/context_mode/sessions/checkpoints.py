@@ -4,7 +4,7 @@ import time
 
 from cachetools import TTLCache
 
-from context_mode.context.compaction.steering import Carried
+from context_mode.context.compaction.edits import Carried
 from context_mode.context.transcript import Transcript
 from context_mode.errors import NotFoundError
 from context_mode.fallbacks import Fallback, Fallbacks
@@ -51,7 +51,7 @@ class Checkpoints:
                 # A copy is kept, so that newer checkpoints do not push out one that a conversation stands on.
                 await source.write([PutFields(held, found)])
                 return checkpoint.carried
-            if transcript.answered <= 1:
+            if transcript.answered_length <= 1:
                 raise NotFoundError(
                     f"There is no checkpoint {id!r} for this key and user. It may have expired or been deleted; "
                     "`context-mode sessions show` lists a session's checkpoints.",

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
 
-from context_mode.context.compaction.steering import Edit
+from context_mode.context.compaction.edits import Edit
 from context_mode.context.overlap import longest_overlap
 from context_mode.context.speakers.prose import orders_a_label
 from context_mode.context.transcript import Transcript
@@ -151,13 +151,13 @@ class SessionFinder:
 def link_changes(session: Session, transcript: Transcript, retention: float) -> list[Change]:
     """Returns the changes by which the next request of a session without a name finds it."""
     # An edit of the newest question leaves only the history before it in common, and so does a moving note.
-    lengths = {transcript.said, transcript.answered or transcript.said}
-    if transcript.settled >= BEYOND_EXAMPLES:
-        lengths.add(min(transcript.settled, transcript.said))
+    lengths = {transcript.said_length, transcript.answered_length or transcript.said_length}
+    if transcript.settled_length >= BEYOND_EXAMPLES:
+        lengths.add(min(transcript.settled_length, transcript.said_length))
     names = map(PrefixKeys(keys.LINK, transcript).at, lengths)
     links = [_contested(key, retention) if session.contested else Put(key, session.id.encode()) for key in names]
     # A session's score under its ending is when that entry expires.
-    ending, now = _ending_key(transcript, transcript.said), time.time()
+    ending, now = _ending_key(transcript, transcript.said_length), time.time()
     return [*links, *([Rank(ending, session.id, now + retention, floor=now)] if ending else [])]
 
 
@@ -165,7 +165,7 @@ async def reply_link(session: Session, transcript: Transcript, reply: Message, s
     """Returns the change by which the model's first reply tells apart people who opened alike."""
     if not _is_opening(transcript):
         return []
-    with_reply = digest_of(transcript.prefixes[transcript.said], reply.digest)
+    with_reply = digest_of(transcript.prefixes[transcript.said_length], reply.digest)
     key = PrefixKeys(keys.LINK, transcript, hashes=[with_reply]).at(0)
     if session.contested and (await store.get([key]))[0]:
         return [_contested(key, store.retention)]
@@ -194,7 +194,7 @@ def _contested(link: str, retention: float) -> Timed:
 
 def _is_opening(transcript: Transcript) -> bool:
     """Tells whether nothing has been said but, at most, a greeting and the first user message."""
-    return transcript.said <= 2 and transcript.question in {None, transcript.said - 1}
+    return transcript.said_length <= 2 and transcript.question in {None, transcript.said_length - 1}
 
 
 def _is_distinct(transcript: Transcript, length: int) -> bool:
@@ -232,7 +232,7 @@ def _carries_on(transcript: Transcript, latest: LatestRequest) -> tuple[int, boo
     Returns how many messages near its end differ, and whether the start of the history was dropped or changed.
     """
     opening, found = opening_marks(transcript), []
-    for stop in {_end_of_last_request(transcript), transcript.said} if opening[:1] == latest.opening[:1] else ():
+    for stop in {_end_of_last_request(transcript), transcript.said_length} if opening[:1] == latest.opening[:1] else ():
         sent = last_marks(transcript, stop)[::-1]
         for reworded in (0, 1):
             known = latest.marks[::-1][reworded:]
@@ -247,7 +247,7 @@ def _carries_on(transcript: Transcript, latest: LatestRequest) -> tuple[int, boo
 
 def _end_of_last_request(transcript: Transcript) -> int:
     """Returns where the newest reply begins, or 0 if there is none."""
-    messages, at = transcript.messages, transcript.said
+    messages, at = transcript.messages, transcript.said_length
     while at and messages[at - 1].role != "assistant":
         at -= 1
     while at and messages[at - 1].role not in {"user", *RESULT_ROLES}:

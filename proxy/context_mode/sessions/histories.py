@@ -33,7 +33,7 @@ FIRST_READ, LATER_READS = 4, 500
 NO_REPLY = "[no reply]"
 
 
-class Sending(StrEnum):
+class HistoryPart(StrEnum):
     """How much of its history a request holds. The last two are the values of `X-Context-History`."""
 
     ANY_PART = auto()
@@ -142,7 +142,7 @@ class Continuation:
     log: HistoryLog
     format: Format
     credential: Credential
-    sending: Sending
+    history_part: HistoryPart
     sent: Sequence[Json]
     system: Sequence[Json]
     added: Sequence[Json]
@@ -165,7 +165,7 @@ class Continuation:
         own = [branch for branch in reversed(log.branches.values()) if branch.last.credential in readable]
         marks = [mark_of(read_message(entry)) for entry in self.sent]
         alone = replace(self, added=self.sent, kept=(), branch=None, turns_seen=seen)
-        if self.sending is not Sending.ANY_PART:
+        if self.history_part is not HistoryPart.ANY_PART:
             return await alone._after(own[0], marks) if own else replace(alone, is_at_end=True)._checked()
         for branch in own[:MOST_BRANCHES_TRIED]:
             is_comparable = marks and branch.last.format == self.format.name
@@ -189,7 +189,7 @@ class Continuation:
             if roles[0] == "assistant":
                 raise _unmatched("The reply that opens this request is not in the stored history. Leave it out")
         is_retry = marks == branch.marks[last.asked_from : last.reply_from] and not await self.log.was_delivered(last)
-        if self.sending is Sending.REGENERATE or is_retry:
+        if self.history_part is HistoryPart.REGENERATE or is_retry:
             start = _last_turn_like(await self.log.entries(branch.texts[: last.reply_from]), self.sent)
             return (await this._joined(branch, Overlap(0, start)))._checked()
         placed = replace(await this._joined(branch, Overlap(0, end)), is_at_end=not _gives_results(self.sent))
@@ -259,14 +259,16 @@ class Histories:
         self._store = store
         self._logs: LRUCache[str, tuple[HistoryLog, int]] = LRUCache(CACHED_BYTES, itemgetter(1))
 
-    async def place(self, request: Request, session: str, credential: Credential, sending: Sending) -> Continuation:
+    async def place(
+        self, request: Request, session: str, credential: Credential, history_part: HistoryPart
+    ) -> Continuation:
         """Finds where a request goes in its session's history."""
         log, _ = self._logs.get(session) or (None, 0)
         if not (log and await log.catch_up()):
             await (log := HistoryLog(self._store, session)).catch_up()
         start = leading_system_count(request.messages)
         system, sent = request.messages[:start], request.messages[start:]
-        placed = await Continuation(log, request.format, credential, sending, sent, system, sent).placed()
+        placed = await Continuation(log, request.format, credential, history_part, sent, system, sent).placed()
         self._logs[session] = log, min(log.size, CACHED_BYTES)
         return placed
 

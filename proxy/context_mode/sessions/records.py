@@ -5,7 +5,7 @@ from typing import Literal
 
 from context_mode.context.blocks import block_tokens
 from context_mode.context.compaction import Compaction, Head
-from context_mode.context.compaction.steering import Carried
+from context_mode.context.compaction.edits import Carried
 from context_mode.context.pins.pin import Pin
 from context_mode.context.prompt.injected import Cited, Recalled
 from context_mode.context.prompt.tail import Cut, Tail
@@ -95,7 +95,7 @@ class View:
     """The position and the digest of every brought block. None where `brought` is on the last user message."""
     reasoning_from: int = 0
     remembered: str = ""
-    """A list of pairs: a position, and the passages from memory that its blocks were emptied of."""
+    """A list of pairs: a position, and the memories sent there. They are stored apart, so that they can be removed."""
     tools: str = ""
     """A list of the definitions of its tools and of its output schema."""
     looked_up: str = ""

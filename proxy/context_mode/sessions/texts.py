@@ -145,7 +145,7 @@ def chain_change(session: str, transcript: Transcript, start: int, texts: Texts)
         at: texts.add_message(transcript.raw[at], "note" * (messages[at].role in SYSTEM_ROLES or messages[at].lasting))
         for at in pausing(range(start, len(transcript)))
     }
-    if (stop := transcript.answered) - start >= SHORTEST_LIST:
+    if (stop := transcript.answered_length) - start >= SHORTEST_LIST:
         listed = "".join(messages[at].digest + digests.pop(at) for at in range(start, stop))
         steps[prefixes[stop]] = (prefixes[start] + texts.add(listed, "messages")).encode() + LISTED
     steps |= {prefixes[at + 1]: (prefixes[at] + digest).encode() for at, digest in digests.items()}

@@ -18,7 +18,7 @@ from operator import itemgetter
 
 import regex
 
-from context_mode.text.words import UNSPACED, folded, script_of, stem, terms, words
+from context_mode.text.words import UNSPACED, normalised, script_of, stem, terms, words
 
 SAMPLE = 600
 # In its own language, a table knows at least this share of the words of any few sentences.
@@ -99,7 +99,7 @@ class Language:
     """The power of ten that a word after a number stands for."""
 
     def entries(self, *cues: Cue) -> list[str]:
-        return [entry for cue in cues for entry in folded(self.cues.get(cue, "")).split()]
+        return [entry for cue in cues for entry in normalised(self.cues.get(cue, "")).split()]
 
 
 LANGUAGES = tuple(
@@ -132,29 +132,29 @@ def cues_in(text: str, cue: Cue) -> list[str]:
 
 def cues_of(text: str, cues: Iterable[Cue]) -> dict[Cue, list[str]]:
     """Returns the words and phrases of each of these kinds that the text holds."""
-    languages, plain = languages_in(text), folded(text)
+    languages, plain = languages_in(text), normalised(text)
     return {cue: found for cue in cues if (found := _pattern(languages, cue, plain.isascii()).findall(plain))}
 
 
 def has_cue(text: str, cue: Cue) -> bool:
-    return bool(_pattern(languages_in(text), cue, (plain := folded(text)).isascii()).search(plain))
+    return bool(_pattern(languages_in(text), cue, (plain := normalised(text)).isascii()).search(plain))
 
 
 def may_have_cue(text: str, cue: Cue) -> bool:
     """Looks for a cue in every language. For one that is seldom there, that is quicker than finding out which."""
-    return bool(_pattern(LANGUAGES, cue, (plain := folded(text)).isascii()).search(plain))
+    return bool(_pattern(LANGUAGES, cue, (plain := normalised(text)).isascii()).search(plain))
 
 
 def opens_with(text: str, cue: Cue) -> bool:
     """Says whether the cue comes first, or after small talk alone."""
-    start = folded(text[:SAMPLE])
+    start = normalised(text[:SAMPLE])
     wanted, small_talk = (_pattern(languages_in(text), each, start.isascii()) for each in (cue, Cue.SMALL_TALK))
     return bool((found := wanted.search(start)) and not words(small_talk.sub("", start[: found.start()])))
 
 
 def is_question(sentence: str) -> bool:
     """Says whether it ends in a question mark, or has no closing mark and a question word at either end."""
-    sentence = folded(sentence).rstrip(" \t\n\"')]*_”»」")
+    sentence = normalised(sentence).rstrip(" \t\n\"')]*_”»」")
     if sentence.endswith(("?", "؟", "?!")) or not sentence[-1:].isalnum():
         return sentence.endswith(("?", "؟", "?!"))
     asking = _pattern(languages_in(sentence), Cue.QUESTION, sentence.isascii()).finditer(sentence)

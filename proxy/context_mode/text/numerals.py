@@ -6,9 +6,9 @@ from decimal import Decimal
 from functools import cache
 
 from context_mode.text.languages import LANGUAGES, languages_in
-from context_mode.text.words import folded, words
+from context_mode.text.words import normalised, words
 
-_SCALES = {folded(word): power for language in LANGUAGES for word, power in language.scales.items()}
+_SCALES = {normalised(word): power for language in LANGUAGES for word, power in language.scales.items()}
 _SCALE = "|".join(rf"{word}(?![a-z])" for word in sorted(_SCALES, key=len, reverse=True))
 _NUMBER = re.compile(rf"(\d{{1,3}}(?:,\d{{3}}(?!\d))++|\d++)(\.\d++)? ?({_SCALE})?")
 # Unicode knows what each of these is worth.
@@ -19,7 +19,7 @@ _MYRIAD = 10_000
 def numbers(text: str) -> list[frozenset[str]]:
     """Returns the values that each number in digits may have: `1,500.0` is 1500, and `12k` is 12 or 12000."""
     found = []
-    for whole, fraction, scale in _NUMBER.findall(_with_ascii_digits(folded(text))):
+    for whole, fraction, scale in _NUMBER.findall(_with_ascii_digits(normalised(text))):
         value = (whole.replace(",", "").lstrip("0") or "0") + fraction.rstrip("0").rstrip(".")
         scaled = f"{Decimal(value).scaleb(_SCALES[scale]):f}" if scale and len(value) < 20 else value
         found.append(frozenset({value, scaled}))
@@ -50,7 +50,7 @@ def ordinals(text: str) -> list[int]:
 
 @cache
 def _values_in(table: str) -> dict[str, int]:
-    entries = (entry.partition("=") for entry in folded(table).split())
+    entries = (entry.partition("=") for entry in normalised(table).split())
     return {form: int(value or at) for at, (forms, _, value) in enumerate(entries, 1) for form in forms.split("/")}
 
 

@@ -37,7 +37,7 @@ _SAME_LETTERS = str.maketrans("ı’", "i'")
 _SCRIPT_NAMES = {"cjk": "han", "ideographic": "han", "hiragana": "kana", "katakana": "kana"}
 
 
-def folded(text: str) -> str:
+def normalised(text: str) -> str:
     """Drops case and optional marks, and turns full-width forms and ligatures into ordinary letters."""
     if text.isascii():
         return text.lower()
@@ -48,7 +48,7 @@ def folded(text: str) -> str:
 def words(text: str) -> list[str]:
     """Returns the folded words in order. `userId`, `user_id` and `USER-ID` give the same two."""
     pause()
-    text = folded(_CAMEL_HUMP.sub(r" \g<0>", text))
+    text = normalised(_CAMEL_HUMP.sub(r" \g<0>", text))
     if text.isascii():
         return _ASCII_RUN.findall(text)
     return [word for run in _RUN.finditer(text) for word in (WordBreaker(run[1], "und") if run[1] else [run[0]])]

@@ -50,11 +50,11 @@ def relays_user(text: str) -> bool:
 
 def client_text(transcript: Transcript, cut: Cut, budget: int) -> tuple[str, str]:
     """Returns the blocks that the cut hides, in at most `budget` tokens: those before the task, and those after it."""
-    blocks = list(_blocks(transcript.messages, cut.horizon))
+    blocks = list(_blocks(transcript.messages, cut.verbatim_from))
     newest = {block.subject or block.text: block for block in blocks}
     hidden = [each for each in blocks if newest[each.subject or each.text] is each and not cut.shows(each.position)]
     kept = _fitted(hidden, budget - transcript.tokenizer.count(HEADING + LATER_HEADING), transcript.tokenizer)
-    task = cut.horizon if cut.task is None else cut.task
+    task = cut.verbatim_from if cut.task is None else cut.task
     earlier = joined(*(kept.get(block, "") for block in hidden if block.position <= task))
     later = joined(*(kept.get(block, "") for block in hidden if block.position > task))
     return earlier and joined(HEADING, earlier), later and joined(LATER_HEADING, later)

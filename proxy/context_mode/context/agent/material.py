@@ -37,7 +37,7 @@ def tool_material(transcript: Transcript, stop: int, with_spare: bool) -> Iterat
     question, previous = requests[0], requests[-1]
     yield from _instructions(steps, transcript)
     # A request that has just come may go on with the one before it.
-    task_start = previous if question >= transcript.answered else question
+    task_start = previous if question >= transcript.answered_length else question
     reports = (step for step in steps[::-1] if step.position > task_start and step.values(_PROMPT_KEY))
     yield from (_result(step, "a report") for step in reports if step.went_through)
     # A chat's reply may have been made from a long result, such as a page that was fetched.

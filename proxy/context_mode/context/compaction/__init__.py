@@ -6,7 +6,7 @@ writing   how the room is shared between the parts of a head
 dialogue  which turns and sentences the head quotes
 material  which material it quotes, and its index of what is left out
 stored    the result, as it is stored
-steering  an operator's edits to it, and what a resumed checkpoint adds
+edits     an operator's edits to it, and what a resumed checkpoint adds
 """
 
 from context_mode.context.compaction.stored import Compaction, Head

@@ -31,7 +31,7 @@ CLOSING_MESSAGES = 8
 
 def deep_cut(transcript: Transcript, standing: Cut, budget: Budget, tail: int, span: int) -> Cut:
     """Returns a cut that leaves about `tail` tokens. The tail may then grow to `span` before the next is due."""
-    last = min(len(transcript) - budget.policy.compaction.keep_last, transcript.settled)
+    last = min(len(transcript) - budget.policy.compaction.keep_last, transcript.settled_length)
     # No place is of use that leaves more than the window holds, unless it is the last.
     earliest = min(bisect(transcript.offsets, transcript.tokens() - budget.room), last) - EARLIER_PLACES
     legal = legal_places(transcript, max(standing.at, earliest)) or legal_places(transcript, standing.at)
@@ -141,5 +141,5 @@ def _excerpts(transcript: Transcript, cut: Cut, budget: Budget, room: int) -> tu
 def _needed_whole_because(transcript: Transcript, at: int, budget: Budget) -> str:
     if budget.policy.compaction.oversized == "error":
         return "the policy forbids excerpts (compaction.oversized: error)"
-    is_new = at >= transcript.answered and is_typed(transcript.messages, at)
+    is_new = at >= transcript.answered_length and is_typed(transcript.messages, at)
     return "an answer from a part of it would be wrong" if is_new and not picks_out_part(transcript, at) else ""

@@ -72,7 +72,7 @@ def quoted_dialogue(
     transcript: Transcript, cut: Cut, room: Room, policy: Policy, nominated: Sequence[str]
 ) -> tuple[tuple[Pin, ...], tuple[Pin, ...]]:
     """Returns quotations from the messages that `cut` hides, within `room.with_loan`; and rules that did not fit."""
-    tasks = tasks_before(transcript, cut.horizon, policy.agent)
+    tasks = tasks_before(transcript, cut.verbatim_from, policy.agent)
     hidden = [task for task in tasks if task.text and not cut.shows(task.position)]
     frames = [render_pins([Pin("", 0)], after_task=is_after) for is_after in {False, cut.task is not None}]
     most, room = room.with_loan, Room(*(tokens - sum(map(transcript.tokenizer.count, frames)) for tokens in room))

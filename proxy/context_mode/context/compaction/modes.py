@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from context_mode.context.budget import Budget
 from context_mode.context.compaction.cuts import deep_cut, ends_task, exchange_of
 from context_mode.context.compaction.stored import Compaction, Head
-from context_mode.context.compaction.writing import BETWEEN_TASKS, INSIDE_TASK, compact, settle_cut, summary_room
+from context_mode.context.compaction.writing import BETWEEN_TASKS, INSIDE_TASK, compact, fit_cut, summary_room
 from context_mode.context.material.references import Reference, in_use, references
 from context_mode.context.pins.changes import withdrawals
 from context_mode.context.policy import Mode
@@ -121,7 +121,7 @@ def plan(
         return Keep(standing, "restored by the operator")
     if remade := planner.remade(budget.prompt - size):
         return remade
-    if standing.length and standing.length >= transcript.answered:
+    if standing.length and standing.length >= transcript.answered_length:
         return Keep(standing, standing.reason)
     size += situation.added_tokens
     by_count = _count_reached(transcript, budget, since=standing.length)
@@ -151,13 +151,13 @@ def upcoming_place(mode: Mode, transcript: Transcript, budget: Budget, kept: Kee
 
 def hidden_references(transcript: Transcript, compaction: Compaction) -> list[Reference]:
     """Returns the versions that the newest request points at, and that the model would not see."""
-    pointed_at = references(transcript) if compaction.cut.horizon else []
+    pointed_at = references(transcript) if compaction.cut.verbatim_from else []
     return [reference for reference in pointed_at if not compaction.shows(reference.version.position)]
 
 
 def person_speaks(transcript: Transcript) -> bool:
     """Says whether the request brings a person's new words, and is not a step in a tool loop."""
-    return transcript.question is not None and transcript.question >= transcript.answered
+    return transcript.question is not None and transcript.question >= transcript.answered_length
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class _Planner:
         transcript, budget = self.transcript, self.budget
         head = min(self.standing.head.tokens(transcript.tokenizer), budget.room // 3)
         cut = deep_cut(transcript, self.standing.cut, budget, tail, budget.trigger(self.mode) - budget.fixed - head)
-        return settle_cut(transcript, cut, budget, self.mode)
+        return fit_cut(transcript, cut, budget, self.mode)
 
     def gains(self, cut: Cut, share: float) -> bool:
         gain = Tail.of(self.transcript, self.standing.cut).tokens - Tail.of(self.transcript, cut).tokens
@@ -204,14 +204,16 @@ class _Planner:
             return Compact("the user took back a pinned rule", standing.cut)
         whole = replace(standing.cut, excerpts=())
         has_room = standing.cut.excerpts and transcript.tokens(whole.opening) + budget.working // 2 <= budget.room
-        if has_room and not (cut := settle_cut(transcript, whole, budget, self.mode)).excerpts:
+        if has_room and not (cut := fit_cut(transcript, whole, budget, self.mode)).excerpts:
             return Compact("the window has room for what was excerpted", cut)
         hidden = [reference.version.position for reference in hidden_references(transcript, standing)]
         # A small piece is quoted for one request. A large one comes back to stay, where the cache will hold it.
         is_small = sum(map(transcript.size, hidden)) < min(0.9 * free, 2 * budget.policy.recall.max_tokens)
         if not hidden or (is_small and not any(transcript.messages[at].attachments for at in hidden)):
             return None
-        order = Compact("the request points at material that was left out", self.next_cut(budget.tail), transcript.said)
+        order = Compact(
+            "the request points at material that was left out", self.next_cut(budget.tail), transcript.said_length
+        )
         return order if any(map(order.cut.shows, hidden)) else None
 
     def early(self, situation: Situation, size: int, early_size: int) -> Compact | None:

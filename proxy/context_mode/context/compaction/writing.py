@@ -53,7 +53,7 @@ def summary_room(transcript: Transcript, budget: Budget, mode: Mode) -> int:
     return budget.memory(mode, is_agent=any(kind_at(transcript.messages, at) is Kind.RESULT for at in recent))
 
 
-def settle_cut(transcript: Transcript, cut: Cut, budget: Budget, mode: Mode) -> Cut:
+def fit_cut(transcript: Transcript, cut: Cut, budget: Budget, mode: Mode) -> Cut:
     """Returns `cut`, made to fit beside its head. Material in use and a person's new message outrank that head."""
     room = budget.room - _with_client_text(transcript, cut, budget, budget.room).head_tokens(transcript) - TAG_TOKENS
     most = room - int(LEAST_HEAD_SHARE * room) * bool(cut.at)
@@ -61,7 +61,7 @@ def settle_cut(transcript: Transcript, cut: Cut, budget: Budget, mode: Mode) -> 
         return kept
     for_quotes = _dialogue_tokens(transcript, cut, budget.pins)
     for_summary = summary_room(transcript, budget, mode) // 2 if cut.at else 0
-    is_new = transcript.is_speech(transcript.said - 1)
+    is_new = transcript.is_speech(transcript.said_length - 1)
     return fitted(transcript, cut, budget, room - for_quotes - for_summary, most - for_quotes * (not is_new))
 
 
@@ -99,11 +99,16 @@ def compact(
     rooms = min(caps.files, int(FULLEST * span) - size), span - size - budget.tail // 2
     material, listings = quoted_material(transcript, cut, made.quoted_whole, budget, *rooms)
     # The newest question is left out if it shaped nothing, so that the compaction outlives a change to it.
-    withdraws = any(map(may_withdraw, transcript.messages[transcript.answered :]))
+    withdraws = any(map(may_withdraw, transcript.messages[transcript.answered_length :]))
     return replace(
         made,
-        length=max(draft.length, transcript.said if withdraws else transcript.answered, cut.horizon, cut.at + 1),
-        basis=max(draft.length, cut.horizon),
+        length=max(
+            draft.length,
+            transcript.said_length if withdraws else transcript.answered_length,
+            cut.verbatim_from,
+            cut.at + 1,
+        ),
+        basis=max(draft.length, cut.verbatim_from),
         writer="model" if notes else "extractive" if work or (pins and mode.summarises) else "none",
         note=index(transcript, cut, listings, for_index) if cut.at else "",
         material=material,

@@ -19,7 +19,7 @@ from context_mode.text.languages import topic_terms
 from context_mode.text.lines import one_line
 from context_mode.text.literals import is_path
 from context_mode.text.numerals import values
-from context_mode.text.words import UNSPACED, folded, width
+from context_mode.text.words import UNSPACED, normalised, width
 
 SMALLEST_TOKENS = 250
 # A longer message is mostly a paste, so the head never quotes it as a turn of the dialogue.
@@ -79,7 +79,7 @@ class Material:
     @cached_property
     def names(self) -> str:
         """Returns all that it was called, folded."""
-        return folded(f"{self.file}\n{self.title}\n{self.lead}")
+        return normalised(f"{self.file}\n{self.title}\n{self.lead}")
 
     @cached_property
     def terms(self) -> frozenset[str]:
@@ -89,7 +89,7 @@ class Material:
 
 def materials(transcript: Transcript) -> Sequence[Material]:
     """Returns every piece that came before the newest question, in the order of their newest versions."""
-    return transcript.reduce(_catalogued, (), transcript.answered)
+    return transcript.reduce(_catalogued, (), transcript.answered_length)
 
 
 def _catalogued(known: tuple[Material, ...], transcript: Transcript, positions: range) -> tuple[Material, ...]:

@@ -15,7 +15,7 @@ from context_mode.context.question import Question, folded_text, is_obscure, loo
 from context_mode.context.transcript import Transcript
 from context_mode.text.languages import Cue, cues_in, cues_of, has_cue
 from context_mode.text.numerals import ordinals, values
-from context_mode.text.words import folded, terms, width
+from context_mode.text.words import normalised, terms, width
 
 MOST_MEANT = 3
 # A piece is meant if it scores this share of what the best does.
@@ -53,7 +53,7 @@ def _pieces_meant(transcript: Transcript, at: int, in_doubt: bool = False) -> li
     """Returns the pieces that the request at `at` points at."""
     pieces = [piece for piece in materials(transcript) if piece.versions[0].position < at]
     question = question_in(transcript.messages[at])
-    text = folded(question.text)
+    text = normalised(question.text)
     if named := [piece for piece in pieces if _is_named(piece, text)]:
         return sorted(named, key=lambda piece: piece.is_worked_on)[-MOST_MEANT:]
     # "The code" is in an agent's files, and a request that brings a text is about that text.
@@ -100,9 +100,9 @@ def _holds_words(piece: Material, question: Question, transcript: Transcript) ->
 
 def _is_named(piece: Material, text: str) -> bool:
     """Says whether the text holds the piece's file name, or its title as far as a subtitle."""
-    if "." in piece.file and folded(piece.file).rpartition("/")[2] in text:
+    if "." in piece.file and normalised(piece.file).rpartition("/")[2] in text:
         return True
-    title = folded(re.split(r"[:：(（–—]| - ", piece.title)[0]).strip()
+    title = normalised(re.split(r"[:：(（–—]| - ", piece.title)[0]).strip()
     # A title of one word is as often an ordinary word.
     is_telling = width(title) >= SHORTEST_TITLE and (" " in title or not title.isascii())
     return is_telling and title in text and bool(re.search(rf"{re.escape(title)}(?!\d)", text))

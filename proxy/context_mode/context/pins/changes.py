@@ -19,7 +19,7 @@ from context_mode.formats.message import Message
 from context_mode.text.languages import Cue, cues_in, has_cue
 from context_mode.text.pauses import pausing
 from context_mode.text.sentences import Span
-from context_mode.text.words import folded, terms, words
+from context_mode.text.words import normalised, terms, words
 
 MOST_SEQUELS = 2
 # Only the newest sentences that hold a word are compared, and the newest withdrawals, which keeps the work linear.
@@ -126,7 +126,7 @@ def _namings(message: Message) -> list[tuple[Span, frozenset[str]]]:
 
 
 def _subject_forgotten(clause: str) -> frozenset[str]:
-    forgetting, instruction, plain = cues_in(clause, Cue.FORGET), cues_in(clause, Cue.INSTRUCTION), folded(clause)
+    forgetting, instruction, plain = cues_in(clause, Cue.FORGET), cues_in(clause, Cue.INSTRUCTION), normalised(clause)
     if not (forgetting and instruction):
         return frozenset()
     # "Don't forget the rule" takes nothing back. Only a negation within the rule's own wording is harmless.

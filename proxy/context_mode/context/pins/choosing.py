@@ -16,7 +16,7 @@ from context_mode.context.policy import PinSettings
 from context_mode.context.transcript import Transcript
 from context_mode.text.languages import Cue
 from context_mode.text.pauses import pausing
-from context_mode.text.words import folded, width
+from context_mode.text.words import normalised, width
 
 # From this weight on, a sentence may take room that the summary lends.
 WEIGHTY = 0.75
@@ -47,7 +47,7 @@ class Candidates:
         self._changes = Changes(statements(transcript, outcomes))
         self._pins = [self._weighed(at, outcomes, nominated) for at in pausing(range(len(self._ranked)))]
         # Only the last time that something was said is quoted, since what lies between may have overridden it.
-        keys = [(folded(pin.text).rstrip(".!。"), pin.speaker, pin.context, pin.date) for pin in self._pins]
+        keys = [(normalised(pin.text).rstrip(".!。"), pin.speaker, pin.context, pin.date) for pin in self._pins]
         last = {key: at for at, key in enumerate(keys)}
         for at in (at for at, key in enumerate(keys) if last[key] != at and not self._companions(at)):
             newest = self._pins[last[keys[at]]]

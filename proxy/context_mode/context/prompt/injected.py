@@ -50,7 +50,7 @@ class Remembered(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Added:
+class QuestionBlocks:
     """Holds the blocks in front of one question, and where they came from."""
 
     position: int = 0
@@ -70,7 +70,7 @@ class InjectedBlocks:
     frame: str = ""
     """A digest of the cut and of the text that the proxy added at the start. Empty for an untouched history."""
     reasoning_from: int = 0
-    added: tuple[Added, ...] = ()
+    added: tuple[QuestionBlocks, ...] = ()
     credential: str = field(default="", compare=False)
     """Where its blocks hold a person's long-term rules, the credential that they were given to."""
 
@@ -82,7 +82,7 @@ class InjectedBlocks:
         """Counts the blocks for earlier questions. Those for the newest have a room of their own."""
         return sum(blocks.tokens for blocks in self.added if blocks.position < (question or 0))
 
-    def at(self, position: int | None) -> Added | None:
+    def at(self, position: int | None) -> QuestionBlocks | None:
         return next((blocks for blocks in self.added if blocks.position == position), None)
 
     def worth_keeping(self, transcript: Transcript, binds: bool) -> "InjectedBlocks":
@@ -96,7 +96,7 @@ class InjectedBlocks:
     def begun_again(self, transcript: Transcript, frame: str, binds: bool) -> "InjectedBlocks":
         return InjectedBlocks(frame, len(transcript) if binds else 0)
 
-    def with_added(self, blocks: Added, transcript: Transcript, binds: bool) -> "InjectedBlocks":
+    def with_added(self, blocks: QuestionBlocks, transcript: Transcript, binds: bool) -> "InjectedBlocks":
         """Adds blocks. In front of a question that has already been worked on, they cost the reasoning since."""
         if not blocks.text:
             return self
@@ -106,7 +106,7 @@ class InjectedBlocks:
 
 def frame_of(cut: Cut, tail: Tail, texts: Sequence[str]) -> str:
     edited = [str(position) for position in sorted(tail.shortened)]
-    return digest_of(repr(cut), *edited, *texts) if cut.horizon or edited or any(texts) else ""
+    return digest_of(repr(cut), *edited, *texts) if cut.verbatim_from or edited or any(texts) else ""
 
 
 def _has_signed_reasoning(transcript: Transcript, start: int) -> bool:

@@ -39,7 +39,7 @@ def rules_text(rules: Sequence[str]) -> str:
     return "Rules that always apply:\n" + "\n".join(f"- {rule}" for rule in rules) if rules else ""
 
 
-def carrier(transcript: Transcript, tail: Tail) -> int | None:
+def blocks_position(transcript: Transcript, tail: Tail) -> int | None:
     """Returns the message that takes what is brought for the newest question: that question, or else the task."""
     return transcript.question if transcript.question in tail.positions else first_user(transcript, tail)
 
@@ -102,7 +102,7 @@ def within_bytes(transcript: Transcript, tail: Tail, limit: int | None) -> Tail:
     excess = math.ceil((sum(message.media_bytes for message in messages.values()) - limit) / stride) * stride
     shortened, sizes = dict(tail.shortened), dict(tail.sizes)
     for at, message in messages.items():
-        if excess > 0 and message.attachments and at < transcript.answered:
+        if excess > 0 and message.attachments and at < transcript.answered_length:
             text = f"{message.text}\n[Left out to keep the request small: {', '.join(message.attachments)}]".lstrip()
             shortened[at] = entry_of(shortened.get(at) or transcript.raw[at]).with_text(text, attachments=0)
             sizes[at] = read_message(shortened[at]).size(transcript.tokenizer)

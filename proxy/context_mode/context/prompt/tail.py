@@ -23,7 +23,7 @@ class Cut:
     """The exchanges that hold material in use. They come before the task, and before the head."""
 
     @property
-    def horizon(self) -> int:
+    def verbatim_from(self) -> int:
         """Returns the position from which the model sees every word."""
         return max([self.at, *(position + 1 for position, _ in self.excerpts)])
 

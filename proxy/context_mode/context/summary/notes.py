@@ -13,7 +13,7 @@ from context_mode.text.languages import is_question, topic_terms
 from context_mode.text.literals import identifiers
 from context_mode.text.numerals import numbers, values
 from context_mode.text.sentences import sentences
-from context_mode.text.words import folded, script_of
+from context_mode.text.words import normalised, script_of
 
 NOTES = (
     "A model's notes on the messages left out. They may have mistakes; where they differ, the user's own words stand."
@@ -47,8 +47,8 @@ class _Source:
         self._messages = messages
         texts = [(kind_at(messages, at), said_in(message)) for at, message in enumerate(messages)]
         self._speech = [text for kind, text in texts if kind is Kind.SPEECH]
-        self._spoken = folded("\n".join(text for kind, text in texts if kind is not Kind.RESULT))
-        self._output = folded("\n".join(text for kind, text in texts if kind is Kind.RESULT))
+        self._spoken = normalised("\n".join(text for kind, text in texts if kind is not Kind.RESULT))
+        self._output = normalised("\n".join(text for kind, text in texts if kind is Kind.RESULT))
 
     def is_in_script_of(self, notes: str) -> bool:
         """Says whether the user writes in the notes' script. Other notes draw the model into another language."""
@@ -72,7 +72,7 @@ class _Source:
         if is_question(sentence) if heading == HEADINGS["facts"] else is_output:
             return False
         for code in identifiers(sentence):
-            if folded(code) in self._spoken or folded(code) in self._output:
+            if normalised(code) in self._spoken or normalised(code) in self._output:
                 sentence = sentence.replace(code, " ")
             elif not code.isdigit():
                 return False

@@ -56,7 +56,7 @@ class SummaryCalls:
         additions = format.output_additions(max_tokens, route.known_as, like)
         if target.traits.thinks:
             additions["effort"] = format.with_low_effort
-        return await self._call(turn, target, format, format.question(route.name, messages, like), additions)
+        return await self._call(turn, target, format, format.own_request(route.name, messages, like), additions)
 
     async def ask_on_top(self, turn: Turn, own: Target, body: Json, instruction: str, max_tokens: int) -> Answer:
         """Asks at the end of a prompt that `own` was sent, so that its cache serves all but the instruction."""

@@ -47,11 +47,11 @@ class Compactor:
         # A standing compaction is read on every turn, and its head is rendered once.
         self._decoded = lru_cache(maxsize=512)(_checked)
 
-    async def settle(
+    async def find_or_make(
         self, turn: Turn, target: Target, budget: Budget, mode: Mode, situation: modes.Situation, cached_prompt: Rebuild
     ) -> modes.Keep:
         """Returns the compaction for this request."""
-        transcript, restore = turn.transcript, turn.steering.restore
+        transcript, restore = turn.transcript, turn.operator_edits.restore
         if reason := await compute_if_slow(modes.reason_to_send_whole, mode, transcript, budget, situation):
             return modes.Keep(Compaction(), reason)
         found, store_answered = await self._standing(turn, mode, budget)
@@ -92,7 +92,7 @@ class Compactor:
         async def write() -> None:
             if place := await compute_if_slow(modes.upcoming_place, mode, turn.transcript, budget, prepared.kept):
                 cached = await compute(cached_prompt_of, turn, prepared, prepared.past)
-                stop = max(place, turn.transcript.answered)
+                stop = max(place, turn.transcript.answered_length)
                 await SummaryJob(self._resources, turn, target, budget, place, stop, cached).find_or_write()
 
         if turn.session.continues and self._may_call(turn, target, mode):
@@ -114,9 +114,9 @@ class Compactor:
             if (unsaved := self._unsaved.get(keys.at(length))) and not await unsaved[1].is_deleted():
                 return await self._save(turn, mode, unsaved[0], lambda _: True), store_answered
         # A history that does not extend the last one may differ from it only in text that its client moves.
-        if store_answered and not turn.session.continues and not (found and found.length >= transcript.answered):
+        if store_answered and not turn.session.continues and not (found and found.length >= transcript.answered_length):
             spoken = SpokenHistory.of(transcript)
-            beyond = bisect_right(spoken.positions, found.cut.horizon) if found else 0
+            beyond = bisect_right(spoken.positions, found.cut.verbatim_from) if found else 0
             search = partial(keys._replace(kind=LOOSE, hashes=spoken.prefixes).newest, turn.store.get)
             with turn.fallbacks.on_failure():
                 loose = await search(lambda data, _: spoken.placed(self._decoded(data, None)), turn.fallbacks, beyond)
@@ -145,7 +145,7 @@ class Compactor:
 
     async def _adopt(self, turn: Turn, target: Target, budget: Budget, found: Compaction) -> bool:
         """Gives the session a checkpoint of a compaction that another session made. Says whether it lacked one."""
-        latest, restore = turn.session.latest, turn.steering.restore
+        latest, restore = turn.session.latest, turn.operator_edits.restore
         if (latest and latest.length >= found.length) or turn.session.side or turn.dry or turn.options.shadow:
             return False
         with turn.fallbacks.on_failure():
@@ -179,7 +179,7 @@ class Compactor:
             after=replace(after, spare_pins=()),
             layers_before=await compute_if_slow(layers, before),
             layers_after=await compute_if_slow(layers, after),
-            carried=await compute_if_slow(turn.steering.carried, after, turn.transcript, turn.policy.pins),
+            carried=await compute_if_slow(turn.operator_edits.carried, after, turn.transcript, turn.policy.pins),
         )
         with turn.fallbacks.on_failure():
             await self._resources.checkpoints.save(turn.store, checkpoint, turn.policy.checkpoints)
@@ -192,7 +192,7 @@ def renewal(turn: Turn, prepared: Prepared) -> list[Change]:
 
 def _keys(turn: Turn, mode: Mode) -> PrefixKeys:
     # A restore starts afresh, without the compactions that it undid.
-    restore = turn.steering.restore.id if turn.steering.restore else ""
+    restore = turn.operator_edits.restore.id if turn.operator_edits.restore else ""
     return PrefixKeys("compaction", turn.transcript, digest_of(turn.policy.fingerprint, mode, restore)[:12])
 
 

@@ -18,7 +18,7 @@ from context_mode.context.material.listing import Listing
 from context_mode.context.pins.changes import still_standing
 from context_mode.context.pins.pin import Pin, fit_pins, render_pins
 from context_mode.context.policy import Mode
-from context_mode.context.prompt.injected import Added, Cited, Recalled
+from context_mode.context.prompt.injected import Cited, QuestionBlocks, Recalled
 from context_mode.context.prompt.tail import Tail
 from context_mode.context.question import is_about_everything, question_in
 from context_mode.context.recall.index import RecallIndex, embedded_texts, query_of, typed_last
@@ -28,7 +28,7 @@ from context_mode.embeddings import Embedder, Matrix
 from context_mode.embeddings.embedders import LOCAL, is_hosted
 from context_mode.engine import remembering
 from context_mode.engine.resources import Resources
-from context_mode.engine.turn import Frame, Turn
+from context_mode.engine.turn import PromptBase, Turn
 from context_mode.errors import StoreError
 from context_mode.fallbacks import Fallback
 from context_mode.formats.entries import read_message
@@ -54,40 +54,46 @@ class Retriever:
         self._vectors: LRUCache[str, Matrix] = LRUCache(VECTOR_BYTES, lambda row: row.nbytes + 300)
         self._save_failed = False
 
-    async def bring(self, turn: Turn, frame: Frame, position: int, earlier: str, free: int) -> Added:
+    async def bring(self, turn: Turn, base: PromptBase, position: int, earlier: str, free: int) -> QuestionBlocks:
         """Returns the blocks for the message at `position`. `earlier` is what is still there from other questions."""
-        budget, mode, head, tail = frame.budget, frame.mode, frame.head, frame.tail
-        transcript, tokenizer, horizon = turn.transcript, turn.transcript.tokenizer, frame.compaction.cut.horizon
+        budget, mode, head, tail = base.budget, base.mode, base.head, base.tail
+        transcript, tokenizer, verbatim_from = (
+            turn.transcript,
+            turn.transcript.tokenizer,
+            base.compaction.cut.verbatim_from,
+        )
         free -= SLACK
-        pointed_at, listings = await compute_if_slow(_pointed_at, turn, frame, earlier, free) if horizon else ("", ())
+        pointed_at, listings = (
+            await compute_if_slow(_pointed_at, turn, base, earlier, free) if verbatim_from else ("", ())
+        )
         free -= block_tokens(pointed_at, tokenizer)
-        is_wide = horizon > 0 and await compute_if_slow(is_about_everything, transcript)
+        is_wide = verbatim_from > 0 and await compute_if_slow(is_about_everything, transcript)
         if is_wide and budget.has_tools:
             # The tool loop that follows needs room too.
             free //= 2
-        elif horizon and budget.has_tools and mode.recalls:
+        elif verbatim_from and budget.has_tools and mode.recalls:
             # Recall must stay the same while the tool loop grows, so it keeps to the room reserved for it,
             # and shares that with the model's own lookups.
             free = min(free, budget.recall(mode) // (2 if turn.policy.recall.tool else 1) - SLACK)
         rules = await self._lasting_rules(turn, head.text + earlier, tail, free)
         blocks = [render_pins(rules)]
         free -= block_tokens(blocks[-1], tokenizer)
-        passages = await self._passages(turn, free // 2 if horizon else free) if mode.recalls else []
+        passages = await self._passages(turn, free // 2 if verbatim_from else free) if mode.recalls else []
         passages = [passage for passage in passages if passage.text not in earlier]
         blocks.append(render_passages(passages) if passages else "")
         free -= block_tokens(blocks[-1], tokenizer)
-        room = free // 2 if horizon else free
+        room = free // 2 if verbatim_from else free
         # Memories stay through a tool loop, which needs the room more.
         room = min(room, budget.share(turn.policy.budget.memory) // 2) if budget.has_tools else room
         memories = await remembering.bring(self._resources, turn, earlier, room)
         blocks.append(memories.block)
         free -= block_tokens(blocks[-1], tokenizer)
         recall = Recall()
-        if is_wide or (horizon and mode.recalls and await compute_if_slow(_may_need_recall, turn, frame)):
+        if is_wide or (verbatim_from and mode.recalls and await compute_if_slow(_may_need_recall, turn, base)):
             room = free if is_wide else min(free, turn.policy.recall.max_tokens)
-            recall = await self._recall(turn, frame, _rest_of_prompt(turn, frame, earlier, listings), room, is_wide)
+            recall = await self._recall(turn, base, _rest_of_prompt(turn, base, earlier, listings), room, is_wide)
         blocks += [recall.block, pointed_at]
-        return Added(
+        return QuestionBlocks(
             position,
             text=SEPARATOR.join(filter(None, blocks)),
             tokens=sum(block_tokens(text, tokenizer) for text in blocks),
@@ -103,7 +109,7 @@ class Retriever:
         asked = await compute(Query.of, query)
         index = await self._index(turn, stop)
         vector = await self._vector(turn, asked)
-        prompt = Prompt(removed=turn.steering.removed)
+        prompt = Prompt(removed=turn.operator_edits.removed)
         selection = Selection(index, turn.transcript, asked, vector, prompt, room, turn.policy.recall)
         return await compute(selection.for_search)
 
@@ -145,10 +151,10 @@ class Retriever:
             return fit_passages(found, min(room, settings.max_tokens), transcript.tokenizer) if found else []
         return []
 
-    async def _recall(self, turn: Turn, frame: Frame, prompt: Prompt, room: int, is_wide: bool) -> Recall:
-        transcript, compaction = turn.transcript, frame.compaction
+    async def _recall(self, turn: Turn, base: PromptBase, prompt: Prompt, room: int, is_wide: bool) -> Recall:
+        transcript, compaction = turn.transcript, base.compaction
         # A cut inside the question's tool loop must not change what the question recalls.
-        if not (stop := min(compaction.cut.horizon, transcript.question or 0)):
+        if not (stop := min(compaction.cut.verbatim_from, transcript.question or 0)):
             return Recall(reason=NOTHING_FOLDED)
         if room <= 0:
             return Recall(reason="no room for recall")
@@ -157,7 +163,7 @@ class Retriever:
             query = await compute_if_slow(query_of, transcript)
             vector = await self._vector(turn, query)
             selection = Selection(index, transcript, query, vector, prompt, room, turn.policy.recall)
-            choose = selection.for_everything if is_wide else partial(selection.for_question, frame.mode is Mode.HYBRID)
+            choose = selection.for_everything if is_wide else partial(selection.for_question, base.mode is Mode.HYBRID)
             return await (compute_if_slow if transcript.tokens() < INLINE_TOKENS else compute)(choose)
         return Recall()
 
@@ -219,33 +225,33 @@ class Retriever:
             await self._resources.vectors.chunks.forget(turn.session.id)
 
 
-def _may_need_recall(turn: Turn, frame: Frame) -> bool:
+def _may_need_recall(turn: Turn, base: PromptBase) -> bool:
     """Spares an agent most recall: it has its dialogue and a tool, and pays at every step for what it is brought."""
     transcript = turn.transcript
-    if not (frame.offers_tool and transcript.is_agentic):
+    if not (base.offers_tool and transcript.is_agentic):
         return True
     return question_in(transcript.messages[transcript.question or 0]).has(Cue.REFERS_BACK)
 
 
-def _pointed_at(turn: Turn, frame: Frame, earlier: str, room: int) -> tuple[str, tuple[Listing, ...]]:
+def _pointed_at(turn: Turn, base: PromptBase, earlier: str, room: int) -> tuple[str, tuple[Listing, ...]]:
     """Returns the block with the material that the question points at, and that the prompt lacks."""
     messages = turn.transcript.messages
-    hidden = hidden_references(turn.transcript, frame.compaction)
+    hidden = hidden_references(turn.transcript, base.compaction)
     return for_request(
         turn.transcript, [each for each in hidden if messages[each.version.position].text not in earlier], room
     )
 
 
-def _rest_of_prompt(turn: Turn, frame: Frame, earlier: str, listings: Sequence[Listing]) -> Prompt:
-    compaction, head = frame.compaction, frame.head
-    excerpts = (read_message(raw).full_text for raw in frame.tail.shortened.values())
+def _rest_of_prompt(turn: Turn, base: PromptBase, earlier: str, listings: Sequence[Listing]) -> Prompt:
+    compaction, head = base.compaction, base.head
+    excerpts = (read_message(raw).full_text for raw in base.tail.shortened.values())
     whole = {*compaction.quoted_whole, *(at for listing in listings for at in listing.shown)}
-    whole.update(filter(compaction.cut.shows, compaction.cut.positions(compaction.cut.horizon)))
+    whole.update(filter(compaction.cut.shows, compaction.cut.positions(compaction.cut.verbatim_from)))
     revised = (piece for piece in materials(turn.transcript) if len(piece.versions) > 1)
     return Prompt(
         shown=SEPARATOR.join([head.text, head.after, earlier, *excerpts]),
-        spare=list(filter(turn.steering.allows, compaction.spare_pins)),
-        removed=turn.steering.removed,
+        spare=list(filter(turn.operator_edits.allows, compaction.spare_pins)),
+        removed=turn.operator_edits.removed,
         has_operator_pins=head.has_operator_pins,
         whole=whole,
         older={version.position: piece.newest.position for piece in revised for version in piece.versions[:-1]},

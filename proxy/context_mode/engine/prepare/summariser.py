@@ -20,7 +20,7 @@ from context_mode.context.recall_tool import with_recall_tool
 from context_mode.context.summary import prompts
 from context_mode.context.summary.draft import Draft, RejectedDraft, read_reply
 from context_mode.engine.resources import Resources
-from context_mode.engine.turn import Frame, Target, Turn
+from context_mode.engine.turn import PromptBase, Target, Turn
 from context_mode.errors import ContextLengthError, ContextModeError, StoreError
 from context_mode.fallbacks import Fallback, Fallbacks
 from context_mode.formats.answer import Usage
@@ -132,8 +132,8 @@ class SummaryJob:
     @property
     def _keys(self) -> PrefixKeys:
         # After a restore or a correction, the operator is owed a summary that was written afterwards.
-        steering, restore = self.turn.steering, self.turn.steering.restore
-        corrections = steering.corrections if steering.amendments or steering.removed else ()
+        operator_edits, restore = self.turn.operator_edits, self.turn.operator_edits.restore
+        corrections = operator_edits.corrections if operator_edits.amendments or operator_edits.removed else ()
         variant = digest_of(self.turn.policy.summary.model or "", restore.id if restore else "", *corrections)[:8]
         return PrefixKeys("draft", self.turn.transcript, variant)
 
@@ -146,7 +146,7 @@ class SummaryJob:
         if cached := self._cheaper_on_top(previous.length if previous else 0):
             length, output, _ = self._sizes(limits)
             output = min(output, self.budget.window - cached.tokens - prompts.PROMPT_TOKENS)
-            instruction = prompts.summary_instruction(length, turn.steering.corrections)
+            instruction = prompts.summary_instruction(length, turn.operator_edits.corrections)
             answer = await calls.ask_on_top(turn, self.own, cached.body, instruction, int(output * limits.ratio))
             draft = read_reply(answer.text, answer.finish_reason, bool(answer.calls), [{"content": instruction}])
             return await self._keep(replace(draft, length=cached.shown.stop))
@@ -156,7 +156,7 @@ class SummaryJob:
         return await self._write_in_pieces((await self._newest()).draft)
 
     async def _write_in_pieces(self, draft: Draft | None) -> SummaryResult:
-        turn, transcript, corrections = self.turn, self.turn.transcript, self.turn.steering.corrections
+        turn, transcript, corrections = self.turn, self.turn.transcript, self.turn.operator_edits.corrections
         target = await self.resources.summary_calls.target(turn, self.own)
         length, output, room = self._sizes(target.limits)
         if (room := room - transcript.tokenizer.count("\n- ".join(corrections))) < prompts.LEAST_QUOTE_TOKENS:
@@ -226,19 +226,19 @@ class SummaryJob:
         return result
 
 
-def cached_prompt_of(turn: Turn, frame: Frame, past: InjectedBlocks) -> CachedPrompt | None:
+def cached_prompt_of(turn: Turn, base: PromptBase, past: InjectedBlocks) -> CachedPrompt | None:
     """Returns the prompt up to the newest question, which its client may still change.
 
     It is None if the prompt holds memories, which must not enter a summary that outlives their removal.
     """
     transcript, format = turn.transcript, turn.request.format
-    stop = transcript.answered if person_speaks(transcript) else transcript.said
-    added = tuple(blocks for blocks in past.added if blocks.position < stop and blocks.position in frame.tail.sizes)
+    stop = transcript.answered_length if person_speaks(transcript) else transcript.said_length
+    added = tuple(blocks for blocks in past.added if blocks.position < stop and blocks.position in base.tail.sizes)
     if any(blocks.remembered for blocks in added):
         return None
-    prompt = frame.render(transcript, replace(past, added=added))
+    prompt = base.render(transcript, replace(past, added=added))
     entries = [*prompt.system, *(entry for at, entry in prompt.history if at is None or at < stop)]
     body = format.with_entries(turn.request.body, entries)
-    tokens = frame.layers.total - frame.layers.recall + sum(blocks.tokens for blocks in added) - transcript.tokens(stop)
-    shown = range(frame.compaction.cut.at, stop)
-    return CachedPrompt(with_recall_tool(format, body) if frame.offers_tool else body, tokens, shown)
+    tokens = base.layers.total - base.layers.recall + sum(blocks.tokens for blocks in added) - transcript.tokens(stop)
+    shown = range(base.compaction.cut.at, stop)
+    return CachedPrompt(with_recall_tool(format, body) if base.offers_tool else body, tokens, shown)

@@ -12,8 +12,8 @@ from context_mode.engine import remembering
 from context_mode.engine.journal import Ending, session_changes
 from context_mode.engine.prepare.compactor import Compactor, renewal
 from context_mode.engine.record.cost_estimator import Bill, CostEstimator, is_billed
-from context_mode.engine.record.rules import RuleWatch
-from context_mode.engine.record.tap import CLIENT_LEFT, Tap, with_history_saved
+from context_mode.engine.record.reply_copy import CLIENT_LEFT, ReplyCopy, with_history_saved
+from context_mode.engine.record.rule_checks import RuleWatch
 from context_mode.engine.resources import Resources
 from context_mode.engine.turn import Attempt, Prepared, Turn
 from context_mode.errors import ContextModeError
@@ -54,7 +54,7 @@ class Recorder:
         if new_from is not None:
             await self.resources.models.learn_from_usage(turn, prepared, answer.usage)
             shown = [source for blocks in prepared.past.added for source in blocks.remembered]
-            await remembering.file(self.resources.memory, turn, ending.status, answer, shown)
+            await remembering.store_turn(self.resources.memory, turn, ending.status, answer, shown)
         return new_from
 
     async def follow_up(self, turn: Turn, prepared: Prepared, reply: str, new_from: int | None) -> None:
@@ -75,10 +75,12 @@ class Recorder:
 
         async def file() -> None:
             with self.resources.in_flight.marking([turn.store.owner]):
-                await remembering.file(self.resources.memory, turn, tap.status, await tap.answer(), shown)
+                await remembering.store_turn(
+                    self.resources.memory, turn, reply_copy.status, await reply_copy.answer(), shown
+                )
 
-        tap = Tap(turn.request.format, reply)
-        return tap.calling(lambda: self.resources.recordings.start(file()))
+        reply_copy = ReplyCopy(turn.request.format, reply)
+        return reply_copy.calling(lambda: self.resources.recordings.start(file()))
 
 
 class Recording:
@@ -112,17 +114,17 @@ class Recording:
     async def watch(self, reply: Reply) -> Reply:
         """Returns the reply, which is recorded when it is closed."""
         turn, added_seconds = self._turn, self._attempts[0].sent_at - self._turn.time
-        tap = Tap(turn.request.format, await with_history_saved(turn, reply, self._resources.model_jobs))
+        reply_copy = ReplyCopy(turn.request.format, await with_history_saved(turn, reply, self._resources.model_jobs))
 
         def on_close() -> None:
             self._timer.cancel()
             if not self._is_short:
                 self._note_session()
-            self._resources.metrics.report_turn(turn, self._attempts[-1].prepared, tap.status, added_seconds)
-            self._resources.recordings.start(self._record(tap, added_seconds))
+            self._resources.metrics.report_turn(turn, self._attempts[-1].prepared, reply_copy.status, added_seconds)
+            self._resources.recordings.start(self._record(reply_copy, added_seconds))
 
         self._is_watched = True
-        return tap.calling(on_close)
+        return reply_copy.calling(on_close)
 
     def _note_session(self) -> asyncio.Task[None]:
         """Starts the write that makes the request its session's latest, ahead of its record."""
@@ -135,12 +137,12 @@ class Recording:
         self._noting = self._noting or asyncio.create_task(note())
         return self._noting
 
-    async def _record(self, tap: Tap, added_seconds: float) -> None:
+    async def _record(self, reply_copy: ReplyCopy, added_seconds: float) -> None:
         turn, recorder, last, prepared = self._turn, self._recorder, self._attempts[-1], self._attempts[-1].prepared
         # The conversation's next request waits for its session, and the person's next question for their memory.
         awaited = set() if self._noting else hints_of(turn.transcript, turn.session.id)
         with self._resources.in_flight.marking(awaited | {turn.store.owner} if turn.has_memory else awaited):
-            answer = await tap.answer()
+            answer = await reply_copy.answer()
             links = await reply_links(turn, answer)
             if self._noting:
                 await self._noting
@@ -148,17 +150,17 @@ class Recording:
             if billed := last.billed or answer.usage:
                 answer = answer if answer.usage else replace(answer, usage=billed)
                 self._resources.metrics.tokens.labels("cached").inc(billed.cached_tokens)
-            bill, error = None, tap.failure
+            bill, error = None, reply_copy.failure
             if Fallback.FIXED_REPLY in turn.fallbacks:
                 # The client has not seen what the model's server said, but the operator should.
                 hidden = last.result
-                error = Tap(turn.request.format, hidden).failure if isinstance(hidden, Reply) else str(hidden)
+                error = ReplyCopy(turn.request.format, hidden).failure if isinstance(hidden, Reply) else str(hidden)
             elif is_billed(answer, billed):
                 bill = await recorder.costs.bill(turn, prepared, last.body, answer, billed)
             changes = [] if self._noting else [*session_changes(turn), *links]
-            ending = Ending(tap.status, error, added_seconds=added_seconds)
+            ending = Ending(reply_copy.status, error, added_seconds=added_seconds)
             new_from = await recorder.write(turn, prepared, ending, answer, bill, changes)
-        if tap.status == 200:
+        if reply_copy.status == 200:
             await recorder.follow_up(turn, prepared, answer.text, new_from)
 
     async def _record_unsent(self, noting: asyncio.Task[None], cause: BaseException | None) -> None:
@@ -174,7 +176,7 @@ class Recording:
 
 async def reply_links(turn: Turn, answer: Answer) -> list[Change]:
     """Returns the change by which a first reply leads back to a session that has no name."""
-    if turn.options.session or turn.transcript.said > 2 or not (answer.text or answer.calls):
+    if turn.options.session or turn.transcript.said_length > 2 or not (answer.text or answer.calls):
         return []
     reply = turn.request.format.entries_of_reply(answer.items)
     return await reply_link(turn.session, turn.transcript, read_message(reply[0]), turn.store) if reply else []

@@ -131,5 +131,7 @@ class Lookups:
             return NO_MORE
         if lookup.message or not lookup.query:
             return read_back(self._turn.transcript, lookup, room)
-        found = await self._retriever.search(self._turn, self._prepared.compaction.cut.horizon, lookup.query, room - 8)
+        found = await self._retriever.search(
+            self._turn, self._prepared.compaction.cut.verbatim_from, lookup.query, room - 8
+        )
         return found.block or "Nothing in the earlier messages matches."

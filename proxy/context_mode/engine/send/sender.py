@@ -176,7 +176,7 @@ def silent_cut(prepared: Prepared, usage: Usage | None) -> Overflow | None:
     return Overflow(limit=usage.prompt_tokens) if usage and is_trusted else None
 
 
-def refitted(turn: Turn, attempts: Sequence[Attempt]) -> Target | None:
+def retry_target(turn: Turn, attempts: Sequence[Attempt]) -> Target | None:
     """Returns the target to try after these attempts on one route, or None if the last one stands."""
     prepared, reply = attempts[-1].prepared, attempts[-1].result
     if not isinstance(reply, Reply) or len(attempts) > MOST_REFITS:
@@ -195,14 +195,14 @@ def refitted(turn: Turn, attempts: Sequence[Attempt]) -> Target | None:
     if reply.status == TOO_MANY_BYTES:
         # Only the attachments of messages that have been answered may be left out.
         sent = [(at, read_message(entry)) for at, entry in prepared.prompt.history]
-        if any(message.attachments for at, message in sent if at is not None and at < turn.transcript.answered):
+        if any(message.attachments for at, message in sent if at is not None and at < turn.transcript.answered_length):
             size = sum(message.media_bytes for _, message in sent)
             limits = replace(target.limits, media_bytes=size // ATTACHMENT_SHRINK)
             return replace(target, limits=limits, stated=limits)
     return None
 
 
-def lesson_of(attempts: Sequence[Attempt]) -> tuple[Target, Target] | None:
+def learned_limits(attempts: Sequence[Attempt]) -> tuple[Target, Target] | None:
     """Returns the target that was believed and the one that worked, if a refit was seen to work."""
     *refused, last = attempts
     if not (refused and isinstance(last.result, Reply) and last.result.status == 200):

@@ -83,7 +83,7 @@ class Log:
 
     def _join(self, request: Conversation, person: str, reply: list[Json]) -> None:
         transcript = Transcript.read(request.messages, tokenizer_for(DEFAULT_MODEL), person)
-        *earlier, own = transcript.prefixes[: transcript.said + 1]
+        *earlier, own = transcript.prefixes[: transcript.said_length + 1]
         self._requests.append(own)
         self._continued.update(earlier)
         replaced = [thread.first for prefix in (*earlier, own) if (thread := self._open.pop(prefix, None))]
@@ -95,7 +95,7 @@ class Log:
             entries = checked_entries({format.history_key: items}, format)
             # A log's `id` names one request, so it is no name for the conversation.
             request = request.model_copy(update={"id": "", "messages": [*request.messages, *entries]})
-        number, history = len(self._requests), list(transcript.prefixes[: transcript.answered + 1])
+        number, history = len(self._requests), list(transcript.prefixes[: transcript.answered_length + 1])
         self._open[own] = _Thread(request, min(replaced, default=number), number, history)
 
     def _made_whole(self, body: Json, reply_id: str, reply: list[Json]) -> Json:

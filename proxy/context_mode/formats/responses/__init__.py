@@ -98,14 +98,14 @@ class Responses(Format):
     def with_low_effort(self, body: Json) -> Json:
         return body | {"reasoning": as_object(body.get("reasoning")) | {"effort": "low"}}
 
-    def question(self, model: str, messages: Sequence[Json], like: Json) -> Json:
+    def own_request(self, model: str, messages: Sequence[Json], like: Json) -> Json:
         # ChatGPT's backend takes a request only in the form that Codex's headers announce, so the form is copied.
         form = {key: like[key] for key in ("parallel_tool_calls",) if like.get(key) is False}
         if context := nested(like, "reasoning", "context"):
             form["reasoning"] = {"context": context}
         if not like.get("instructions") and any(item.get("role") == "developer" for item in _items(like)[:2]):
             messages = [each | {"role": "developer"} if each["role"] == "system" else each for each in messages]
-        return super().question(model, messages, like) | form | _delivery(like)
+        return super().own_request(model, messages, like) | form | _delivery(like)
 
     def prompt_of(self, body: Json) -> Json:
         return super().prompt_of(body) | _delivery(body)

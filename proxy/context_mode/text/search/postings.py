@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from context_mode.text.languages import stems_of_forms
 from context_mode.text.pauses import pausing
-from context_mode.text.words import LONGEST_WORD, UNSPACED, folded, script_of_letter, stem, words
+from context_mode.text.words import LONGEST_WORD, UNSPACED, normalised, script_of_letter, stem, words
 
 Numbers = NDArray[np.intp]
 Scores = NDArray[np.float64]
@@ -147,7 +147,9 @@ def postings_of(chunks: Iterable[str], more_keys: Callable[[str], Iterable[str]]
 
 def unspaced_parts(text: str) -> list[str]:
     """Returns the letters and their pairs, in scripts where no space says where a word ends."""
-    return [] if text.isascii() else [part for run in _UNSPACED_RUN.findall(folded(text)) for part in _parts_of(run)]
+    return (
+        [] if text.isascii() else [part for run in _UNSPACED_RUN.findall(normalised(text)) for part in _parts_of(run)]
+    )
 
 
 def literals(text: str) -> list[str]:

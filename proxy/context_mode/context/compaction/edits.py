@@ -65,7 +65,7 @@ class Carried:
 
 
 @dataclass(frozen=True)
-class Steering:
+class OperatorEdits:
     """Holds the edits that are in force for one request, with what its conversation has inherited."""
 
     pins: tuple[Pin, ...] = ()
@@ -76,12 +76,12 @@ class Steering:
     inherited: tuple[Amendment, ...] = ()
 
     @classmethod
-    def of(cls, transcript: Transcript, edits: Iterable[Edit], carried: Carried | None = None) -> "Steering":
+    def of(cls, transcript: Transcript, edits: Iterable[Edit], carried: Carried | None = None) -> "OperatorEdits":
         return cls.after((edit for edit in edits if transcript.holds(edit.length, edit.prefix)), transcript, carried)
 
     @classmethod
-    def after(cls, edits: Iterable[Edit], transcript: Transcript, carried: Carried | None) -> "Steering":
-        """Returns the steering after these edits, whichever branch they are on."""
+    def after(cls, edits: Iterable[Edit], transcript: Transcript, carried: Carried | None) -> "OperatorEdits":
+        """Returns the edits in force after these edits, whichever branch they are on."""
         carried, in_order = carried or Carried(), sorted(edits, key=lambda edit: edit.time)
         pins = still_standing(carried.pins, transcript) if carried.pins else []
         for edit in (edit for edit in in_order if edit.action in ("pin", "unpin")):
@@ -95,7 +95,7 @@ class Steering:
     def adds_text(self) -> bool:
         return bool(self.pins or self.carried_summary or self.correction)
 
-    def within(self, budget: Budget, transcript: Transcript) -> "Steering":
+    def within(self, budget: Budget, transcript: Transcript) -> "OperatorEdits":
         """Returns as much as fits, since a checkpoint or an edit may have been made for a far larger window."""
         if not self.adds_text:
             return self

@@ -12,7 +12,7 @@ from context_mode.formats.events import as_object, decode_json, encode_json, eve
 from context_mode.formats.format import Format
 from context_mode.formats.message import valid_text
 from context_mode.jobs import Background, compute
-from context_mode.sessions.histories import Sending
+from context_mode.sessions.histories import HistoryPart
 from context_mode.storage.breaker import patiently
 from context_mode.upstream.refusals import error_of
 from context_mode.upstream.reply import Reply
@@ -26,7 +26,7 @@ NOT_STORED = "The model answered, but the turn could not be added to the stored 
 OUTAGE_SECONDS = 600
 
 
-class Tap:
+class ReplyCopy:
     def __init__(self, format: Format, reply: Reply) -> None:
         self._replies = format.replies
         self._reply = reply
@@ -85,10 +85,10 @@ async def with_history_saved(turn: Turn, reply: Reply, jobs: Background) -> Repl
     """Returns `reply`, whose end waits until it is in the stored history, so that any replica has it next."""
     if turn.history is None or reply.status != 200 or Fallback.FIXED_REPLY in turn.fallbacks:
         return reply
-    tap, is_over = Tap(turn.request.format, reply), False
+    reply_copy, is_over = ReplyCopy(turn.request.format, reply), False
     if reply.stream is None:
         # Some servers report an error with the status 200.
-        if (answer := await tap.answer()).finish_reason or answer.says_something:
+        if (answer := await reply_copy.answer()).finish_reason or answer.says_something:
             await save_answer(turn, answer, jobs)
         return reply
 
@@ -97,17 +97,22 @@ async def with_history_saved(turn: Turn, reply: Reply, jobs: Background) -> Repl
         async for events in stream:
             if not is_over and turn.request.format.replies.concludes(events):
                 is_over = True
-                if (answer := await tap.answer()).finish_reason:
+                if (answer := await reply_copy.answer()).finish_reason:
                     await save_answer(turn, answer, jobs)
             yield events
 
     async def close() -> None:
         """Stores the start of a reply that its reader has stopped. One that the upstream broke off is not stored."""
         await reply.aclose()
-        if not is_over and tap.status == CLIENT_LEFT and (answer := await tap.answer()).text and not answer.calls:
+        if (
+            not is_over
+            and reply_copy.status == CLIENT_LEFT
+            and (answer := await reply_copy.answer()).text
+            and not answer.calls
+        ):
             await save_answer(turn, answer, jobs, was_stopped=True)
 
-    return replace(reply, stream=saving(tap.copied(reply.stream)), close=close)
+    return replace(reply, stream=saving(reply_copy.copied(reply.stream)), close=close)
 
 
 async def save_answer(turn: Turn, answer: Answer, jobs: Background, *, was_stopped: bool = False) -> None:
@@ -116,7 +121,7 @@ async def save_answer(turn: Turn, answer: Answer, jobs: Background, *, was_stopp
         return
     reply = turn.request.format.entries_of_reply(answer.items) if answer.says_something else []
     save = partial(history.save, turn.id, reply, turn.store, was_stopped=was_stopped)
-    if history.sending is Sending.ANY_PART or was_stopped:
+    if history.history_part is HistoryPart.ANY_PART or was_stopped:
         with turn.fallbacks.on_failure():
             await save()
         return

@@ -9,7 +9,7 @@ from operator import itemgetter
 
 from cachetools import LRUCache
 
-from context_mode.context.compaction.steering import Steering
+from context_mode.context.compaction.edits import OperatorEdits
 from context_mode.context.transcript import Transcript, leading_system_count
 from context_mode.engine.options import Choice, Options
 from context_mode.engine.resources import Resources
@@ -23,7 +23,7 @@ from context_mode.jobs import InFlight, compute, compute_if_slow
 from context_mode.migrations import migrate_store
 from context_mode.sessions.credentials import Credential
 from context_mode.sessions.finder import SessionFinder
-from context_mode.sessions.histories import Continuation, Histories, Sending
+from context_mode.sessions.histories import Continuation, Histories, HistoryPart
 from context_mode.sessions.keys import new_id, owner_of, session_id
 from context_mode.sessions.scoped_store import ScopedStore
 from context_mode.storage.breaker import patiently
@@ -37,14 +37,14 @@ RECENT_BYTES, REFERENCE_BYTES, INLINE_BYTES = 16_000_000, 100, 2_000_000
 SHORT_HISTORY, SHORT_TOKENS = 32, 2000
 
 
-class Opener:
+class TurnLoader:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self.reader = Reader(resources.in_flight)
         self._finder = SessionFinder(resources.store, resources.in_flight)
         self._histories = Histories(resources.store)
 
-    async def open(self, given: Request, options: Options, choice: Choice, route: Route, began: float = 0) -> Turn:
+    async def load(self, given: Request, options: Options, choice: Choice, route: Route, began: float = 0) -> Turn:
         """Returns the turn for a request. `began` is for one that is read only once it has ended."""
         now, fallbacks, policy, store = began or time.time(), Fallbacks(), choice.policy, self._resources.store
         if person := not options.person and given.person:
@@ -69,7 +69,7 @@ class Opener:
             *choice,
             transcript=transcript,
             session=session,
-            steering=Steering.of(transcript, session.edits, carried),
+            operator_edits=OperatorEdits.of(transcript, session.edits, carried),
             fallbacks=fallbacks,
             store=ScopedStore(store, owner, session.id, policy.retention, now),
             credential=Credential(options.credential, store, owner or session.id),
@@ -89,9 +89,9 @@ class Opener:
         async def place() -> Continuation:
             # If the store was down at the start, a history of an earlier release may not have been migrated yet.
             await migrate_store(self._resources.store)
-            return await self._histories.place(given, session, credential, options.sending)
+            return await self._histories.place(given, session, credential, options.history_part)
 
-        if options.sending is not Sending.ANY_PART:
+        if options.history_part is not HistoryPart.ANY_PART:
             try:
                 return await patiently(place)
             except StoreError as error:

@@ -102,7 +102,7 @@ class RuleWatch:
         """Returns the pins in force, without the plain remarks in the head, which nothing can go against."""
         quoted = [pin for pin in self.prepared.head.pins if pin.kind != "remark" or pin.source == "summariser"]
         pins = sorted(
-            {*quoted, *filter(self.turn.steering.allows, stated)}, key=attrgetter("position", "start", "text")
+            {*quoted, *filter(self.turn.operator_edits.allows, stated)}, key=attrgetter("position", "start", "text")
         )
         standing = still_standing(pins, self.turn.transcript, self.prepared.compaction.basis)
         return sorted(standing, key=lambda pin: pin.source == "operator")
