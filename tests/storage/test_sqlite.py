@@ -179,3 +179,18 @@ async def test_rows_that_moved_between_pages_leave_no_copies_when_they_are_dropp
             monkeypatch.setattr(sqlite, "IDLE_SECONDS", 0)
         await eventually(is_clear)
         assert sorted(await store.top("all", 100)) == sorted(names[50:])
+
+
+def test_keys_that_keep_expiring_do_not_put_off_the_rewrite_of_a_large_file(tmp_path, monkeypatch):
+    now, statements = [0], []
+    monkeypatch.setattr(sqlite, "QUICK_VACUUM_BYTES", 0)
+    monkeypatch.setattr(sqlite, "monotonic", lambda: now[0])
+    with closing(sqlite._File(tmp_path / "state")) as file:
+        file.run(file.tidy)
+        file.note_deletion(is_urgent=True)
+        file.db.execute("INSERT INTO keys VALUES ('expired', 0)")
+        file.db.set_trace_callback(statements.append)
+        now[0] += sqlite.IDLE_SECONDS + 1
+        while file.run(file.tidy):
+            pass
+    assert "VACUUM" in statements

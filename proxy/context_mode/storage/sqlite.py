@@ -74,6 +74,7 @@ class SqliteStore(Store):
         deletions = [ttl for change, ttl in changes if isinstance(change, Drop | DropFields | Unrank)]
 
         def write(db: sqlite3.Connection) -> bool:
+            self._file.written_at = monotonic()
             if deletions:
                 # One with a time to live is only a request's, which replaces something as it goes along.
                 self._file.note_deletion(is_urgent=None in deletions)
@@ -124,9 +125,9 @@ class _File:
         self._setup_lock = FileLock(f"{path}.lock", timeout=LOCK_WAIT_SECONDS, mode=0o600)
         self._inode: int | None = None
         self._log_holds_deleted = False
-        self._writes: object = None
+        self._others_writes = 0
         # Nothing is known of what an earlier process left, so that counts as a deletion.
-        self._written_at = self._deleted_at = monotonic()
+        self.written_at = self._deleted_at = monotonic()
 
     def run(self, query: Query[Result]) -> Result:
         """Runs a query. If the file proves damaged, it is set aside and a new one takes its place."""
@@ -174,10 +175,10 @@ class _File:
 
     def _is_vacuum_due(self, db: sqlite3.Connection) -> bool:
         (others_writes, size), now = db.execute(tables.VERSION_AND_SIZE).fetchone(), monotonic()
-        if self._writes != (writes := (others_writes, db.total_changes)):
-            self._writes, self._written_at = writes, now
+        if self._others_writes != others_writes:
+            self._others_writes, self.written_at = others_writes, now
         is_wanted = now - self._deleted_at > size / VACUUM_BYTES_A_SECOND
-        return bool(is_wanted and (size <= QUICK_VACUUM_BYTES or now - self._written_at > IDLE_SECONDS))
+        return bool(is_wanted and (size <= QUICK_VACUUM_BYTES or now - self.written_at > IDLE_SECONDS))
 
     def _open(self) -> sqlite3.Connection:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
