@@ -51,7 +51,8 @@ class Resources:
             raise ConfigError(f"{config.data_dir} cannot be made: {error.strerror}. Set --data-dir.") from error
         self.store = open_store(config.data_dir, config.redis_url)
         self.vectors = VectorStore(config.data_dir, config.chroma_url, caches_chunks=config.caches_vectors)
-        self._is_migrated = False
+        self._is_migrated = self._are_passages_moved = False
+        self._migrating = asyncio.Lock()
         self.metrics = Metrics()
         self.in_flight = InFlight()
         self.recordings = Background(1000, self.metrics.background_lost.inc)
@@ -78,10 +79,17 @@ class Resources:
             log.warning("starting without a store", extra={"fields": {"reason": str(error)}})
 
     async def migrate(self) -> None:
-        if not self._is_migrated:
-            await migrate_store(self.store)
+        await self.migrate_store()
+        if not self._are_passages_moved:
             await move_passages(self.store, self.vectors.passages)
-            self._is_migrated = True
+            self._are_passages_moved = True
+
+    async def migrate_store(self) -> None:
+        """Runs the migrations that need no Chroma. Requests that come together wait for one run."""
+        async with self._migrating:
+            if not self._is_migrated:
+                await migrate_store(self.store)
+                self._is_migrated = True
 
     def summarises(self, turn: Turn, target: Target, mode: Mode) -> bool:
         """Tells whether the policy has a model write this request's summaries, and the caller's key allows that."""

@@ -29,8 +29,9 @@ async def migrate_store(store: Store) -> None:
         session, _, part = key.removeprefix("session:{").rpartition("}:")
         # A session's tenant and person are named in its first part, or else in a checkpoint that outlived it.
         if part in (Part.ABOUT, Part.RESUMED) and not (await registered(store, session))[0].expires:
-            registration = Registration(_owner(await store.fields(key)), time.time() + (ttl or 0))
-            await store.apply(registration.changes(session, {}), None)
+            # Another replica may have finished, and deleted the session, since the scan.
+            if fields := await store.fields(key):
+                await store.apply(Registration(_owner(fields), time.time() + (ttl or 0)).changes(session, {}), None)
         elif part == Part.TEXTS:
             await _join_pieces(store, key, ttl)
         elif part == "lines" and (turns := _turns_of(await store.fields(key))):

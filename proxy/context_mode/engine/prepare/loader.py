@@ -20,7 +20,6 @@ from context_mode.formats.entries import read_message
 from context_mode.formats.message import Json, Message
 from context_mode.formats.request import Request
 from context_mode.jobs import InFlight, compute, compute_if_slow
-from context_mode.migrations import migrate_store
 from context_mode.sessions.credentials import Credential
 from context_mode.sessions.finder import SessionFinder
 from context_mode.sessions.histories import Continuation, Histories, HistoryPart
@@ -88,7 +87,7 @@ class TurnLoader:
 
         async def place() -> Continuation:
             # If the store was down at the start, a history of an earlier release may not have been migrated yet.
-            await migrate_store(self._resources.store)
+            await self._resources.migrate_store()
             return await self._histories.place(given, session, credential, options.history_part)
 
         if options.history_part is not HistoryPart.ANY_PART:
