@@ -79,7 +79,8 @@ class Compactor:
         stands = made if turn.dry else await self._save(turn, mode, made, serves)
         # A checkpoint, a metric and a log line each tell of a compaction that a model saw.
         if stands is made and not (turn.dry or turn.options.shadow):
-            await self._save_checkpoint(turn, target, budget, standing, made)
+            with turn.fallbacks.on_failure():
+                await self._save_checkpoint(turn, target, budget, standing, made)
             self._resources.metrics.compactions.labels(made.writer).inc()
             fields = {"session": turn.session.id, "reason": made.reason, "folded": made.cut.at, "summary": made.writer}
             log.info("compaction", extra={"fields": fields | {"pins": len(made.pins)}})
@@ -181,8 +182,7 @@ class Compactor:
             layers_after=await compute_if_slow(layers, after),
             carried=await compute_if_slow(turn.operator_edits.carried, after, turn.transcript, turn.policy.pins),
         )
-        with turn.fallbacks.on_failure():
-            await self._resources.checkpoints.save(turn.store, checkpoint, turn.policy.checkpoints)
+        await self._resources.checkpoints.save(turn.store, checkpoint, turn.policy.checkpoints)
 
 
 def renewal(turn: Turn, prepared: Prepared) -> list[Change]:
