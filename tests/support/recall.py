@@ -6,7 +6,7 @@ from functools import cache
 
 from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.index import RecallIndex, embedded_texts, query_of
-from context_mode.context.recall.packing import Prompt
+from context_mode.context.recall.packing import RestOfPrompt
 from context_mode.context.recall.selection import Selection
 from context_mode.embeddings.embedders import LocalEmbedder
 from tests.support.conversations import exchange, small_talk, transcript_of, user
@@ -27,7 +27,7 @@ def index_of(transcript, stop, vectors=True):
 
 def selection(index, transcript, vector, budget, prompt=None, settings=None):
     query = query_of(transcript)
-    return Selection(index, transcript, query, vector, prompt or Prompt(), budget, settings or RecallSettings())
+    return Selection(index, transcript, query, vector, prompt or RestOfPrompt(), budget, settings or RecallSettings())
 
 
 def history(*said, turns=4):
@@ -42,7 +42,7 @@ def recall(folded, question, *, tail=(), budget=1000, vectors=True, settings=Non
     vector = embed([asked])[0] if vectors and _embedder().reads(asked) else None
     index = index_of(transcript, len(folded), vectors)
     policy = RecallSettings(**settings or {})
-    return selection(index, transcript, vector, budget, Prompt(**prompt), policy).for_question(gated)
+    return selection(index, transcript, vector, budget, RestOfPrompt(**prompt), policy).for_question(gated)
 
 
 def first_found(folded, question, *, settings=None, **options):

@@ -167,7 +167,7 @@ def best_passages(passages: Sequence[Passage], limit: int) -> list[Passage]:
 
 def _by_words(query: Query, index: WordIndex) -> Scores:
     """Scores each passage by its words, from 0 to 1. A rare code is nearly enough by itself."""
-    found = index.match(query.words)
+    found = index.match(query.words, query.joints)
     scores = 0.9 * found.coverage * np.minimum(0.5 + found.surprise / (2 * SURE), 1) + 0.06 * found.strength
     for holders in (found.chunk[found.word == at] for at, word in enumerate(found.words) if is_code(word)):
         if len(holders) <= max(MOST_HOLDERS_OF_A_CODE, index.size / 100):

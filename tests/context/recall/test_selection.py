@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.index import RecallIndex, query_of
-from context_mode.context.recall.packing import Prompt
+from context_mode.context.recall.packing import RestOfPrompt
 from context_mode.context.recall.selection import LEAD_IN, OPERATOR_PREVAILS, Selection
 from context_mode.context.transcript import Transcript
 from context_mode.text.search.query import Query
@@ -138,7 +138,7 @@ def test_recall_stays_fixed_through_a_tool_loop():
 def test_the_models_search_reaches_the_folded_part_of_its_tool_loop():
     transcript = transcript_of([*small_talk(4), user("Fix the pool."), *tool_round("pool size: 5"), *tool_round("ok")])
     found = Selection(
-        index_of(transcript, 11), transcript, Query.of("pool"), None, Prompt(), 300, DEFAULTS
+        index_of(transcript, 11), transcript, Query.of("pool"), None, RestOfPrompt(), 300, DEFAULTS
     ).for_search()
     assert "[11 tool] pool size: 5" in found.block
     assert "Fix the pool." not in found.block

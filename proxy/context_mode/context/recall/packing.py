@@ -17,7 +17,7 @@ SHORTEST_REPEAT = 12
 
 
 @dataclass(frozen=True)
-class Prompt:
+class RestOfPrompt:
     """What the rest of the prompt means for recall."""
 
     shown: str = ""

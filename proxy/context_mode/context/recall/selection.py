@@ -17,7 +17,7 @@ from context_mode.context.blocks import block
 from context_mode.context.pins.pin import message_label, unlabelled
 from context_mode.context.policy import RecallSettings
 from context_mode.context.recall.index import RecallIndex, pointed, recent_stems, said_spans, widened
-from context_mode.context.recall.packing import SHORTEST_REPEAT, Hit, Packer, Prompt
+from context_mode.context.recall.packing import SHORTEST_REPEAT, Hit, Packer, RestOfPrompt
 from context_mode.context.speakers import Kind, kind_at
 from context_mode.context.transcript import Transcript
 from context_mode.text.search.dialogue import COVERED, Floats
@@ -56,7 +56,7 @@ class Selection:
     transcript: Transcript
     query: Query
     vector: Floats | None
-    prompt: Prompt
+    prompt: RestOfPrompt
     budget: int
     settings: RecallSettings
 

@@ -22,7 +22,7 @@ from context_mode.context.prompt.injected import Cited, QuestionBlocks, Recalled
 from context_mode.context.prompt.tail import Tail
 from context_mode.context.question import is_about_everything, question_in
 from context_mode.context.recall.index import RecallIndex, embedded_texts, query_of, typed_last
-from context_mode.context.recall.packing import Prompt
+from context_mode.context.recall.packing import RestOfPrompt
 from context_mode.context.recall.selection import NOTHING_FOLDED, Recall, Selection
 from context_mode.embeddings import Embedder, Matrix
 from context_mode.embeddings.embedders import LOCAL, is_hosted
@@ -109,7 +109,7 @@ class Retriever:
         asked = await compute(Query.of, query)
         index = await self._index(turn, stop)
         vector = await self._vector(turn, asked)
-        prompt = Prompt(removed=turn.operator_edits.removed)
+        prompt = RestOfPrompt(removed=turn.operator_edits.removed)
         selection = Selection(index, turn.transcript, asked, vector, prompt, room, turn.policy.recall)
         return await compute(selection.for_search)
 
@@ -151,7 +151,7 @@ class Retriever:
             return fit_passages(found, min(room, settings.max_tokens), transcript.tokenizer) if found else []
         return []
 
-    async def _recall(self, turn: Turn, base: PromptBase, prompt: Prompt, room: int, is_wide: bool) -> Recall:
+    async def _recall(self, turn: Turn, base: PromptBase, prompt: RestOfPrompt, room: int, is_wide: bool) -> Recall:
         transcript, compaction = turn.transcript, base.compaction
         # A cut inside the question's tool loop must not change what the question recalls.
         if not (stop := min(compaction.cut.verbatim_from, transcript.question or 0)):
@@ -242,13 +242,13 @@ def _pointed_at(turn: Turn, base: PromptBase, earlier: str, room: int) -> tuple[
     )
 
 
-def _rest_of_prompt(turn: Turn, base: PromptBase, earlier: str, listings: Sequence[Listing]) -> Prompt:
+def _rest_of_prompt(turn: Turn, base: PromptBase, earlier: str, listings: Sequence[Listing]) -> RestOfPrompt:
     compaction, head = base.compaction, base.head
     excerpts = (read_message(raw).full_text for raw in base.tail.shortened.values())
     whole = {*compaction.quoted_whole, *(at for listing in listings for at in listing.shown)}
     whole.update(filter(compaction.cut.shows, compaction.cut.positions(compaction.cut.verbatim_from)))
     revised = (piece for piece in materials(turn.transcript) if len(piece.versions) > 1)
-    return Prompt(
+    return RestOfPrompt(
         shown=SEPARATOR.join([head.text, head.after, earlier, *excerpts]),
         spare=list(filter(turn.operator_edits.allows, compaction.spare_pins)),
         removed=turn.operator_edits.removed,

@@ -33,7 +33,7 @@ WORDS, MEANING, LINK, NEWS, BULK, USER, FAVOURED = 0.6, 0.8, 0.5, 0.7, 0.2, 3.0,
 CARRIED_ON, CARRIED_BACK = 0.9, 0.8
 # What a chunk gains of the best match in the message so far from its own. An answer follows its question.
 LENT = {-2: 0.33, -1: 0.5, 1: 0.35, 2: 0.22}
-BRIEF_TOKENS = 40
+LEADS, BRIEF_TOKENS = 3, 40
 # A chunk is related if it stands out from the median by this share of what the best does, and is this near the query.
 STANDS_OUT, AKIN = 0.03, 0.15
 # The centre of a few chunks is mostly those chunks, so it is drawn towards zero as if by this many more.
@@ -112,9 +112,9 @@ class Dialogue:
     ) -> Ranking:
         """Ranks the chunks. `recent` has the stems of the latest turns, which the model sees anyway.
 
-        `favoured` marks the chunks of a speaker whom the query names. With `text_of`, the best chunk leads to others.
+        `favoured` marks the chunks of a speaker whom the query names. With `text_of`, the best chunks lead to others.
         """
-        found = self.words.match(query.words)
+        found = self.words.match(query.words, query.joints)
         likeness, meaning = self._likeness(vector if query else None)
         nearness = found.coverage + (0 if meaning is None else meaning)
         share, reason, only = self._need(query, found, meaning, recent, favoured is not None)
@@ -192,13 +192,14 @@ class Dialogue:
 
     def _links(self, found: Match, scores: Scores, text_of: Callable[[int], str] | None) -> Scores:
         """Takes a second step: "how old is Lin?" finds "Lin is my cousin", which leads to "my cousin turned 30"."""
-        lead = int(np.where(found.coverage == found.coverage.max(), scores, -np.inf).argmax())
-        if not text_of or not found.coverage[lead] or self.tokens[lead] > BRIEF_TOKENS:
-            return np.zeros_like(scores)
-        strength = self.words.match(dict.fromkeys(topic_words(text_of(lead)), 1.0)).strength
-        # The lead gains as much as it can lend, so that it stays ahead of what it leads to.
-        strength[lead] = np.delete(strength, lead).max(initial=0)
-        return _standard(strength)
+        links, matched = np.zeros_like(scores), np.flatnonzero(found.coverage)
+        for place, lead in enumerate(matched[np.lexsort((-scores[matched], -found.coverage[matched]))[:LEADS]], 1):
+            if text_of and self.tokens[lead] <= BRIEF_TOKENS:
+                strength = self.words.match(dict.fromkeys(topic_words(text_of(lead)), 1.0)).strength
+                # A lead gains as much as it can lend, so that it stays ahead of what it leads to.
+                strength[lead] = np.delete(strength, lead).max(initial=0)
+                links = np.maximum(links, _standard(strength) / math.sqrt(place))
+        return links
 
     def _related(self, is_tied: Mask, scores: Scores) -> Mask:
         """Marks the chunks that stand out, and are tied to the query, or answer one that is, or briefly lead to one."""

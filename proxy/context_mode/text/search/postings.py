@@ -108,11 +108,12 @@ class WordIndex:
         start, stop = self.postings.searchsorted(np.array([_hashed(key), _hashed(key) | BELOW_HASH], POSTING))
         return _chunks(self.postings[start:stop])
 
-    def match(self, weights: Mapping[str, float]) -> Match:
-        """Looks up words and literal keys, each with its weight."""
+    def match(self, weights: Mapping[str, float], joints: Mapping[str, float] | None = None) -> Match:
+        """Looks up weighted words and literal keys. One of the `joints` counts only if some chunk holds it."""
+        weights = {**{key: weight for key, weight in (joints or {}).items() if self.holders(key).size}, **weights}
         # A literal that is no code has its words among the others, so its absence says nothing more.
         asked = [each for each in weights if each[0] != "#" or is_code(each) or self.holders(each).size]
-        keys = [(row, *key) for row, word in enumerate(asked) for key in _looked_up(word)]
+        keys = [(row, *key) for row, word in enumerate(asked) for key in _looked_up(word, word not in (joints or ()))]
         rows, hashes, shares = np.array(keys, np.uint64).reshape(-1, 3).T
         starts = self.postings.searchsorted(hashes)
         sizes = self.postings.searchsorted(hashes | BELOW_HASH) - starts
@@ -168,7 +169,7 @@ def is_code(key: str) -> bool:
     return key.startswith("#") and len(key) > 3 and not _NO_CODE.fullmatch(key, 1)
 
 
-def _is_unspaced(word: str) -> bool:
+def is_unspaced(word: str) -> bool:
     """Says whether a word's script has no spaces. Korean counts, since it has none before its particles."""
     return not word.isascii() and bool(_UNSPACED_RUN.match(word))
 
@@ -176,23 +177,23 @@ def _is_unspaced(word: str) -> bool:
 @lru_cache(maxsize=100_000)
 def _keys_of(word: str) -> tuple[int, ...]:
     word = word[:LONGEST_WORD]
-    if _is_unspaced(word):
+    if is_unspaced(word):
         # Shorter words are among the parts of their run.
         return (_hashed(stem(word)),) if len(stem(word)) > 2 else ()
     return tuple(map(_hashed, [stem(word), *_parts_of(word)]))
 
 
 @lru_cache(maxsize=10_000)
-def _looked_up(word: str) -> list[tuple[int, int]]:
+def _looked_up(word: str, with_parts: bool) -> list[tuple[int, int]]:
     """Returns the keys of a word's forms, each with 0, and of its parts, each with how many share its credit."""
-    parts = _parts_of(word)
+    parts = _parts_of(word) if with_parts else []
     forms = [(_hashed(form), 0) for form in {*stems_of_forms(word), word, f"#{word}"}]
     return forms + [(_hashed(part), 1 if len(part) > TELLING_PART else len(parts)) for part in parts]
 
 
 def _parts_of(word: str) -> list[str]:
     """Returns the runs of letters by which a word is found in its other forms."""
-    if _is_unspaced(word):
+    if is_unspaced(word):
         return [*_runs(word, 2), *(letter for letter in word if script_of_letter(letter) in ("han", "hangul"))]
     if word.isascii() and not word.isalpha():
         return [f"{word[:SHORT_HASH]}~"] if len(word) >= SHORT_HASH else []

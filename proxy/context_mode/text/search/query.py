@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 
 from context_mode.text.languages import Cue, cues_of, has_cue, is_question, opens_with, topic_words
-from context_mode.text.search.postings import literals
+from context_mode.text.search.postings import is_unspaced, literals
 from context_mode.text.sentences import sentences
 from context_mode.text.words import LONGEST_WORD, stem, words
 
@@ -14,8 +15,8 @@ EDGE, SEARCHED_FOR_QUESTIONS = 500, 10_000
 MOST_QUESTIONS, MOST_WORDS = 4, 48
 # The weight of a word that is said around the question, and the most that all of those weigh beside its own.
 ASIDE, ALL_ASIDES = 0.4, 0.8
-# The weight of a word of the message that the question leans on.
-BORROWED = 0.7
+# The weight of a word of the message that the question leans on, and of a joint.
+BORROWED = JOINT = 0.7
 # A question with more words than this stands alone.
 FEW_WORDS = 2
 
@@ -26,6 +27,8 @@ class Query:
     """What to embed."""
     words: Mapping[str, float] = field(default_factory=dict)
     """Each word or literal key, with its weight."""
+    joints: Mapping[str, float] = field(default_factory=dict)
+    """In an unspaced script, the two letters where words meet. They find a name that the dictionary split."""
     asks: bool = False
     asks_fact: bool = False
     """It asks something, and not for advice or work."""
@@ -51,7 +54,7 @@ class Query:
             text = f"{before[-EDGE:]}\n{text}"
         elif len(message) > 2 * EDGE and aside < 1:
             text = asked
-        return cls(text, _weighed(parts), bool(asked), bool(facts), is_own or refers_back, leaning)
+        return cls(text, *_weighed(parts), bool(asked), bool(facts), is_own or refers_back, leaning)
 
     @property
     def is_pleasantry(self) -> bool:
@@ -72,15 +75,17 @@ def edges(text: str, length: int) -> str:
     return text if len(text) <= 2 * length else f"{text[:length]}\n{text[-length:]}"
 
 
-def _weighed(parts: Sequence[tuple[str, float]]) -> dict[str, float]:
-    """Returns the words and literal keys. Each has the weight of the first part that holds it."""
+def _weighed(parts: Sequence[tuple[str, float]]) -> tuple[dict[str, float], dict[str, float]]:
+    """Returns the words and literal keys, and the joints. Each has the weight of the first part that holds it."""
     by_stem: dict[str, tuple[str, float]] = {}
+    joints: dict[str, float] = {}
     for part, weight in parts:
         said = list(_topic(part))
         del said[MOST_WORDS // 2 : -MOST_WORDS // 2]
         for word in (*said, *literals(part)[:MOST_WORDS]):
             by_stem.setdefault(stem(word), (word, weight))
-    return dict(by_stem.values())
+        joints = {one[-1] + other[0]: JOINT * weight for one, other in pairwise(said) if is_unspaced(one)} | joints
+    return dict(by_stem.values()), {key: weight for key, weight in joints.items() if key not in by_stem}
 
 
 def _asks(sentence: str) -> bool:
