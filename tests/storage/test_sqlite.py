@@ -5,12 +5,14 @@ import random
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import aclosing, closing
 
 import pytest
 
 from context_mode.errors import StoreError
 from context_mode.storage import sqlite
+from context_mode.storage.breaker import Patience
 from context_mode.storage.sqlite import SqliteStore
 from context_mode.storage.store import FORMAT_VERSION, Drop, Put, PutFields, Rank, Unrank, UnusableStoreError
 from tests.support.servers import eventually, is_on_disk
@@ -194,3 +196,20 @@ def test_keys_that_keep_expiring_do_not_put_off_the_rewrite_of_a_large_file(tmp_
         while file.run(file.tidy):
             pass
     assert "VACUUM" in statements
+
+
+async def test_a_long_vacuum_is_not_waited_for_and_the_store_answers_again_after_it(path, monkeypatch):
+    began, ended = threading.Event(), threading.Event()
+    monkeypatch.setattr(sqlite, "PATIENCE", Patience(timeout=0.1, probe_every=0.01))
+    monkeypatch.setattr(sqlite._File, "tidy", lambda *_: began.set() or not ended.wait(60))
+    store = SqliteStore(path, tidy_every=0.01)
+    try:
+        await store.scan("")
+        await asyncio.to_thread(began.wait, 60)
+        with pytest.raises(StoreError, match="gave no answer"):
+            await store.get(["a"])
+        ended.set()
+        assert await eventually(lambda: store.get(["a"])) == [None]
+    finally:
+        ended.set()
+        await store.aclose()

@@ -19,6 +19,7 @@ from filelock import FileLock
 
 from context_mode.errors import StoreError
 from context_mode.storage import sqlite_tables as tables
+from context_mode.storage.breaker import Breaker, Patience
 from context_mode.storage.store import Drop, DropFields, Store, Timed, Unless, Unrank
 
 Result = TypeVar("Result")
@@ -27,6 +28,7 @@ Query = Callable[[sqlite3.Connection], Result]
 FEW_ROWS, SMALL_BYTES = 64, 32_000
 LOCK_WAIT_SECONDS = 1.5
 CLOSE_SECONDS = 5.0
+PATIENCE, EXTRA_SECONDS_IF_LARGE = Patience(timeout=3.0), 30.0
 # `secure_delete` clears a deleted row, but not the copies that it left when it was moved between pages. Only `VACUUM`
 # does, and that holds up every write. So a file above this size waits until nobody has written for a while.
 QUICK_VACUUM_BYTES, IDLE_SECONDS = 32 << 20, 300
@@ -43,19 +45,21 @@ class SqliteStore(Store):
         super().__init__()
         self._file = _File(path)
         self._thread = ThreadPoolExecutor(1, "SQLite")
+        self._breaker = Breaker(f"SQLite at {path}", PATIENCE, lambda: self._in_thread(lambda _: None))
         self._unfinished: set[Future[Any]] = set()
         self._is_locked = False
         self._tidy_every = tidy_every
         self._tidying: asyncio.Task[None] | None = None
 
     async def scan(self, prefix: str) -> dict[str, float | None]:
-        return await self._run(lambda db: tables.scan(db, prefix))
+        return await self._in_thread(lambda db: tables.scan(db, prefix))
 
     async def aclose(self) -> None:
+        self._breaker.close()
         if self._tidying and not self._tidying.cancelling():
             self._tidying.cancel()
             with suppress(StoreError, TimeoutError):
-                await asyncio.wait_for(self._run(self._finish), CLOSE_SECONDS)
+                await asyncio.wait_for(self._in_thread(self._finish), CLOSE_SECONDS)
         self._thread.shutdown(wait=False)
 
     async def _get(self, keys: Sequence[str]) -> list[bytes | None]:
@@ -85,10 +89,15 @@ class SqliteStore(Store):
         return is_written
 
     async def _run(self, query: Query[Result], *, is_small: bool = False) -> Result:
-        """Runs a query. Another process's lock is waited for, unless it has already outlasted one wait."""
+        """Runs a query, and gives up if a slow disk or a long `VACUUM` holds up the thread."""
         if is_small and self._file.db and not self._unfinished:
             with suppress(sqlite3.Error):
                 return query(self._file.db)
+        extra_time = 0 if is_small else EXTRA_SECONDS_IF_LARGE
+        return await self._breaker.call(lambda: self._in_thread(query), extra_time=extra_time)
+
+    async def _in_thread(self, query: Query[Result]) -> Result:
+        """Runs a query. Another process's lock is waited for, unless it has already outlasted one wait."""
         self._tidying = self._tidying or asyncio.create_task(self._keep_tidy())
         deadline = monotonic() + (0 if self._is_locked else LOCK_WAIT_SECONDS)
         while True:
@@ -112,7 +121,7 @@ class SqliteStore(Store):
             await asyncio.sleep(self._tidy_every)
             # Requests report a failing file. Here it is only tried again.
             with suppress(StoreError):
-                while await self._run(self._file.tidy):  # noqa: ASYNC110 - the pause lets others have the lock
+                while await self._in_thread(self._file.tidy):  # noqa: ASYNC110 - the pause lets others have the lock
                     await asyncio.sleep(0.01)
 
 
