@@ -57,7 +57,7 @@ class Running:
                     totals[name] += read(process)
         return totals
 
-    async def settle(self):
+    async def wait_for_all(self):
         """Waits until the work that follows an answer, or a start, is done."""
         for _ in range(400):
             before = sum(self.cpu_seconds().values())
