@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from context_mode.engine.record import tap
+from context_mode.engine.record import reply_copy
 from context_mode.errors import StoreError, UpstreamError
 from context_mode.formats import CHAT
 from context_mode.sessions.histories import HistoryPart
@@ -16,7 +16,7 @@ from tests.support.engines import in_process
 @pytest.mark.parametrize("is_other_process", [False, True])
 @pytest.mark.parametrize("write_arrives", [False, True])
 async def test_a_retry_after_a_503_stores_its_turn_once(tmp_path, monkeypatch, write_arrives, is_other_process):
-    monkeypatch.setattr(tap, "patiently", lambda operation, seconds=0: patiently(operation, seconds))
+    monkeypatch.setattr(reply_copy, "patiently", lambda operation, seconds=0: patiently(operation, seconds))
     async with in_process(tmp_path, CHAT, memory={"whole_history": True}) as proxy:
         store = proxy.engine.resources.store
 

@@ -61,9 +61,9 @@ async def test_a_stored_turn_reads_and_writes_only_what_is_new(tmp_path, monkeyp
     async with in_process(tmp_path, CHAT, 1_000_000, mode="full", memory={"whole_history": True}) as proxy:
         await proxy.send(body(*opening, user("Go on.")))
         for question in ("One.", "Two."):
-            await proxy.send(body(user(question)), sending=HistoryPart.STORED)
+            await proxy.send(body(user(question)), history_part=HistoryPart.STORED)
         traffic = Traffic(proxy.engine.resources.store, monkeypatch)
-        await proxy.send(body(user("Three.")), sending=HistoryPart.STORED)
+        await proxy.send(body(user("Three.")), history_part=HistoryPart.STORED)
         assert proxy.server.calls[-1].messages[: len(opening)] == opening
     assert sum(traffic.writes) < 5000
     assert traffic.read < 5000
@@ -114,5 +114,5 @@ async def test_retention_0_also_holds_in_a_policy_that_inherits_it(tmp_path):
     async with in_process(tmp_path, CHAT, retention=0) as proxy:
         await proxy.send(body(user(SECRET)), policy="memory", person="ann")
         with pytest.raises(RequestError, match="retention above 0"):
-            await proxy.send(body(user(SECRET)), policy="memory", sending=HistoryPart.STORED)
+            await proxy.send(body(user(SECRET)), policy="memory", history_part=HistoryPart.STORED)
         assert not is_on_disk(tmp_path, "zq7741")
