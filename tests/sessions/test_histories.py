@@ -21,7 +21,7 @@ async def test_a_retry_after_a_503_stores_its_turn_once(tmp_path, monkeypatch, w
         store = proxy.engine.resources.store
 
         async def say(text):
-            await proxy.send({"model": "scripted", "messages": [user(text)]}, sending=HistoryPart.STORED)
+            await proxy.send({"model": "scripted", "messages": [user(text)]}, history_part=HistoryPart.STORED)
             return proxy.server.calls[-1].messages
 
         async def unanswered(write, changes, *rest):
