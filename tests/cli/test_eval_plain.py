@@ -33,7 +33,7 @@ def scores(result):
     [{"messages": chat()}, {"system": "Be brief.", "messages": chat()[1:]}, {"input": chat()}],
     ids=["chat", "messages", "responses"],
 )
-def test_what_the_real_reply_took_from_folded_text_is_the_evidence(evaluate, record):
+def test_what_the_real_reply_took_from_normalised_text_is_the_evidence(evaluate, record):
     found = scores(evaluate(record, "--json"))
     assert [score["kept"] for score in found.values()] == [100, 0, 100]
     (missed,) = found["sliding window"]["probes"]

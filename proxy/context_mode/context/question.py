@@ -80,7 +80,7 @@ def is_obscure(transcript: Transcript) -> bool:
     if has_table(" ".join(message.text[:EDGE] for message in messages[max(0, at - 2) : at + 1][::-1])):
         return False
     longest = sorted(question.terms, key=lambda term: (len(term), term))[-2:]
-    return not any(all(term in message.derive(folded_text) for term in longest) for message in messages[:at])
+    return not any(all(term in message.derive(normalised_text) for term in longest) for message in messages[:at])
 
 
 def picks_out_part(transcript: Transcript, position: int) -> bool:
@@ -111,7 +111,7 @@ def is_high_risk(transcript: Transcript, extra_words: tuple[str, ...]) -> bool:
     return not transcript.is_agentic and any(message.derive(_is_about_money) for message in latest)
 
 
-def folded_text(message: Message) -> str:
+def normalised_text(message: Message) -> str:
     return normalised(message.text)
 
 

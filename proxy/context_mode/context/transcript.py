@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 from operator import eq
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from propcache.api import cached_property
 
@@ -36,6 +36,7 @@ class Transcript:
     tokenizer: Tokenizer
     _known_offsets: Sequence[int] = (0,)
     _reduced: dict[object, tuple[int, str, Any]] = field(default_factory=dict)
+    _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def read(
@@ -65,6 +66,12 @@ class Transcript:
         result = step(state, self, range(done, stop))
         self._reduced[step] = stop, self.prefixes[stop], result
         return result
+
+    def derive(self, function: Callable[["Transcript"], State]) -> State:
+        """Returns `function(self)`, worked out once for this request."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        return cast(State, self._derived[function])
 
     def __len__(self) -> int:
         return len(self.messages)

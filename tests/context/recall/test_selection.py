@@ -183,7 +183,7 @@ TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=6), max_size=6).map(
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=80)
 @given(st.lists(TEXTS, min_size=1, max_size=8), TEXTS, st.integers(0, 400), st.data())
-def test_any_recall_fits_its_budget_and_quotes_folded_text_once(texts, question, budget, data):
+def test_any_recall_fits_its_budget_and_quotes_normalised_text_once(texts, question, budget, data):
     messages = [(user, assistant)[n % 2](text) for n, text in enumerate(texts)]
     transcript = transcript_of([*messages, user(f"What did I say earlier? {question}")])
     stop = data.draw(st.integers(0, len(messages)))

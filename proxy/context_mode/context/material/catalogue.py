@@ -77,8 +77,13 @@ class Material:
         return self.file == other.file if self.file and other.file else bool(self.title) and self.title == other.title
 
     @cached_property
+    def main_title(self) -> str:
+        """Returns its title as far as a subtitle, normalised."""
+        return normalised(re.split(r"[:：(（–—]| - ", self.title)[0]).strip()
+
+    @cached_property
     def names(self) -> str:
-        """Returns all that it was called, folded."""
+        """Returns all that it was called, normalised."""
         return normalised(f"{self.file}\n{self.title}\n{self.lead}")
 
     @cached_property

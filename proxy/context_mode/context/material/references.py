@@ -11,7 +11,14 @@ from typing import NamedTuple
 
 from context_mode.context.budget import Budget
 from context_mode.context.material.catalogue import LONGEST_TURN_TOKENS, Material, Version, materials
-from context_mode.context.question import Question, folded_text, is_obscure, looks_back, question_in, recent_questions
+from context_mode.context.question import (
+    Question,
+    is_obscure,
+    looks_back,
+    normalised_text,
+    question_in,
+    recent_questions,
+)
 from context_mode.context.transcript import Transcript
 from context_mode.text.languages import Cue, cues_in, cues_of, has_cue
 from context_mode.text.numerals import ordinals, values
@@ -37,8 +44,12 @@ class Reference(NamedTuple):
     version: Version
 
 
-def references(transcript: Transcript) -> list[Reference]:
+def references(transcript: Transcript) -> Sequence[Reference]:
     """Returns what the newest request points at. The version that it likeliest means comes first."""
+    return transcript.derive(_references)
+
+
+def _references(transcript: Transcript) -> list[Reference]:
     if not materials(transcript) or not (latest := recent_questions(transcript, 2)):
         return []
     at, *before = latest
@@ -88,13 +99,13 @@ def _has_own_word(piece: Material, question: Question, transcript: Transcript, a
         return False
     own = range(piece.versions[0].position - 1, piece.newest.position + 1)
     others = [transcript.messages[each] for each in range(at) if each not in own and transcript.is_speech(each)]
-    said = [message.derive(folded_text) for message in others if len(message.text) <= SHORT_TURN_LENGTH]
+    said = [message.derive(normalised_text) for message in others if len(message.text) <= SHORT_TURN_LENGTH]
     return any(sum(start in text for text in said) <= 1 + len(said) // OTHER_TURNS for start in shared)
 
 
 def _holds_words(piece: Material, question: Question, transcript: Transcript) -> bool:
     """Says whether the piece holds more of a question's words than it would by chance."""
-    text = transcript.messages[piece.newest.position].derive(folded_text)
+    text = transcript.messages[piece.newest.position].derive(normalised_text)
     return sum(term in text for term in question.terms) >= IN_TEXT * max(len(question.terms), 2)
 
 
@@ -102,10 +113,11 @@ def _is_named(piece: Material, text: str) -> bool:
     """Says whether the text holds the piece's file name, or its title as far as a subtitle."""
     if "." in piece.file and normalised(piece.file).rpartition("/")[2] in text:
         return True
-    title = normalised(re.split(r"[:：(（–—]| - ", piece.title)[0]).strip()
+    if (title := piece.main_title) not in text:
+        return False
     # A title of one word is as often an ordinary word.
     is_telling = width(title) >= SHORTEST_TITLE and (" " in title or not title.isascii())
-    return is_telling and title in text and bool(re.search(rf"{re.escape(title)}(?!\d)", text))
+    return is_telling and bool(re.search(rf"{re.escape(title)}(?!\d)", text))
 
 
 def _described(pieces: Sequence[Material], question: Question) -> list[Material]:
@@ -137,7 +149,9 @@ def _by_content(work: Sequence[Material], question: Question, transcript: Transc
     """Returns the piece whose text is most about the request's subject, if one is."""
     framing = cues_of(question.text, [Cue.MATERIAL, Cue.OVERVIEW, Cue.WHOLE]).values()
     subject = sorted(question.terms.difference(terms(" ".join(map(" ".join, framing)))))
-    texts = {piece: transcript.messages[piece.newest.position].derive(folded_text) for piece in work[-RECENT_PIECES:]}
+    texts = {
+        piece: transcript.messages[piece.newest.position].derive(normalised_text) for piece in work[-RECENT_PIECES:]
+    }
     counts = {piece: sum(math.log1p(text.count(term)) for term in subject) for piece, text in texts.items()}
     best = max(reversed(counts), key=counts.__getitem__, default=None)
     return [best] if best and counts[best] > len(subject) else []
@@ -188,7 +202,7 @@ def in_use(transcript: Transcript, budget: Budget) -> list[Reference]:
         if is_substantial and talk[piece] < budget.window and piece.newest.tokens <= spare_room:
             pieces.append(piece)
             spare_room -= piece.newest.tokens
-    kept = references(transcript)
+    kept = list(references(transcript))
     for piece in [*pieces, *(piece for piece in work[:1] if _is_brief(piece, transcript, budget))]:
         # The version before stays too if the person sent both, as they would to have them compared.
         last_two = piece.versions[:-3:-1]
