@@ -43,4 +43,6 @@ response = client.chat.completions.with_raw_response.create(
 did = {name: response.headers.get(f"X-Context-{name}") for name in REPORTED}
 sizes = ", {Tokens-Before} tokens in, {Tokens-After} to the model" if did["Tokens-Before"] else ", in mode {Mode}"
 print(response.parse().choices[0].message.content)
-print(("[{Request}: route {Route}" + sizes + "]").format_map(did))
+# In shadow mode, a request has an id only if its session has a name.
+label = "{Request}: " if did["Request"] else ""
+print(("[" + label + "route {Route}" + sizes + "]").format_map(did))
